@@ -1,0 +1,19 @@
+package simd
+
+import "unsafe"
+
+const hugePage = 2 << 20
+
+// Alloc returns n zeroed elements that start on a cache line and share none with other data.
+func Alloc[T any](n int) []T {
+	size, alignment := Padded[T](n)*sizeOf[T](), LineBytes
+	if size >= hugePage/2 {
+		size, alignment = (size+hugePage-1)&^(hugePage-1), hugePage
+	}
+	block := make([]byte, size+alignment)
+	block = block[int(-uintptr(address(block)))&(alignment-1):][:size]
+	if alignment == hugePage {
+		adviseHugePages(block)
+	}
+	return unsafe.Slice((*T)(address(block)), n)
+}

@@ -1,0 +1,61 @@
+package simd
+
+import "unsafe"
+
+// The structs in this file are read by the assembly. Their strides are in bytes.
+
+// A table lists the assembly of one instruction set and element size.
+type table struct {
+	lanes, denseVectors int
+
+	dense, sparse         [9]func(*productArgs) // by width in vectors
+	rowMasks, columnMasks func(*productArgs)
+	transpose             func(*rowsArgs)
+	curve                 [GELU + 1]func(*rowsArgs)
+	softmax, residual     func(*rowsArgs)
+	reduce                func(*updateArgs)
+	update                [Adam + 1]func(*updateArgs)
+	gather                [Float64 + 1]func(*gatherArgs)
+	combine               [unsigned + 1][Max + 1]func(*combineArgs) // nil where the CPU has no instruction
+}
+
+type productArgs struct {
+	a, b, c, start, gate unsafe.Pointer
+	masks                *uint64
+	aRow, aStep, bRow    int
+	cRow                 int
+	startRow, gateRow    int
+	rows, depth          int
+	finish               Finish
+	high                 uint64 // holds an element
+	streams              int
+	ahead                [MaxStreams]uintptr // only prefetched, so they may point anywhere
+}
+
+type rowsArgs struct {
+	x, y        unsafe.Pointer
+	stats       *float64
+	xRow, yRow  int
+	rows, bytes int
+	scale       float64
+}
+
+type updateArgs struct {
+	parts, w, m, v             unsafe.Pointer // parts points at slice headers
+	count, skip, bytes         int
+	scale, decay, rate, shrink float64
+	beta1, gain1, beta2, gain2 float64 // gain is 1-beta
+	epsilon, squares           float64
+}
+
+type gatherArgs struct {
+	table, dst, centre, scale unsafe.Pointer
+	index                     *int
+	tableRow, dstRow          int
+	rows, columns             int
+}
+
+type combineArgs struct {
+	a, b, dst, echo unsafe.Pointer
+	bytes           int
+}

@@ -1,0 +1,95 @@
+package main
+
+// updates emits the kernels that sum gradient parts and use the sum in the same pass.
+func (t *target) updates() {
+	t.kernel("reduce", "updateArgs", t.reduce)
+	t.kernel("update[SGD]", "updateArgs", func() { t.sgd(false) })
+	t.kernel("update[Momentum]", "updateArgs", func() { t.sgd(true) })
+	t.kernel("update[Adam]", "updateArgs", t.adam)
+}
+
+// eachSum emits body for every vector of the parts' sum, which is taken in their order.
+func (t *target) eachSum(body func(sum vector, place func(base scalar) mem)) {
+	const sliceHeader = 24
+	parts, end := t.arg("parts"), t.arg("count")
+	t.IMUL3Q(imm(sliceHeader), end, end)
+	t.ADDQ(parts, end)
+	first, skip := t.copyOf(at(parts, 0)), t.arg("skip")
+	t.ADDQ(skip, first)
+	t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
+		place := func(base scalar) mem { return indexed(base, offset, 1) }
+		sum, part := t.load(place(first)), t.copyOf(parts)
+		next, done := t.label("next"), t.label("done")
+		t.JMP(done)
+		t.here(next)
+		base := t.copyOf(at(part, 0))
+		t.ADDQ(skip, base)
+		t.addTo(sum, place(base))
+		t.here(done)
+		t.ADDQ(imm(sliceHeader), part)
+		t.CMPQ(part, end)
+		t.JLT(next)
+		body(sum, place)
+	})
+}
+
+// reduce stores the sum in w, and the sum of its squares in squares.
+func (t *target) reduce() {
+	w, squares := t.arg("w"), t.zero()
+	t.eachSum(func(sum vector, place func(scalar) mem) {
+		t.VMOVUPS(sum, place(w))
+		t.addProduct(squares, sum, sum)
+	})
+	t.storeFirst(t.fold(squares, t.add), t.field("squares"))
+}
+
+// eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight.
+func (t *target) eachGradient(body func(weight, gradient vector, place func(scalar) mem) vector) {
+	w, scale, decay := t.arg("w"), t.realArg("scale"), t.realArg("decay")
+	t.eachSum(func(sum vector, place func(scalar) mem) {
+		weight := t.load(place(w))
+		t.VMOVUPS(body(weight, t.addProduct(t.mul(sum, scale), weight, decay), place), place(w))
+	})
+}
+
+func (t *target) sgd(momentum bool) {
+	m, rate, beta := t.arg("m"), t.realArg("rate"), t.realArg("beta1")
+	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
+		if momentum {
+			t.VMOVUPS(t.addProduct(gradient, beta, place(m)), place(m))
+		}
+		return t.subProduct(weight, rate, gradient)
+	})
+}
+
+func (t *target) adam() {
+	m, v := t.arg("m"), t.arg("v")
+	rate, shrink, epsilon := t.realArg("rate"), t.realArg("shrink"), t.realArg("epsilon")
+	gain1, beta2, gain2 := t.realArg("gain1"), t.realArg("beta2"), t.realArg("gain2")
+	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
+		mean := t.load(place(m))
+		t.addProduct(mean, gain1, t.sub(gradient, mean))
+		square := t.addProduct(t.mul(beta2, place(v)), t.mul(gain2, gradient), gradient)
+		t.VMOVUPS(mean, place(m))
+		t.VMOVUPS(square, place(v))
+		return t.subProduct(t.mul(weight, shrink), rate, t.overRoot(mean, square, epsilon))
+	})
+}
+
+// overRoot is a / (sqrt(b) + epsilon). For float32, AVX-512's 14-bit estimates
+// and one Newton step each reach full precision sooner than the divider does.
+func (t *target) overRoot(a, b, epsilon vector) vector {
+	if !t.avx512() || t.size == 8 {
+		root := t.vec()
+		pick(t, t.VSQRTPS, t.VSQRTPD)(b, root)
+		return t.div(a, t.add(root, epsilon))
+	}
+	estimate := t.vec()
+	t.VRSQRT14PS(t.max(t.constant(0x1p-126), b), estimate)
+	root := t.mul(b, estimate)
+	correction := t.subProduct(t.constant(3), root, estimate)
+	divisor := t.addProduct(t.load(epsilon), t.mul(root, t.constant(0.5)), correction)
+	inverse := t.vec()
+	t.VRCP14PS(divisor, inverse)
+	return t.mul(t.mul(a, inverse), t.subProduct(t.constant(2), divisor, inverse))
+}

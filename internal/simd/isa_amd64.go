@@ -1,0 +1,40 @@
+//go:build !purego
+
+package simd
+
+import "golang.org/x/sys/cpu"
+
+// Available lists the instruction sets that this machine and build have, fastest first.
+func Available() []ISA {
+	x := &cpu.X86
+	switch {
+	case !x.HasAVX2 || !x.HasFMA || !x.HasBMI1 || !x.HasBMI2:
+		return []ISA{Portable}
+	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL:
+		return []ISA{AVX512, AVX2, Portable}
+	}
+	return []ISA{AVX2, Portable}
+}
+
+var tables = map[ISA]map[int]*table{
+	AVX512: {4: avx512f32(), 8: avx512f64()},
+	AVX2:   {4: avx2f32(), 8: avx2f64()},
+}
+
+func tableFor(isa ISA, elementSize int) *table { return tables[isa][elementSize] }
+
+// FlushDenormals makes the current thread treat denormal numbers as zero, and
+// returns the mode to give to [RestoreMode]. The goroutine must be locked to
+// its thread in between. Adam's moments decay into denormals, which some CPUs
+// handle many times slower than other numbers.
+func FlushDenormals() (mode uint32) {
+	const flushToZero, denormalsAreZero = 1 << 15, 1 << 6
+	mode = currentMode()
+	RestoreMode(mode | flushToZero | denormalsAreZero)
+	return mode
+}
+
+func currentMode() uint32
+
+// RestoreMode undoes [FlushDenormals].
+func RestoreMode(mode uint32)

@@ -1,0 +1,14 @@
+//go:build !amd64 || purego
+
+package simd
+
+// Available lists the instruction sets that this machine and build have, fastest first.
+func Available() []ISA { return []ISA{Portable} }
+
+func tableFor(ISA, int) *table { return nil }
+
+// FlushDenormals does nothing without assembly.
+func FlushDenormals() (mode uint32) { return 0 }
+
+// RestoreMode undoes [FlushDenormals].
+func RestoreMode(uint32) {}

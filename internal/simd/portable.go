@@ -1,0 +1,161 @@
+package simd
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+)
+
+// This file is the portable twin of the assembly, and the oracle of its tests.
+
+func multiply[T Float](p *Product[T]) {
+	for i := range p.Rows {
+		if row := p.C.Row(i, p.Cols); p.Start.Data == nil {
+			clear(row)
+		} else {
+			copy(row, p.Start.Row(i, p.Cols))
+		}
+	}
+	form := blas.NoTrans
+	if p.Transposed {
+		form = blas.Trans
+	}
+	if sizeOf[T]() == 4 {
+		gemm(gonum.Implementation{}.Sgemm, form, p)
+	} else {
+		gemm(gonum.Implementation{}.Dgemm, form, p)
+	}
+	for i := range p.Rows {
+		row := p.C.Row(i, p.Cols)
+		for j, x := range row {
+			switch p.Finish {
+			case Store:
+			case Clamp:
+				row[j] = min(max(x, 0), p.High)
+			case Unclamped:
+				if gate := p.Gate.Row(i, p.Cols)[j]; !(0 < gate && gate < p.High) {
+					row[j] = 0
+				}
+			case Times:
+				row[j] *= p.Gate.Row(i, p.Cols)[j]
+			}
+		}
+	}
+}
+
+type gemmFunc[E any] = func(_, _ blas.Transpose, _, _, _ int, _ E, _ []E, _ int, _ []E, _ int, _ E, _ []E, _ int)
+
+// gemm adds A B to C. E and T are the same type.
+func gemm[E, T Float](f gemmFunc[E], form blas.Transpose, p *Product[T]) {
+	f(form, blas.NoTrans, p.Rows, p.Cols, p.Depth,
+		1, As[E](p.A.Data), p.A.Stride, As[E](p.B.Data), p.B.Stride, 1, As[E](p.C.Data), p.C.Stride)
+}
+
+func activate[T Float](curve Curve, x, slope Matrix[T], rows, cols int) {
+	for i := range rows {
+		values, slopes := x.Row(i, cols), slope.Row(i, cols)
+		for j := range values {
+			value, derivative := curve.at(float64(values[j]))
+			values[j], slopes[j] = T(value), T(derivative)
+		}
+	}
+}
+
+func (c Curve) at(x float64) (value, slope float64) {
+	switch c {
+	case Sigmoid:
+		value = 1 / (1 + math.Exp(-x))
+		return value, value * (1 - value)
+	case Tanh:
+		value = math.Tanh(x)
+		return value, 1 - value*value
+	default:
+		cdf := math.Erfc(-x/math.Sqrt2) / 2
+		return x * cdf, cdf + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
+	}
+}
+
+func softmax[T Float](logits, probabilities Matrix[T], cols int, stats []float64) {
+	for i := range len(stats) / 2 {
+		in, out := logits.Row(i, cols), probabilities.Row(i, cols)
+		largest, sum := in[0], T(0)
+		for _, x := range in {
+			largest = max(largest, x)
+		}
+		for j, x := range in {
+			out[j] = T(math.Exp(float64(x - largest)))
+			sum += out[j]
+		}
+		for j := range out {
+			out[j] /= sum
+		}
+		stats[2*i], stats[2*i+1] = float64(largest), float64(sum)
+	}
+}
+
+func residual[T Float](x, y Matrix[T], rows, cols int, scale T) (squares float64) {
+	for i := range rows {
+		out := y.Row(i, cols)
+		for j, value := range x.Row(i, cols) {
+			difference := value - out[j]
+			squares += float64(difference * difference)
+			out[j] = scale * difference
+		}
+	}
+	return squares
+}
+
+func transpose[T Float](dst, src Matrix[T], rows, cols int) {
+	for j := range cols {
+		out := dst.Row(j, Padded[T](rows))
+		for i := range rows {
+			out[i] = src.Data[i*src.Stride+j]
+		}
+		clear(out[rows:])
+	}
+}
+
+func sumAt[T Float](parts [][]T, i int) T {
+	sum := parts[0][i]
+	for _, part := range parts[1:] {
+		sum += part[i]
+	}
+	return sum
+}
+
+func reduce[T Float](dst []T, parts [][]T, skip int) (squares float64) {
+	for i := range dst {
+		dst[i] = sumAt(parts, skip+i)
+		squares += float64(dst[i] * dst[i])
+	}
+	return squares
+}
+
+func update[T Float](step *Step, s State[T], parts [][]T, skip int) {
+	for i, w := range s.W {
+		g := T(step.Scale)*sumAt(parts, skip+i) + T(step.Decay)*w
+		switch step.Rule {
+		case SGD:
+		case Momentum:
+			g += T(step.Beta1) * s.M[i]
+			s.M[i] = g
+		case Adam:
+			s.M[i] += T(1-step.Beta1) * (g - s.M[i])
+			s.V[i] = T(step.Beta2)*s.V[i] + T(1-step.Beta2)*g*g
+			w *= T(step.Shrink)
+			g = s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
+		}
+		s.W[i] = w - T(step.Rate)*g
+	}
+}
+
+func gather[T, W Float, S uint8 | Float](dst Matrix[T], table []S, centre, scale []W, index []int) {
+	n := len(scale)
+	for i, row := range index {
+		out := dst.Row(i, n)
+		for j, x := range table[row*n:][:n] {
+			out[j] = T((W(x) - centre[j]) * scale[j])
+		}
+	}
+}

@@ -1,0 +1,284 @@
+package simd
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+)
+
+// eachVariant runs a test for every instruction set in both precisions.
+func eachVariant(t *testing.T, single func(*testing.T, *Unit[float32]), double func(*testing.T, *Unit[float64])) {
+	for _, isa := range Available() {
+		t.Run(string(isa)+"/f32", func(t *testing.T) { single(t, NewUnit[float32](isa)) })
+		t.Run(string(isa)+"/f64", func(t *testing.T) { double(t, NewUnit[float64](isa)) })
+	}
+}
+
+func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
+func epsilon[T Float]() float64 {
+	if sizeOf[T]() == 4 {
+		return 0x1p-23
+	}
+	return 0x1p-52
+}
+
+// randomMatrix has a random alignment and stride. Its gaps and the line after it
+// hold random values too, so that comparing all of Data finds a stray write.
+func randomMatrix[T Float](r *rand.Rand, rows, cols int, density float64) Matrix[T] {
+	stride := cols + r.IntN(5)
+	data := make([]T, rows*stride+2*Line[T]())[r.IntN(Line[T]()):]
+	for i := range data {
+		if r.Float64() < density {
+			data[i] = T(r.NormFloat64())
+		}
+	}
+	return Matrix[T]{data, stride}
+}
+
+func clone[T Float](m Matrix[T]) Matrix[T] { return Matrix[T]{slices.Clone(m.Data), m.Stride} }
+
+// near checks that got is within ulps roundings of want, relative to want or to 1.
+func near[T Float](t *testing.T, what string, got, want []T, ulps float64) {
+	t.Helper()
+	for i := range want {
+		limit := ulps * epsilon[T]() * max(1, math.Abs(float64(want[i])))
+		if got[i] != want[i] && !(math.Abs(float64(got[i]-want[i])) <= limit) {
+			t.Fatalf("%s: element %d is %v, want %v", what, i, got[i], want[i])
+		}
+	}
+}
+
+func TestAssemblyIsTestedInCI(t *testing.T) {
+	if os.Getenv("CI") != "" && tableFor(AVX2, 4) != nil && !slices.Contains(Available(), AVX2) {
+		t.Fatal("this machine cannot run the assembly")
+	}
+	t.Log("instruction sets:", Available())
+}
+
+func TestMultiply(t *testing.T) { eachVariant(t, testMultiply, testMultiply) }
+
+func testMultiply[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	size := func() int { return 1 + r.IntN([]int{3, 14, 70, 300}[r.IntN(4)]) }
+	for range 400 {
+		p := Product[T]{
+			Rows: size(), Depth: size(), Cols: Line[T]() * (1 + r.IntN(8)),
+			Transposed: r.IntN(2) == 0, Finish: Finish(r.IntN(4)), High: []T{1, T(math.Inf(1))}[r.IntN(2)],
+		}
+		density := []float64{0, 0.1, 0.5, 1}[r.IntN(4)]
+		p.A = randomMatrix[T](r, p.Rows, p.Depth, density)
+		if p.Transposed {
+			p.A = randomMatrix[T](r, p.Depth, p.Rows, density)
+		}
+		p.B, p.Gate = randomMatrix[T](r, p.Depth, p.Cols, 1), randomMatrix[T](r, p.Rows, p.Cols, 0.7)
+		c, start := randomMatrix[T](r, p.Rows, p.Cols, 1), r.IntN(3)
+		run := func(multiply func(*Product[T]), sparse bool) []T {
+			p.C, p.Sparse = clone(c), sparse
+			p.Start = []Matrix[T]{{}, {Data: p.Gate.Data}, p.C}[start]
+			multiply(&p)
+			return p.C.Data
+		}
+		want, dense, sparse := run(multiply, false), run(u.Multiply, false), run(u.Multiply, true)
+		what := fmt.Sprintf("%dx%dx%d transposed=%t finish=%d start=%d", p.Rows, p.Depth, p.Cols, p.Transposed, p.Finish, start)
+		near(t, what, dense, want, 8*float64(p.Depth))
+		near(t, what+", skipping zeros", sparse, dense, 0)
+	}
+}
+
+func TestNaNSurvivesAProduct(t *testing.T) { eachVariant(t, testNaN, testNaN) }
+
+func testNaN[T Float](t *testing.T, u *Unit[T]) {
+	r, n := seeded(), Panel[T]()
+	p := Product[T]{Rows: 1, Depth: n, Cols: n, Finish: Clamp, High: 1, Sparse: true}
+	p.A, p.B, p.C = randomMatrix[T](r, 1, n, 0), randomMatrix[T](r, n, n, 1), randomMatrix[T](r, 1, n, 1)
+	p.A.Data[5] = T(math.NaN())
+	u.Multiply(&p)
+	if !math.IsNaN(float64(p.C.Data[0])) {
+		t.Fatalf("got %v, want NaN", p.C.Data[0])
+	}
+}
+
+func TestTranspose(t *testing.T) { eachVariant(t, testTranspose, testTranspose) }
+
+func testTranspose[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for rows := 1; rows < 70; rows++ {
+		cols := Line[T]() * (1 + r.IntN(4))
+		src, got := randomMatrix[T](r, rows, cols, 1), randomMatrix[T](r, cols, Padded[T](rows), 1)
+		want := clone(got)
+		u.Transpose(got, src, rows, cols)
+		transpose(want, src, rows, cols)
+		near(t, fmt.Sprint(rows, "x", cols), got.Data, want.Data, 0)
+	}
+}
+
+func TestActivate(t *testing.T) { eachVariant(t, testActivate, testActivate) }
+
+func testActivate[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for curve := range GELU + 1 {
+		for _, spread := range []T{1e-6, 0.1, 1, 5, 100, 1e6} {
+			const rows, cols = 37, 48
+			x, slope := randomMatrix[T](r, rows, cols, 0.95), randomMatrix[T](r, rows, cols, 1)
+			for i := range x.Data {
+				x.Data[i] *= spread
+			}
+			wantX, wantSlope := clone(x), clone(slope)
+			u.Activate(curve, x, slope, rows, cols)
+			activate(curve, wantX, wantSlope, rows, cols)
+			near(t, fmt.Sprint("slope of curve ", curve), slope.Data, wantSlope.Data, 8)
+			for i := range x.Data {
+				if curve != Sigmoid && spread < 1 { // small values keep their relative precision
+					x.Data[i], wantX.Data[i] = x.Data[i]/spread, wantX.Data[i]/spread
+				}
+			}
+			near(t, fmt.Sprint("curve ", curve), x.Data, wantX.Data, 8)
+		}
+	}
+}
+
+func TestLosses(t *testing.T) { eachVariant(t, testLosses, testLosses) }
+
+func testLosses[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for classes := 1; classes < 50; classes++ {
+		rows, cols := 1+r.IntN(9), Padded[T](classes)
+		x, got := randomMatrix[T](r, rows, cols, 1), randomMatrix[T](r, rows, cols, 1)
+		want := clone(got)
+		squares := u.Residual(x, got, rows, cols, 0.25)
+		near(t, "squares", []T{T(squares)}, []T{T(residual(x, want, rows, cols, 0.25))}, 16)
+		near(t, "residual", got.Data, want.Data, 0)
+
+		for i := range rows {
+			for j, logit := range x.Row(i, cols) {
+				x.Row(i, cols)[j] = logit * T(i*i*i)
+				if j >= classes {
+					x.Row(i, cols)[j] = T(math.Inf(-1))
+				}
+			}
+		}
+		stats, wantStats := u.Softmax(x, got, rows, cols), make([]float64, 2*rows)
+		softmax(x, want, cols, wantStats)
+		near(t, "softmax", got.Data, want.Data, 4)
+		near(t, "statistics", stats, wantStats, 8*epsilon[T]()/epsilon[float64]())
+		near(t, "padding", got.Row(0, cols)[classes:], make([]T, cols-classes), 0)
+	}
+}
+
+func TestUpdate(t *testing.T) { eachVariant(t, testUpdate, testUpdate) }
+
+func testUpdate[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for trial := range 60 {
+		n, skip := Line[T]()*(1+r.IntN(5)), r.IntN(20)
+		random := func() []T { return randomMatrix[T](r, 1, n+skip, 0.8).Data }
+		parts := make([][]T, 1+r.IntN(4))
+		for i := range parts {
+			parts[i] = random()
+		}
+		w, m, v := random(), random(), random()
+		for i := range v {
+			v[i] *= v[i]
+		}
+		wantW, wantM, wantV := slices.Clone(w), slices.Clone(m), slices.Clone(v)
+		step := &Step{Rule(trial % 3), 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3}
+		u.Update(step, State[T]{w[:n], m, v}, parts, skip)
+		update(step, State[T]{wantW[:n], wantM, wantV}, parts, skip)
+		near(t, "weights", w, wantW, 64)
+		near(t, "moments", slices.Concat(m, v), slices.Concat(wantM, wantV), 4)
+
+		squares := u.Reduce(w[:n], parts, skip)
+		near(t, "squares", []T{T(squares)}, []T{T(reduce(wantW[:n], parts, skip))}, 16)
+		near(t, "sum", w, wantW, 0)
+	}
+}
+
+func TestGather(t *testing.T) { eachVariant(t, testGather, testGather) }
+
+func testGather[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for columns := 1; columns < 70; columns++ {
+		element := Element(r.IntN(3))
+		table := &Table{Alloc[byte](9 * columns * element.Size()), element, 9, columns}
+		centre, scale := make([]float64, columns), make([]float64, columns)
+		for j := range columns {
+			centre[j], scale[j] = float64(r.IntN(100)), r.NormFloat64()
+			for i := range table.Rows {
+				table.Set(i, j, 255*r.Float64())
+			}
+		}
+		index := r.Perm(table.Rows)[:1+r.IntN(table.Rows)]
+		got := randomMatrix[T](r, len(index), columns, 1)
+		want := clone(got)
+		for i, row := range index {
+			for j := range columns {
+				want.Row(i, columns)[j] = T((table.At(row, j) - centre[j]) * scale[j])
+			}
+		}
+		u.Gather(got, table, NewScaling(centre, scale), index)
+		near(t, fmt.Sprint(columns, " columns of type ", element), got.Data, want.Data, 2)
+	}
+}
+
+func TestCombine(t *testing.T) {
+	for _, isa := range Available() {
+		c := NewCombiner(isa)
+		testCombine[float32](t, c)
+		testCombine[float64](t, c)
+		testCombine[int32](t, c)
+		testCombine[uint32](t, c)
+		testCombine[int64](t, c)
+		testCombine[uint64](t, c)
+		testCombine[int8](t, c)
+	}
+}
+
+func testCombine[T Number](t *testing.T, c *Combiner) {
+	r := seeded()
+	for trial := range 280 {
+		op, n := Op(trial%4), trial/4
+		a, b, dst, echo := make([]T, n), make([]T, n), make([]T, n+1), make([]T, n+1)
+		for i := range n {
+			a[i], b[i] = T(r.IntN(19)-9), T(r.IntN(19)-9)
+			if r.IntN(9) == 0 && kindOf[T]() == floats {
+				[][]T{a, b}[r.IntN(2)][i] = T(math.NaN())
+			}
+		}
+		Combine(c, op, dst[:n], echo, a, b)
+		want := make([]T, n+1)
+		for i := range n {
+			want[i] = Apply(op, a[i], b[i])
+		}
+		if fmt.Sprint(dst, echo) != fmt.Sprint(want, want) {
+			t.Fatalf("%T, op %d: got %v and %v, want %v", a, op, dst, echo, want)
+		}
+	}
+}
+
+func BenchmarkMultiply(b *testing.B) {
+	u, r := NewUnit[float32](Available()[0]), seeded()
+	for _, s := range [][3]int{{2, 8, 16}, {128, 64, 64}, {64, 784, 128}, {128, 64, 128}, {256, 1024, 128}} {
+		for _, density := range []float64{1, 0.75, 0.5, 0.25} {
+			for _, transposed := range []bool{false, true} {
+				p := Product[float32]{Rows: s[0], Depth: s[1], Cols: s[2], Sparse: density < 1, Transposed: transposed}
+				aligned := func(rows, stride int, density float64) Matrix[float32] {
+					m := Matrix[float32]{Alloc[float32](rows * stride), stride}
+					copy(m.Data, randomMatrix[float32](r, rows, stride, density).Data)
+					return m
+				}
+				side := Padded[float32](max(p.Rows, p.Depth)) | 16
+				p.A, p.B, p.C = aligned(side, side, density), aligned(p.Depth, p.Cols, 1), aligned(p.Rows, p.Cols, 1)
+				b.Run(fmt.Sprintf("%dx%dx%d/density=%v/transposed=%t", s[0], s[1], s[2], density, transposed), func(b *testing.B) {
+					for b.Loop() {
+						u.Multiply(&p)
+					}
+					b.ReportMetric(2*float64(b.N*s[0]*s[1]*s[2])/float64(b.Elapsed()), "GFLOP/s")
+				})
+			}
+		}
+	}
+}
