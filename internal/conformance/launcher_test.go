@@ -1,0 +1,113 @@
+package conformance
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	gompi "github.com/sbromberger/gompi"
+
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/spmd"
+)
+
+func joinGompi() {
+	runtime.LockOSThread()
+	gompi.Start(false)
+	for range 2 {
+		runs(func(t *spmd.Team) {
+			putsAndGets(t)
+			sum := []float64{0}
+			spmd.PlainAllreduce(t, sum, []float64{1})
+			expect(t, "PlainAllreduce", int(sum[0]), gompi.WorldSize())
+		})()
+	}
+	gompi.NewCommunicator(nil).Barrier()
+	gompi.Stop()
+}
+
+func TestJoinsAProgramThatStartedMPI(t *testing.T) {
+	mpitest.Job{Ranks: 3, TwoHosts: true}.Succeed(t, program("join")...)
+}
+
+var nowhere *int
+
+func recoversFromNil(t *spmd.Team) {
+	expect(t, "a nil dereference panics", panics(func() { *nowhere = 1 }), true)
+}
+
+func TestGoKeepsItsSignalHandlers(t *testing.T) {
+	mpitest.Job{Ranks: 2}.Succeed(t, program("nil")...)
+}
+
+func hugeCounts(t *spmd.Team) {
+	const n = 1<<31 + 8
+	data, marks := make([]byte, n), []int{0, 1 << 30, 1<<31 - 1, 1 << 31, n - 1}
+	verify := func(what string, want byte) {
+		for _, i := range marks {
+			expect(t, what, data[i], want)
+		}
+	}
+	for _, i := range marks {
+		data[i] = byte(t.Rank() + 1)
+	}
+	if t.Rank() == 0 {
+		spmd.Send(t, 1, 0, data)
+	} else {
+		got, _ := spmd.Receive(t, 0, 0, data)
+		expect(t, "the length of a huge message", got, n)
+		verify("a huge message", 1)
+		for _, i := range marks {
+			data[i] = 7
+		}
+	}
+	collectives.Broadcast(t, data, 1)
+	verify("a huge broadcast", 7)
+}
+
+func TestCountsPast2To31(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes 5 GB")
+	}
+	for _, perNode := range []string{"1", "2"} {
+		mpitest.Job{Ranks: 2, Env: []string{"CONVOY_RANKS_PER_NODE=" + perNode}}.Succeed(t, program("huge")...)
+	}
+}
+
+func TestCopiesThatEachBelieveTheyAreAloneRefuse(t *testing.T) {
+	job := mpitest.Job{Env: []string{"SLURM_STEP_NUM_TASKS=2", "SLURM_PROCID=0"}}
+	job.Run(t, program("nil")...).FailedOnce(t, os.Args[0], "srun started 2 processes", "--mpi=pmix")
+}
+
+func TestThreadsFitTheAffinityMask(t *testing.T) {
+	mpitest.Need(t, "two cores", runtime.NumCPU() >= 2)
+	for _, c := range []struct {
+		ranks      int
+		cpus, want string
+	}{{0, "0-1", "2 false"}, {0, "0", "1 false"}, {2, "0-1", "1 false"}, {2, "0", "1 true"}, {3, "0-1", "1 true"}} {
+		o := mpitest.Job{Ranks: c.ranks}.Succeed(t, append([]string{"taskset", "-c", c.cpus}, program("cores")...)...)
+		if got := strings.Count(o.Stdout, c.want); got != max(c.ranks, 1) {
+			t.Errorf("%d ranks on cores %s: want %q from each, got %v", c.ranks, c.cpus, c.want, o)
+		}
+	}
+}
+
+func TestSmallSharedMemoryIsAClearError(t *testing.T) {
+	mpitest.NeedRoot(t, "unshare")
+	job := mpitest.Job{Ranks: 2, Wrapper: []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"`, "sh"}}
+	job.Run(t, program("big-window")...).FailedOnce(t, os.Args[0], "needs 100.0 MiB", "/dev/shm has")
+}
+
+func TestUsersOwnMCASettingsWin(t *testing.T) {
+	if !strings.HasPrefix(spmd.MPIVersion(), "Open MPI v4") {
+		t.Skip("the settings are Open MPI 4's")
+	}
+	for setting, want := range map[string]string{"sm": "2 nodes, messages", "pt2pt": "4 nodes, MPI RMA"} {
+		o := mpitest.Job{Ranks: 4, TwoHosts: true, Env: []string{"OMPI_MCA_osc=" + setting}}.Succeed(t, program("suite")...)
+		if !strings.Contains(o.Stdout, want) || strings.Count(o.Stderr, "MPI has no") != 1 {
+			t.Errorf("osc=%s: want %q and one notice, got %v", setting, want, o)
+		}
+	}
+}

@@ -1,0 +1,32 @@
+// Package launch starts MPI jobs with the mpirun on the PATH.
+package launch
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// Command returns the command that runs a program on the given number of ranks,
+// even as root or with more ranks than cores. Settings in the environment win.
+func Command(ctx context.Context, ranks int, program ...string) *exec.Cmd {
+	return Through(ctx, "mpirun", append([]string{"-np", strconv.Itoa(ranks)}, program...)...)
+}
+
+// Through is [Command] for any launcher and arguments.
+func Through(ctx context.Context, launcher string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, launcher, args...)
+	cmd.Env = append([]string{
+		"OMPI_ALLOW_RUN_AS_ROOT=1",
+		"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+		"OMPI_MCA_rmaps_base_oversubscribe=1",
+		"PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+	}, os.Environ()...)
+	// A launcher that is killed outright leaves its ranks running.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
+	return cmd
+}

@@ -1,0 +1,72 @@
+package spmd
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	"github.com/convoy/convoy/spmd/internal/mpi"
+)
+
+// Fail ends the job as returning err from the program does. It does not return.
+func (t *Team) Fail(err error) { t.job.fail(err) }
+
+// fail leaves the report to rank 0 if it answers in time, so that a fault that all ranks meet is told once.
+func (j *job) fail(err error) {
+	text, status := err.Error(), 1
+	if j.size > 1 {
+		text = fmt.Sprintf("rank %d: %s", j.rank, text)
+	}
+	if j.handoff != nil {
+		panic(text)
+	}
+	var coded interface{ ExitCode() int }
+	if errors.As(err, &coded) {
+		status = coded.ExitCode()
+	}
+	if j.rank > 0 {
+		until := j.clock.Load() + graceTicks + j.stagger()
+		j.post.sendLast(letter{kind: failedLetter, id: int64(status)}, text)
+		for j.clock.Load() < until {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	j.end(text, status)
+}
+
+// stagger delays the reports of higher ranks, so that the first one's abort forestalls them.
+func (j *job) stagger() int64 { return int64(bits.Len(uint(j.rank))-1) * graceTicks / 2 }
+
+// end reports a failure unless a neighbour has, and ends all ranks. Any goroutine may call it.
+func (j *job) end(text string, status int) {
+	if j.reported.CompareAndSwap(false, true) && j.pulses.Load().firstToFail() {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", program(), text)
+	} else {
+		time.Sleep(2 * grace)
+	}
+	if j.size > 1 {
+		time.AfterFunc(2*grace, func() { os.Exit(status) })
+		time.Sleep(tick) // a launcher may drop output that it has not read when the abort comes
+		mpi.Abort(status)
+	}
+	os.Exit(status)
+}
+
+func program() string { return filepath.Base(os.Args[0]) }
+
+func (j *job) failOnPanic() {
+	if value := recover(); value != nil {
+		j.fail(panicked(value, debug.Stack()))
+	}
+}
+
+func panicked(value any, stack []byte) error {
+	if err, ok := value.(mpi.Error); ok {
+		return err
+	}
+	return fmt.Errorf("panic: %v\n\n%s", value, stack)
+}

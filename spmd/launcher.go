@@ -1,0 +1,90 @@
+package spmd
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/convoy/convoy/spmd/internal/mpi"
+)
+
+// The settings must be in place before MPI starts, which the program may do itself.
+func init() {
+	if !strings.HasPrefix(mpi.Version(), "Open MPI") {
+		return
+	}
+	setDefault("OMPI_MCA_orte_execute_quiet", "1") // the runtime reports failures itself
+	setDefault("OMPI_MCA_mpi_abort_print_message", "0")
+	setDefault("OMPI_MCA_ess_singleton_isolated", "1") // without a launcher, start no daemon
+	if strings.HasPrefix(mpi.Version(), "Open MPI v4") && onlyDebianSetsWindows() {
+		setDefault("OMPI_MCA_osc", "^ucx")
+	}
+}
+
+func setDefault(name, value string) {
+	if _, set := os.LookupEnv(name); !set {
+		_ = os.Setenv(name, value) // fails only for a malformed name
+	}
+}
+
+// onlyDebianSetsWindows reports whether Debian's configuration, and no user's,
+// turns off pt2pt: the one component of Open MPI 4 that has windows over TCP.
+func onlyDebianSetsWindows() bool {
+	matches := func(file, pattern string) bool {
+		text, _ := os.ReadFile(file) // a missing file sets nothing
+		return regexp.MustCompile(pattern).Match(text)
+	}
+	namesOwnFiles := slices.ContainsFunc(os.Environ(), func(setting string) bool {
+		return strings.HasPrefix(setting, "OMPI_MCA_mca_base_") && strings.Contains(setting, "_file")
+	})
+	home, _ := os.UserHomeDir()
+	return !namesOwnFiles && !matches(filepath.Join(home, ".openmpi/mca-params.conf"), `(?m)^\s*osc\s*=`) &&
+		matches("/etc/openmpi/openmpi-mca-params.conf", `(?m)^osc\s*=\s*\^ucx,pt2pt\s*$`)
+}
+
+type launcher struct{ name, rank, size string }
+
+// launchers lists the innermost first: mpirun may itself run under srun.
+var launchers = []launcher{
+	{"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+	{"a PMI launcher such as MPICH's mpiexec", "PMI_RANK", "PMI_SIZE"},
+	{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+}
+
+func findLauncher() launcher {
+	for _, l := range launchers {
+		if os.Getenv(l.size) != "" {
+			return l
+		}
+	}
+	return launcher{}
+}
+
+// launchedAs returns the rank and size that the launcher announces.
+func launchedAs() (rank, size int) {
+	l := findLauncher()
+	rank, _ = strconv.Atoi(os.Getenv(l.rank)) // both are 0 without a launcher
+	size, _ = strconv.Atoi(os.Getenv(l.size))
+	return rank, max(size, 1)
+}
+
+// checkLauncher refuses to run as one of several copies that each believe they are alone.
+func (j *job) checkLauncher(size int) {
+	if size > 1 || j.size == 1 {
+		return
+	}
+	if j.rank > 0 {
+		time.Sleep(2 * grace) // lets the first copy report before the launcher ends it
+		os.Exit(1)
+	}
+	copies := j.size
+	j.size = 1
+	j.fail(fmt.Errorf("%s started %d processes, but %s sees each as a job of one; "+
+		"use that MPI's own mpirun, or srun --mpi=pmix, or rebuild with the launcher's MPI",
+		findLauncher().name, copies, mpi.Version()))
+}

@@ -1,0 +1,169 @@
+package spmd
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"github.com/convoy/convoy/internal/call"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/spmd/internal/mpi"
+)
+
+// A Link is what package collectives builds on; programs have no use for it.
+//
+// Every collective begins with an exchange, in which each rank shows all others
+// a block of bytes and says which call it is in. Small collectives need no more,
+// and ranks that disagree find out at no extra cost.
+type Link struct {
+	team    *Team
+	board   *board   // if the team is on one node
+	courier *courier // if it has one rank on each of several nodes
+	blocks  [][]byte
+	limit   int
+
+	// Combiner and Scratch belong to the running collective.
+	Combiner *simd.Combiner
+	Scratch  []byte
+}
+
+// A record heads a rank's block.
+type record struct {
+	round uint64
+	call  call.Call
+	rank  int32 // in the job
+	bytes int32
+}
+
+const recordBytes = int(unsafe.Sizeof(record{}))
+
+func recordAt(b []byte) *record { return (*record)(unsafe.Pointer(&b[:recordBytes][0])) }
+
+// packedBytes is the room that a block takes with its record, in a run of them.
+func packedBytes(n int) int { return recordBytes + (n+7)&^7 }
+
+func newLink(t *Team) Link {
+	isa, err := simd.Chosen()
+	if err != nil {
+		t.job.fail(err)
+	}
+	l := Link{team: t, blocks: make([][]byte, t.Size()), Combiner: simd.NewCombiner(isa)}
+	switch len(t.nodes) {
+	case 1:
+		l.board, l.limit = newBoard(t), boardBytes(t.job)
+	case t.Size():
+		l.courier, l.limit = newCourier(t), courierBytes(t.job)/t.Size()-simd.LineBytes
+	default:
+		l.limit = boardBytes(t.job)/t.Size() - simd.LineBytes
+	}
+	l.limit &^= 7
+	return l
+}
+
+// Link returns the team's link.
+func (t *Team) Link() *Link { return &t.link }
+
+// Limit is the size of the largest block.
+func (l *Link) Limit() int { return l.limit }
+
+// Leaders is the team of each node's first rank, if the caller is one of them and there are several.
+func (l *Link) Leaders() *Team { return l.team.leaders }
+
+// Outbox returns the place for the caller's next block, of n bytes.
+func (l *Link) Outbox(n int) []byte {
+	switch {
+	case l.board != nil:
+		return l.board.outbox(n)
+	case l.courier != nil:
+		return l.courier.outbox(n)
+	}
+	return l.team.node.link.Outbox(n)
+}
+
+// Exchange shows the n bytes of the outbox to all ranks, and returns their blocks,
+// by rank. They are valid until the caller's next exchange on the team or its node.
+func (l *Link) Exchange(c call.Call, n int) [][]byte {
+	switch {
+	case l.board != nil:
+		l.board.exchange(c, n, l.blocks)
+	case l.courier != nil:
+		l.courier.exchange(c, n, l.blocks)
+	default:
+		l.exchangeByNodes(c, n)
+	}
+	return l.blocks
+}
+
+// exchangeByNodes has each leader bundle its node's blocks, trade bundles, and show its node the lot.
+func (l *Link) exchangeByNodes(c call.Call, n int) {
+	node, total := &l.team.node.link, 0
+	blocks := node.Exchange(c, n)
+	if leaders := l.team.leaders; leaders != nil {
+		bundle := leaders.link.Outbox(leaders.link.limit)[:0]
+		for _, block := range blocks {
+			entry := bundle[len(bundle):][:packedBytes(len(block))]
+			recordAt(entry).bytes = int32(len(block))
+			copy(entry[recordBytes:], block)
+			bundle = bundle[:len(bundle)+len(entry)]
+		}
+		bundles := leaders.link.Exchange(c, len(bundle))
+		for _, bundle := range bundles {
+			total += len(bundle)
+		}
+		all := node.Outbox(total)[:0]
+		for _, bundle := range bundles {
+			all = append(all, bundle...)
+		}
+	}
+	all := node.Exchange(c, total)[0]
+	for _, ranks := range l.team.nodes {
+		for _, rank := range ranks {
+			l.blocks[rank], all = unpack(all)
+		}
+	}
+}
+
+// unpack takes the first block off a run.
+func unpack(run []byte) (block, rest []byte) {
+	n := int(recordAt(run).bytes)
+	return run[recordBytes:][:n], run[packedBytes(n):]
+}
+
+func (j *job) disagree(mine call.Call, theirs *record) {
+	j.fail(fmt.Errorf("ranks disagree: rank %d is at %v, but rank %d is at %v", j.rank, mine, theirs.rank, theirs.call))
+}
+
+// exchangeValue returns every rank's value, of at most a cache line.
+func exchangeValue[T any](t *Team, c call.Call, value T) []T {
+	size := int(unsafe.Sizeof(value))
+	simd.As[T](t.link.Outbox(size))[0] = value
+	values := make([]T, t.Size())
+	for rank, block := range t.link.Exchange(c, size) {
+		values[rank] = simd.As[T](block)[0]
+	}
+	return values
+}
+
+// HasMPI is false when ranks are goroutines.
+func (l *Link) HasMPI() bool { return l.team.comm != nil }
+
+// CallMPI runs MPI's own collective, under the stall timeout but with no check that ranks agree.
+func (l *Link) CallMPI(c call.Call, dst, src []byte) {
+	l.team.job.block(c.Kind.String(), nobody, func() { l.team.mpi().Collective(c, dst, src) })
+}
+
+// StartAllreduce starts MPI's allreduce beside a second, tiny one that compares the ranks' calls.
+func (l *Link) StartAllreduce(c call.Call, dst, src []byte) Future {
+	comm := l.team.mpi()
+	op := l.team.job.newOperation("StartAllreduce", nobody, dst, src)
+	// The largest of x and of ^x are complements only if all ranks pass the same x.
+	words, form := simd.As[int64](op.words), c.Bytes<<8|int64(c.Type)<<2|int64(c.Op)
+	words[0], words[1] = form, ^form
+	op.agreement = c
+	op.add(comm.StartAllreduce(call.Call{Type: uint8(reflect.Int64), Size: 8}.With(simd.Max), op.words[:16], op.words[:16]))
+	for lo := 0; lo < len(src); lo += mpi.MaxBytes {
+		hi := min(lo+mpi.MaxBytes, len(src))
+		op.add(comm.StartAllreduce(c, dst[lo:hi], src[lo:hi]))
+	}
+	return op.future()
+}
