@@ -39,21 +39,35 @@ func (j *job) fail(err error) {
 }
 
 // stagger delays the reports of higher ranks, so that the first one's abort forestalls them.
-func (j *job) stagger() int64 { return int64(bits.Len(uint(j.rank))-1) * graceTicks / 2 }
+// A launcher takes over a second to end the ranks of another host.
+func (j *job) stagger() int64 { return int64(bits.Len(uint(j.rank/2))) * 2 * graceTicks }
 
-// end reports a failure unless a neighbour has, and ends all ranks. Any goroutine may call it.
+// end reports a failure and ends all ranks.
 func (j *job) end(text string, status int) {
-	if j.reported.CompareAndSwap(false, true) && j.pulses.Load().firstToFail() {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", program(), text)
-	} else {
-		time.Sleep(2 * grace)
-	}
+	j.announce(text)
 	if j.size > 1 {
 		time.AfterFunc(2*grace, func() { os.Exit(status) })
-		time.Sleep(tick) // a launcher may drop output that it has not read when the abort comes
 		mpi.Abort(status)
 	}
 	os.Exit(status)
+}
+
+// quit is end for the watchdog, which may not call MPI. The launcher ends the other ranks.
+func (j *job) quit(text string) {
+	j.announce(text)
+	os.Exit(1)
+}
+
+// announce prints the failure, unless a rank of this node has printed one.
+func (j *job) announce(text string) {
+	if !j.reported.CompareAndSwap(false, true) || !j.pulses.Load().firstToFail() {
+		time.Sleep(2 * grace)
+		return
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", program(), text)
+	if j.size > 1 {
+		time.Sleep(tick) // a launcher may drop output that it has not read when the job ends
+	}
 }
 
 func program() string { return filepath.Base(os.Args[0]) }

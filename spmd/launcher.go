@@ -13,23 +13,29 @@ import (
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
-// The settings must be in place before MPI starts, which the program may do itself.
+// This setting must be in place before MPI starts, which the program may do itself.
 func init() {
-	if !strings.HasPrefix(mpi.Version(), "Open MPI") {
-		return
-	}
-	setDefault("OMPI_MCA_orte_execute_quiet", "1") // the runtime reports failures itself
-	setDefault("OMPI_MCA_mpi_abort_print_message", "0")
-	setDefault("OMPI_MCA_ess_singleton_isolated", "1") // without a launcher, start no daemon
 	if strings.HasPrefix(mpi.Version(), "Open MPI v4") && onlyDebianSetsWindows() {
-		setDefault("OMPI_MCA_osc", "^ucx")
+		// The rdma component is left out: with Debian's other settings it reaches
+		// no other host, and within one it crashes on a 64-bit compare-and-swap.
+		setDefault("OMPI_MCA_osc", "sm,pt2pt")
 	}
 }
 
-func setDefault(name, value string) {
-	if _, set := os.LookupEnv(name); !set {
-		_ = os.Setenv(name, value) // fails only for a malformed name
+// startMPI keeps its settings from the program's children, such as another mpirun.
+func startMPI() (started bool, err error) {
+	defer setDefault("OMPI_MCA_orte_execute_quiet", "1")()     // the runtime reports failures itself
+	defer setDefault("OMPI_MCA_ess_singleton_isolated", "1")() // without a launcher, start no daemon
+	return mpi.Start()
+}
+
+// setDefault sets a variable unless the user has. Only a malformed name can fail.
+func setDefault(name, value string) (undo func()) {
+	if _, set := os.LookupEnv(name); set {
+		return func() {}
 	}
+	_ = os.Setenv(name, value)
+	return func() { _ = os.Unsetenv(name) }
 }
 
 // onlyDebianSetsWindows reports whether Debian's configuration, and no user's,

@@ -77,11 +77,11 @@ func newJob(c Config) *job {
 func (j *job) start() (world *Team, started bool) {
 	var err error
 	j.rank, j.size = launchedAs()
-	j.block("MPI's start-up", nobody, func() { started, err = mpi.Start() })
+	j.block(startUp, nobody, func() { started, err = startMPI() })
 	if err != nil {
 		j.fail(err)
 	}
-	j.block("start-up", nobody, func() {
+	j.block(startUp, nobody, func() {
 		comm := mpi.NewWorld()
 		j.checkLauncher(comm.Size)
 		j.rank, j.size = comm.Rank, comm.Size

@@ -15,6 +15,7 @@ const (
 	grace      = time.Second // lets the rank that knows most about a failure report first
 	graceTicks = int64(grace / tick)
 	nobody     = -1
+	startUp    = "start-up"
 )
 
 // watch starts the goroutine that keeps the clock, and that ends the job when the
@@ -62,11 +63,12 @@ func (j *job) checkBlocked(now int64) {
 		return
 	}
 	switch stalled := now - b.since; {
+	case b.what == startUp && stalled < int64(time.Minute/tick): // a short timeout is not meant for a large launch
 	case b.peer != nobody && stalled > j.timeout+graceTicks/4:
-		j.end(fmt.Sprintf("stalled for %s: rank %d is missing while rank %d waits at %s", j.timeoutText(), b.peer, j.rank, b.what), 1)
+		j.quit(fmt.Sprintf("stalled for %s: rank %d is missing while rank %d waits at %s", j.timeoutText(), b.peer, j.rank, b.what))
 	case stalled > j.timeout+graceTicks+j.stagger():
-		j.end(fmt.Sprintf("stalled for %s: rank %d waits inside MPI at %s, for a rank that has stopped or never came",
-			j.timeoutText(), j.rank, b.what), 1)
+		j.quit(fmt.Sprintf("stalled for %s: rank %d waits inside MPI at %s, for a rank that has stopped or never came",
+			j.timeoutText(), j.rank, b.what))
 	}
 }
 
@@ -91,7 +93,7 @@ func (j *job) startPulses(node *mpi.Comm, residents []resident) {
 
 func (p *pulses) check(j *job, now int64) {
 	if p.beat(now) > j.timeout {
-		j.end(fmt.Sprintf("rank %d is missing: its process has been stopped or dead for %s", p.nextRank, j.timeoutText()), 1)
+		j.quit(fmt.Sprintf("rank %d is missing: its process has been stopped or dead for %s", p.nextRank, j.timeoutText()))
 	}
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -25,11 +26,16 @@ func joinGompi() {
 		})()
 	}
 	gompi.NewCommunicator(nil).Barrier()
+	fmt.Println("MPI still runs")
 	gompi.Stop()
 }
 
 func TestJoinsAProgramThatStartedMPI(t *testing.T) {
-	mpitest.Job{Ranks: 3, TwoHosts: true}.Succeed(t, program("join")...)
+	o := mpitest.Job{Ranks: 3, TwoHosts: true}.Run(t, program("join")...)
+	// MPICH's launcher takes any exit after gompi's Stop for a crash, so the status says nothing there.
+	if !strings.Contains(o.Stdout, "MPI still runs") || o.Status != 0 && !strings.HasPrefix(spmd.MPIVersion(), "MPICH") {
+		t.Error(o)
+	}
 }
 
 var nowhere *int

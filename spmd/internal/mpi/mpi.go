@@ -25,6 +25,8 @@ static int start(void) {
   return code;
 }
 
+int convoy_finalize(void);
+
 static int dup_world(MPI_Comm *out) {
   int code = MPI_Comm_dup(MPI_COMM_WORLD, out);
   return code ? code : MPI_Comm_set_errhandler(*out, MPI_ERRORS_RETURN);
@@ -88,7 +90,7 @@ func Start() (started bool, err error) {
 }
 
 // Stop finalises MPI.
-func Stop() { check("MPI_Finalize", C.MPI_Finalize()) }
+func Stop() { check("MPI_Finalize", C.convoy_finalize()) }
 
 // Abort ends every rank.
 func Abort(status int) { C.abort_world(C.int(status)) }
