@@ -1,62 +1,5 @@
 package simd
 
-import "unsafe"
-
-// An Element is a type in which a table is stored.
-type Element int
-
-// The stored types.
-const (
-	Uint8 Element = iota
-	Float32
-	Float64
-)
-
-// Size returns the element's size in bytes.
-func (e Element) Size() int { return max(1, 4*int(e)) }
-
-// A Table is a row-major matrix of samples, in the type they are stored in.
-type Table struct {
-	Bytes         []byte
-	Element       Element
-	Rows, Columns int
-}
-
-// At returns element (i, j).
-func (t *Table) At(i, j int) float64 {
-	switch index := i*t.Columns + j; t.Element {
-	case Uint8:
-		return float64(t.Bytes[index])
-	case Float32:
-		return float64(As[float32](t.Bytes)[index])
-	default:
-		return As[float64](t.Bytes)[index]
-	}
-}
-
-// Set stores x as element (i, j).
-func (t *Table) Set(i, j int, x float64) {
-	switch index := i*t.Columns + j; t.Element {
-	case Uint8:
-		t.Bytes[index] = uint8(x)
-	case Float32:
-		As[float32](t.Bytes)[index] = float32(x)
-	default:
-		As[float64](t.Bytes)[index] = x
-	}
-}
-
-// Slice returns rows lo to hi-1, which share t's memory.
-func (t *Table) Slice(lo, hi int) Table {
-	row := t.Columns * t.Element.Size()
-	return Table{t.Bytes[lo*row : hi*row], t.Element, hi - lo, t.Columns}
-}
-
-// As views a slice's memory as another element type.
-func As[To, From any](s []From) []To {
-	return unsafe.Slice((*To)(address(s)), len(s)*sizeOf[From]()/sizeOf[To]())
-}
-
 // A Scaling maps a value x of column j to (x - centre[j]) * scale[j].
 type Scaling struct {
 	centre, scale     []float64
@@ -87,18 +30,21 @@ func gatherIn[T, W Float](u *Unit[T], dst Matrix[T], table *Table, centre, scale
 	if u.asm == nil || table.Columns < u.asm.lanes {
 		switch table.Element {
 		case Uint8:
-			gather(dst, table.Bytes, centre, scale, index)
+			gather(dst, table.Bytes, table.Stride, centre, scale, index)
 		case Float32:
-			gather(dst, As[float32](table.Bytes), centre, scale, index)
+			gather(dst, As[float32](table.Bytes), table.Stride, centre, scale, index)
 		case Float64:
-			gather(dst, As[float64](table.Bytes), centre, scale, index)
+			gather(dst, As[float64](table.Bytes), table.Stride, centre, scale, index)
 		}
 		return
 	}
 	args := &u.gather
-	args.tableRow = table.Columns * table.Element.Size()
+	args.tableRow = table.Stride * table.Element.Size()
+	_ = table.RowBytes(0, table.Rows)[0]
 	for _, row := range index {
-		_ = table.Bytes[row*args.tableRow : (row+1)*args.tableRow : len(table.Bytes)]
+		if uint(row) >= uint(table.Rows) {
+			panic("simd: Gather of a row outside the table")
+		}
 	}
 	args.table, args.centre, args.scale = address(table.Bytes), address(centre), address(scale)
 	args.dst, args.dstRow = dst.checked(len(index), table.Columns)

@@ -150,11 +150,11 @@ func update[T Float](step *Step, s State[T], parts [][]T, skip int) {
 	}
 }
 
-func gather[T, W Float, S uint8 | Float](dst Matrix[T], table []S, centre, scale []W, index []int) {
+func gather[T, W Float, S uint8 | Float](dst Matrix[T], table []S, stride int, centre, scale []W, index []int) {
 	n := len(scale)
 	for i, row := range index {
 		out := dst.Row(i, n)
-		for j, x := range table[row*n:][:n] {
+		for j, x := range table[row*stride:][:n] {
 			out[j] = T((W(x) - centre[j]) * scale[j])
 		}
 	}

@@ -203,7 +203,7 @@ func testGather[T Float](t *testing.T, u *Unit[T]) {
 	r := seeded()
 	for columns := 1; columns < 70; columns++ {
 		element := Element(r.IntN(3))
-		table := &Table{Alloc[byte](9 * columns * element.Size()), element, 9, columns}
+		table := &Table{Alloc[byte](9 * columns * element.Size()), element, 9, columns, columns}
 		centre, scale := make([]float64, columns), make([]float64, columns)
 		for j := range columns {
 			centre[j], scale[j] = float64(r.IntN(100)), r.NormFloat64()

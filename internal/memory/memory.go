@@ -1,0 +1,23 @@
+// Package memory says how much memory a process can count on.
+package memory
+
+import (
+	"math"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"golang.org/x/sys/unix"
+)
+
+// Limit returns the bytes of the machine's memory, or of the cgroup's limit if that is less.
+// Slurm and containers set theirs through the cgroup.
+func Limit() int {
+	limit := uint64(math.MaxInt)
+	var machine unix.Sysinfo_t
+	if unix.Sysinfo(&machine) == nil {
+		limit = machine.Totalram * uint64(machine.Unit)
+	}
+	if group, err := memlimit.FromCgroup(); err == nil {
+		limit = min(limit, group)
+	}
+	return int(limit)
+}

@@ -1,0 +1,97 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// lossOf returns the function that sums the loss of some samples, and turns
+// their targets, which wait in the last layer's delta, into its derivative.
+func lossOf[T simd.Float](name kernels.Loss) func(w *worker[T], lo, hi int) float64 {
+	return map[kernels.Loss]func(*worker[T], int, int) float64{
+		kernels.MSE:                (*worker[T]).squaredError,
+		kernels.CrossEntropy:       (*worker[T]).crossEntropy,
+		kernels.BinaryCrossEntropy: (*worker[T]).binaryCrossEntropy,
+	}[name]
+}
+
+func (w *worker[T]) lastLayer() (layer *layer[T], outputs int) {
+	return &w.layers[len(w.layers)-1], w.net.Widths[len(w.layers)]
+}
+
+func (w *worker[T]) targets(sample int) simd.Matrix[T] {
+	layer, _ := w.lastLayer()
+	return layer.delta.From(sample, 0)
+}
+
+func (w *worker[T]) squaredError(lo, hi int) float64 {
+	layer, outputs := w.lastLayer()
+	return w.unit.Residual(layer.out.at(lo, 0), w.targets(lo), hi-lo, layer.width, 2/float64(outputs)) / float64(outputs)
+}
+
+// A logSum adds logarithms with few calls of Log. Its terms are from 2⁻³⁰ to 2³⁰.
+type logSum struct{ sum, product float64 }
+
+func newLogSum() logSum { return logSum{product: 1} }
+
+func (s *logSum) add(x float64) {
+	if s.product *= x; !(s.product > 0x1p-900 && s.product < 0x1p900) {
+		s.sum, s.product = s.total(), 1
+	}
+}
+
+func (s *logSum) total() float64 { return s.sum + math.Log(s.product) }
+
+// crossEntropy is log Σ exp(z) - z[class].
+func (w *worker[T]) crossEntropy(lo, hi int) float64 {
+	layer, outputs := w.lastLayer()
+	logs, never := newLogSum(), T(math.Inf(-1))
+	var classes [simd.MaxSoftmaxRows]int32
+	for ; lo < hi; lo += len(classes) {
+		rows, logits, delta := min(len(classes), hi-lo), layer.out.at(lo, 0), w.targets(lo)
+		for i := range rows {
+			classes[i] = int32(delta.Data[i*delta.Stride])
+			padding := logits.Row(i, layer.width)[outputs:]
+			for j := range padding {
+				padding[j] = never
+			}
+		}
+		stats := w.unit.Softmax(logits, delta, rows, layer.width)
+		for i, class := range classes[:rows] {
+			logs.sum += stats[2*i] - float64(logits.Row(i, outputs)[class])
+			logs.add(stats[2*i+1])
+			delta.Row(i, outputs)[class]--
+		}
+	}
+	return logs.total()
+}
+
+// binaryCrossEntropy is the mean over outputs of max(z, 0) - z y - log max(p, 1-p), where p = sigmoid(z).
+func (w *worker[T]) binaryCrossEntropy(lo, hi int) float64 {
+	layer, outputs := w.lastLayer()
+	logs, linear, scale := newLogSum(), 0.0, 1/T(outputs)
+	for i := lo; i < hi; i++ {
+		copy(layer.slope.Row(i, layer.width), layer.out.at(i, 0).Data)
+	}
+	probabilities := layer.slope.From(lo, 0)
+	w.unit.Activate(simd.Sigmoid, probabilities, simd.Matrix[T]{Data: w.discard(layer.width)}, hi-lo, layer.width)
+	for i := lo; i < hi; i++ {
+		logits, delta := layer.out.at(i, 0).Data, layer.delta.Row(i, outputs)
+		for j, p := range layer.slope.Row(i, outputs) {
+			linear += float64(max(logits[j], 0) - logits[j]*delta[j])
+			logs.add(float64(max(p, 1-p)))
+			delta[j] = scale * (p - delta[j])
+		}
+	}
+	return (linear - logs.total()) / float64(outputs)
+}
+
+// discard returns room for a row that nobody reads.
+func (w *worker[T]) discard(n int) []T {
+	if len(w.unread) < n {
+		w.unread = simd.Alloc[T](n)
+	}
+	return w.unread
+}
