@@ -23,6 +23,9 @@ import (
 // On a node other than the owner's, one rank stands in as a relay: it collects its
 // node's parts in the same way, and delivers their sum to the owner as a single part.
 type Slots[T simd.Float] struct {
+	// OnWait, if set, is told when the caller starts and stops waiting for other ranks.
+	OnWait func(waiting bool)
+
 	team   *spmd.Team
 	pieces []piece
 	round  int64
@@ -166,14 +169,18 @@ func (s *Slots[T]) deliver(i, samples int, c Contributor[T]) {
 
 func (s *Slots[T]) collect(i, samples int, c Contributor[T]) {
 	p := &s.pieces[i]
+	s.waiting(true)
 	s.parts, samples = s.near.collect(s.parts[:0], i, s.round, samples)
+	s.waiting(false)
 	if !s.Owns(i) {
 		s.relay(i, samples, c)
 		return
 	}
 	if s.far != nil {
 		near, farSamples := len(s.parts), 0
+		s.waiting(true)
 		s.parts, farSamples = s.far.collect(s.parts, i, s.round, 0)
+		s.waiting(false)
 		s.wire.decode(s.parts[near:], p.hi-p.lo)
 		samples += farSamples
 	}
@@ -222,7 +229,15 @@ var one = []int64{1}
 // Await returns when the first n elements of the last round's result have been published.
 func (s *Slots[T]) Await(n int) {
 	for ; s.ready < len(s.pieces) && s.pieces[s.ready].lo < n; s.ready++ {
+		s.waiting(true)
 		spmd.AwaitSignal(s.versions.At(s.leader, s.ready*lineWords), s.round)
+		s.waiting(false)
+	}
+}
+
+func (s *Slots[T]) waiting(now bool) {
+	if s.OnWait != nil {
+		s.OnWait(now)
 	}
 }
 

@@ -51,3 +51,9 @@ func (l *Layout) Cut(n int) []int {
 	}
 	return append(cuts, l.Size)
 }
+
+// Range returns where a layer's parameters start and end.
+func (l *Layout) Range(layer int) (lo, hi int) {
+	panels := l.Layers[layer]
+	return panels[0].Offset, panels[len(panels)-1].End()
+}

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/convoy/convoy/internal/launch"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
@@ -53,32 +53,6 @@ func onlyDebianSetsWindows() bool {
 		matches("/etc/openmpi/openmpi-mca-params.conf", `(?m)^osc\s*=\s*\^ucx,pt2pt\s*$`)
 }
 
-type launcher struct{ name, rank, size string }
-
-// launchers lists the innermost first: mpirun may itself run under srun.
-var launchers = []launcher{
-	{"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-	{"a PMI launcher such as MPICH's mpiexec", "PMI_RANK", "PMI_SIZE"},
-	{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-}
-
-func findLauncher() launcher {
-	for _, l := range launchers {
-		if os.Getenv(l.size) != "" {
-			return l
-		}
-	}
-	return launcher{}
-}
-
-// launchedAs returns the rank and size that the launcher announces.
-func launchedAs() (rank, size int) {
-	l := findLauncher()
-	rank, _ = strconv.Atoi(os.Getenv(l.rank)) // both are 0 without a launcher
-	size, _ = strconv.Atoi(os.Getenv(l.size))
-	return rank, max(size, 1)
-}
-
 // checkLauncher refuses to run as one of several copies that each believe they are alone.
 func (j *job) checkLauncher(size int) {
 	if size > 1 || j.size == 1 {
@@ -92,5 +66,5 @@ func (j *job) checkLauncher(size int) {
 	j.size = 1
 	j.fail(fmt.Errorf("%s started %d processes, but %s sees each as a job of one; "+
 		"use that MPI's own mpirun, or srun --mpi=pmix, or rebuild with the launcher's MPI",
-		findLauncher().name, copies, mpi.Version()))
+		launch.Find().Name, copies, mpi.Version()))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/internal/call"
+	"github.com/convoy/convoy/internal/launch"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
@@ -76,7 +77,8 @@ func newJob(c Config) *job {
 
 func (j *job) start() (world *Team, started bool) {
 	var err error
-	j.rank, j.size = launchedAs()
+	launcher := launch.Find()
+	j.rank, j.size = launcher.Rank, launcher.Size
 	j.block(startUp, nobody, func() { started, err = startMPI() })
 	if err != nil {
 		j.fail(err)

@@ -1,4 +1,4 @@
-// Package launch starts MPI jobs with the mpirun on the PATH.
+// Package launch starts MPI jobs with the mpirun on the PATH, and finds what started this process.
 package launch
 
 import (
@@ -29,4 +29,25 @@ func Through(ctx context.Context, launcher string, args ...string) *exec.Cmd {
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 10 * time.Second
 	return cmd
+}
+
+// A Launcher is what started this process, and what it announced.
+type Launcher struct {
+	Name       string // empty if there is none
+	Rank, Size int
+}
+
+// Find asks the environment. The innermost launcher counts: mpirun may itself run under srun.
+func Find() Launcher {
+	for _, l := range []struct{ name, rank, size string }{
+		{"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+		{"a PMI launcher such as MPICH's mpiexec", "PMI_RANK", "PMI_SIZE"},
+		{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+	} {
+		if size, err := strconv.Atoi(os.Getenv(l.size)); err == nil {
+			rank, _ := strconv.Atoi(os.Getenv(l.rank)) // 0 if it is not told
+			return Launcher{l.name, rank, max(size, 1)}
+		}
+	}
+	return Launcher{Size: 1}
 }

@@ -21,3 +21,15 @@ func Limit() int {
 	}
 	return int(limit)
 }
+
+// SharedFolder is the file system in memory that processes share it through.
+const SharedFolder = "/dev/shm"
+
+// FreeIn returns the bytes that a folder's file system has room for, or 0 if it cannot tell.
+func FreeIn(folder string) int {
+	var disk unix.Statfs_t
+	if unix.Statfs(folder, &disk) != nil {
+		return 0
+	}
+	return int(disk.Bavail) * int(disk.Bsize)
+}

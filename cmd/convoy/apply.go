@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/convoy/convoy/internal/durable"
+	"github.com/convoy/convoy/mlp/train"
+	"github.com/convoy/convoy/spmd"
+)
+
+func declareApplying(f *flags, required ...string) (g *pflag.FlagSet, model *string, c *train.Common) {
+	g, c = f.group("Flags"), &train.Common{}
+	model = g.String("model", "", "a run's folder, or a model file (`DIR`)")
+	f.declareSource(g, c)
+	f.declareMachine(g, c)
+	f.declareLogLevel(g)
+	f.settle = func() error { return f.require(required...) }
+	return g, model, c
+}
+
+func evalCommand(f *flags) action {
+	g, model, c := declareApplying(f, "model")
+	f.declareJSON(g)
+	return action{onRanks: func(world *spmd.Team) error {
+		c.Log = newConsole(world, f.logLevel).logger
+		metrics, err := train.Evaluate(world, *model, *c)
+		switch {
+		case err != nil || world.Rank() > 0:
+			return err
+		case f.json:
+			return printJSON(metrics)
+		}
+		_, err = fmt.Println(train.DescribeMetrics(metrics))
+		return err
+	}}
+}
+
+func predictCommand(f *flags) action {
+	g, model, c := declareApplying(f, "model", "data")
+	probabilities := g.Bool("probabilities", false, "add each class's probability")
+	out := g.String("out", "", "write to a new `FILE` (default: standard output)")
+	return action{onRanks: func(world *spmd.Team) error {
+		c.Log = newConsole(world, f.logLevel).logger
+		predict := func(w io.Writer) error { return train.Predict(world, *model, *c, *probabilities, w) }
+		if *out == "" || world.Rank() > 0 {
+			return predict(os.Stdout)
+		}
+		if _, err := os.Lstat(*out); err == nil {
+			return fmt.Errorf("%s exists already; remove it, or choose another --out", *out)
+		}
+		var failure error // is not the file's fault
+		if err := durable.Write(*out, func(w io.Writer) error { failure = predict(w); return failure }); failure == nil {
+			return err
+		}
+		return failure
+	}}
+}

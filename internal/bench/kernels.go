@@ -1,0 +1,67 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// A ProductTiming is the speed of one dense matrix product on one core.
+type ProductTiming struct {
+	Shape     string   `json:"shape"` // rows x depth x columns
+	Precision string   `json:"precision"`
+	ISA       simd.ISA `json:"isa"`
+	GFLOPS    float64  `json:"gflops"`
+	// Error is the largest difference from the portable kernel's result.
+	Error float64 `json:"error"`
+}
+
+// Kernels times products of the reference workloads' shapes, with every instruction set that the machine has.
+func Kernels(each time.Duration, report func(ProductTiming)) {
+	for _, shape := range [][3]int{{1, 64, 64}, {256, 64, 64}, {128, 784, 256}, {100, 333, 77}, {1024, 1024, 1024}} {
+		timeProduct[float32](shape, "f32", each, report)
+		timeProduct[float64](shape, "f64", each, report)
+	}
+}
+
+func timeProduct[T simd.Float](shape [3]int, precision string, each time.Duration, report func(ProductTiming)) {
+	rows, depth, columns := shape[0], shape[1], simd.Padded[T](shape[2])
+	random := rand.New(rand.NewPCG(1, 2))
+	matrix := func(rows, stride int) simd.Matrix[T] {
+		m := simd.Matrix[T]{Data: simd.Alloc[T](rows * stride), Stride: stride}
+		for i := range m.Data {
+			m.Data[i] = T(random.Float64() - 0.5)
+		}
+		return m
+	}
+	a, c := matrix(rows, simd.Padded[T](depth)|simd.Line[T]()), matrix(rows, columns|simd.Line[T]())
+	var products []simd.Product[T]
+	for column := 0; column < columns; column += simd.Panel[T]() {
+		width := min(simd.Panel[T](), columns-column)
+		products = append(products, simd.Product[T]{Rows: rows, Cols: width, Depth: depth, A: a, B: matrix(depth, width), C: c.From(0, column)})
+	}
+	multiply := func(unit *simd.Unit[T]) {
+		for i := range products {
+			unit.Multiply(&products[i])
+		}
+	}
+	multiply(simd.NewUnit[T](simd.Portable))
+	want := append([]T(nil), c.Data...)
+	for _, isa := range simd.Available() {
+		unit, calls, start := simd.NewUnit[T](isa), 0, time.Now()
+		for ; calls == 0 || time.Since(start) < each; calls += calls/4 + 1 {
+			for range calls/4 + 1 {
+				multiply(unit)
+			}
+		}
+		t := ProductTiming{Shape: fmt.Sprintf("%dx%dx%d", rows, depth, shape[2]), Precision: precision, ISA: isa}
+		t.GFLOPS = 2 * float64(calls) * float64(rows*depth*shape[2]) / float64(time.Since(start))
+		for i, x := range c.Data {
+			t.Error = max(t.Error, math.Abs(float64(x-want[i])))
+		}
+		report(t)
+	}
+}

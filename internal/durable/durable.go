@@ -1,0 +1,60 @@
+// Package durable writes files so that a crash or a full disk leaves the old content or the new, whole.
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write replaces the file at path by what content writes. The caller is the path's only writer.
+func Write(path string, content func(io.Writer) error) error { return Rotate(path, "", content) }
+
+// Bytes is [Write] for content at hand.
+func Bytes(path string, content []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// Rotate is [Write], but it keeps the old file under the name previous.
+func Rotate(path, previous string, content func(io.Writer) error) error {
+	// A fixed name, so that a later write takes over what a killed one left.
+	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
+	err := withSync(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, content)
+	if err == nil && previous != "" {
+		if err = os.Rename(path, previous); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err == nil {
+		err = withSync(filepath.Dir(path), os.O_RDONLY, func(io.Writer) error { return nil })
+	}
+	if err == nil {
+		return nil
+	}
+	_ = os.Remove(temporary) // it may never have been made
+	var ofPath *fs.PathError
+	if errors.As(err, &ofPath) {
+		err = ofPath.Err
+	}
+	return fmt.Errorf("writing %s: %w", path, err)
+}
+
+func withSync(path string, flags int, use func(io.Writer) error) error {
+	file, err := os.OpenFile(path, flags, 0o666)
+	if err != nil {
+		return err
+	}
+	if err = use(file); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,160 @@
+// Package report compares the timings of finished runs, by process count.
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/convoy/convoy/mlp/train"
+)
+
+// A Report has a row for each way that one workload was launched.
+type Report struct {
+	Workload   string   `json:"workload"`
+	Scaling    string   `json:"scaling"` // "strong" keeps the batch, and "weak" grows it with the processes
+	Rows       []Row    `json:"rows"`
+	Bottleneck string   `json:"bottleneck"`
+	Notes      []string `json:"notes,omitempty"`
+}
+
+// A Row holds medians over repeated runs.
+type Row struct {
+	launch
+	Repeats          int     `json:"repeats"`
+	Seconds          float64 `json:"seconds"`
+	MinSeconds       float64 `json:"min_seconds"`
+	MaxSeconds       float64 `json:"max_seconds"`
+	SamplesPerSecond float64 `json:"samples_per_second"`
+	// Speedup is in samples per second over the first row, and Efficiency is that for each added process.
+	Speedup    float64      `json:"speedup"`
+	Efficiency float64      `json:"efficiency"`
+	Loss       float64      `json:"loss"`
+	Phases     train.Phases `json:"phases"` // in seconds, of the middle run
+
+	middle *train.Summary
+}
+
+// A launch is what repeats of a run have in common.
+type launch struct {
+	Ranks          int    `json:"ranks"`
+	Mode           string `json:"mode"`
+	Nodes          int    `json:"nodes"`
+	Threads        int    `json:"threads"`
+	Batch          int    `json:"batch"`
+	Oversubscribed bool   `json:"oversubscribed"`
+}
+
+func launchOf(s *train.Summary) launch {
+	mode := s.Aggregate
+	if s.DedicatedRoot {
+		mode += "+dedicated"
+	}
+	if s.Device != "cpu" {
+		mode += "+" + s.Device
+	}
+	return launch{s.Ranks, mode, s.Nodes, s.Threads, s.Batch, s.Oversubscribed}
+}
+
+func workloadOf(s *train.Summary) string {
+	return fmt.Sprintf("a %s network (%s, %s, %s) on %d rows", train.Shape(s.Widths), s.Activation, s.Optimizer, s.Precision, s.Rows)
+}
+
+// Read makes the report of the runs in these folders, and below them.
+func Read(folders ...string) (*Report, error) {
+	r, repeats, seen := &Report{}, map[launch][]*train.Summary{}, map[string]bool{}
+	var first string
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Name() != train.SummaryName || seen[path] {
+			return err
+		}
+		seen[path] = true
+		s, err := readSummary(path)
+		switch {
+		case err != nil:
+			return err
+		case s.Stopped:
+			r.Notes = append(r.Notes, fmt.Sprintf("%s is left out: it was stopped before its end.", filepath.Dir(path)))
+			return nil
+		case first == "":
+			first, r.Workload = path, workloadOf(s)
+		case workloadOf(s) != r.Workload:
+			return fmt.Errorf("%s is of %s, but %s is of %s; a report compares one workload", first, r.Workload, path, workloadOf(s))
+		}
+		if s.ResumedAt > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("%s was resumed, so its time includes earlier launches.", filepath.Dir(path)))
+		}
+		others := repeats[launchOf(s)]
+		if others != nil && others[0].Steps != s.Steps {
+			return fmt.Errorf("%s has %d steps, but %s has %d, so they are not repeats of one run", others[0].Out, others[0].Steps, s.Out, s.Steps)
+		}
+		repeats[launchOf(s)] = append(others, s)
+		return nil
+	}
+	for _, folder := range folders {
+		target, err := filepath.EvalSymlinks(folder)
+		if err == nil {
+			err = filepath.WalkDir(target, visit)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if first == "" {
+		return nil, fmt.Errorf("there is no %s of a finished run in %v", train.SummaryName, folders)
+	}
+	for l, runs := range repeats {
+		r.Rows = append(r.Rows, rowOf(l, runs))
+	}
+	r.compare()
+	return r, nil
+}
+
+func readSummary(path string) (*train.Summary, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &train.Summary{}
+	if err := json.Unmarshal(content, s); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if s.Ranks < 1 || s.Steps < 1 || s.Samples < 1 || s.Seconds <= 0 || len(s.RankPhases) != s.Ranks {
+		return nil, fmt.Errorf("%s is not the summary of a convoy run", path)
+	}
+	s.Out = filepath.Dir(path)
+	return s, nil
+}
+
+func rowOf(l launch, runs []*train.Summary) Row {
+	slices.SortFunc(runs, func(a, b *train.Summary) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	n := len(runs)
+	row := Row{launch: l, Repeats: n, MinSeconds: runs[0].Seconds, MaxSeconds: runs[n-1].Seconds, middle: runs[n/2]}
+	for _, s := range []*train.Summary{runs[(n-1)/2], runs[n/2]} {
+		row.Seconds, row.Loss = row.Seconds+s.Seconds/2, row.Loss+s.Loss/2
+		row.Phases.Add(s.Phases, 0.5)
+	}
+	row.SamplesPerSecond = float64(row.middle.Samples) / row.Seconds
+	return row
+}
+
+func (r *Report) compare() {
+	order := func(row Row) int { return slices.Index(train.Aggregates, row.middle.Aggregate) }
+	slices.SortFunc(r.Rows, func(a, b Row) int {
+		return cmp.Or(a.Ranks-b.Ranks, order(a)-order(b), cmp.Compare(a.Mode, b.Mode), a.Nodes-b.Nodes, a.Threads-b.Threads, a.Batch-b.Batch)
+	})
+	base := r.Rows[0]
+	r.Scaling = "strong"
+	for i := range r.Rows {
+		row := &r.Rows[i]
+		row.Speedup = row.SamplesPerSecond / base.SamplesPerSecond
+		if row.Efficiency = row.Speedup * float64(base.Ranks) / float64(row.Ranks); row.Batch != base.Batch {
+			r.Scaling = "weak"
+		}
+	}
+	r.Bottleneck = bottleneck(r.Rows)
+}

@@ -1,0 +1,127 @@
+// Package checkpoint stores a run so that it can go on exactly where it was.
+// It serves package train, and is not meant for other programs.
+//
+// A checkpoint is a model file with more tensors: the optimiser's moments, the best
+// weights so far, the [State] as JSON, and last a CRC-32C of the file with that tensor zeroed.
+package checkpoint
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/tensors"
+)
+
+// A State is how far a run has come. The order of the data is a function of
+// the seed and the epoch, so Step also gives the position and the random state.
+type State struct {
+	Settings []Setting `json:"settings"`
+	Step     int       `json:"step"`
+	Samples  int       `json:"samples"`
+	Seconds  float64   `json:"seconds"`
+
+	// EpochLoss covers the current epoch, and EarlyLoss the part of it that the summary leaves out.
+	EpochLoss Tally   `json:"epoch_loss"`
+	EarlyLoss Tally   `json:"early_loss"`
+	History   []Epoch `json:"history"`
+	Curve     []Point `json:"curve"`
+	BestEpoch int     `json:"best_epoch"` // from 1; 0 if no best weights are kept
+}
+
+// A Setting is something that must be the same for a run to be the same.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// A Tally is a loss summed over samples.
+type Tally struct {
+	Sum     float64 `json:"sum"`
+	Samples int     `json:"samples"`
+}
+
+// An Epoch is a row of metrics.csv.
+type Epoch struct {
+	Step    int     `json:"step"`
+	Samples int     `json:"samples"`
+	Seconds float64 `json:"seconds"`
+	Rate    float64 `json:"lr"`
+	Loss    float64 `json:"loss"`
+	Metrics
+}
+
+// Metrics are a model's scores on held-out rows. Those that do not apply are nil.
+type Metrics struct {
+	TestSamples  int      `json:"test_samples,omitempty"`
+	TestLoss     *float64 `json:"test_loss,omitempty"`
+	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
+	TestRMSE     *float64 `json:"test_rmse,omitempty"` // in the targets' own units
+}
+
+// A Point is the mean training loss of the steps up to this one, since the last point.
+type Point struct {
+	Step int     `json:"step"`
+	Loss float64 `json:"loss"`
+}
+
+// A Checkpoint is a model, whose tensors include the optimiser's, and a state.
+type Checkpoint struct {
+	*model.Model
+	State
+}
+
+const stateName, checksumName = "state", "checksum"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (c *Checkpoint) write(w io.Writer) error {
+	state, err := json.Marshal(c.State)
+	if err != nil {
+		return err
+	}
+	file := c.File
+	file.Tensors = append(file.Tensors[:len(file.Tensors):len(file.Tensors)],
+		tensors.Tensor{Name: stateName, Element: simd.Uint8, Shape: []int{len(state)}, Bytes: state},
+		tensors.Tensor{Name: checksumName, Element: simd.Uint8, Shape: []int{crc32.Size}, Bytes: make([]byte, crc32.Size)})
+	sum := crc32.New(castagnoli)
+	if err := file.Write(sum); err != nil {
+		return err
+	}
+	binary.LittleEndian.PutUint32(file.Find(checksumName).Bytes, sum.Sum32())
+	return file.Write(w)
+}
+
+// Parse reads a checkpoint from the content of the named file.
+func Parse(name string, content []byte) (*Checkpoint, error) {
+	body := content[:max(0, len(content)-crc32.Size)]
+	sum := crc32.Update(crc32.Checksum(body, castagnoli), castagnoli, make([]byte, crc32.Size))
+	if len(body) == 0 || sum != binary.LittleEndian.Uint32(content[len(body):]) {
+		return nil, fmt.Errorf("%s is truncated or corrupt: its checksum is wrong", name)
+	}
+	m, err := model.ParseWhole(name, content)
+	if err != nil {
+		return nil, err
+	}
+	c, state := &Checkpoint{Model: m}, m.Find(stateName)
+	if state == nil || json.Unmarshal(state.Bytes, &c.State) != nil {
+		return nil, fmt.Errorf("%s is not a checkpoint: it has no state", name)
+	}
+	return c, nil
+}
+
+// Difference returns the first of the old settings that has another value now.
+func Difference(old, now []Setting) (was, is Setting, differs bool) {
+	for _, was := range old {
+		for _, is := range now {
+			if is.Name == was.Name && is.Value != was.Value {
+				return was, is, true
+			}
+		}
+	}
+	return Setting{}, Setting{}, false
+}

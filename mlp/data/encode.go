@@ -1,0 +1,113 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// encode makes a frame into samples, which use its memory where they can. The frame is then spent.
+func (l *loader) encode(f *frame, s *Schema, b binding, found *survey) (samples kernels.Samples, err error) {
+	samples.XScale, samples.YScale = s.InputScaling(), s.targetScaling()
+	if b.targets != nil {
+		if samples.Y, err = l.encodeTargets(f, s, b.targets); err != nil {
+			return samples, err
+		}
+	}
+	table, plain := &f.tables[0], true
+	for i, j := range b.inputs {
+		plain = plain && j >= 0 && j == b.inputs[0]+i && j < table.Columns && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
+	}
+	width := s.InputWidth()
+	switch {
+	case plain:
+		samples.X = table.View(b.inputs[0], width)
+		return samples, nil
+	case width <= table.Columns && table.Element != simd.Uint8:
+		samples.X = table.View(0, width)
+	default:
+		if samples.X, err = l.newTable(f.source, max(table.Element, simd.Float32), f.rows, width); err != nil {
+			return samples, err
+		}
+	}
+	return samples, l.encodeInputs(f, s, b.inputs, &samples.X)
+}
+
+// recodings lists, for each text column, where its words are among the schema's categories.
+func recodings(f *frame, columns []Column, sources []int) [][]int {
+	all := make([][]int, len(columns))
+	for i, j := range sources {
+		if j >= 0 && columns[i].Categories != nil {
+			all[i] = newLookup(columns[i].Categories).all(f.columns[j].words)
+		}
+	}
+	return all
+}
+
+func (l *loader) encodeInputs(f *frame, s *Schema, sources []int, dst *simd.Table) error {
+	recoded := recodings(f, s.Inputs, sources)
+	_, err := eachBlock(l, f, func(lo, hi int) (bool, error) {
+		row, encoded := make([]float64, len(f.columns)), make([]float64, dst.Columns)
+		for i := lo; i < hi; i++ {
+			f.eachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
+			rest := encoded
+			for k, j := range sources {
+				x := 0.0
+				if j >= 0 {
+					x = row[j]
+				}
+				if recoded[k] != nil && x >= 0 {
+					x = float64(recoded[k][int(x)])
+				} else if j < 0 && s.Inputs[k].Categories != nil {
+					x = float64(slices.Index(s.Inputs[k].Categories, "0"))
+				}
+				rest = s.Inputs[k].put(rest, x)
+			}
+			dst.Write(i, encoded)
+		}
+		return true, nil
+	})
+	return err
+}
+
+func (l *loader) encodeTargets(f *frame, s *Schema, sources []int) (simd.Table, error) {
+	width, element := len(sources), simd.Float32
+	if s.oneHot() {
+		width = 1
+	}
+	if table, _ := f.locate(sources[0]); s.Classes() == nil {
+		element = max(element, table.Element)
+	}
+	classes := recodings(f, s.Targets, sources)[0]
+	if i := slices.Index(classes, -1); i >= 0 {
+		return simd.Table{}, fmt.Errorf("%s: the class %.60q is not one of the model's: %s", f.source, f.columns[sources[0]].words[i], abridged(s.Classes()))
+	}
+	dst, err := l.newTable(f.source, element, f.rows, width)
+	if err != nil {
+		return dst, err
+	}
+	_, err = eachBlock(l, f, func(lo, hi int) (bool, error) {
+		row := make([]float64, len(sources))
+		for i := lo; i < hi; i++ {
+			switch f.read(row, i, sources); {
+			case classes != nil:
+				row[0] = float64(classes[int(row[0])])
+			case s.oneHot():
+				row[0] = float64(hotColumn(row))
+			}
+			limit := math.Inf(1)
+			if s.Loss == kernels.BinaryCrossEntropy {
+				limit = 1
+			}
+			if s.Loss != kernels.MSE && (slices.Min(row) < 0 || slices.Max(row) > limit) {
+				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s", f.source, f.original(i)+1, s.Loss)
+			}
+			dst.Write(i, row[:width])
+		}
+		return true, nil
+	})
+	return dst, err
+}

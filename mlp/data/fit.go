@@ -1,0 +1,215 @@
+package data
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// MaxCategories is the most inputs that a text column becomes. Its rarer values count as unseen.
+const MaxCategories = 100
+
+// A choice is the columns that the user named.
+type choice struct{ targets, categorical []int }
+
+// plan returns the planner that applies the user's flags, and fills in c.
+func (c *choice) plan(o *Options) planner {
+	return func(h *header) (settled []bool, err error) {
+		ignored, err := h.choose("--ignore", o.Ignore)
+		if err == nil {
+			c.targets, err = h.choose("--target", o.Targets)
+		}
+		if err == nil {
+			c.categorical, err = h.choose("--categorical", o.Categorical)
+		}
+		if err != nil {
+			return nil, err
+		}
+		settled = slices.Repeat([]bool{h.numeric}, len(h.columns))
+		for _, j := range c.categorical {
+			h.expectText(j)
+			settled[j] = true
+		}
+		for _, j := range ignored {
+			if slices.Contains(c.targets, j) || c.targets == nil && slices.Contains(h.targets, j) {
+				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored", h.source, h.columns[j].name)
+			}
+			h.columns[j].kind = skipped
+		}
+		return settled, nil
+	}
+}
+
+// A fitting works out a schema from a frame's training rows.
+type fitting struct {
+	*frame
+	*survey
+	normalize bool
+	brightest float64 // the largest input, if the inputs are bytes
+	verdicts  []verdict
+}
+
+// A verdict is what became of a column.
+type verdict struct{ name, kind, detail string }
+
+func (t *fitting) say(j int, kind, format string, args ...any) {
+	t.verdicts = append(t.verdicts, verdict{t.columns[j].name, kind, fmt.Sprintf(format, args...)})
+}
+
+func (l *loader) fit(f *frame, s *survey, targets []int, loss kernels.Loss, normalize bool) (*Schema, error) {
+	t := &fitting{frame: f, survey: s, normalize: normalize}
+	schema := &Schema{Loss: loss, Named: f.named, Width: len(f.columns)}
+	reserved := make([]bool, len(f.columns))
+	for _, j := range slices.Concat(targets, f.targets) {
+		reserved[j] = true
+	}
+	for j := 0; f.tables[0].Element == simd.Uint8 && j < f.tables[0].Columns; j++ {
+		if !reserved[j] && f.columns[j].kind == numbers {
+			t.brightest = max(t.brightest, s.Columns[j].Highest)
+		}
+	}
+	for j := range f.columns {
+		if reserved[j] {
+			continue
+		}
+		if why := t.useless(j); why != "" {
+			t.say(j, "ignored", "%s", why)
+		} else if f.columns[j].kind == text {
+			schema.Inputs = append(schema.Inputs, t.category(j))
+		} else {
+			schema.Inputs = append(schema.Inputs, t.number(j))
+		}
+	}
+	for _, j := range targets {
+		schema.Targets = append(schema.Targets, t.target(j, loss))
+	}
+	l.report(t.verdicts)
+	if len(schema.Inputs) == 0 {
+		return nil, fmt.Errorf("%s has no usable input beside the target %q; %s", f.source, schema.Targets[0].Name, f.listing())
+	}
+	return schema, nil
+}
+
+var identifierName = regexp.MustCompile(`(?i:^(id|idx|index|no|nr|row|row.?(num|number|names?)|unnamed: 0|__index_level_\d+__|\(column 1\))$|[_ .-]id$)|[a-z]I[dD]$|^rowid$`)
+
+// useless says why a column is not an input, if it is not.
+func (t *fitting) useless(j int) string {
+	c, s := &t.columns[j], &t.Columns[j]
+	const fewWords = 10
+	used := count(s.Uses, func(uses int) bool { return uses > 0 })
+	switch {
+	case c.kind == skipped:
+		return "as asked"
+	case c.tooMany:
+		return fmt.Sprintf("it has over %d different values, like an identifier", MaxWords)
+	case s.Count == 0:
+		return "it has no values"
+	case c.kind == text && used > fewWords && 2*used > s.Count:
+		return fmt.Sprintf("it has %d different values in %d rows, like an identifier", used, s.Count)
+	case c.kind == numbers && s.Count > fewWords && identifierName.MatchString(c.name) && t.counts(j):
+		return "it counts the rows, like an identifier"
+	}
+	return ""
+}
+
+// counts reports whether a column is whole numbers that only rise, or start again as in a new shard.
+func (t *fitting) counts(j int) bool {
+	last, falls := math.Inf(-1), 0
+	return !t.any(j, func(x float64) bool {
+		if x <= last {
+			falls++
+		}
+		last = x
+		return notWhole(x) || falls > t.rows/100
+	})
+}
+
+func (t *fitting) missing(j int, become string) string {
+	if n := t.Columns[j].Missing; n > 0 {
+		return fmt.Sprintf("; %d missing, taken as %s", n, become)
+	}
+	return ""
+}
+
+func (t *fitting) number(j int) Column {
+	s := &t.Columns[j]
+	c, missing := Column{Name: t.columns[j].name, Position: j, Mean: s.Mean, Scale: 1}, t.missing(j, "the mean")
+	switch {
+	case !t.normalize:
+		t.say(j, "number, unscaled", "from %.4g to %.4g%s", s.Lowest, s.Highest, missing)
+	case t.brightest > 0:
+		c.Scale = 1 / t.brightest
+		t.say(j, fmt.Sprintf("byte, divided by %g", t.brightest), "mean %.4g", s.Mean)
+	case s.constant() || s.deviation() < 1/math.MaxFloat32:
+		c.Centre, c.Scale = s.Mean, 0
+		t.say(j, "constant, so it has no effect", "%.4g%s", s.Mean, missing)
+	default:
+		c.Centre, c.Scale = s.Mean, 1/s.deviation()
+		t.say(j, "number, standardised", "mean %.4g, deviation %.4g%s", s.Mean, s.deviation(), missing)
+	}
+	return c
+}
+
+func (t *fitting) category(j int) Column {
+	uses, words := t.Columns[j].Uses, t.columns[j].words
+	var kept []int
+	for i := range words {
+		if uses[i] > 0 {
+			kept = append(kept, i)
+		}
+	}
+	detail := ""
+	if len(kept) > MaxCategories {
+		detail = fmt.Sprintf("the commonest of %d: ", len(kept))
+		slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(uses[b], uses[a]) })
+		kept = kept[:MaxCategories]
+	}
+	c := Column{Name: t.columns[j].name, Position: j, Scale: 1}
+	for _, i := range kept {
+		c.Categories = append(c.Categories, words[i])
+	}
+	t.say(j, "category", "%s%s%s", detail, abridged(c.Categories), t.missing(j, "none of them"))
+	return c
+}
+
+func (t *fitting) target(j int, loss kernels.Loss) Column {
+	s := &t.Columns[j]
+	c := Column{Name: t.columns[j].name, Position: j, Categories: t.columns[j].words, Scale: 1}
+	switch {
+	case c.Categories != nil:
+		t.say(j, fmt.Sprintf("target, %d classes", len(c.Categories)), "%s", abridged(c.Categories))
+	case loss != kernels.MSE:
+		t.say(j, "target, a probability", "mean %.4g", s.Mean)
+	case !t.normalize:
+		t.say(j, "target, a number, unscaled", "from %.4g to %.4g", s.Lowest, s.Highest)
+	default:
+		if c.Centre = s.Mean; !s.constant() && s.deviation() >= 1/math.MaxFloat32 {
+			c.Scale = 1 / s.deviation()
+		}
+		t.say(j, "target, a number, standardised", "mean %.4g, deviation %.4g", s.Mean, s.deviation())
+	}
+	return c
+}
+
+// report gives each column a line, except that many of one kind share one.
+func (l *loader) report(verdicts []verdict) {
+	const mostLines = 40
+	names, told := map[string][]string{}, map[string]bool{}
+	for _, v := range verdicts {
+		names[v.kind] = append(names[v.kind], v.name)
+	}
+	for _, v := range verdicts {
+		if alike := names[v.kind]; len(alike) <= mostLines {
+			l.notef("column %q: %s (%s)", v.name, v.kind, strings.TrimSpace(v.detail))
+		} else if !told[v.kind] {
+			l.notef("%d columns from %q to %q: %s", len(alike), alike[0], alike[len(alike)-1], v.kind)
+			told[v.kind] = true
+		}
+	}
+}

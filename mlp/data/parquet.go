@@ -1,0 +1,196 @@
+package data
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// A parquetColumn is a top-level column that holds one value a row.
+type parquetColumn struct {
+	leaf   int
+	number func(parquet.Value) float64 // nil if its values are text
+}
+
+func openParquet(inputs []*input) (shards []*shard, err error) {
+	for _, in := range inputs {
+		err = guard(in.name, func() error {
+			s, err := parquetShard(in)
+			shards = append(shards, s)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return shards, nil
+}
+
+// guard turns the panics that a damaged file causes in the Parquet library into errors.
+func guard(name string, read func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = damaged(name, value)
+		}
+	}()
+	return read()
+}
+
+func damaged(name string, cause any) error {
+	return fmt.Errorf("%s is truncated or damaged: %v", name, cause)
+}
+
+func parquetShard(in *input) (*shard, error) {
+	file, err := parquet.OpenFile(in, in.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<16))
+	if err != nil {
+		return nil, damaged(in.name, err)
+	}
+	s, groups := &shard{header: header{source: in.name, named: true}, unit: "row"}, file.RowGroups()
+	var columns []parquetColumn
+	for _, node := range file.Root().Columns() {
+		c, p := describeParquet(node, groups)
+		s.columns, columns = append(s.columns, c), append(columns, p)
+	}
+	if len(columns) == 0 {
+		return nil, fmt.Errorf("%s has no columns", in.name)
+	}
+	const mostRowsPerByte = 1 << 12
+	rows := int64(0)
+	for i, group := range groups {
+		if n := group.NumRows(); n < 0 || n > min(MaxRows, in.Size()*mostRowsPerByte)-rows {
+			return nil, damaged(in.name, fmt.Sprintf("it claims %d rows in %d bytes", n, in.Size()))
+		}
+		s.chunks = append(s.chunks, chunk{Start: int64(i), Line: int(rows) + 1, Rows: int(group.NumRows())})
+		rows += group.NumRows()
+	}
+	s.read = func(c chunk, out *sink, _ *worker) error {
+		return guard(in.name, func() error { return readRowGroup(groups[c.Start], columns, out) })
+	}
+	return s, nil
+}
+
+func describeParquet(node *parquet.Column, groups []parquet.RowGroup) (column, parquetColumn) {
+	c := column{name: node.Name()}
+	if !node.Leaf() || node.Repeated() {
+		c.nested = true
+		return c, parquetColumn{}
+	}
+	p := parquetColumn{node.Index(), numberOf(node.Type())}
+	if p.number == nil {
+		c.kind = text
+		return c, p
+	}
+	c.wide = node.Type().Kind() == parquet.Int96
+	lowest, highest := math.Inf(1), math.Inf(-1)
+	for _, group := range groups {
+		if low, high, known := group.ColumnChunks()[p.leaf].(*parquet.FileColumnChunk).Bounds(); known && !c.wide {
+			lowest, highest = min(lowest, p.number(low)), max(highest, p.number(high))
+		}
+	}
+	c.wide = c.wide || highest > lowest && needsFloat64(highest, highest-lowest)
+	return c, p
+}
+
+func numberOf(t parquet.Type) func(parquet.Value) float64 {
+	var logical any
+	if l := t.LogicalType(); l != nil {
+		logical = l.Value
+	}
+	switch l := logical.(type) {
+	case *format.DecimalType:
+		unit := math.Pow10(int(l.Scale))
+		return func(v parquet.Value) float64 { return wholeNumber(v) / unit }
+	case *format.Float16Type:
+		return func(v parquet.Value) float64 { return halfFloat(uint64(binary.LittleEndian.Uint16(v.ByteArray()))) }
+	case *format.IntType:
+		if !l.IsSigned {
+			return func(v parquet.Value) float64 { return float64(v.Uint64() & (1<<uint8(l.BitWidth) - 1)) }
+		}
+	}
+	switch t.Kind() {
+	case parquet.Int32, parquet.Int64:
+		return wholeNumber
+	case parquet.Float:
+		return func(v parquet.Value) float64 { return float64(v.Float()) }
+	case parquet.Double:
+		return parquet.Value.Double
+	case parquet.Int96: // a time: nanoseconds, and then a Julian day
+		return func(v parquet.Value) float64 { return float64(v.Int96().Int64())/1e9 + 86400*float64(v.Int96()[2]) }
+	default:
+		return nil
+	}
+}
+
+// wholeNumber reads an integer, or bytes in big-endian two's complement.
+func wholeNumber(v parquet.Value) float64 {
+	switch v.Kind() {
+	case parquet.Int32:
+		return float64(v.Int32())
+	case parquet.Int64:
+		return float64(v.Int64())
+	default:
+		x := float64(int8(v.ByteArray()[0]))
+		for _, b := range v.ByteArray()[1:] {
+			x = 256*x + float64(b)
+		}
+		return x
+	}
+}
+
+// A cursor steps through the values of one column of a row group.
+type cursor struct {
+	parquetColumn
+	into           int // column of the frame
+	reader         parquet.ColumnChunkValueReader
+	buffer, unread []parquet.Value
+}
+
+func readRowGroup(group parquet.RowGroup, columns []parquetColumn, out *sink) (err error) {
+	var cursors []cursor
+	for k, j := range out.place.columns {
+		if out.frame.columns[j].kind != skipped {
+			reader := parquet.NewColumnChunkValueReader(group.ColumnChunks()[columns[k].leaf])
+			cursors = append(cursors, cursor{parquetColumn: columns[k], into: j, reader: reader, buffer: make([]parquet.Value, 128)})
+			defer func() { err = errors.Join(err, reader.Close()) }()
+		}
+	}
+	for ; out.Rows < out.place.Rows && err == nil; out.line++ {
+		for i := 0; i < len(cursors) && err == nil; i++ {
+			err = cursors[i].next(out)
+		}
+		if err == nil {
+			err = out.endRow()
+		}
+	}
+	return err
+}
+
+func (c *cursor) next(out *sink) error {
+	if len(c.unread) == 0 {
+		n, err := c.reader.ReadValues(c.buffer)
+		if n == 0 {
+			return damaged(out.where(), err)
+		}
+		c.unread = c.buffer[:n]
+	}
+	v := c.unread[0]
+	c.unread = c.unread[1:]
+	switch {
+	case v.IsNull():
+		return out.cell(c.into, nil)
+	case v.Kind() == parquet.Boolean:
+		return out.cell(c.into, strconv.AppendBool(nil, v.Boolean()))
+	case c.number == nil && v.Kind() == parquet.FixedLenByteArray:
+		return out.cell(c.into, fmt.Appendf(nil, "x%x", v.ByteArray()))
+	case c.number == nil:
+		return out.cell(c.into, v.ByteArray())
+	case out.frame.columns[c.into].kind == text:
+		return out.cell(c.into, []byte(formatNumber(c.number(v))))
+	}
+	return out.number(c.into, c.number(v))
+}

@@ -1,0 +1,149 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// Limits of size.
+const (
+	MaxRows    = 1<<31 - 1
+	MaxColumns = 1 << 19
+	MaxBytes   = 1 << 44 // of one table in memory, or mapped
+)
+
+// A loader is one process's part in loading.
+type loader struct {
+	Group
+	budget   int   // bytes that may still be held in memory
+	wide     bool  // numbers read from text are stored as float64
+	header   *bool // whether text files have one, if the user said
+	mappings [][]byte
+	files    []*os.File
+	notes    []string
+}
+
+func (l *loader) notef(format string, args ...any) {
+	l.notes = append(l.notes, fmt.Sprintf(format, args...))
+}
+
+// element is the type for numbers that have no type of their own.
+func (l *loader) element() simd.Element {
+	if l.wide {
+		return simd.Float64
+	}
+	return simd.Float32
+}
+
+// newTable returns a zeroed table that all of the group map. It is in memory
+// if it fits the budget, and otherwise in a temporary file that pages in and out.
+func (l *loader) newTable(name string, element simd.Element, rows, columns int) (simd.Table, error) {
+	if rows > MaxRows || columns > MaxColumns || rows*columns*element.Size() > MaxBytes {
+		return simd.Table{}, fmt.Errorf("%s: %d rows of %d columns are past the limits of %d rows, %d columns and %s",
+			name, rows, columns, MaxRows, MaxColumns, humanize.IBytes(MaxBytes))
+	}
+	size := max(rows*columns*element.Size(), 1)
+	fits := size <= l.budget
+	if fits {
+		l.budget -= size
+	}
+	descriptor, flags := -1, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS
+	if !fits || l.Size() > 1 {
+		file, err := l.reserve(size, fits)
+		if err != nil {
+			return simd.Table{}, fmt.Errorf("%s: %w", name, err)
+		}
+		descriptor, flags = int(file.Fd()), unix.MAP_SHARED
+	}
+	mapping, err := unix.Mmap(descriptor, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags)
+	if err != nil {
+		return simd.Table{}, fmt.Errorf("%s: mapping %s: %w", name, humanize.IBytes(uint64(size)), err)
+	}
+	if fits {
+		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint
+	}
+	l.mappings = append(l.mappings, mapping)
+	return simd.Table{Bytes: mapping, Element: element, Rows: rows, Columns: columns, Stride: columns}, nil
+}
+
+// reserve returns a shared file with its space claimed, so that using it cannot fault.
+func (l *loader) reserve(size int, inMemory bool) (*os.File, error) {
+	folder := func() string {
+		if inMemory && 2*size < memory.FreeIn(memory.SharedFolder) {
+			return memory.SharedFolder
+		}
+		return os.TempDir()
+	}
+	file, err := l.sharedFile(folder)
+	if err != nil {
+		return nil, err
+	}
+	if !inMemory {
+		l.notef("%s of data do not fit in memory, and are mapped from a file in %s", humanize.IBytes(uint64(size)), os.TempDir())
+	}
+	return file, do(l, 1, func(int, *worker) error {
+		var disk unix.Statfs_t
+		err := unix.Fstatfs(int(file.Fd()), &disk)
+		if err == nil && int(disk.Bavail)*int(disk.Bsize) < size {
+			err = unix.ENOSPC
+		}
+		for tries := 0; err == nil && tries == 0 || errors.Is(err, unix.EINTR); tries++ {
+			err = unix.Fallocate(int(file.Fd()), 0, 0, int64(size))
+		}
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			err = file.Truncate(int64(size))
+		}
+		if err != nil {
+			return fmt.Errorf("reserving %s in %s (set TMPDIR to use another folder): %w", humanize.IBytes(uint64(size)), os.TempDir(), err)
+		}
+		return nil
+	})
+}
+
+// sharedFile returns an empty file that all of the group have open. It has no name, so it cannot be left behind.
+func (l *loader) sharedFile(folder func() string) (*os.File, error) {
+	var file *os.File
+	names, err := each(l, 1, func(int, *worker) (name string, err error) {
+		if file, err = os.CreateTemp(folder(), "convoy-"); err != nil {
+			return "", fmt.Errorf("%w (set TMPDIR to use another folder)", err)
+		}
+		return file.Name(), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = do(l, l.Size(), func(int, *worker) (err error) {
+		if file == nil {
+			file, err = os.OpenFile(names[0], os.O_RDWR, 0)
+		}
+		return err
+	})
+	if l.Rank() == 0 {
+		err = errors.Join(err, os.Remove(names[0]))
+	}
+	l.files = append(l.files, file)
+	return file, err
+}
+
+// closeFiles leaves the mappings valid. Nothing written to the files is wanted afterwards.
+func (l *loader) closeFiles() {
+	for _, file := range l.files {
+		_ = file.Close()
+	}
+	l.files = nil
+}
+
+func (l *loader) close() {
+	l.closeFiles()
+	for _, mapping := range l.mappings {
+		_ = unix.Munmap(mapping) // fails only for a range that is not mapped
+	}
+	l.mappings = nil
+}

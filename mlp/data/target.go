@@ -1,0 +1,156 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/convoy/convoy/kernels"
+)
+
+// chooseTargets returns the columns named by the user or the format, or else the last one.
+func chooseTargets(f *frame, named []int) ([]int, error) {
+	switch {
+	case named != nil:
+		return named, nil
+	case f.targets != nil:
+		return f.targets, nil
+	case f.lacks != "":
+		return nil, fmt.Errorf("%s has no targets: it lacks %s", f.source, f.lacks)
+	}
+	for j, c := range slices.Backward(f.columns) {
+		// A separator at the end of each line makes a last column with no name and no values.
+		if c.kind != skipped && (f.named && !strings.HasPrefix(c.name, unnamed) || f.any(j, func(x float64) bool { return !math.IsNaN(x) })) {
+			return []int{j}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s has no column for a target", f.source)
+}
+
+// any reports whether some cell of a column passes the test.
+func (f *frame) any(j int, test func(x float64) bool) bool {
+	cell := f.cells(j)
+	for i := range f.rows {
+		if test(cell(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+func notWhole(x float64) bool { return x != math.Trunc(x) }
+
+// chooseLoss settles the task, and turns a target that holds classes into text.
+func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, error) {
+	if len(targets) > 1 {
+		return lossOfSeveral(f, targets, o.Loss)
+	}
+	j, loss := targets[0], o.Loss
+	c := &f.columns[j]
+	if c.kind == numbers && loss != kernels.MSE {
+		classes, err := l.numberedClasses(f, j, o)
+		if err == nil && classes != nil {
+			err = l.categorise(f, j, classes)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	about := fmt.Sprintf("%s: the target %q", f.source, c.name)
+	switch classes := len(c.words); {
+	case c.kind == numbers && loss == kernels.BinaryCrossEntropy:
+		return loss, checkProbabilities(f, targets)
+	case c.kind == numbers && loss != kernels.CrossEntropy:
+		return kernels.MSE, nil
+	case c.kind == numbers:
+		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; use --loss mse", about, MaxWords)
+	case c.tooMany || classes > 100 && 2*classes > f.rows && !f.numeric:
+		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); choose another with --target", about, MaxWords)
+	case loss == kernels.MSE:
+		return "", fmt.Errorf("%s holds text (%s), and --loss mse needs numbers", about, abridged(c.words))
+	case classes < 2:
+		return "", fmt.Errorf("%s has only one class, %s", about, abridged(c.words))
+	case loss == kernels.BinaryCrossEntropy && classes > 2:
+		return "", fmt.Errorf("%s has %d classes, and --loss bce needs 2", about, classes)
+	case loss == kernels.BinaryCrossEntropy || loss == "" && classes == 2 && o.Outputs == 1:
+		return kernels.BinaryCrossEntropy, nil
+	}
+	return kernels.CrossEntropy, nil
+}
+
+// numberedClasses returns the classes that a column of numbers stands for, or nil if it is a quantity.
+func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error) {
+	if f.any(j, notWhole) {
+		return nil, nil
+	}
+	values, err := l.distinct(f, j)
+	if values == nil {
+		return nil, err
+	}
+	const usualClasses = 256
+	n, lowest, highest := len(values), values[0], values[len(values)-1]
+	upTo := func(end int) (all []float64) {
+		for class := range end {
+			all = append(all, float64(class))
+		}
+		return all
+	}
+	switch {
+	case o.Loss == kernels.BinaryCrossEntropy && lowest >= 0 && highest <= 1:
+		return upTo(2), nil
+	case o.Outputs == 1 && n != 2:
+		return nil, nil
+	case o.Outputs > 1 && lowest >= 0 && highest < float64(o.Outputs):
+		return upTo(o.Outputs), nil
+	case f.columns[j].integer && lowest >= 0 && highest > 0 && (highest < usualClasses || highest < min(2*float64(n), MaxWords) && 2*n <= f.rows):
+		return upTo(int(highest) + 1), nil
+	case o.Loss != "" || n == 2 || o.Outputs == n,
+		n > 2 && (lowest == 0 || lowest == 1) && highest-lowest == float64(n-1) && n <= 100 && 2*n <= f.rows:
+		return values, nil
+	}
+	return nil, nil
+}
+
+// lossOfSeveral takes columns of 0 and 1 for classes if each row has one 1, and else for separate labels.
+func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, error) {
+	binary := true
+	for _, j := range targets {
+		if c := &f.columns[j]; c.kind == text {
+			return "", fmt.Errorf("%s: the target %q holds text; several targets must all be numbers", f.source, c.name)
+		}
+		binary = binary && !f.any(j, func(x float64) bool { return x != 0 && x != 1 })
+	}
+	oneHot, row := binary, make([]float64, len(targets))
+	for i := 0; i < f.rows && oneHot; i++ {
+		oneHot = hotColumn(f.read(row, i, targets)) >= 0
+	}
+	switch {
+	case loss == kernels.BinaryCrossEntropy:
+		return loss, checkProbabilities(f, targets)
+	case loss == kernels.MSE || loss == "" && !binary:
+		return kernels.MSE, nil
+	case oneHot:
+		return kernels.CrossEntropy, nil
+	case loss == "":
+		return kernels.BinaryCrossEntropy, nil
+	}
+	return "", fmt.Errorf("%s: --loss xent needs one target of classes, or several of which one is 1 and the rest 0", f.source)
+}
+
+// hotColumn returns the place of the 1 among zeros, or -1 if the row is not like that.
+func hotColumn(row []float64) int {
+	if count(row, func(x float64) bool { return x == 0 }) != len(row)-1 {
+		return -1
+	}
+	return slices.Index(row, 1)
+}
+
+func checkProbabilities(f *frame, targets []int) error {
+	for _, j := range targets {
+		if f.any(j, func(x float64) bool { return x < 0 || x > 1 }) {
+			return fmt.Errorf("%s: --loss bce needs two classes, or targets from 0 to 1, and %q has others", f.source, f.columns[j].name)
+		}
+	}
+	return nil
+}

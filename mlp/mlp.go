@@ -1,0 +1,131 @@
+// Package mlp loads a model that convoy trained, and predicts with it. It needs no MPI.
+package mlp
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/model"
+)
+
+// A Model is a network with its preprocessing. Any number of goroutines may use it at once.
+type Model struct {
+	schema    *data.Schema
+	classes   []string
+	width     int
+	scaling   *simd.Scaling
+	encoder   *data.RowEncoder
+	predictor model.Predictor
+}
+
+// Load reads the model in a run's folder, or a model file.
+func Load(path string) (*Model, error) {
+	content, err := model.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := model.ParseWhole(path, content)
+	if err != nil {
+		return nil, err
+	}
+	predictor, err := stored.Predictor()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s := stored.Schema
+	return &Model{s, s.Classes(), s.InputWidth(), s.InputScaling(), data.NewRowEncoder(s), predictor}, nil
+}
+
+// Classes returns the labels that the model chooses among, or nil if it predicts numbers.
+func (m *Model) Classes() []string { return slices.Clone(m.classes) }
+
+// Inputs names the values in a row of a matrix: a column of numbers by its name,
+// and each category of a text column as "name=category", which is 1 or 0.
+func (m *Model) Inputs() (names []string) {
+	for _, c := range m.schema.Inputs {
+		if c.Categories == nil {
+			names = append(names, c.Name)
+		}
+		for _, category := range c.Categories {
+			names = append(names, c.Name+"="+category)
+		}
+	}
+	return names
+}
+
+// A Row maps column names to numbers or text, as in the training file. Columns that
+// had no names are "1", "2", and so on. A missing value is nil, NaN or "".
+type Row = map[string]any
+
+// A Prediction is the answer for one row.
+type Prediction struct {
+	// Label is the likeliest class, if the model has classes.
+	Label string
+	// Values are the probability of each class, or else each target in its own units.
+	Values []float64
+}
+
+// Predict answers for one row. It ignores columns that the model does not use.
+func (m *Model) Predict(row Row) (Prediction, error) {
+	inputs := make([]float64, m.width)
+	if err := m.encoder.Encode(inputs, row); err != nil {
+		return Prediction{}, err
+	}
+	p, class := Prediction{Values: make([]float64, m.schema.ValueWidth())}, []int{0}
+	if err := predict(m, inputs, class, p.Values); err != nil {
+		return Prediction{}, err
+	}
+	if m.classes != nil {
+		p.Label = m.classes[class[0]]
+	}
+	return p, nil
+}
+
+// PredictMatrix answers for many rows, on all cores. Each row has a value, in its own units, for
+// each of [Model.Inputs]; NaN is missing. The result is the rows' [Prediction] values, end to end.
+func (m *Model) PredictMatrix(rows []float32) ([]float64, error) {
+	rows, err := m.checked(rows)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float64, len(rows)/m.width*m.schema.ValueWidth())
+	return values, predict(m, rows, nil, values)
+}
+
+// ClassifyMatrix is [Model.PredictMatrix] for just each row's index in [Model.Classes].
+func (m *Model) ClassifyMatrix(rows []float32) ([]int, error) {
+	if m.classes == nil {
+		return nil, errors.New("the model predicts numbers, not classes")
+	}
+	rows, err := m.checked(rows)
+	if err != nil {
+		return nil, err
+	}
+	classes := make([]int, len(rows)/m.width)
+	return classes, predict(m, rows, classes, nil)
+}
+
+func (m *Model) checked(rows []float32) ([]float32, error) {
+	if len(rows)%m.width != 0 {
+		return nil, fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
+	}
+	if model.Finite(rows) {
+		return rows, nil
+	}
+	rows = slices.Clone(rows)
+	return rows, m.encoder.Impute(rows)
+}
+
+func predict[T simd.Float](m *Model, rows []T, classes []int, values []float64) error {
+	x := simd.Table{Bytes: simd.As[byte](rows), Element: simd.ElementOf[T](), Rows: len(rows) / m.width, Columns: m.width, Stride: m.width}
+	set := data.Whole(kernels.Samples{X: x, XScale: m.scaling})
+	if row := m.predictor.Predict(set, 0, x.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
+		return model.Overflow(row)
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package train
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/convoy/convoy/internal/sheet"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/spmd"
+)
+
+// An application is a stored model, and data that it is to run on.
+type application struct {
+	*data.Dataset
+	predictor model.Predictor
+	bits      int // of the model's numbers
+}
+
+func (c *Common) apply(world *spmd.Team, path string, withTargets bool) (*application, error) {
+	if err := cmp.Or(c.validate(), c.checkDevice()); err != nil {
+		return nil, err
+	}
+	if err := agree(world, c.shared()); err != nil {
+		return nil, err
+	}
+	content, err := readModel(world, path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := model.ParseWhole(path, content)
+	if err != nil {
+		return nil, err
+	}
+	a := &application{bits: 8 * m.Element().Size()}
+	if a.predictor, err = m.Predictor(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if a.Dataset, err = data.Apply(c.group(world), c.source(m.Element() == simd.Float64), m.Schema, withTargets); err != nil {
+		return nil, err
+	}
+	for _, note := range a.Notes {
+		c.logger(world).Info(note)
+	}
+	return a, agree(world, settings("the data's checksum", a.Fingerprint))
+}
+
+// Evaluate scores the model in a folder or file on the data. Of an IDX folder or npz file with a test set, it takes that.
+func Evaluate(world *spmd.Team, path string, c Common) (Metrics, error) {
+	a, err := c.apply(world, path, true)
+	if err != nil {
+		return Metrics{}, err
+	}
+	defer a.Close()
+	metrics, finite := score(world, c.threads(world), a.predictor, a.Test, a.Schema.Loss)
+	if !finite {
+		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
+	}
+	return metrics, nil
+}
+
+// Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
+// class, or its targets in their own units. With probabilities, each class's follows.
+func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.Writer) error {
+	a, err := c.apply(world, path, false)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	f, err := newFormatter(a, probabilities)
+	if err != nil {
+		return err
+	}
+	write := func(text []byte) error {
+		return world.Busy(func() error { _, err := w.Write(text); return err })
+	}
+	if world.Rank() == 0 {
+		err = write(f.header)
+	}
+	// Ranks take blocks in turn, so that rank 0 can write as they go.
+	rows, block := a.Test.Rows(), max(1<<16/a.Schema.ValueWidth(), 1)
+	block = min(block, (rows+world.Size()-1)/world.Size())
+	for lo := 0; lo < rows && err == nil; lo += block {
+		var text []byte
+		from := lo / block % world.Size()
+		if from == world.Rank() {
+			err = world.Busy(func() (err error) { text, err = f.format(lo, min(lo+block, rows), c.threads(world)); return err })
+		}
+		if err == nil && from > 0 {
+			text = passToRoot(world, from, text)
+		}
+		if err == nil && world.Rank() == 0 {
+			err = write(text)
+		}
+	}
+	return err
+}
+
+func passToRoot(team *spmd.Team, from int, text []byte) []byte {
+	length := []int{len(text)}
+	switch team.Rank() {
+	case from:
+		spmd.Send(team, 0, 0, length)
+		spmd.Send(team, 0, 0, text)
+	case 0:
+		spmd.Receive(team, from, 0, length)
+		text = make([]byte, length[0])
+		spmd.Receive(team, from, 0, text)
+	}
+	return text
+}
+
+// A formatter turns predictions into CSV.
+type formatter struct {
+	*application
+	header     []byte
+	labels     []string // as fields
+	withValues bool
+}
+
+func newFormatter(a *application, probabilities bool) (*formatter, error) {
+	s := a.Schema
+	f := &formatter{application: a, withValues: probabilities || s.Classes() == nil}
+	var names []string
+	for i, c := range s.Targets {
+		switch {
+		case s.Named && (s.Classes() == nil || len(s.Targets) == 1):
+			names = append(names, field(c.Name))
+		case s.Classes() == nil && len(s.Targets) > 1:
+			names = append(names, fmt.Sprint("prediction_", i+1))
+		case i == 0:
+			names = append(names, "prediction")
+		}
+	}
+	for _, class := range s.Classes() {
+		if f.labels = append(f.labels, field(class)); probabilities {
+			names = append(names, field("p_"+class))
+		}
+	}
+	if probabilities && s.Loss == kernels.MSE {
+		return nil, UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
+	}
+	f.header = []byte(strings.Join(names, ",") + "\n")
+	return f, nil
+}
+
+// field quotes text for CSV.
+func field(text string) string {
+	var b bytes.Buffer
+	_ = csv.NewWriter(&b).WriteAll([][]string{{sheet.Inert(text)}}) // a buffer cannot fail
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+func (f *formatter) format(lo, hi, threads int) (text []byte, err error) {
+	width := f.Schema.ValueWidth()
+	classes, values := make([]int, hi-lo), []float64(nil)
+	if f.withValues {
+		values = make([]float64, (hi-lo)*width)
+	}
+	if row := f.predictor.Predict(f.Test, lo, hi, threads, classes, values); row >= 0 {
+		return nil, model.Overflow(row)
+	}
+	for i, class := range classes {
+		if f.labels != nil {
+			text = append(append(text, f.labels[class]...), ',')
+		}
+		for j := 0; j < width && f.withValues; j++ {
+			text = append(strconv.AppendFloat(text, values[i*width+j], 'g', -1, f.bitsOf(j)), ',')
+		}
+		text[len(text)-1] = '\n'
+	}
+	return text, nil
+}
+
+// bitsOf gives all digits to a target, such as a time, that varies little about a large mean.
+func (f *formatter) bitsOf(j int) int {
+	if f.labels == nil && f.Schema.Targets[j].NeedsFloat64() {
+		return 64
+	}
+	return f.bits
+}

@@ -1,0 +1,175 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/optim"
+	"github.com/convoy/convoy/spmd"
+)
+
+// A Config describes a run. Start from [Defaults]. Its fields are the flags of
+// convoy train, which docs/training.md explains, and errors name them as flags.
+type Config struct {
+	Common
+	Test                         string
+	Targets, Ignore, Categorical []string
+	ValSplit                     float64 // negative: 0.1, or none if a test set is enough
+	Normalize, Shuffle           bool
+
+	Hidden     []int  // nil: by the data, or by Init
+	Activation string // empty: ReLU, or Init's
+	Loss       string // empty: by the targets
+	Init       string
+	Freeze     []int
+	Precision  string
+
+	Optimizer     optim.Config
+	Batch         int
+	Epochs, Steps int // 0: no limit, or the default number of epochs if both are
+	Patience      int
+	Seed          uint64
+
+	Aggregate     string
+	DedicatedRoot bool
+	Wire          string
+
+	Out             string
+	CheckpointEvery time.Duration // 0: only when stopped, and at the end
+	Trace           bool
+
+	// OnProgress is called on every rank before the first step, and then about ten times a second.
+	OnProgress func(Progress)
+}
+
+// Common is what training, evaluation and prediction all take.
+type Common struct {
+	Data   string // empty: the built-in sine set
+	Header *bool  // nil: worked out
+
+	Device      string
+	Threads     int         // 0: the rank's share of the cores
+	MemoryLimit int         // in bytes, for a node; 0: the machine's or the cgroup's
+	Log         *zap.Logger // used on rank 0; nil: silent
+}
+
+// Progress is how far a run has come.
+type Progress struct {
+	Step, Steps      int
+	Epoch, Epochs    int
+	Loss             float64 // of the latest steps
+	SamplesPerSecond float64
+	Left             time.Duration
+}
+
+// The choices.
+var (
+	Precisions = []string{"f32", "f64"}
+	Aggregates = []string{"root", "sharded", "mpi"}
+	Wires      = []string{"full", "bf16"}
+	Devices    = []string{"auto", "cpu", "cuda"}
+)
+
+// Limits of size.
+const (
+	MaxBatch   = 1 << 30
+	MaxEpochs  = 1 << 30
+	MaxThreads = 1 << 10
+)
+
+// Defaults returns the settings of convoy train without flags.
+func Defaults() Config {
+	return Config{
+		ValSplit: -1, Normalize: true, Shuffle: true, Precision: "f32", Optimizer: optim.Defaults("adam"), Batch: 64,
+		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Common: Common{Device: "auto"},
+	}
+}
+
+// A UsageError is a setting that is wrong whatever the data.
+type UsageError struct{ Err error }
+
+func (e UsageError) Error() string { return e.Err.Error() }
+
+// ExitCode is the status that [spmd.Run] ends the job with.
+func (UsageError) ExitCode() int { return 2 }
+
+func oneOf[S ~string](flag, value string, choices []S) error {
+	if value != "" && !slices.Contains(choices, S(value)) {
+		return fmt.Errorf("%s is %q, not one of %v", flag, value, choices)
+	}
+	return nil
+}
+
+func within(flag string, value, lowest, highest int) error {
+	if value < lowest || value > highest {
+		return fmt.Errorf("%s is %d, not from %d to %d", flag, value, lowest, highest)
+	}
+	return nil
+}
+
+func unless(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func firstMistake(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return UsageError{err}
+		}
+	}
+	return nil
+}
+
+func (c *Common) validate() error {
+	return firstMistake(oneOf("--device", c.Device, Devices), within("--threads", c.Threads, 0, MaxThreads))
+}
+
+// Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
+func (c *Config) Validate(ranks int) error {
+	errs := []error{
+		c.validate(), c.Optimizer.Validate(),
+		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
+		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
+		within("--batch", c.Batch, 1, MaxBatch), within("--epochs", c.Epochs, 0, MaxEpochs),
+		within("the number of --hidden layers", len(c.Hidden), 0, kernels.MaxLayers-1),
+		unless(c.Steps >= 0, "--steps is %d, not a number of steps", c.Steps),
+		unless(c.Patience >= 0, "--patience is %d, not a number of epochs", c.Patience),
+		unless(c.ValSplit < 1, "--val-split is %v, not from 0 to below 1", c.ValSplit),
+		unless(c.CheckpointEvery >= 0, "--checkpoint-every is %v, not a time", c.CheckpointEvery),
+		unless(!c.DedicatedRoot || ranks > 1, "--dedicated-root needs at least 2 ranks; start with mpirun -np 2"),
+		unless(c.Wire != "bf16" || c.Aggregate != "mpi", "--wire bf16 needs --aggregate root or sharded"),
+	}
+	for _, width := range c.Hidden {
+		errs = append(errs, within("a width in --hidden", width, 1, kernels.MaxWidth))
+	}
+	return firstMistake(errs...)
+}
+
+func (c *Common) threads(team *spmd.Team) int {
+	if c.Threads > 0 {
+		return c.Threads
+	}
+	return team.Cores()
+}
+
+func (c *Common) memory() int {
+	if c.MemoryLimit > 0 {
+		return c.MemoryLimit
+	}
+	return memory.Limit()
+}
+
+func (c *Common) logger(team *spmd.Team) *zap.SugaredLogger {
+	if c.Log == nil || team.Rank() > 0 {
+		return zap.NewNop().Sugar()
+	}
+	return c.Log.Sugar()
+}

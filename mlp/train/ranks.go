@@ -1,0 +1,82 @@
+package train
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/spmd"
+)
+
+// A node is the ranks that load one copy of the data, as a [data.Group].
+type node struct {
+	*spmd.Team
+	threads int
+}
+
+func (n node) Cores() int { return n.threads }
+
+func (n node) Allgather(block []byte) [][]byte {
+	lengths := make([]int, n.Size())
+	collectives.Allgather(n.Team, lengths, []int{len(block)})
+	longest := slices.Max(lengths)
+	padded, all := make([]byte, longest), make([]byte, longest*n.Size())
+	copy(padded, block)
+	collectives.Allgather(n.Team, all, padded)
+	blocks := make([][]byte, n.Size())
+	for rank, length := range lengths {
+		blocks[rank] = all[rank*longest:][:length]
+	}
+	return blocks
+}
+
+func (c *Common) group(team *spmd.Team) data.Group { return node{team.Node(), c.threads(team)} }
+
+// source leaves half of the memory to the model and to other programs.
+func (c *Common) source(float64s bool) data.Source {
+	return data.Source{Path: c.Data, Header: c.Header, Float64: float64s, Memory: c.memory() / 2}
+}
+
+// fromRoot returns on every rank what read returns on rank 0. An error is rank 0's alone, and must end the job.
+func fromRoot(team *spmd.Team, read func() ([]byte, error)) (content []byte, err error) {
+	if team.Rank() == 0 {
+		if err := team.Busy(func() (err error) { content, err = read(); return err }); err != nil {
+			return nil, err
+		}
+	}
+	length := []int{len(content)}
+	if collectives.Broadcast(team, length, 0); team.Rank() > 0 {
+		content = make([]byte, length[0])
+	}
+	collectives.Broadcast(team, content, 0)
+	return content, nil
+}
+
+// onRoot returns when rank 0 has done the work.
+func onRoot(team *spmd.Team, work func() error) error {
+	_, err := fromRoot(team, func() ([]byte, error) { return nil, work() })
+	return err
+}
+
+// agree fails on a rank whose settings are not rank 0's.
+func agree(team *spmd.Team, own []checkpoint.Setting) error {
+	encoded, err := fromRoot(team, func() ([]byte, error) { return json.Marshal(own) })
+	var first []checkpoint.Setting
+	if err == nil {
+		err = json.Unmarshal(encoded, &first)
+	}
+	if was, is, differs := checkpoint.Difference(first, own); differs && err == nil {
+		return fmt.Errorf("ranks disagree: %s is %s on rank 0, but %s on rank %d", was.Name, was.Value, is.Value, team.Rank())
+	}
+	team.Barrier()
+	return err
+}
+
+// evenShare returns part i of n things dealt among parts, the earlier of which get any extra.
+func evenShare(n, i, parts int) (lo, hi int) {
+	each, extra := n/parts, n%parts
+	return i*each + min(i, extra), (i+1)*each + min(i+1, extra)
+}

@@ -1,0 +1,207 @@
+// Package train trains, evaluates and applies multilayer perceptrons on the ranks of an [spmd] job.
+//
+// Its functions are collective: all ranks of the world call them alike. An error may be
+// one rank's alone, so return it from the function given to [spmd.Run], which ends the job.
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/spmd"
+)
+
+// A job is the part of a run that does not depend on the precision.
+type job struct {
+	Config
+	team *spmd.Team
+	log  *zap.SugaredLogger
+
+	data         *data.Dataset
+	loadSeconds  float64
+	init         *model.Model
+	initChecksum string
+	net          kernels.Net
+	epochSteps   int // in an epoch
+	firstStep    int // taken before this job
+	lastStep     int
+
+	folder  *checkpoint.Folder // on rank 0
+	resumed *checkpoint.Checkpoint
+	state   checkpoint.State
+}
+
+// Run trains a model, and leaves it in the output folder with a checkpoint and reports.
+// If the folder has a checkpoint of the same run, it goes on from there.
+//
+// When ctx ends on any rank, Run writes a checkpoint and returns a summary marked Stopped.
+func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error) {
+	j := &job{Config: config, team: world, log: config.logger(world)}
+	if err := cmp.Or(j.Validate(world.Size()), j.checkDevice()); err != nil {
+		return nil, err
+	}
+	if err := agree(world, j.shared()); err != nil {
+		return nil, err
+	}
+	if err := j.load(); err != nil {
+		return nil, err
+	}
+	defer j.data.Close()
+	if err := j.plan(); err != nil {
+		return nil, err
+	}
+	if j.Precision == "f64" {
+		return train[float64](ctx, j)
+	}
+	return train[float32](ctx, j)
+}
+
+func (c *Common) checkDevice() error {
+	if c.Device == "cuda" {
+		return errors.New("--device cuda: this version of convoy has only CPU kernels")
+	}
+	return nil
+}
+
+// readModel has rank 0 read a model for all.
+func readModel(team *spmd.Team, path string) ([]byte, error) {
+	return fromRoot(team, func() ([]byte, error) { return model.Read(path) })
+}
+
+func (j *job) load() error {
+	start := time.Now()
+	options := &data.Options{
+		Source: j.source(j.Precision == "f64"), Test: j.Test, Targets: j.Targets, Ignore: j.Ignore, Categorical: j.Categorical,
+		Loss: kernels.Loss(j.Loss), Normalize: j.Normalize, Validation: j.validationShare, Seed: j.Seed,
+	}
+	if j.Init != "" {
+		content, err := readModel(j.team, j.Init)
+		if err == nil {
+			j.init, err = model.Parse(j.Init, content)
+		}
+		if err != nil {
+			return fmt.Errorf("--init: %w", err)
+		}
+		j.initChecksum, options.Outputs = checksum(content), j.init.Net.Widths[j.init.Net.Layers()]
+		if j.init.Schema != nil && (j.Loss == "" || options.Loss == j.init.Net.Loss) {
+			options.Schema = j.init.Schema
+			j.log.Infof("the columns and their preprocessing are those of %s", j.Init)
+		}
+	}
+	var err error
+	if j.data, err = data.Load(j.group(j.team), options); err != nil {
+		return err
+	}
+	j.loadSeconds = time.Since(start).Seconds()
+	for _, note := range j.data.Notes {
+		j.log.Info(note)
+	}
+	return nil
+}
+
+func (j *job) validationShare(hasTest bool) float64 {
+	switch {
+	case j.ValSplit >= 0:
+		return j.ValSplit
+	case hasTest && j.Patience == 0: // stopping early by the test set would flatter the model
+		return 0
+	}
+	return 0.1
+}
+
+// watched is the set that is scored after each epoch, and reported the one at the end. Either may be nil.
+func (j *job) watched() *data.Set  { return cmp.Or(j.data.Validation, j.data.Test) }
+func (j *job) reported() *data.Set { return cmp.Or(j.data.Test, j.data.Validation) }
+
+// plan settles the network and the number of steps.
+func (j *job) plan() error {
+	hidden, epochs, activation := []int{64, 64}, 10, kernels.ReLU
+	if j.Data == "" {
+		hidden, epochs = []int{8, 8, 8}, 1
+	}
+	if j.init != nil {
+		hidden, activation = j.init.Net.Widths[1:j.init.Net.Layers()], cmp.Or(j.init.Net.Activation, activation)
+	}
+	if j.Hidden != nil {
+		hidden = j.Hidden
+	}
+	s := j.data.Schema
+	j.net = kernels.Net{
+		Widths:     slices.Concat([]int{s.InputWidth()}, hidden, []int{s.OutputWidth()}),
+		Activation: cmp.Or(kernels.Activation(j.Activation), activation), Loss: s.Loss,
+	}
+	if j.init != nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
+		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one", j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))
+	}
+	if j.Patience > 0 && j.watched() == nil {
+		return errors.New("--patience needs held-out rows, and there are none; raise --val-split")
+	}
+	for _, layer := range j.Freeze {
+		if err := within("a layer in --freeze", layer, 0, j.net.Layers()-1); err != nil {
+			return UsageError{err}
+		}
+	}
+	j.epochSteps, j.lastStep = (j.data.Train.Rows()+j.Batch-1)/j.Batch, cmp.Or(j.Steps, math.MaxInt)
+	if j.Epochs > 0 || j.Steps == 0 {
+		j.lastStep = min(j.lastStep, cmp.Or(j.Epochs, epochs)*j.epochSteps)
+	}
+	return j.net.Validate()
+}
+
+// Shape writes a network's widths as 784-256-10.
+func Shape(widths []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(widths), "[]"), " ", "-")
+}
+
+// open has rank 0 lock the folder, and all ranks take up its checkpoint if it has one.
+func (j *job) open() (err error) {
+	if j.state.Settings, err = j.identity(); err != nil {
+		return err
+	}
+	if err := agree(j.team, j.state.Settings); err != nil {
+		return err
+	}
+	content, err := fromRoot(j.team, func() (content []byte, err error) {
+		if j.folder, err = checkpoint.Open(j.Out); err != nil {
+			return nil, err
+		}
+		content, err = j.folder.Resume(j.state.Settings)
+		for _, warning := range j.folder.Warnings {
+			j.log.Warn(warning)
+		}
+		return content, err
+	})
+	if err != nil {
+		return err
+	}
+	path, _ := fromRoot(j.team, func() ([]byte, error) { return []byte(j.folder.Path), nil })
+	if j.Out = string(path); len(content) == 0 {
+		return nil
+	}
+	if j.resumed, err = checkpoint.Parse(j.Out, content); err != nil {
+		return err
+	}
+	if j.state, j.firstStep = j.resumed.State, j.resumed.Step; j.state.Step > j.lastStep {
+		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; choose another --out, or more --epochs or --steps", j.Out, j.state.Step, j.lastStep)
+	}
+	j.log.Infof("resuming %s at step %d of %d", j.Out, j.state.Step, j.lastStep)
+	return nil
+}
+
+func (j *job) close() {
+	if j.folder != nil {
+		j.folder.Close()
+	}
+}

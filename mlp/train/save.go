@@ -1,0 +1,103 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/spmd"
+)
+
+// lastGoodName is where a run that diverges leaves its weights.
+const lastGoodName = "last-good.safetensors"
+
+// An extra is an array that a checkpoint has beside the weights.
+type extra[T any] struct {
+	prefix string
+	values []T
+}
+
+func (t *trainer[T]) extras() (all []extra[T]) {
+	for _, e := range []extra[T]{{"moment1.", t.parameters.M}, {"moment2.", t.parameters.V}, {"best.", t.best}} {
+		if e.values != nil {
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+// restore fills the rank's arrays from the checkpoint, or else from --init or the seed.
+func (t *trainer[T]) restore() (err error) {
+	switch {
+	case t.team.Node().Rank() > 0 && t.Aggregate != "mpi": // it reads its node's weights
+	case t.resumed != nil:
+		err = model.Pack(t.resumed.Model, "", t.parameters.W)
+	case t.init != nil:
+		if err := model.Pack(t.init, "", t.parameters.W); err != nil {
+			return fmt.Errorf("--init: %s: %w", t.Init, err)
+		}
+	default:
+		model.Initialise(t.net, t.Seed, t.parameters.W)
+	}
+	for _, e := range t.extras() {
+		if t.resumed != nil && err == nil {
+			err = model.Pack(t.resumed.Model, e.prefix, e.values)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the checkpoint in %s: %w", t.Out, err)
+	}
+	return nil
+}
+
+// save writes a checkpoint, unless the run has diverged.
+func (t *trainer[T]) save() error {
+	for _, moment := range [][]T{t.parameters.M, t.parameters.V} {
+		if moment != nil {
+			t.aggregator.gather(moment)
+		}
+	}
+	broken := []float64{0}
+	if t.team.Rank() == 0 {
+		broken[0] = truth(!model.Finite(t.parameters.W) || !model.Finite(t.parameters.M) || !model.Finite(t.parameters.V))
+	}
+	if collectives.Allreduce(t.team, broken, broken, spmd.Sum); broken[0] > 0 {
+		return t.diverged(t.state.Step, "a weight or its moment")
+	}
+	return onRoot(t.team, func() error {
+		m, err := model.New(t.net, t.data.Schema, t.parameters.W)
+		for _, e := range t.extras() {
+			m.Tensors = append(m.Tensors, model.Unpack(t.net, e.prefix, e.values)...)
+		}
+		if err != nil {
+			return err
+		}
+		t.log.Debugf("checkpoint at step %d", t.state.Step)
+		return t.folder.Save(&checkpoint.Checkpoint{Model: m, State: t.state})
+	})
+}
+
+func (t *trainer[T]) saveModel(name string, weights []T) error {
+	m, err := model.New(t.net, t.data.Schema, weights)
+	if err != nil {
+		return err
+	}
+	return m.Save(t.folder.Join(name))
+}
+
+// diverged keeps the latest weights if they are finite, and returns the error that ends the run.
+// Checkpoints and an earlier model stay as they are.
+func (t *trainer[T]) diverged(step int, what string) error {
+	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); try a lower --lr, or --clip, and look for extreme values in the data", step, what)
+	return cmp.Or(onRoot(t.team, func() error {
+		if !model.Finite(t.parameters.W) {
+			return err
+		}
+		if failure := t.saveModel(lastGoodName, t.parameters.W); failure != nil {
+			return fmt.Errorf("%w; %w", err, failure)
+		}
+		return fmt.Errorf("%w; the last finite weights are in %s", err, t.folder.Join(lastGoodName))
+	}), err)
+}

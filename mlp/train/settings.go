@@ -1,0 +1,59 @@
+package train
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/convoy/convoy/mlp/checkpoint"
+)
+
+// settings makes a list from names and values in turn. The names are stored in checkpoints, so they must not change.
+func settings(pairs ...any) (list []checkpoint.Setting) {
+	for i := 0; i < len(pairs); i += 2 {
+		value := fmt.Sprint(pairs[i+1])
+		if value == "" {
+			value = "unset"
+		}
+		list = append(list, checkpoint.Setting{Name: pairs[i].(string), Value: value})
+	}
+	return list
+}
+
+// recipe lists the flags that decide the weights after a given step.
+func (c *Config) recipe() []checkpoint.Setting {
+	o := &c.Optimizer
+	return settings(
+		"--precision", c.Precision, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
+		"--weight-decay", o.WeightDecay, "--schedule", o.Schedule, "--warmup", o.Warmup, "--clip", o.Clip,
+		"--batch", c.Batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience)
+}
+
+// shared lists the flags that all ranks must have alike.
+func (c *Common) shared() []checkpoint.Setting {
+	header := ""
+	if c.Header != nil {
+		header = fmt.Sprint(*c.Header)
+	}
+	return settings("--data", c.Data, "--header", header, "--memory-limit", c.MemoryLimit)
+}
+
+func (c *Config) shared() []checkpoint.Setting {
+	return append(append(c.Common.shared(), c.recipe()...), settings(
+		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
+		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
+		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
+		"--wire", c.Wire, "--trace", c.Trace)...)
+}
+
+// identity lists what a checkpoint must share with the run that resumes it.
+func (j *job) identity() ([]checkpoint.Setting, error) {
+	schema, err := json.Marshal(j.data.Schema)
+	return append(append(
+		settings("the architecture", fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)), j.recipe()...),
+		settings(
+			"the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
+			"the preprocessing's checksum", checksum(schema), "the checksum of --init", j.initChecksum)...), err
+}
+
+func checksum(content []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(content)) }

@@ -1,0 +1,101 @@
+package train
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/convoy/convoy/mlp/checkpoint"
+)
+
+// SummaryName is the summary's name in a run's folder.
+const SummaryName = "summary.json"
+
+// Metrics are a model's scores on held-out rows. Those that do not apply are nil.
+type Metrics = checkpoint.Metrics
+
+// A Summary is the result of a run. Its counts and times include those before it was resumed.
+type Summary struct {
+	Ranks   int `json:"ranks"`
+	Steps   int `json:"steps"`
+	Samples int `json:"samples"`
+	// Seconds is the whole training loop, without loading, evaluating and saving.
+	Seconds          float64 `json:"seconds"`
+	SamplesPerSecond float64 `json:"samples_per_second"`
+	// Loss is the mean over the last epoch or, in a run of one epoch, over its last tenth.
+	Loss float64 `json:"loss"`
+	Metrics
+
+	Phases      Phases   `json:"phases"` // the mean of the ranks'
+	RankPhases  []Phases `json:"rank_phases"`
+	LoadSeconds float64  `json:"load_seconds"`
+
+	Epochs    int    `json:"epochs"`
+	BestEpoch int    `json:"best_epoch,omitempty"` // whose weights the model has, when stopping early
+	ResumedAt int    `json:"resumed_at_step,omitempty"`
+	Stopped   bool   `json:"stopped,omitempty"`
+	Out       string `json:"out"`
+
+	Rows         int    `json:"training_rows"`
+	Widths       []int  `json:"widths"`
+	Activation   string `json:"activation"`
+	LossFunction string `json:"loss_function"`
+	Optimizer    string `json:"optimizer"`
+	Precision    string `json:"precision"`
+	Batch        int    `json:"batch"`
+
+	Aggregate      string `json:"aggregate"`
+	DedicatedRoot  bool   `json:"dedicated_root"`
+	Device         string `json:"device"`
+	Nodes          int    `json:"nodes"`
+	Threads        int    `json:"threads"` // of all ranks together
+	Oversubscribed bool   `json:"oversubscribed"`
+}
+
+// Phases divide a rank's seconds. Reading memory that another rank of the node wrote counts as computing.
+type Phases struct {
+	Data          float64 `json:"data"`
+	Compute       float64 `json:"compute"`
+	Communication float64 `json:"communication"`
+	Waiting       float64 `json:"waiting"`
+}
+
+// Add adds other, times a weight.
+func (p *Phases) Add(other Phases, weight float64) {
+	p.Data += weight * other.Data
+	p.Compute += weight * other.Compute
+	p.Communication += weight * other.Communication
+	p.Waiting += weight * other.Waiting
+}
+
+// String gives the summary as a person reads it.
+func (s *Summary) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Training took %.3f seconds for %d processes.\n", s.Seconds, s.Ranks)
+	fmt.Fprintf(&b, "  loss %.4g%s\n", s.Loss, describeMetrics(s.Metrics, ", "))
+	if s.BestEpoch > 0 {
+		fmt.Fprintf(&b, "  the model is that of epoch %d, the best of %d\n", s.BestEpoch, s.Epochs)
+	}
+	fmt.Fprintf(&b, "  %d steps, %d samples, %.0f samples/s\n", s.Steps, s.Samples, s.SamplesPerSecond)
+	p, percent := s.Phases, 100/s.Seconds
+	fmt.Fprintf(&b, "  time: data %.0f%%, compute %.0f%%, communication %.0f%%, waiting %.0f%%\n",
+		p.Data*percent, p.Compute*percent, p.Communication*percent, p.Waiting*percent)
+	if s.Stopped {
+		fmt.Fprintf(&b, "  stopped with a checkpoint; to go on, run the same command with --out %s\n", s.Out)
+	} else {
+		fmt.Fprintf(&b, "  model and reports: %s\n", s.Out)
+	}
+	return b.String()
+}
+
+// DescribeMetrics gives the metrics as a person reads them.
+func DescribeMetrics(m Metrics) string { return describeMetrics(m, "") }
+
+func describeMetrics(m Metrics, prefix string) string {
+	switch {
+	case m.TestAccuracy != nil:
+		return fmt.Sprintf("%stest loss %.4g, test accuracy %.4f (%d rows)", prefix, *m.TestLoss, *m.TestAccuracy, m.TestSamples)
+	case m.TestRMSE != nil:
+		return fmt.Sprintf("%stest loss %.4g, test RMSE %.4g (%d rows)", prefix, *m.TestLoss, *m.TestRMSE, m.TestSamples)
+	}
+	return ""
+}

@@ -1,0 +1,169 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/cpu"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/model"
+)
+
+// A trainer is one rank's part in a run.
+type trainer[T simd.Float] struct {
+	*job
+	layout     *kernels.Layout
+	parameters kernels.Parameters[T]
+	best       []T // weights, when stopping early
+	device     kernels.Device[T]
+	predictor  model.Predictor
+	aggregator aggregator[T]
+	await      func(n int) // the aggregator's
+	clock      clock
+
+	order     data.Order
+	rootShare float64 // of a batch
+	update    simd.Step
+	samples   int     // in the current step, on all ranks
+	loss      float64 // this rank's sum since the last meeting
+	failedAt  int     // the first step, from 1, whose loss on this rank was not finite
+}
+
+func train[T simd.Float](ctx context.Context, j *job) (*Summary, error) {
+	t := &trainer[T]{job: j, layout: kernels.NewLayout[T](j.net)}
+	t.rootShare = t.balance()
+	if err := t.checkMemory(); err != nil {
+		return nil, err
+	}
+	defer j.close()
+	if err := j.open(); err != nil {
+		return nil, err
+	}
+	if err := t.prepare(); err != nil {
+		return nil, err
+	}
+	t.describe()
+	stopped, err := t.runOnDevice(ctx)
+	if err != nil {
+		return nil, err
+	}
+	summary, err := t.finish(stopped)
+	if err == nil {
+		t.aggregator.free()
+	}
+	return summary, err
+}
+
+func (t *trainer[T]) runOnDevice(ctx context.Context) (stopped bool, err error) {
+	if t.device, err = cpu.New(t.net, t.parameters, t.capacity(), t.threads(t.team)); err != nil {
+		return false, err
+	}
+	defer t.device.Close()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer simd.RestoreMode(simd.FlushDenormals())
+	return t.run(ctx)
+}
+
+// prepare gives all ranks the same weights, and their part of the optimiser's state.
+func (t *trainer[T]) prepare() (err error) {
+	if t.Aggregate == "mpi" {
+		t.aggregator = newAllreduce(t)
+	} else {
+		t.aggregator = newSlotAggregator(t)
+	}
+	t.await, t.parameters.W = t.aggregator.await, t.aggregator.weights()
+	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
+		if t.parameters.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
+			t.parameters.V = simd.Alloc[T](t.layout.Size)
+		}
+	}
+	if t.Patience > 0 {
+		t.best = simd.Alloc[T](t.layout.Size)
+	}
+	if err := t.team.Busy(t.restore); err != nil {
+		return err
+	}
+	t.init, t.resumed = nil, nil
+	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.parameters.W)
+	t.team.Barrier()
+	return err
+}
+
+// updates reports whether the rank applies the optimiser to any weights.
+func (j *job) updates() bool {
+	return j.team.Rank() == 0 || j.Aggregate == "sharded" || j.Aggregate == "mpi"
+}
+
+// balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
+func (t *trainer[T]) balance() float64 {
+	const leastWork = 1 << 13 // multiplications that take less time than a handover between ranks
+	ranks, batch := float64(t.team.Size()), float64(t.fullBatch())
+	switch {
+	case t.DedicatedRoot:
+		return 0
+	case t.team.Size() == 1:
+		return 1
+	case t.Aggregate == "sharded" || t.Aggregate == "mpi":
+		return 1 / ranks
+	case t.fullBatch()*t.net.Parameters() <= leastWork/4:
+		return 1
+	}
+	// The update costs as much as this many samples do.
+	update := updateCost + 2*float64(t.Optimizer.Rule()) + 2*ranks
+	return max(0, (batch-update*(ranks-1))/ranks) / batch
+}
+
+func (j *job) fullBatch() int { return min(j.Batch, j.data.Train.Rows()) }
+
+// share returns the rank's samples in a batch of n.
+func (t *trainer[T]) share(n int) (lo, hi int) {
+	root := int(t.rootShare*float64(n) + 0.5)
+	if t.team.Rank() == 0 {
+		return 0, root
+	}
+	lo, hi = evenShare(n-root, t.team.Rank()-1, t.team.Size()-1)
+	return root + lo, root + hi
+}
+
+func (t *trainer[T]) capacity() int {
+	lo, hi := t.share(t.fullBatch())
+	return max(hi-lo, 1) // no smaller batch gives a rank more
+}
+
+// checkMemory refuses a run that would be killed for its size.
+func (t *trainer[T]) checkMemory() error {
+	ranks, array := t.team.Node().Size(), float64(t.layout.Size*simd.ElementOf[T]().Size())
+	// Weights and their moments, a slot for each other rank, and as much again while saving.
+	arrays := float64(2*(1+int(t.Optimizer.Rule())) + ranks - 1)
+	if t.Aggregate == "mpi" {
+		arrays += float64(ranks * (2 + int(t.Optimizer.Rule())))
+	}
+	batch := float64(cpu.Bytes[T](t.net)) * float64(t.fullBatch()) * float64(ranks) / float64(t.team.Size())
+	if limit := t.memory(); arrays*array+batch > float64(limit) {
+		return fmt.Errorf("the %s network needs %s on this node and its batches %s, but there is %s; lower --hidden or --batch",
+			Shape(t.net.Widths), humanize.IBytes(uint64(arrays*array)), humanize.IBytes(uint64(batch)), humanize.IBytes(uint64(limit)))
+	}
+	return nil
+}
+
+func (t *trainer[T]) describe() {
+	rows := fmt.Sprintf("%d training rows", t.data.Train.Rows())
+	if set := t.data.Validation; set != nil {
+		rows += fmt.Sprintf(", %d for validation", set.Rows())
+	}
+	if set := t.data.Test; set != nil {
+		rows += fmt.Sprintf(", %d for testing", set.Rows())
+	}
+	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
+	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
+	t.log.Infof("network: %s, %s, loss %s, %d parameters in %s", Shape(t.net.Widths), t.net.Activation, t.net.Loss, t.net.Parameters(), t.Precision)
+	t.log.Infof("optimizer: %s, lr %v, batch %d, %d steps", t.Optimizer.Name, t.Optimizer.Rate, t.Batch, t.lastStep)
+	t.log.Infof("device: cpu (%s); ranks %d, nodes %d, threads %d a rank; aggregate %s", isa, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), t.Aggregate)
+	t.log.Infof("output: %s", t.Out)
+}
