@@ -16,7 +16,8 @@ func Broadcast[T any](t *spmd.Team, data []T, root int) {
 	}
 }
 
-const moveChunk = 32 << 10
+// moveChunk lets one rank fill a chunk while another empties the last, both in their caches.
+const moveChunk = 64 << 10
 
 func chunkBytes(t *spmd.Team) int {
 	if onOneNode(t) {
@@ -29,9 +30,9 @@ func broadcastByChunks(t *spmd.Team, c call.Call, root int, data []byte) {
 	link := t.Link()
 	eachChunk(len(data), chunkBytes(t), func(lo, hi int) {
 		if t.Rank() == root {
-			link.Exchange(c, copy(link.Outbox(hi-lo), data[lo:hi]))
+			link.Exchange(c, simd.Copy(link.Outbox(hi-lo), data[lo:hi]))
 		} else {
-			copy(data[lo:hi], link.Exchange(c, 0)[root])
+			simd.Copy(data[lo:hi], link.Exchange(c, 0)[root])
 		}
 	})
 }
@@ -56,14 +57,9 @@ func Allgather[T any](t *spmd.Team, dst, src []T) {
 // prefersMPI reports whether MPI moves blocks of this size sooner than exchanges
 // do, when a rank shows that many of them at once.
 func prefersMPI(t *spmd.Team, c call.Call, blocks int) bool {
-	if !onOneNode(t) {
-		return int(c.Bytes)*blocks > t.Link().Limit() || blocks > 1 && int(c.Bytes)*blocks > smallBytes
-	}
-	return t.Link().HasMPI() && int(c.Bytes) > singleCopyBytes
+	bytes := int(c.Bytes) * blocks
+	return !onOneNode(t) && (bytes > t.Link().Limit() || blocks > 1 && bytes*(t.Size()-1) > eagerBytes)
 }
-
-// singleCopyBytes is where MPI's one copy through the kernel overtakes two through shared memory.
-var singleCopyBytes = 1 << 60
 
 func gather(t *spmd.Team, c call.Call, dst, src []byte) {
 	if prefersMPI(t, c, 1) {
@@ -74,14 +70,14 @@ func gather(t *spmd.Team, c call.Call, dst, src []byte) {
 	eachChunk(n, chunkBytes(t), func(lo, hi int) {
 		shown := 0
 		if dst == nil || c.Kind == call.Allgather {
-			shown = copy(link.Outbox(hi-lo), src[lo:hi])
+			shown = simd.Copy(link.Outbox(hi-lo), src[lo:hi])
 		}
 		if dst != nil {
-			copy(dst[t.Rank()*n+lo:], src[lo:hi])
+			simd.Copy(dst[t.Rank()*n+lo:], src[lo:hi])
 		}
 		for rank, block := range link.Exchange(c, shown) {
 			if dst != nil && rank != t.Rank() {
-				copy(dst[rank*n+lo:], block)
+				simd.Copy(dst[rank*n+lo:], block)
 			}
 		}
 	})
@@ -102,9 +98,9 @@ func Scatter[T any](t *spmd.Team, dst, src []T, root int) {
 	to, from := simd.As[byte](dst), simd.As[byte](src)
 	eachChunk(len(to), partBytes(t), func(lo, hi int) {
 		if blocks := exchangeParts(t, c, from, len(to), lo, hi); t.Rank() == root {
-			copy(to[lo:hi], from[root*len(to)+lo:])
+			simd.Copy(to[lo:hi], from[root*len(to)+lo:])
 		} else {
-			copy(to[lo:hi], blocks[root][t.Rank()*(hi-lo):])
+			simd.Copy(to[lo:hi], blocks[root][t.Rank()*(hi-lo):])
 		}
 	})
 }
@@ -122,9 +118,9 @@ func Alltoall[T any](t *spmd.Team, dst, src []T) {
 	eachChunk(n, partBytes(t), func(lo, hi int) {
 		for rank, block := range exchangeParts(t, c, from, n, lo, hi) {
 			if rank == t.Rank() {
-				copy(to[rank*n+lo:], from[rank*n+lo:][:hi-lo])
+				simd.Copy(to[rank*n+lo:], from[rank*n+lo:][:hi-lo])
 			} else {
-				copy(to[rank*n+lo:], block[t.Rank()*(hi-lo):][:hi-lo])
+				simd.Copy(to[rank*n+lo:], block[t.Rank()*(hi-lo):][:hi-lo])
 			}
 		}
 	})
@@ -142,7 +138,7 @@ func exchangeParts(t *spmd.Team, c call.Call, src []byte, n, lo, hi int) [][]byt
 	outbox := t.Link().Outbox((hi - lo) * t.Size())
 	for rank := range t.Size() {
 		if rank != t.Rank() {
-			copy(outbox[rank*(hi-lo):], src[rank*n+lo:][:hi-lo])
+			simd.Copy(outbox[rank*(hi-lo):], src[rank*n+lo:][:hi-lo])
 		}
 	}
 	return t.Link().Exchange(c, len(outbox))

@@ -50,7 +50,7 @@ func ReduceScatter[T Number](t *spmd.Team, dst, src []T, op spmd.Op) {
 	checkLength(call.ReduceScatter, "src", len(src), n*t.Size())
 	c := call.Of[T](call.ReduceScatter, n, 0).With(op)
 	chunk := elementsIn[T](link.Limit()) / t.Size()
-	if !onOneNode(t) && (n > chunk || int(c.Bytes)*t.Size() > smallBytes) {
+	if prefersMPI(t, c, t.Size()) {
 		callMPI(t, c, dst, src)
 		return
 	}
@@ -89,51 +89,91 @@ const (
 	everyRank = -1
 	// smallBytes is how much a rank reads in less time than another exchange takes.
 	smallBytes = 8 << 10
-	// reduceChunk keeps a chunk in the caches between its writing and its reading.
-	reduceChunk = 32 << 10
+	// eagerBytes is the most that MPI sends over TCP without first asking the receiver.
+	eagerBytes = 60 << 10
+	// windowChunk stays in the L1 cache while all ranks' operands are added to it.
+	windowChunk = 16 << 10
 )
 
 // reduceByChunks leaves the result in dst on root, or on every rank.
-//
-// Each rank that wants a chunk's result can combine all N copies itself, after one
-// exchange. With more than two ranks and much data it is quicker for each to combine
-// 1/N of the chunk, and to show the others that part in a second exchange.
 func reduceByChunks[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
-	link, me, op := t.Link(), t.Rank(), spmd.Op(c.Op)
-	inParts := onOneNode(t) && t.Size() > 2 && int(c.Bytes)*t.Size() > 2*smallBytes
-	chunk := link.Limit()
-	if onOneNode(t) && !inParts {
-		chunk = reduceChunk
+	chunk := elementsIn[T](t.Link().Limit())
+	if !onOneNode(t) && int(c.Bytes) <= 2*eagerBytes {
+		chunk = min(chunk, elementsIn[T](eagerBytes))
 	}
-	eachChunk(len(src), elementsIn[T](chunk), func(lo, hi int) {
-		own, shown := src[lo:hi], 0
-		if inParts || me != root {
-			shown = copy(link.Outbox(len(own)*sizeOf[T]()), simd.As[byte](own))
+	inParts := onOneNode(t) && int(c.Bytes)*(t.Size()-1) > 2*smallBytes
+	for lo := 0; lo == 0 || lo < len(src); lo += chunk {
+		hi, result := min(lo+chunk, len(src)), dst
+		if dst != nil {
+			result = dst[lo:hi]
 		}
-		blocks := link.Exchange(c, shown)
-		from, to := 0, len(own)
-		operand := func(rank int) []T {
-			if rank == me {
-				return own[from:]
-			}
-			return simd.As[T](blocks[rank])[from:]
+		if inParts {
+			reduceInParts(t, c, root, result, src[lo:hi])
+		} else {
+			reduceWhole(t, c, root, result, src[lo:hi])
 		}
-		if !inParts {
-			if dst != nil {
-				combineInto(t, op, dst[lo:hi], operand)
-			}
-			return
+	}
+}
+
+// reduceWhole has each rank that wants the result combine all N copies itself, after one exchange.
+func reduceWhole[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
+	link, shown := t.Link(), 0
+	if t.Rank() != root {
+		shown = simd.Copy(link.Outbox(len(src)*sizeOf[T]()), simd.As[byte](src))
+	}
+	blocks, sums := link.Exchange(c, shown), dst
+	if dst == nil {
+		return
+	}
+	if t.Rank() >= 2 { // dst may be src, which is read after the first sums are written
+		sums = scratch[T](t, len(dst))
+	}
+	combine(t, spmd.Op(c.Op), sums, dst, operands(t, blocks, src, 0))
+}
+
+// reduceInParts has each rank combine 1/N of a chunk, and write the result back over the
+// operands that it read. Their cache lines thus cross between cores once each way, and no more.
+func reduceInParts[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
+	link, me := t.Link(), t.Rank()
+	from, to := partOf[T](len(src), me, t.Size())
+	copyOthers := func(dst, src []T) {
+		simd.Copy(simd.As[byte](dst[:from]), simd.As[byte](src))
+		simd.Copy(simd.As[byte](dst[to:]), simd.As[byte](src[to:]))
+	}
+	box := simd.As[T](link.Outbox(len(src) * sizeOf[T]()))
+	copyOthers(box, src)
+	blocks := link.Exchange(c, len(box)*sizeOf[T]())
+	partFor := func(rank int) []T {
+		if rank == me {
+			return dst[from:to]
 		}
-		from, to = partOf[T](len(own), me, t.Size())
-		part := simd.As[T](link.Outbox((to - from) * sizeOf[T]()))
-		combine(t, op, part, part, operand)
-		if parts := link.Exchange(c, len(part)*sizeOf[T]()); dst != nil {
-			rest := simd.As[byte](dst[lo:hi])
-			for _, part := range parts {
-				rest = rest[copy(rest, part):]
-			}
+		return simd.As[T](blocks[rank])[from:to]
+	}
+	first, last := 0, t.Size()-1 // of the ranks that want the result
+	if root != everyRank {
+		first, last = root, root
+	}
+	sums := partFor(first)
+	if first >= 2 { // an operand that is read after the first sums are written
+		sums = scratch[T](t, to-from)
+	}
+	combine(t, spmd.Op(c.Op), sums, partFor(last), operands(t, blocks, src, from))
+	for rank := first + 1; rank < last; rank++ {
+		simd.Copy(simd.As[byte](partFor(rank)), simd.As[byte](sums))
+	}
+	if link.Exchange(c, 0); dst != nil {
+		copyOthers(dst, box)
+	}
+}
+
+// operands gives each rank's block from an element on, and own in place of the caller's.
+func operands[T any](t *spmd.Team, blocks [][]byte, own []T, from int) func(rank int) []T {
+	return func(rank int) []T {
+		if rank == t.Rank() {
+			return own[from:]
 		}
-	})
+		return simd.As[T](blocks[rank])[from:]
+	}
 }
 
 // partOf cuts n elements into whole cache lines, evenly.
@@ -141,15 +181,6 @@ func partOf[T any](n, part, parts int) (lo, hi int) {
 	line := simd.Line[T]()
 	lines := (n + line - 1) / line
 	return min(n, lines*part/parts*line), min(n, lines*(part+1)/parts*line)
-}
-
-// combineInto is combine for a dst that may be the caller's own operand.
-func combineInto[T Number](t *spmd.Team, op spmd.Op, dst []T, operand func(rank int) []T) {
-	sums := dst
-	if t.Rank() >= 2 {
-		sums = scratch[T](t, len(dst))
-	}
-	combine(t, op, sums, dst, operand)
 }
 
 func scratch[T any](t *spmd.Team, n int) []T {
@@ -188,7 +219,7 @@ func AllreduceWindow[T Number](w *spmd.Window[T], n int, op spmd.Op) {
 	c := call.Of[T](call.AllreduceWindow, n, 0).With(op)
 	t.Link().Exchange(c, 0)
 	from, to := partOf[T](n, t.Rank(), t.Size())
-	eachChunk(to-from, elementsIn[T](reduceChunk/2), func(lo, hi int) {
+	eachChunk(to-from, elementsIn[T](windowChunk), func(lo, hi int) {
 		array := func(rank int) []T { return w.At(rank, from+lo).Shared(hi - lo) }
 		combine(t, op, array(0), array(t.Size()-1), array)
 		for rank := 1; rank < t.Size()-1; rank++ {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/spin"
 )
 
 // A board carries exchanges within a node. Each rank has two pages in shared
@@ -19,7 +20,7 @@ type board struct {
 }
 
 // boardBytes is small enough for the L2 cache, and holds two lines for every rank.
-func boardBytes(j *job) int { return max(128<<10, 2*simd.LineBytes*j.size) }
+func boardBytes(j *job) int { return max(256<<10, 2*simd.LineBytes*j.size) }
 
 func newBoard(t *Team) *board {
 	b := &board{job: t.job, rank: t.rank}
@@ -38,21 +39,36 @@ func blockOn(page []byte, n int) []byte {
 	return page[simd.LineBytes:][:n]
 }
 
-func (b *board) outbox(n int) []byte { return blockOn(b.pages[(b.round+1)&1][b.rank], n) }
+// page returns a rank's page in a round. Two ranks trade pages, so that each writes where it read last, in its own cache.
+func (b *board) page(round uint64, rank int) []byte {
+	pages := b.pages[round&1]
+	if len(pages) == 2 {
+		rank ^= int(round >> 1 & 1)
+	}
+	return pages[rank]
+}
+
+func (b *board) outbox(n int) []byte { return blockOn(b.page(b.round+1, b.rank), n) }
 
 func (b *board) exchange(c call.Call, n int, blocks [][]byte) {
 	b.round++
-	round, pages := b.round, b.pages[b.round&1]
-	mine := recordAt(pages[b.rank])
+	round, what := b.round, c.Kind.String()
+	mine := recordAt(b.page(round, b.rank))
 	mine.call, mine.rank, mine.bytes = c, int32(b.job.rank), int32(n)
-	atomic.StoreUint64(&mine.round, round)
-	for rank, page := range pages {
+	spin.Release(&mine.round, round)
+	for rank := range blocks {
+		page := b.page(round, rank)
 		if rank == b.rank {
 			blocks[rank] = blockOn(page, n)
 			continue
 		}
 		theirs := recordAt(page)
-		b.job.wait(c.Kind.String(), func() bool { return atomic.LoadUint64(&theirs.round) == round })
+		b.job.wait(what, func() bool {
+			if n > simd.LineBytes-recordBytes && n <= 2*simd.LineBytes {
+				spin.Prefetch(&page[simd.LineBytes]) // so that a short block arrives with its record, not after it
+			}
+			return atomic.LoadUint64(&theirs.round) == round
+		})
 		if theirs.call != c {
 			b.job.disagree(c, theirs)
 		}

@@ -144,9 +144,6 @@ func exchangeValue[T any](t *Team, c call.Call, value T) []T {
 	return values
 }
 
-// HasMPI is false when ranks are goroutines.
-func (l *Link) HasMPI() bool { return l.team.comm != nil }
-
 // CallMPI runs MPI's own collective, under the stall timeout but with no check that ranks agree.
 func (l *Link) CallMPI(c call.Call, dst, src []byte) {
 	l.team.job.block(c.Kind.String(), nobody, func() { l.team.mpi().Collective(c, dst, src) })

@@ -56,7 +56,7 @@ func Operations() (names []string) {
 // Collectives times the named operations on float32s, and reports each timing on every rank.
 func Collectives(t *spmd.Team, names []string, sizes []int, each time.Duration, report func(Timing)) {
 	longest := slices.Max(sizes)/4 + t.Size()
-	window, dst, src := spmd.NewWindow[float32](t, longest), simd.Alloc[float32](longest), simd.Alloc[float32](longest)
+	window, dst, src := spmd.NewWindow[float32](t, longest), make([]float32, longest), make([]float32, longest)
 	defer window.Free()
 	for _, op := range operations {
 		for i, bytes := range sizes {
@@ -100,9 +100,10 @@ func race(t *spmd.Team, input []float32, total time.Duration, contestants ...fun
 		for i := range calls {
 			rewrite(input, float32(i%7))
 			t.Barrier()
+			earlier := time.Since(start)
 			before := time.Since(start)
 			run()
-			spent += time.Since(start) - before
+			spent += time.Since(start) - before - (before - earlier) // less the time that reading the clock takes
 		}
 		slowest := []time.Duration{spent, time.Since(start)}
 		collectives.Allreduce(t, slowest, slowest, spmd.Max)

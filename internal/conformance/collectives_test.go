@@ -81,7 +81,7 @@ func reduceRandom[T collectives.Number](t *spmd.Team, draw func(*rand.Rand) int6
 		got := make([]T, n)
 		collectives.Allreduce(t, got, all[t.Rank()], op)
 		expectEach(t, "Allreduce of random numbers", got, want)
-		if t.Link().HasMPI() {
+		if !ranksAreGoroutines {
 			collectives.AllreduceAsync(t, got, all[t.Rank()], op).Wait()
 			expectEach(t, "AllreduceAsync of random numbers", got, want)
 		}

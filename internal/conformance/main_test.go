@@ -124,8 +124,11 @@ func TestSuite(t *testing.T) {
 	}
 }
 
+var ranksAreGoroutines bool
+
 // TestGoroutines is the test to run under the race detector.
 func TestGoroutines(t *testing.T) {
+	ranksAreGoroutines = true
 	for _, n := range []int{1, 2, 3, 5} {
 		finished := make(chan int, n)
 		spmd.RunGoroutines(n, func(team *spmd.Team) error {

@@ -96,7 +96,9 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 		p.Add(line)
 		legend.Add(s.Name, line)
 		for _, point := range s.points {
-			ticks = append(ticks, plot.Tick{Value: point.X, Label: strconv.FormatFloat(point.X, 'g', -1, 64)})
+			if tick := (plot.Tick{Value: point.X, Label: strconv.FormatFloat(point.X, 'g', -1, 64)}); c.Doubling && !slices.Contains(ticks, tick) {
+				ticks = append(ticks, tick)
+			}
 		}
 	}
 	if c.Doubling {

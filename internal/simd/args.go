@@ -41,7 +41,7 @@ type rowsArgs struct {
 }
 
 type updateArgs struct {
-	parts, w, m, v             unsafe.Pointer // parts points at slice headers
+	parts, w, next, m, v       unsafe.Pointer // parts points at slice headers
 	count, skip, bytes         int
 	scale, decay, rate, shrink float64
 	beta1, gain1, beta2, gain2 float64 // gain is 1-beta

@@ -1979,43 +1979,44 @@ TEXT ·avx2f32_update_SGD(SB), NOSPLIT, $0-8
 	VCVTSD2SS    updateArgs_beta1+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
 	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    updateArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
 	VXORPS       Y2, Y2, Y2
 	VCVTSD2SS    updateArgs_decay+0(AX), X2, X2
 	VBROADCASTSS X2, Y2
-	MOVQ         updateArgs_parts+0(AX), DX
-	MOVQ         updateArgs_count+0(AX), BX
-	IMUL3Q       $0x00000018, BX, BX
-	ADDQ         DX, BX
-	MOVQ         (DX), SI
-	MOVQ         updateArgs_skip+0(AX), DI
-	ADDQ         DI, SI
-	MOVQ         $0x00000000, R8
+	MOVQ         updateArgs_parts+0(AX), BX
+	MOVQ         updateArgs_count+0(AX), SI
+	IMUL3Q       $0x00000018, SI, SI
+	ADDQ         BX, SI
+	MOVQ         (BX), DI
+	MOVQ         updateArgs_skip+0(AX), R8
+	ADDQ         R8, DI
+	MOVQ         $0x00000000, R9
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (SI)(R8*1), Y3
-	MOVQ    DX, R9
+	VMOVUPS (DI)(R9*1), Y3
+	MOVQ    BX, R10
 	JMP     done3
 
 next2:
-	MOVQ   (R9), R10
-	ADDQ   DI, R10
-	VADDPS (R10)(R8*1), Y3, Y3
+	MOVQ   (R10), R11
+	ADDQ   R8, R11
+	VADDPS (R11)(R9*1), Y3, Y3
 
 done3:
-	ADDQ         $0x00000018, R9
-	CMPQ         R9, BX
+	ADDQ         $0x00000018, R10
+	CMPQ         R10, SI
 	JLT          next2
-	VMOVUPS      (CX)(R8*1), Y4
+	VMOVUPS      (CX)(R9*1), Y4
 	VMULPS       Y1, Y3, Y3
 	VFMADD231PS  Y2, Y4, Y3
 	VFNMADD231PS Y3, Y0, Y4
-	VMOVUPS      Y4, (CX)(R8*1)
-	ADDQ         $0x00000020, R8
-	CMPQ         R8, updateArgs_bytes+0(AX)
+	VMOVUPS      Y4, (DX)(R9*1)
+	ADDQ         $0x00000020, R9
+	CMPQ         R9, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET
@@ -2032,45 +2033,46 @@ TEXT ·avx2f32_update_Momentum(SB), NOSPLIT, $0-8
 	VCVTSD2SS    updateArgs_beta1+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
 	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
 	VXORPS       Y2, Y2, Y2
 	VCVTSD2SS    updateArgs_scale+0(AX), X2, X2
 	VBROADCASTSS X2, Y2
 	VXORPS       Y3, Y3, Y3
 	VCVTSD2SS    updateArgs_decay+0(AX), X3, X3
 	VBROADCASTSS X3, Y3
-	MOVQ         updateArgs_parts+0(AX), BX
-	MOVQ         updateArgs_count+0(AX), SI
-	IMUL3Q       $0x00000018, SI, SI
-	ADDQ         BX, SI
-	MOVQ         (BX), DI
-	MOVQ         updateArgs_skip+0(AX), R8
-	ADDQ         R8, DI
-	MOVQ         $0x00000000, R9
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	MOVQ         $0x00000000, R10
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (DI)(R9*1), Y4
-	MOVQ    BX, R10
+	VMOVUPS (R8)(R10*1), Y4
+	MOVQ    SI, R11
 	JMP     done3
 
 next2:
-	MOVQ   (R10), R11
-	ADDQ   R8, R11
-	VADDPS (R11)(R9*1), Y4, Y4
+	MOVQ   (R11), R12
+	ADDQ   R9, R12
+	VADDPS (R12)(R10*1), Y4, Y4
 
 done3:
-	ADDQ         $0x00000018, R10
-	CMPQ         R10, SI
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
 	JLT          next2
-	VMOVUPS      (DX)(R9*1), Y5
+	VMOVUPS      (DX)(R10*1), Y5
 	VMULPS       Y2, Y4, Y4
 	VFMADD231PS  Y3, Y5, Y4
-	VFMADD231PS  (CX)(R9*1), Y1, Y4
-	VMOVUPS      Y4, (CX)(R9*1)
+	VFMADD231PS  (CX)(R10*1), Y1, Y4
+	VMOVUPS      Y4, (CX)(R10*1)
 	VFNMADD231PS Y4, Y0, Y5
-	VMOVUPS      Y5, (DX)(R9*1)
-	ADDQ         $0x00000020, R9
-	CMPQ         R9, updateArgs_bytes+0(AX)
+	VMOVUPS      Y5, (BX)(R10*1)
+	ADDQ         $0x00000020, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET
@@ -2100,55 +2102,56 @@ TEXT ·avx2f32_update_Adam(SB), NOSPLIT, $0-8
 	VCVTSD2SS    updateArgs_gain2+0(AX), X5, X5
 	VBROADCASTSS X5, Y5
 	MOVQ         updateArgs_w+0(AX), BX
+	MOVQ         updateArgs_next+0(AX), SI
 	VXORPS       Y6, Y6, Y6
 	VCVTSD2SS    updateArgs_scale+0(AX), X6, X6
 	VBROADCASTSS X6, Y6
 	VXORPS       Y7, Y7, Y7
 	VCVTSD2SS    updateArgs_decay+0(AX), X7, X7
 	VBROADCASTSS X7, Y7
-	MOVQ         updateArgs_parts+0(AX), SI
-	MOVQ         updateArgs_count+0(AX), DI
-	IMUL3Q       $0x00000018, DI, DI
-	ADDQ         SI, DI
-	MOVQ         (SI), R8
-	MOVQ         updateArgs_skip+0(AX), R9
-	ADDQ         R9, R8
-	MOVQ         $0x00000000, R10
+	MOVQ         updateArgs_parts+0(AX), DI
+	MOVQ         updateArgs_count+0(AX), R8
+	IMUL3Q       $0x00000018, R8, R8
+	ADDQ         DI, R8
+	MOVQ         (DI), R9
+	MOVQ         updateArgs_skip+0(AX), R10
+	ADDQ         R10, R9
+	MOVQ         $0x00000000, R11
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R8)(R10*1), Y8
-	MOVQ    SI, R11
+	VMOVUPS (R9)(R11*1), Y8
+	MOVQ    DI, R12
 	JMP     done3
 
 next2:
-	MOVQ   (R11), R12
-	ADDQ   R9, R12
-	VADDPS (R12)(R10*1), Y8, Y8
+	MOVQ   (R12), R13
+	ADDQ   R10, R13
+	VADDPS (R13)(R11*1), Y8, Y8
 
 done3:
-	ADDQ         $0x00000018, R11
-	CMPQ         R11, DI
+	ADDQ         $0x00000018, R12
+	CMPQ         R12, R8
 	JLT          next2
-	VMOVUPS      (BX)(R10*1), Y9
+	VMOVUPS      (BX)(R11*1), Y9
 	VMULPS       Y6, Y8, Y8
 	VFMADD231PS  Y7, Y9, Y8
-	VMOVUPS      (CX)(R10*1), Y10
+	VMOVUPS      (CX)(R11*1), Y10
 	VSUBPS       Y10, Y8, Y11
 	VFMADD231PS  Y11, Y3, Y10
-	VMULPS       (DX)(R10*1), Y4, Y11
+	VMULPS       (DX)(R11*1), Y4, Y11
 	VMULPS       Y8, Y5, Y12
 	VFMADD231PS  Y8, Y12, Y11
-	VMOVUPS      Y10, (CX)(R10*1)
-	VMOVUPS      Y11, (DX)(R10*1)
+	VMOVUPS      Y10, (CX)(R11*1)
+	VMOVUPS      Y11, (DX)(R11*1)
 	VMULPS       Y1, Y9, Y8
 	VSQRTPS      Y11, Y9
 	VADDPS       Y2, Y9, Y9
 	VDIVPS       Y9, Y10, Y9
 	VFNMADD231PS Y9, Y0, Y8
-	VMOVUPS      Y8, (BX)(R10*1)
-	ADDQ         $0x00000020, R10
-	CMPQ         R10, updateArgs_bytes+0(AX)
+	VMOVUPS      Y8, (SI)(R11*1)
+	ADDQ         $0x00000020, R11
+	CMPQ         R11, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET

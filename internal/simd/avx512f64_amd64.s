@@ -5472,39 +5472,40 @@ TEXT ·avx512f64_update_SGD(SB), NOSPLIT, $0-8
 	VBROADCASTSD updateArgs_rate+0(AX), Z0
 	VBROADCASTSD updateArgs_beta1+0(AX), Z1
 	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
 	VBROADCASTSD updateArgs_scale+0(AX), Z1
 	VBROADCASTSD updateArgs_decay+0(AX), Z2
-	MOVQ         updateArgs_parts+0(AX), DX
-	MOVQ         updateArgs_count+0(AX), BX
-	IMUL3Q       $0x00000018, BX, BX
-	ADDQ         DX, BX
-	MOVQ         (DX), SI
-	MOVQ         updateArgs_skip+0(AX), DI
-	ADDQ         DI, SI
-	MOVQ         $0x00000000, R8
+	MOVQ         updateArgs_parts+0(AX), BX
+	MOVQ         updateArgs_count+0(AX), SI
+	IMUL3Q       $0x00000018, SI, SI
+	ADDQ         BX, SI
+	MOVQ         (BX), DI
+	MOVQ         updateArgs_skip+0(AX), R8
+	ADDQ         R8, DI
+	MOVQ         $0x00000000, R9
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (SI)(R8*1), Z3
-	MOVQ    DX, R9
+	VMOVUPS (DI)(R9*1), Z3
+	MOVQ    BX, R10
 	JMP     done3
 
 next2:
-	MOVQ   (R9), R10
-	ADDQ   DI, R10
-	VADDPD (R10)(R8*1), Z3, Z3
+	MOVQ   (R10), R11
+	ADDQ   R8, R11
+	VADDPD (R11)(R9*1), Z3, Z3
 
 done3:
-	ADDQ         $0x00000018, R9
-	CMPQ         R9, BX
+	ADDQ         $0x00000018, R10
+	CMPQ         R10, SI
 	JLT          next2
-	VMOVUPS      (CX)(R8*1), Z4
+	VMOVUPS      (CX)(R9*1), Z4
 	VMULPD       Z1, Z3, Z3
 	VFMADD231PD  Z2, Z4, Z3
 	VFNMADD231PD Z3, Z0, Z4
-	VMOVUPS      Z4, (CX)(R8*1)
-	ADDQ         $0x00000040, R8
-	CMPQ         R8, updateArgs_bytes+0(AX)
+	VMOVUPS      Z4, (DX)(R9*1)
+	ADDQ         $0x00000040, R9
+	CMPQ         R9, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET
@@ -5517,41 +5518,42 @@ TEXT ·avx512f64_update_Momentum(SB), NOSPLIT, $0-8
 	VBROADCASTSD updateArgs_rate+0(AX), Z0
 	VBROADCASTSD updateArgs_beta1+0(AX), Z1
 	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
 	VBROADCASTSD updateArgs_scale+0(AX), Z2
 	VBROADCASTSD updateArgs_decay+0(AX), Z3
-	MOVQ         updateArgs_parts+0(AX), BX
-	MOVQ         updateArgs_count+0(AX), SI
-	IMUL3Q       $0x00000018, SI, SI
-	ADDQ         BX, SI
-	MOVQ         (BX), DI
-	MOVQ         updateArgs_skip+0(AX), R8
-	ADDQ         R8, DI
-	MOVQ         $0x00000000, R9
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	MOVQ         $0x00000000, R10
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (DI)(R9*1), Z4
-	MOVQ    BX, R10
+	VMOVUPS (R8)(R10*1), Z4
+	MOVQ    SI, R11
 	JMP     done3
 
 next2:
-	MOVQ   (R10), R11
-	ADDQ   R8, R11
-	VADDPD (R11)(R9*1), Z4, Z4
+	MOVQ   (R11), R12
+	ADDQ   R9, R12
+	VADDPD (R12)(R10*1), Z4, Z4
 
 done3:
-	ADDQ         $0x00000018, R10
-	CMPQ         R10, SI
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
 	JLT          next2
-	VMOVUPS      (DX)(R9*1), Z5
+	VMOVUPS      (DX)(R10*1), Z5
 	VMULPD       Z2, Z4, Z4
 	VFMADD231PD  Z3, Z5, Z4
-	VFMADD231PD  (CX)(R9*1), Z1, Z4
-	VMOVUPS      Z4, (CX)(R9*1)
+	VFMADD231PD  (CX)(R10*1), Z1, Z4
+	VMOVUPS      Z4, (CX)(R10*1)
 	VFNMADD231PD Z4, Z0, Z5
-	VMOVUPS      Z5, (DX)(R9*1)
-	ADDQ         $0x00000040, R9
-	CMPQ         R9, updateArgs_bytes+0(AX)
+	VMOVUPS      Z5, (BX)(R10*1)
+	ADDQ         $0x00000040, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET
@@ -5569,51 +5571,52 @@ TEXT ·avx512f64_update_Adam(SB), NOSPLIT, $0-8
 	VBROADCASTSD updateArgs_beta2+0(AX), Z4
 	VBROADCASTSD updateArgs_gain2+0(AX), Z5
 	MOVQ         updateArgs_w+0(AX), BX
+	MOVQ         updateArgs_next+0(AX), SI
 	VBROADCASTSD updateArgs_scale+0(AX), Z6
 	VBROADCASTSD updateArgs_decay+0(AX), Z7
-	MOVQ         updateArgs_parts+0(AX), SI
-	MOVQ         updateArgs_count+0(AX), DI
-	IMUL3Q       $0x00000018, DI, DI
-	ADDQ         SI, DI
-	MOVQ         (SI), R8
-	MOVQ         updateArgs_skip+0(AX), R9
-	ADDQ         R9, R8
-	MOVQ         $0x00000000, R10
+	MOVQ         updateArgs_parts+0(AX), DI
+	MOVQ         updateArgs_count+0(AX), R8
+	IMUL3Q       $0x00000018, R8, R8
+	ADDQ         DI, R8
+	MOVQ         (DI), R9
+	MOVQ         updateArgs_skip+0(AX), R10
+	ADDQ         R10, R9
+	MOVQ         $0x00000000, R11
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R8)(R10*1), Z8
-	MOVQ    SI, R11
+	VMOVUPS (R9)(R11*1), Z8
+	MOVQ    DI, R12
 	JMP     done3
 
 next2:
-	MOVQ   (R11), R12
-	ADDQ   R9, R12
-	VADDPD (R12)(R10*1), Z8, Z8
+	MOVQ   (R12), R13
+	ADDQ   R10, R13
+	VADDPD (R13)(R11*1), Z8, Z8
 
 done3:
-	ADDQ         $0x00000018, R11
-	CMPQ         R11, DI
+	ADDQ         $0x00000018, R12
+	CMPQ         R12, R8
 	JLT          next2
-	VMOVUPS      (BX)(R10*1), Z9
+	VMOVUPS      (BX)(R11*1), Z9
 	VMULPD       Z6, Z8, Z8
 	VFMADD231PD  Z7, Z9, Z8
-	VMOVUPS      (CX)(R10*1), Z10
+	VMOVUPS      (CX)(R11*1), Z10
 	VSUBPD       Z10, Z8, Z11
 	VFMADD231PD  Z11, Z3, Z10
-	VMULPD       (DX)(R10*1), Z4, Z11
+	VMULPD       (DX)(R11*1), Z4, Z11
 	VMULPD       Z8, Z5, Z12
 	VFMADD231PD  Z8, Z12, Z11
-	VMOVUPS      Z10, (CX)(R10*1)
-	VMOVUPS      Z11, (DX)(R10*1)
+	VMOVUPS      Z10, (CX)(R11*1)
+	VMOVUPS      Z11, (DX)(R11*1)
 	VMULPD       Z1, Z9, Z8
 	VSQRTPD      Z11, Z9
 	VADDPD       Z2, Z9, Z9
 	VDIVPD       Z9, Z10, Z9
 	VFNMADD231PD Z9, Z0, Z8
-	VMOVUPS      Z8, (BX)(R10*1)
-	ADDQ         $0x00000040, R10
-	CMPQ         R10, updateArgs_bytes+0(AX)
+	VMOVUPS      Z8, (SI)(R11*1)
+	ADDQ         $0x00000040, R11
+	CMPQ         R11, updateArgs_bytes+0(AX)
 	JLT          sweep1
 	VZEROUPPER
 	RET

@@ -38,3 +38,17 @@ func currentMode() uint32
 
 // RestoreMode undoes [FlushDenormals].
 func RestoreMode(mode uint32)
+
+// Copy is copy for bytes that pass between cores, and do not overlap. The string instruction
+// overwrites whole cache lines without first fetching them from the core that read them last.
+func Copy(dst, src []byte) int {
+	n := min(len(dst), len(src))
+	if n < 512 {
+		return copy(dst, src)
+	}
+	moveString(&dst[0], &src[0], n)
+	return n
+}
+
+//go:noescape
+func moveString(dst, src *byte, n int)

@@ -11,3 +11,11 @@ TEXT ·currentMode(SB), NOSPLIT, $0-4
 TEXT ·RestoreMode(SB), NOSPLIT, $0-4
 	LDMXCSR mode+0(FP)
 	RET
+
+// func moveString(dst, src *byte, n int)
+TEXT ·moveString(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	REP; MOVSB
+	RET

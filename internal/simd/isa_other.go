@@ -12,3 +12,6 @@ func FlushDenormals() (mode uint32) { return 0 }
 
 // RestoreMode undoes [FlushDenormals].
 func RestoreMode(uint32) {}
+
+// Copy is copy.
+func Copy(dst, src []byte) int { return copy(dst, src) }

@@ -132,7 +132,7 @@ func reduce[T Float](dst []T, parts [][]T, skip int) (squares float64) {
 	return squares
 }
 
-func update[T Float](step *Step, s State[T], parts [][]T, skip int) {
+func update[T Float](step *Step, next []T, s State[T], parts [][]T, skip int) {
 	for i, w := range s.W {
 		g := T(step.Scale)*sumAt(parts, skip+i) + T(step.Decay)*w
 		switch step.Rule {
@@ -146,7 +146,7 @@ func update[T Float](step *Step, s State[T], parts [][]T, skip int) {
 			w *= T(step.Shrink)
 			g = s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
 		}
-		s.W[i] = w - T(step.Rate)*g
+		next[i] = w - T(step.Rate)*g
 	}
 }
 

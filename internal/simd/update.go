@@ -42,12 +42,14 @@ func (u *Unit[T]) Reduce(dst []T, parts [][]T, skip int) float64 {
 }
 
 // Update sums the parts as Reduce does, and applies the step, in one pass.
-func (u *Unit[T]) Update(step *Step, state State[T], parts [][]T, skip int) {
+// The new weights go to next, which may be the old ones or a part.
+func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip int) {
 	if u.asm == nil {
-		update(step, state, parts, skip)
+		update(step, next, state, parts, skip)
 		return
 	}
 	args := u.setParts(state.W, parts, skip)
+	args.next = address(next[:len(state.W)])
 	if step.Rule >= Momentum {
 		args.m = address(state.M[:len(state.W)])
 	}

@@ -3,3 +3,9 @@
 TEXT ·relax(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
+
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVQ       address+0(FP), AX
+	PREFETCHT0 (AX)
+	PREFETCHT0 64(AX)
+	RET

@@ -3,3 +3,6 @@
 package spin
 
 func relax() {}
+
+// Prefetch does nothing without assembly.
+func Prefetch(*byte) {}

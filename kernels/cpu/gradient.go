@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
@@ -13,8 +11,8 @@ func (w *worker[T]) gradient(thread, threads int) {
 	r := &w.request
 	for l := range w.layers {
 		panels := w.layers[l].panels
-		lo, hi := max(r.lo, panels[0].Offset), min(r.hi, panels[len(panels)-1].End())
-		if lo >= hi {
+		lo, hi := w.layout.Range(l)
+		if lo, hi = max(r.lo, lo), min(r.hi, hi); lo >= hi {
 			continue
 		}
 		if threads > 1 {
@@ -25,59 +23,68 @@ func (w *worker[T]) gradient(thread, threads int) {
 			if p.End() <= lo || p.Offset >= hi {
 				continue
 			}
-			switch first, end := rowsWithin(lo, hi, p.Offset, p.Rows, p.Stride); {
-			case first == end:
-			case r.step == nil:
-				w.multiplyGradient(r.dst[p.Offset+first*p.Stride-r.lo:], p, first, end, nil)
-			default:
-				w.update(p, first, end)
+			first, end := rowsWithin(lo, hi, p.Offset, p.Rows, p.Stride)
+			for block := len(w.scratch) / p.Stride; first < end; first += block {
+				if r.step == nil {
+					w.deliver(p, first, min(end, first+block))
+				} else {
+					w.update(p, first, min(end, first+block))
+				}
 			}
 		}
 	}
 }
 
-// multiplyGradient writes rows [first, end) of a panel's gradient, which is [1, in]ᵀ delta.
-func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end int, ahead [][]T) {
+// multiplyGradient leaves rows [first, end) of a panel's gradient, which is [1, in]ᵀ delta, in the scratch.
+func (w *worker[T]) multiplyGradient(p *kernels.Panel, first, end int, ahead [][]T) []T {
 	layer := &w.layers[p.Layer]
 	w.product = simd.Product[T]{
 		Rows: end - first, Cols: p.Stride, Depth: w.rows, Transposed: true, Sparse: w.hasZeros(p.Layer),
-		A: layer.in.at(0, first-1), B: layer.delta.From(0, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
+		A: layer.in.at(0, first-1), B: layer.delta.From(0, p.Column), C: simd.Matrix[T]{Data: w.scratch, Stride: p.Stride},
 		Ahead: ahead,
 	}
 	w.unit.Multiply(&w.product)
+	return w.scratch[:(end-first)*p.Stride]
 }
 
-// update applies the step to rows of a panel. The device's own gradient is made
-// a block at a time and used at once, so that it never leaves the cache.
+// deliver copies a block out whole, since the kernel's own stores would each wait for the core that read the slot last.
+func (w *worker[T]) deliver(p *kernels.Panel, first, end int) {
+	r := &w.request
+	simd.Copy(simd.As[byte](r.dst[p.Offset+first*p.Stride-r.lo:]), simd.As[byte](w.multiplyGradient(p, first, end, nil)))
+}
+
+// update applies the step to a block. The device's own gradient is used as soon as it is made, and never leaves the cache.
 func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	r := &w.request
-	own := slices.IndexFunc(r.parts, func(part []T) bool { return part == nil })
-	for block := len(w.scratch) / p.Stride; first < end; first += block {
-		last := min(end, first+block)
-		lo, hi := p.Offset+first*p.Stride, p.Offset+last*p.Stride
-		state := simd.State[T]{W: w.parameters.W[lo:hi]}
-		w.parts, w.ahead = w.parts[:0], w.ahead[:0]
-		for i, part := range r.parts {
-			if i == own {
-				part = w.scratch
-			} else {
-				part = part[lo-r.lo:]
-				w.ahead = append(w.ahead, part)
-			}
-			w.parts = append(w.parts, part)
+	lo, hi := p.Offset+first*p.Stride, p.Offset+end*p.Stride
+	state, own := simd.State[T]{W: w.parameters.W[lo:hi]}, false
+	w.parts, w.ahead = w.parts[:0], w.ahead[:0]
+	for _, part := range r.parts {
+		if part == nil {
+			part, own = w.scratch, true
+		} else {
+			part = part[lo-r.lo:]
+			w.ahead = append(w.ahead, part)
 		}
-		if r.step.Rule >= simd.Momentum {
-			state.M = w.parameters.M[lo:hi]
-			w.ahead = append(w.ahead, state.M)
-		}
-		if r.step.Rule >= simd.Adam {
-			state.V = w.parameters.V[lo:hi]
-			w.ahead = append(w.ahead, state.V)
-		}
-		if own >= 0 {
-			w.ahead = append(w.ahead, state.W)
-			w.multiplyGradient(w.scratch, p, first, last, w.ahead)
-		}
-		w.unit.Update(r.step, state, w.parts, 0)
+		w.parts = append(w.parts, part)
 	}
+	if r.step.Rule >= simd.Momentum {
+		state.M = w.parameters.M[lo:hi]
+		w.ahead = append(w.ahead, state.M)
+	}
+	if r.step.Rule >= simd.Adam {
+		state.V = w.parameters.V[lo:hi]
+		w.ahead = append(w.ahead, state.V)
+	}
+	if own {
+		w.ahead = append(w.ahead, state.W)
+		w.multiplyGradient(p, first, end, w.ahead)
+	}
+	if own && len(w.parts) == 1 {
+		w.unit.Update(r.step, state.W, state, w.parts, 0)
+		return
+	}
+	// Other ranks read these weights, so they go out whole, as in deliver.
+	w.unit.Update(r.step, w.scratch, state, w.parts, 0)
+	simd.Copy(simd.As[byte](state.W), simd.As[byte](w.scratch))
 }

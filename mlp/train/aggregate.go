@@ -86,11 +86,12 @@ type slotAggregator[T simd.Float] struct {
 
 func newSlotAggregator[T simd.Float](t *trainer[T]) *slotAggregator[T] {
 	// Small pieces let ranks overlap, and each costs a handover: far more between nodes.
-	pieceBytes, sharded := tunePiece, t.Aggregate == "sharded"
+	bytes, sharded := t.layout.Size*simd.ElementOf[T]().Size(), t.Aggregate == "sharded"
+	n := max(bytes/(96<<10), min(bytes/(16<<10), 4))
 	if len(t.team.Nodes()) > 1 {
-		pieceBytes = 1 << 20
+		n = bytes >> 20
 	}
-	n := min(max(t.layout.Size*simd.ElementOf[T]().Size()/pieceBytes, 1), 64)
+	n = min(max(n, 1), 64)
 	if ranks := t.team.Size(); ranks == 1 {
 		n = 1
 	} else if sharded {

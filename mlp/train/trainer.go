@@ -102,7 +102,7 @@ func (j *job) updates() bool {
 
 // balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
 func (t *trainer[T]) balance() float64 {
-	const leastWork = 1 << 13 // multiplications that take less time than a handover between ranks
+	const leastWork = 1 << 11 // multiplications that take less time than a handover between ranks
 	ranks, batch := float64(t.team.Size()), float64(t.fullBatch())
 	switch {
 	case t.DedicatedRoot:
@@ -111,11 +111,11 @@ func (t *trainer[T]) balance() float64 {
 		return 1
 	case t.Aggregate == "sharded" || t.Aggregate == "mpi":
 		return 1 / ranks
-	case t.fullBatch()*t.net.Parameters() <= leastWork/4:
+	case t.fullBatch()*t.net.Parameters() <= leastWork:
 		return 1
 	}
 	// The update costs as much as this many samples do.
-	update := updateCost + 2*float64(t.Optimizer.Rule()) + 2*ranks
+	update := 14 + 2*float64(t.Optimizer.Rule()) + 2*ranks
 	return max(0, (batch-update*(ranks-1))/ranks) / batch
 }
 

@@ -45,10 +45,10 @@ func (t *target) reduce() {
 
 // eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight.
 func (t *target) eachGradient(body func(weight, gradient vector, place func(scalar) mem) vector) {
-	w, scale, decay := t.arg("w"), t.realArg("scale"), t.realArg("decay")
+	w, next, scale, decay := t.arg("w"), t.arg("next"), t.realArg("scale"), t.realArg("decay")
 	t.eachSum(func(sum vector, place func(scalar) mem) {
 		weight := t.load(place(w))
-		t.VMOVUPS(body(weight, t.addProduct(t.mul(sum, scale), weight, decay), place), place(w))
+		t.VMOVUPS(body(weight, t.addProduct(t.mul(sum, scale), weight, decay), place), place(next))
 	})
 }
 
