@@ -14,7 +14,7 @@ import (
 
 func declareApplying(f *flags, required ...string) (g *pflag.FlagSet, model *string, c *train.Common) {
 	g, c = f.group("Flags"), &train.Common{}
-	model = g.String("model", "", "a run's folder, or a model file (`DIR`)")
+	model = g.String("model", "", "`DIR` of a run, or a model file")
 	f.declareSource(g, c)
 	f.declareMachine(g, c)
 	f.declareLogLevel(g)

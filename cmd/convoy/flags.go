@@ -73,7 +73,7 @@ func (f *flags) help() string {
 	for _, g := range f.groups {
 		text += fmt.Sprintf("\n%s:\n%s", g.Name(), g.FlagUsages())
 	}
-	return text
+	return strings.ReplaceAll(text, "[=true|false]", "             ")
 }
 
 func (f *flags) require(names ...string) error {
@@ -86,7 +86,7 @@ func (f *flags) require(names ...string) error {
 }
 
 func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
-	g.StringVar(&c.Data, "data", "", "CSV, TSV, Parquet, LIBSVM, npy, npz or IDX: a file, folder or quoted pattern (`PATH`)")
+	g.StringVar(&c.Data, "data", "", "`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, npy, npz or IDX")
 	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", func(text string) error {
 		has, err := strconv.ParseBool(text)
 		c.Header = &has

@@ -58,13 +58,13 @@ func declareTraining(f *flags) *train.Config {
 
 	g := f.group("Data")
 	f.declareSource(g, &c.Common)
-	g.StringVar(&c.Test, "test", "", "a test set (`PATH`)")
+	g.StringVar(&c.Test, "test", "", "`PATH` of a test set")
 	validation := g.Float64("val-split", 0, "share of rows to hold out (default 0.1 without a test set)")
 	g.StringSliceVar(&c.Targets, "target", nil, "`COLUMNS` to predict, by name or from 1 (default: the last)")
 	g.StringSliceVar(&c.Ignore, "ignore", nil, "`COLUMNS` to leave out")
 	g.StringSliceVar(&c.Categorical, "categorical", nil, "`COLUMNS` whose numbers are categories")
-	g.BoolVar(&c.Normalize, "normalize", true, "standardise inputs and numeric targets")
-	g.BoolVar(&c.Shuffle, "shuffle", true, "take the rows in a new order each epoch")
+	g.BoolVar(&c.Normalize, "normalize", true, "standardise inputs and numeric targets; --normalize=false not to")
+	g.BoolVar(&c.Shuffle, "shuffle", true, "take the rows in a new order each epoch; --shuffle=false not to")
 
 	g = f.group("Model")
 	g.Func("hidden", "`WIDTHS` of the hidden layers, or none (default 64,64)", numbers(&c.Hidden))

@@ -187,7 +187,7 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 		wantW, wantM, wantV := slices.Clone(w), slices.Clone(m), slices.Clone(v)
 		step := &Step{Rule(trial % 3), 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3}
 		u.Update(step, w, State[T]{w[:n], m, v}, parts, skip)
-		update(step, State[T]{wantW[:n], wantM, wantV}, parts, skip)
+		update(step, wantW, State[T]{wantW[:n], wantM, wantV}, parts, skip)
 		near(t, "weights", w, wantW, 64)
 		near(t, "moments", slices.Concat(m, v), slices.Concat(wantM, wantV), 4)
 

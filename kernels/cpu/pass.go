@@ -35,12 +35,17 @@ func newWorker[T simd.Float](d *Device[T], isa simd.ISA) *worker[T] {
 }
 
 // samples returns the thread's share of the batch.
-func (w *worker[T]) samples() (lo, hi int) { return w.share(0, 1, 1) }
+func (w *worker[T]) samples() (lo, hi int) {
+	if w.threads == 1 {
+		return 0, w.rows
+	}
+	return w.rows * w.thread / w.threads, w.rows * (w.thread + 1) / w.threads
+}
 
 // share returns the thread's samples in the columns [column, column+columns) of width.
 func (w *worker[T]) share(column, columns, width int) (lo, hi int) {
-	if w.threads == 1 {
-		return 0, w.rows
+	if w.threads == 1 || columns == width {
+		return w.samples()
 	}
 	return rowsWithin(w.rows*width*w.thread/w.threads, w.rows*width*(w.thread+1)/w.threads, w.rows*column, w.rows, columns)
 }
