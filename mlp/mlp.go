@@ -89,12 +89,8 @@ func (m *Model) Predict(row Row) (Prediction, error) {
 // PredictMatrix answers for many rows, on all cores. Each row has a value, in its own units, for
 // each of [Model.Inputs]; NaN is missing. The result is the rows' [Prediction] values, end to end.
 func (m *Model) PredictMatrix(rows []float32) ([]float64, error) {
-	rows, err := m.checked(rows)
-	if err != nil {
-		return nil, err
-	}
 	values := make([]float64, len(rows)/m.width*m.schema.ValueWidth())
-	return values, predict(m, rows, nil, values)
+	return values, m.predictMatrix(rows, nil, values)
 }
 
 // ClassifyMatrix is [Model.PredictMatrix] for just each row's index in [Model.Classes].
@@ -102,23 +98,23 @@ func (m *Model) ClassifyMatrix(rows []float32) ([]int, error) {
 	if m.classes == nil {
 		return nil, errors.New("the model predicts numbers, not classes")
 	}
-	rows, err := m.checked(rows)
-	if err != nil {
-		return nil, err
-	}
 	classes := make([]int, len(rows)/m.width)
-	return classes, predict(m, rows, classes, nil)
+	return classes, m.predictMatrix(rows, classes, nil)
 }
 
-func (m *Model) checked(rows []float32) ([]float32, error) {
+// predictMatrix looks for missing values only when one shows in the outputs, which saves a pass over most inputs.
+func (m *Model) predictMatrix(rows []float32, classes []int, values []float64) error {
 	if len(rows)%m.width != 0 {
-		return nil, fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
+		return fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
 	}
-	if model.Finite(rows) {
-		return rows, nil
+	if predict(m, rows, classes, values) == nil {
+		return nil
 	}
 	rows = slices.Clone(rows)
-	return rows, m.encoder.Impute(rows)
+	if err := m.encoder.Impute(rows); err != nil {
+		return err
+	}
+	return predict(m, rows, classes, values)
 }
 
 func predict[T simd.Float](m *Model, rows []T, classes []int, values []float64) error {

@@ -155,3 +155,16 @@ func TestThreadsAndFusionChangeNoBit(t *testing.T) {
 		}
 	})
 }
+
+func TestANaNInputReachesTheOutputs(t *testing.T) {
+	for _, activation := range kernels.Activations {
+		for _, widths := range [][]int{{2, 3, 1}, {100, 130, 70, 3}} {
+			p := newProblem[float32](kernels.Net{Widths: widths, Activation: activation, Loss: kernels.MSE}, 40)
+			p.samples.X.Set(7, 1, math.NaN())
+			_, outputs := p.load(t, 1).Forward()
+			if bad, good := float64(outputs.Row(7, 1)[0]), float64(outputs.Row(8, 1)[0]); !math.IsNaN(bad) || math.IsNaN(good) {
+				t.Errorf("%v %v: the row with a NaN gives %v, and the next %v", activation, widths, bad, good)
+			}
+		}
+	}
+}

@@ -44,21 +44,38 @@ func (s *logSum) add(x float64) {
 
 func (s *logSum) total() float64 { return s.sum + math.Log(s.product) }
 
+// softmax writes the probabilities of some samples over their targets, and returns what [simd.Unit.Softmax] does.
+func (w *worker[T]) softmax(first, rows int) []float64 {
+	layer, outputs := w.lastLayer()
+	logits, never := layer.out.at(first, 0), T(math.Inf(-1))
+	for i := range rows {
+		padding := logits.Row(i, layer.width)[outputs:]
+		for j := range padding {
+			padding[j] = never
+		}
+	}
+	return w.unit.Softmax(logits, w.targets(first), rows, layer.width)
+}
+
+// Softmax returns the probabilities that the outputs of Forward stand for.
+func (d *Device[T]) Softmax() simd.Matrix[T] {
+	for first := 0; first < d.rows; first += simd.MaxSoftmaxRows {
+		d.workers[0].softmax(first, min(simd.MaxSoftmaxRows, d.rows-first))
+	}
+	return d.workers[0].targets(0)
+}
+
 // crossEntropy is log Σ exp(z) - z[class].
 func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 	layer, outputs := w.lastLayer()
-	logs, never := newLogSum(), T(math.Inf(-1))
+	logs := newLogSum()
 	var classes [simd.MaxSoftmaxRows]int32
 	for ; lo < hi; lo += len(classes) {
 		rows, logits, delta := min(len(classes), hi-lo), layer.out.at(lo, 0), w.targets(lo)
 		for i := range rows {
 			classes[i] = int32(delta.Data[i*delta.Stride])
-			padding := logits.Row(i, layer.width)[outputs:]
-			for j := range padding {
-				padding[j] = never
-			}
 		}
-		stats := w.unit.Softmax(logits, delta, rows, layer.width)
+		stats := w.softmax(lo, rows)
 		for i, class := range classes[:rows] {
 			logs.sum += stats[2*i] - float64(logits.Row(i, outputs)[class])
 			logs.add(stats[2*i+1])

@@ -13,8 +13,8 @@ import (
 	"io"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/mlp/internal/model"
-	"github.com/convoy/convoy/mlp/internal/tensors"
 )
 
 // A State is how far a run has come. The order of the data is a function of

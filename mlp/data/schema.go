@@ -137,19 +137,13 @@ func Class[T simd.Float](outputs []T) (class int) {
 	return class
 }
 
-// Values appends what a row of the network's outputs means: the probability of each
-// class, or else each target in the user's units.
+// Values appends what a row of the network's outputs, after any softmax, means: the
+// probability of each class, or else each target in the user's units.
 func Values[T simd.Float](s *Schema, dst []float64, outputs []T) []float64 {
-	start := len(dst)
 	switch s.Loss {
 	case kernels.CrossEntropy:
-		largest, sum := slices.Max(outputs), 0.0
 		for _, x := range outputs {
-			dst = append(dst, math.Exp(float64(x-largest)))
-			sum += dst[len(dst)-1]
-		}
-		for i := range dst[start:] {
-			dst[start+i] /= sum
+			dst = append(dst, float64(x))
 		}
 	case kernels.BinaryCrossEntropy:
 		for _, x := range outputs {

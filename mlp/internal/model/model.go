@@ -12,9 +12,9 @@ import (
 
 	"github.com/convoy/convoy/internal/durable"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/data"
-	"github.com/convoy/convoy/mlp/internal/tensors"
 )
 
 // FileName is the model's name in a run's folder.

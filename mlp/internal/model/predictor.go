@@ -103,6 +103,10 @@ func (p *predictor[T]) run(set *data.Set, lo, hi, threads int, visit func(thread
 func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int, values []float64) int {
 	width, overflows := p.schema.ValueWidth(), slices.Repeat([]int{hi}, threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
+		finals := outputs
+		if values != nil && p.schema.Loss == kernels.CrossEntropy {
+			finals = r.device.Softmax()
+		}
 		for i := range n {
 			at, row := r.order.Start-lo+i, outputs.Row(i, p.outputs)
 			if !Finite(row) {
@@ -112,7 +116,7 @@ func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int
 				classes[at] = data.Class(row)
 			}
 			if values != nil {
-				data.Values(p.schema, values[at*width:at*width], row)
+				data.Values(p.schema, values[at*width:at*width], finals.Row(i, p.outputs))
 			}
 		}
 	})

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/internal/tensors"
 )
 
 func weightName(prefix string, layer int) string {

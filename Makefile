@@ -1,0 +1,68 @@
+# Commands run through with-mpi, which points cgo at the MPI on the PATH.
+MPI := scripts/with-mpi
+NP ?= 2
+# These let Open MPI run as root, and with more ranks than cores.
+LAUNCH := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
+	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe $(MPI) mpirun -np $(NP)
+FASHION = $(firstword $(wildcard .tools/fashion/usr/share/datasets/fashion-mnist) /usr/share/datasets/fashion-mnist)
+LINT := $(CURDIR)/.tools/lint/bin
+FUZZ_TIME ?= 30s
+
+.PHONY: build run fashion test test-mpis lint check-generated fuzz bench clean mpi fashion-data
+
+build: mpi
+	$(MPI) go build -o bin/convoy ./cmd/convoy
+
+run: build
+	$(LAUNCH) bin/convoy train $(ARGS)
+
+fashion: build fashion-data
+	$(LAUNCH) bin/convoy train --data $(FASHION) --hidden 256,128 --optimizer adam --batch 128 --epochs 10 $(ARGS)
+
+# Tests skip what needs root, Slurm, PyTorch or Fashion-MNIST if it is missing, except in CI.
+test: export RAPID_SEED ?= 1
+test: mpi
+	$(if $(CI),scripts/install fashion testbed peers)
+	$(MPI) go test -p 1 -timeout 20m ./...
+	$(MPI) go test -race -run TestGoroutines ./internal/conformance
+	go test -race -tags purego ./kernels/...
+	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/...)
+	CGO_ENABLED=0 GOARCH=arm64 go build ./mlp
+
+test-mpis:
+	scripts/install mpich openmpi5
+	for mpi in mpich openmpi5; do \
+		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 $(or $(SHORT),-short) ./internal/conformance || exit; \
+	done
+
+lint: mpi
+	scripts/install lint
+	$(MPI) go vet ./...
+	$(MPI) $(LINT)/golangci-lint run
+	cd internal/simd/gen && go vet . && $(LINT)/golangci-lint run
+	$(LINT)/ruff check scripts && $(LINT)/ruff format --check scripts && $(LINT)/mypy scripts/peers
+	$(LINT)/shellcheck -x .ci/run scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/*
+
+check-generated:
+	go generate ./internal/simd
+	git diff --exit-code -- internal/simd
+	go mod tidy -diff
+
+fuzz:
+	grep -ro --include '*_test.go' '^func Fuzz\w*' . | while IFS=': ' read -r file _ name; do \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit; \
+	done
+
+bench: build fashion-data
+	scripts/install peers
+	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(ARGS)
+	$(LAUNCH) bin/convoy bench collectives
+
+clean:
+	rm -rf bin
+
+mpi:
+	@scripts/install mpi
+
+fashion-data:
+	@scripts/install fashion

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convoy/convoy/internal/bench"
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/internal/report"
+	"github.com/convoy/convoy/mlp/train"
+)
+
+func TestScaleAndReport(t *testing.T) {
+	out := t.TempDir()
+	o := alone.Succeed(t, convoy("scale --np 1,3 --repeats 2 --aggregate root,sharded --out", out, "--", "--steps=300")...)
+	expectText(t, o.Stdout, "Strong scaling", "efficiency", "sharded", "report.html")
+	r := decode[report.Report](t, alone.Succeed(t, convoy("report --json", out)...).Stdout)
+	if len(r.Rows) != 4 || r.Bottleneck == "" || len(records(read(out, "report.csv"))) != 5 {
+		t.Fatalf("%+v", r)
+	}
+	row, mean := r.Rows[2], 0.0
+	for _, run := range []string{"np3-root-1", "np3-root-2"} {
+		mean += decode[train.Summary](t, read(out, run, "summary.json")).Seconds / 2
+	}
+	p := row.Phases
+	for _, ratio := range []float64{
+		row.Seconds / mean, row.Speedup * mean / r.Rows[0].Seconds, 3 * row.Efficiency / row.Speedup, (p.Data + p.Compute + p.Communication + p.Waiting) / mean,
+	} {
+		if math.Abs(ratio-1) > 1e-9 {
+			t.Errorf("the row %+v does not follow from its runs", row)
+		}
+	}
+	if page := read(out, "report.html"); strings.Count(page, "<svg") != 4 || strings.Contains(page, "src=") {
+		t.Error("the page lacks its four charts, or needs another file")
+	}
+	trainIn(t, alone, filepath.Join(out, "other"), "--steps 5 --hidden 3")
+	alone.Run(t, convoy("report", out)...).FailedOnce(t, binary, "1-3-1", "one workload")
+}
+
+func TestWeakScalingKeepsEachRanksWork(t *testing.T) {
+	out := t.TempDir()
+	o := alone.Succeed(t, convoy("scale --weak --np 1,2 --repeats 1 --json --out "+out+" -- --epochs 2 --batch 10 "+parcelFlags(t, 200))...)
+	s := decode[train.Summary](t, read(out, "np2-root-1", "summary.json"))
+	if r := decode[report.Report](t, o.Stdout); r.Scaling != "weak" || s.Batch != 20 || s.Steps != 36 {
+		t.Errorf("%+v with %v", r, &s)
+	}
+	alone.Run(t, convoy("scale --out "+out+" -- --data absent.csv")...).FailedOnce(t, binary, "absent.csv: no such file")
+}
+
+func TestATraceHasEveryRanksPhases(t *testing.T) {
+	type event struct {
+		Ph, Name string
+		Pid      int
+	}
+	s := trainNew(t, ranks(2), "--steps 20 --trace --aggregate sharded")
+	events := decode[struct{ TraceEvents []event }](t, read(s.Out, "trace.json")).TraceEvents
+	for rank := range 2 {
+		for _, phase := range []string{"data", "compute", "communication", "waiting"} {
+			if !slices.Contains(events, event{"X", phase, rank}) {
+				t.Errorf("rank %d has no span of %s", rank, phase)
+			}
+		}
+	}
+}
+
+func TestBenchmarksRun(t *testing.T) {
+	timings := decode[[]bench.Timing](t, ranks(3).Succeed(t, convoy("bench collectives --json --time 1ms --bytes 8,70000")...).Stdout)
+	if len(timings) != 2*len(bench.Operations())-1 || timings[1].Op != "allreduce" || timings[1].Bytes != 70000 || timings[1].MPI <= 0 {
+		t.Errorf("%+v", timings)
+	}
+	for _, p := range decode[[]bench.ProductTiming](t, alone.Succeed(t, convoy("bench kernels --json --time 1ms")...).Stdout) {
+		if p.Error > 1e-3 {
+			t.Errorf("%+v", p)
+		}
+	}
+	if s := decode[[]train.Summary](t, ranks(2).Succeed(t, convoy("bench train --json --only tabular")...).Stdout); s[0].Loss > 0.5 {
+		t.Error(&s[0])
+	}
+}
+
+func TestDoctor(t *testing.T) {
+	expectText(t, alone.Succeed(t, convoy("doctor")...).Stdout, "runs convoy", "vector instructions")
+	expectText(t, mpitest.Job{Ranks: 2}.Succeed(t, append([]string{"taskset", "-c", "0"}, convoy("doctor")...)...).Stdout, "ranks outnumber their cores", "fix:")
+
+	// This launcher starts copies that do not know of each other, as one of another MPI does.
+	stranger := write(t, "mpirun", "#!/bin/sh\nshift 2\nPMI_RANK=0 SLURM_STEP_NUM_TASKS=2 exec \"$@\"\n")
+	alone.Succeed(t, "chmod", "+x", stranger)
+	o := mpitest.Job{Env: []string{"PATH=" + filepath.Dir(stranger) + ":/usr/bin:/bin"}}.Run(t, convoy("doctor")...)
+	if expectText(t, o.Stdout, "problem", "sees each as a job of one", "fix:"); o.Status != 1 {
+		t.Error(o)
+	}
+	t.Run("two hosts", func(t *testing.T) {
+		o := mpitest.Job{Ranks: 2, TwoHosts: true, Env: []string{"CONVOY_TRANSPORT=messages"}}.Succeed(t, convoy("doctor")...)
+		expectText(t, o.Stdout, "h1: 1, h2: 1", "not MPI RMA")
+	})
+}
+
+// underSlurm runs a shell script in a new folder, beside a Slurm of its own.
+func underSlurm(t *testing.T, launcher, script string) (folder string) {
+	t.Helper()
+	mpitest.NeedRoot(t, "slurmctld", "ip")
+	job := mpitest.Job{Dir: t.TempDir(), Env: []string{"CONVOY=" + binary, "LAUNCHER=" + launcher, "OUT=out", "SCRIPTS=" + mpitest.Root("scripts/slurm")}}
+	job.Succeed(t, mpitest.Root("scripts/testbed/with-slurm"), "bash", "-ec", "trap 'cat slurm-*.out' EXIT\n"+script)
+	return job.Dir
+}
+
+func TestSlurmScripts(t *testing.T) {
+	const flags = "--hidden 64,64 --batch 256 --steps 40000"
+	want := trainNew(t, ranks(2), flags)
+	for _, launcher := range []string{"srun --mpi=pmix -n", "mpirun --bind-to none -np"} {
+		t.Run("sweep with "+launcher, func(t *testing.T) {
+			folder := underSlurm(t, launcher, `SCALE_FLAGS="--repeats 1" sbatch --wait --ntasks 3 "$SCRIPTS/sweep.sbatch" --steps 100`)
+			if r := decode[report.Report](t, read(folder, "out/report.json")); len(r.Rows) != 3 || r.Rows[2].Ranks != 3 {
+				t.Errorf("%+v", r)
+			}
+		})
+		t.Run("requeue with "+launcher, func(t *testing.T) {
+			// The signal is the one that Slurm sends before the time limit. A requeued job would wait two minutes to start.
+			folder := underSlurm(t, launcher, fmt.Sprintf(`
+				job=$(sbatch --parsable "$SCRIPTS/train-cpu.sbatch" %s --checkpoint-every 100ms)
+				state() { scontrol show job "$job" | grep -q "$1"; }
+				until [ -e out/checkpoint.safetensors ] || state FAILED; do sleep 0.02; done
+				scancel --batch --signal USR1 "$job"
+				until state 'JobState=\(PENDING\|COMPLETED\|FAILED\)'; do sleep 0.2; done
+				sleep 2; scontrol update JobId="$job" StartTime=now
+				until state 'JobState=\(COMPLETED\|FAILED\)'; do sleep 0.2; done
+				state Restarts=1 && state COMPLETED`, flags))
+			if s := decode[train.Summary](t, read(folder, "out/summary.json")); s.ResumedAt == 0 || s.Ranks != 2 {
+				t.Error(&s)
+			}
+			expectSameModel(t, filepath.Join(folder, "out"), want.Out)
+		})
+	}
+}

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/mlp/train"
+)
+
+func TestWeightsMatchPyTorch(t *testing.T) {
+	optimizers := []string{
+		"sgd --lr 0.05", "sgd --lr 0.02 --momentum 0.9 --weight-decay 0.01", "adam --lr 0.003 --weight-decay 0.001",
+		"adamw --lr 0.003 --betas 0.8,0.95 --weight-decay 0.1",
+	}
+	activations := []string{"relu", "crelu", "sigmoid", "tanh", "gelu", "identity", "relu"}
+	extras := []string{"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2"}
+	var cases []string
+	for _, loss := range []string{"mse", "xent", "bce"} {
+		for _, optimizer := range optimizers {
+			i := len(cases)
+			cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
+				loss, optimizer, activations[i%len(activations)], extras[i%len(extras)]))
+		}
+	}
+	folder := t.TempDir()
+	alone.Succeed(t, append([]string{python(t), mpitest.Root("scripts/peers/reference.py"), folder}, cases...)...)
+	for i, flags := range cases {
+		t.Run(flags, func(t *testing.T) {
+			stem, tolerance := filepath.Join(folder, fmt.Sprint(i)), 1e-4
+			if strings.Contains(flags, "f64") {
+				tolerance = 1e-10
+			}
+			s := trainNew(t, ranks(i%3), flags+" --shuffle=false --normalize=false --val-split 0", "--data", stem+".npz", "--init", stem+"-init.safetensors")
+			expectClose(t, weightsIn(s.Out, modelFile), weightsIn(stem+"-trained.safetensors"), tolerance)
+		})
+	}
+}
+
+func TestAllLaunchesAgree(t *testing.T) {
+	// 189 training rows leave a last batch of 5, in which some ranks have none.
+	flags := parcelFlags(t, 210) + "--hidden 150,40 --batch 92 --epochs 4 --precision f64 "
+	for _, more := range []string{"", "--clip 0.05 --freeze 1"} {
+		want := trainNew(t, alone, flags+more)
+		check := func(job mpitest.Job, how string) {
+			t.Run(fmt.Sprint(job.Ranks, job.TwoHosts, job.Env, how, more), func(t *testing.T) {
+				got := trainNew(t, job, flags+more+" "+how)
+				expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), 1e-10)
+				if got.TestSamples != 21 || got.Samples != 4*189 || got.Ranks != job.Ranks || math.Abs(got.Loss-want.Loss)+math.Abs(*got.TestLoss-*want.TestLoss) > 1e-10 {
+					t.Errorf("got %v, want %v", &got, &want)
+				}
+			})
+		}
+		for _, mode := range train.Aggregates {
+			counts := []int{1, 2, 3, 4, 7}
+			if more != "" {
+				counts = []int{3}
+			}
+			for _, n := range counts {
+				check(ranks(n), "--aggregate "+mode)
+			}
+			check(ranks(3), "--dedicated-root --threads 2 --aggregate "+mode)
+			check(mpitest.Job{Ranks: 4, TwoHosts: true}, "--aggregate "+mode)
+		}
+		check(mpitest.Job{Ranks: 3, Env: []string{"CONVOY_RANKS_PER_NODE=1", "CONVOY_TRANSPORT=messages"}}, "")
+	}
+}
+
+func TestBF16BetweenNodesRoundsALittle(t *testing.T) {
+	job, flags := mpitest.Job{Ranks: 2, Env: []string{"CONVOY_RANKS_PER_NODE=1"}}, parcelFlags(t, 300)+"--optimizer sgd --epochs 3 "
+	exact, rounded := trainNew(t, job, flags), trainNew(t, job, flags+"--wire bf16")
+	if expectClose(t, weightsIn(rounded.Out, modelFile), weightsIn(exact.Out, modelFile), 1e-3); read(rounded.Out, modelFile) == read(exact.Out, modelFile) {
+		t.Error("nothing was rounded")
+	}
+}
+
+func TestARerunGivesTheSameBytes(t *testing.T) {
+	flags := parcelFlags(t, 2000) + "--hidden 200,30 --batch 200 --epochs 5 --aggregate "
+	for _, mode := range train.Aggregates {
+		expectSameModel(t, trainNew(t, ranks(4), flags+mode).Out, trainNew(t, ranks(4), flags+mode).Out)
+	}
+}
+
+func TestThreeRowsTrainOnFourRanks(t *testing.T) {
+	if s := trainNew(t, ranks(4), "--aggregate sharded --epochs 200 --data", write(t, "a.csv", "x,y\n1,0.5\n2,1.5\n3,2.5\n")); s.Samples != 600 || s.Loss > 0.01 {
+		t.Error(&s)
+	}
+}
+
+func TestTheSineSet(t *testing.T) {
+	folder := t.TempDir()
+	o := mpitest.Job{Dir: folder}.Succeed(t, convoy("train --json")...)
+	s := decode[train.Summary](t, o.Stdout)
+	if saved := decode[train.Summary](t, read(folder, s.Out, "summary.json")); s.Loss > 0.005 || *s.TestLoss > 0.005 || saved.Loss != s.Loss {
+		t.Error(o)
+	}
+	o = mpitest.Job{Ranks: 4, Dir: folder}.Succeed(t, convoy("train --dedicated-root --optimizer sgd --lr 1e-4 --batch 3 --precision f64")...)
+	if !regexp.MustCompile(`(?s)Training took [\d.]+ seconds for 4 processes\.\n.* 1000000 samples`).MatchString(o.Stderr) || strings.Contains(o.Stderr, "\033") {
+		t.Error(o)
+	}
+}
+
+func TestFashionMNIST(t *testing.T) {
+	const folder = "/usr/share/datasets/fashion-mnist"
+	mpitest.Need(t, "Fashion-MNIST (scripts/install fashion)", exists(folder))
+	s := trainNew(t, ranks(2), "--hidden 256,128 --optimizer adam --batch 128 --epochs 10 --data", folder)
+	scored := decode[train.Metrics](t, ranks(3).Succeed(t, convoy("eval --json --data", folder, "--model", s.Out)...).Stdout)
+	if *s.TestAccuracy < 0.872 || s.TestSamples != 10000 || *scored.TestAccuracy != *s.TestAccuracy {
+		t.Errorf("%v; eval gives %s", &s, train.DescribeMetrics(scored))
+	}
+}
+
+func TestMistakesGetOneMessage(t *testing.T) {
+	table := parcels(500)
+	good := write(t, "good.csv", table)
+	for _, c := range []struct {
+		flags, phrase string
+		status        int
+	}{
+		{"trian", `no command "trian"`, 2},
+		{"train --epoch 3", "unknown flag: --epoch", 2},
+		{"train --batch 0", "--batch is 0", 2},
+		{"train --hidden 8,x", `"x" is not a whole number`, 2},
+		{"train --optimizer lion", "not one of [sgd adam adamw]", 2},
+		{"train --data=", "--data is empty", 2},
+		{"predict --data " + good, "needs --model", 2},
+		{"train --data absent.csv", "absent.csv: no such file", 1},
+		{"train --data " + write(t, "cut.csv", table+"7,1.5"), "cut.csv, line 502", 1},
+		{"train --hidden 60000,60000 --memory-limit 1GiB", "but there is 1.0 GiB", 1},
+		{"train --init " + good, "not a safetensors file", 1},
+		{"train --optimizer sgd --lr 1e6 --target price --data " + good, "diverged at step", 1},
+	} {
+		for _, n := range []int{0, 3} {
+			t.Run(fmt.Sprint(c.phrase, n), func(t *testing.T) {
+				t.Parallel()
+				o := mpitest.Job{Ranks: n, Dir: t.TempDir()}.Run(t, convoy(c.flags)...)
+				if o.FailedOnce(t, binary, c.phrase); o.Status != c.status {
+					t.Errorf("want status %d, got %v", c.status, o)
+				}
+			})
+		}
+	}
+}
+
+func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
+	rows := slices.Repeat([]string{"1,0.5", "2,1.5"}, 200)
+	rows[3*64+60] = "1e30,1" // the last rank's, in step 4
+	flags := "--shuffle=false --normalize=false --val-split 0 --data " + write(t, "a.csv", "x,y\n"+strings.Join(rows, "\n")) + " --aggregate "
+	for _, mode := range train.Aggregates {
+		out := t.TempDir()
+		ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...).FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")
+		before := trainNew(t, ranks(3), flags+mode+" --steps 3")
+		if read(out, "last-good.safetensors") != read(before.Out, modelFile) || exists(out, modelFile) {
+			t.Errorf("%s: the folder does not hold just the weights after step 3", mode)
+		}
+	}
+}
+
+func TestRanksThatDifferAreRefused(t *testing.T) {
+	pair := func(first, second []string) mpitest.Outcome {
+		return mpitest.Job{Ranks: 1, Dir: t.TempDir(), Env: []string{"CONVOY_RANKS_PER_NODE=1"}}.Run(t, slices.Concat(first, []string{":", "-np", "1"}, second)...)
+	}
+	pair(convoy("train --lr 0.1"), convoy("train --lr 0.2")).FailedOnce(t, binary, "--lr is 0.1 on rank 0, but 0.2 on rank 1")
+
+	within := func(content string) []string {
+		folder := t.TempDir()
+		if content != "" {
+			write(t, filepath.Join(folder, "a.csv"), content)
+		}
+		return append([]string{"env", "-C", folder}, convoy("train --data a.csv")...)
+	}
+	pair(within(parcels(50)), within(parcels(51))).FailedOnce(t, binary, "the data's checksum", "on rank 1")
+	pair(within(parcels(50)), within("")).FailedOnce(t, binary, "rank 1: a.csv: no such file")
+}
+
+func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
+	flags := parcelFlags(t, 60) + "--target id --val-split 0.5 --lr 0.01 " // noise, which can only be overfitted
+	s := trainNew(t, ranks(2), flags+"--epochs 500 --patience 5")
+	if s.Epochs != s.BestEpoch+5 || strings.Count(read(s.Out, "metrics.csv"), "\n") != 1+s.Epochs {
+		t.Fatal(&s)
+	}
+	best := trainNew(t, ranks(2), flags+fmt.Sprint("--epochs ", s.BestEpoch))
+	if expectSameModel(t, s.Out, best.Out); *s.TestLoss != *best.TestLoss {
+		t.Errorf("the test loss is %v, and the best model's is %v", *s.TestLoss, *best.TestLoss)
+	}
+	trainIn(t, ranks(2), best.Out+"/resumed", flags+fmt.Sprint("--patience 5 --epochs ", s.BestEpoch+2))
+	expectSameModel(t, s.Out, trainIn(t, ranks(2), best.Out+"/resumed", flags+"--patience 5 --epochs 500").Out)
+	expectText(t, read(s.Out, "loss.html"), "<svg", "held out")
+}
+
+func TestATerminalGetsABar(t *testing.T) {
+	mpitest.Need(t, "script", exists("/usr/bin/script"))
+	line := "mpirun -np 2 " + strings.Join(convoy("train --hidden 64,64 --epochs 5"), " ")
+	o := mpitest.Job{Dir: t.TempDir(), Env: []string{"TERM=xterm"}}.Succeed(t, "script", "-qec", line, os.DevNull)
+	expectText(t, o.Stdout, "[=", "samples/s", "left", eraseLine, "Training took")
+}
