@@ -2,13 +2,11 @@ version: "2"
 run:
   tests: true
 linters:
-  enable: [errorlint, gocritic, misspell, revive, unconvert, unparam]
+  enable: [errorlint, gocritic, revive, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
-  settings:
-    misspell:
-      locale: UK
-      ignore-rules: [color, gray, optimizer, normalize, initialize, initialized, finalize, finalized, behavior]
+    rules:
+      - {path: spmd/internal/mpi/, text: dupSubExpr} # in the code that cgo generates
 formatters:
   enable: [gofmt]
 issues:

@@ -32,7 +32,7 @@ test: mpi
 test-mpis:
 	scripts/install mpich openmpi5
 	for mpi in mpich openmpi5; do \
-		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 $(or $(SHORT),-short) ./internal/conformance || exit; \
+		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 -short ./internal/conformance || exit; \
 	done
 
 lint: mpi

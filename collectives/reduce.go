@@ -143,6 +143,7 @@ func reduceInParts[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) 
 	box := simd.As[T](link.Outbox(len(src) * sizeOf[T]()))
 	copyOthers(box, src)
 	blocks := link.Exchange(c, len(box)*sizeOf[T]())
+	link.Keep()
 	partFor := func(rank int) []T {
 		if rank == me {
 			return dst[from:to]

@@ -39,25 +39,22 @@ func blockOn(page []byte, n int) []byte {
 	return page[simd.LineBytes:][:n]
 }
 
-// page returns a rank's page in a round. Two ranks trade pages, so that each writes where it read last, in its own cache.
-func (b *board) page(round uint64, rank int) []byte {
-	pages := b.pages[round&1]
-	if len(pages) == 2 {
-		rank ^= int(round >> 1 & 1)
+// trade has two ranks swap the last round's pages, so that each writes where it read, in its own cache.
+func (b *board) trade() {
+	if pages := b.pages[b.round&1]; len(pages) == 2 {
+		pages[0], pages[1] = pages[1], pages[0]
 	}
-	return pages[rank]
 }
 
-func (b *board) outbox(n int) []byte { return blockOn(b.page(b.round+1, b.rank), n) }
+func (b *board) outbox(n int) []byte { return blockOn(b.pages[(b.round+1)&1][b.rank], n) }
 
 func (b *board) exchange(c call.Call, n int, blocks [][]byte) {
 	b.round++
-	round, what := b.round, c.Kind.String()
-	mine := recordAt(b.page(round, b.rank))
+	round, pages, what := b.round, b.pages[b.round&1], c.Kind.String()
+	mine := recordAt(pages[b.rank])
 	mine.call, mine.rank, mine.bytes = c, int32(b.job.rank), int32(n)
 	spin.Release(&mine.round, round)
-	for rank := range blocks {
-		page := b.page(round, rank)
+	for rank, page := range pages {
 		if rank == b.rank {
 			blocks[rank] = blockOn(page, n)
 			continue
@@ -74,4 +71,5 @@ func (b *board) exchange(c call.Call, n int, blocks [][]byte) {
 		}
 		blocks[rank] = blockOn(page, int(theirs.bytes))
 	}
+	b.trade()
 }

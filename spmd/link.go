@@ -94,6 +94,10 @@ func (l *Link) Exchange(c call.Call, n int) [][]byte {
 	return l.blocks
 }
 
+// Keep has the caller's last block stay valid through one more exchange.
+// All ranks call it alike, on a team of one node.
+func (l *Link) Keep() { l.board.trade() }
+
 // exchangeByNodes has each leader bundle its node's blocks, trade bundles, and show its node the lot.
 func (l *Link) exchangeByNodes(c call.Call, n int) {
 	node, total := &l.team.node.link, 0

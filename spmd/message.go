@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// AnyRank receives from whichever rank sends first.
+	// AnyRank has [Receive] take the message of whichever rank sends first.
 	AnyRank = -1
 	// MaxTag is the largest tag. Messages between two ranks with one tag arrive in order.
 	MaxTag = 32766
@@ -31,6 +31,14 @@ func SendAsync[T any](t *Team, to, tag int, data []T) Future {
 // Receive waits for a message from a rank or from [AnyRank], and returns its
 // number of elements and its sender. A message longer than buffer ends the job.
 func Receive[T any](t *Team, from, tag int, buffer []T) (n, sender int) {
+	if messageOf(tag, buffer); from == AnyRank {
+		// MPICH can lose a message when it receives from any rank, and they are on several nodes.
+		t.job.waitForMPI("Receive", func() bool {
+			envelope, found := t.mpi().Probe(tag)
+			from = envelope.Source
+			return found
+		})
+	}
 	op := startReceive(t, from, tag, buffer)
 	op.future().Wait()
 	envelope, size := op.requests[0].Envelope, int(unsafe.Sizeof(buffer[0]))
@@ -40,7 +48,7 @@ func Receive[T any](t *Team, from, tag int, buffer []T) (n, sender int) {
 	return envelope.Bytes / size, envelope.Source
 }
 
-// ReceiveAsync starts to receive a message of exactly buffer's length.
+// ReceiveAsync starts to receive a message of exactly buffer's length, from one given rank.
 func ReceiveAsync[T any](t *Team, from, tag int, buffer []T) Future {
 	op := startReceive(t, from, tag, buffer)
 	op.exactly = 1 + len(simd.As[byte](buffer))
@@ -48,9 +56,7 @@ func ReceiveAsync[T any](t *Team, from, tag int, buffer []T) Future {
 }
 
 func startReceive[T any](t *Team, from, tag int, buffer []T) *operation {
-	if from != AnyRank {
-		t.checkRank(from)
-	}
+	t.checkRank(from)
 	bytes := messageOf(tag, buffer)
 	op := t.job.newOperation("Receive", nobody, bytes)
 	op.add(t.mpi().Receive(bytes, from, tag))

@@ -90,7 +90,7 @@ func (p *post) poll() {
 	}
 	p.polling = true
 	p.reap()
-	for envelope, found := p.comm.Probe(); found; envelope, found = p.comm.Probe() {
+	for envelope, found := p.comm.Probe(0); found; envelope, found = p.comm.Probe(0) {
 		p.read(envelope)
 	}
 	p.polling = false

@@ -113,11 +113,7 @@ func (j *job) finish(world *Team, started bool) {
 // A resource is freed by all its ranks together, at the latest when the job finishes.
 type resource struct{ free func() }
 
-func (j *job) own(free func()) *resource {
-	r := &resource{free}
-	j.resources = append(j.resources, r)
-	return r
-}
+func (j *job) own(free func()) { j.resources = append(j.resources, &resource{free}) }
 
 func (j *job) release(resources ...*resource) {
 	for _, r := range slices.Backward(resources) {

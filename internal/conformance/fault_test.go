@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -75,12 +76,23 @@ var faults = map[string]fault{
 	}, []string{"rank 0 is missing"}},
 	"stop-during-put": {func(t *spmd.Team) error {
 		w := spmd.NewWindow[int64](t, 1)
-		return onRank2(signalSelf(syscall.SIGSTOP), func(t *spmd.Team) {
+		return onRank2(signalSelf(syscall.SIGSTOP), func(*spmd.Team) {
 			time.Sleep(100 * time.Millisecond)
 			w.At(2, 0).Put([]int64{1})
 		})(t)
 	}, []string{"rank 2 is missing"}},
 	"kill": {onRank2(signalSelf(syscall.SIGKILL), barrier), nil},
+}
+
+// killedRank matches how MPI names a rank that was killed. It ends the other ranks before they can.
+func killedRank() *regexp.Regexp {
+	switch version := spmd.MPIVersion(); {
+	case strings.HasPrefix(version, "MPICH"):
+		return regexp.MustCompile(`PID \d+ RUNNING AT`)
+	case strings.HasPrefix(version, "Open MPI v5"):
+		return regexp.MustCompile(`rank 2|Peer host: +h2`)
+	}
+	return regexp.MustCompile(`rank 2`)
 }
 
 func TestFaultsEndTheJobWithOneMessage(t *testing.T) {
@@ -91,7 +103,7 @@ func TestFaultsEndTheJobWithOneMessage(t *testing.T) {
 				o := job.Run(t, program(name)...)
 				if name != "kill" {
 					o.FailedOnce(t, os.Args[0], faults[name].phrases...)
-				} else if text := strings.ToLower(o.String()); o.Status == 0 || !strings.Contains(text, "rank 2") {
+				} else if o.Status == 0 || !killedRank().MatchString(o.String()) {
 					t.Errorf("nothing names the killed rank: %v", o)
 				}
 			})

@@ -34,7 +34,8 @@ func multiply[T Float](p *Product[T]) {
 			case Clamp:
 				row[j] = min(max(x, 0), p.High)
 			case Unclamped:
-				if gate := p.Gate.Row(i, p.Cols)[j]; !(0 < gate && gate < p.High) {
+				gate := p.Gate.Row(i, p.Cols)[j]
+				if inside := 0 < gate && gate < p.High; !inside {
 					row[j] = 0
 				}
 			case Times:

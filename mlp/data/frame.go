@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/convoy/convoy/internal/simd"
 )
 
@@ -61,7 +63,7 @@ func numbered(n int) []column {
 	return columns
 }
 
-func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+func fold(name string) string { return strings.ToLower(strings.TrimSpace(norm.NFKC.String(name))) }
 
 // finder returns a function that finds a column by name, in any letter case if there is no exact match, or returns -1.
 func (h *header) finder() func(name string) int {

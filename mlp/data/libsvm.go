@@ -44,7 +44,7 @@ func eachPair(b *textBody, c chunk, w *worker, visit func(line, index int, value
 				continue
 			default:
 				if index, bad = strconv.Atoi(string(key)); fields == 1 || !isPair || bad != nil || index < 0 {
-					return fmt.Errorf("%s, line %d: %.60q does not fit the form: label index:value index:value ...", b.name, line, field)
+					return fmt.Errorf("%s, line %d: %.60q does not fit the form of a label and then index:value pairs", b.name, line, field)
 				}
 			}
 			err = visit(line, index, value)

@@ -8,11 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // keyOf is the same for spellings of one value: 1 and 1.0, or Male and MALE.
 // A single letter keeps its case, as a and A may well be two classes.
 func keyOf(word string) string {
+	word = norm.NFKC.String(word)
 	if x, ok := (numberFormat{}).parse([]byte(word)); ok {
 		return formatNumber(x)
 	}

@@ -12,15 +12,15 @@ import (
 // An aggregator sums the ranks' gradients and applies the step. Once a
 // round has lacked some of the step's samples, it applies no more.
 type aggregator[T simd.Float] interface {
-	// weights returns the array that the rank reads. Other ranks of its node may read the same.
-	weights() []T
-	// round contributes the device's gradient, of this many samples.
-	round(samples int)
-	// await returns when the first n weights are those after the last round.
-	await(n int)
-	// gather completes a moment on rank 0. Each rank has the part that it updates.
-	gather(moment []T)
-	free()
+	// Weights returns the array that the rank reads. Other ranks of its node may read the same.
+	Weights() []T
+	// Round contributes the device's gradient, of this many samples.
+	Round(samples int)
+	// Await returns when the first n weights are those after the last round.
+	Await(n int)
+	// Gather completes a moment on rank 0. Each rank has the part that it updates.
+	Gather(moment []T)
+	Free()
 }
 
 // pieces are the ranges in which a gradient is made and applied.
@@ -108,11 +108,11 @@ func newSlotAggregator[T simd.Float](t *trainer[T]) *slotAggregator[T] {
 	return a
 }
 
-func (a *slotAggregator[T]) weights() []T { return a.slots.Result() }
-func (a *slotAggregator[T]) await(n int)  { a.slots.Await(n) }
-func (a *slotAggregator[T]) free()        { a.slots.Free() }
+func (a *slotAggregator[T]) Weights() []T { return a.slots.Result() }
+func (a *slotAggregator[T]) Await(n int)  { a.slots.Await(n) }
+func (a *slotAggregator[T]) Free()        { a.slots.Free() }
 
-func (a *slotAggregator[T]) round(samples int) {
+func (a *slotAggregator[T]) Round(samples int) {
 	if a.slots.Round(samples, a); a.total == nil {
 		return
 	}
@@ -158,7 +158,7 @@ func (a *slotAggregator[T]) apply(piece, lo, hi int, parts [][]T) {
 	a.slots.Publish(piece)
 }
 
-func (a *slotAggregator[T]) gather(moment []T) {
+func (a *slotAggregator[T]) Gather(moment []T) {
 	for i := 0; i < len(a.frozen) && a.Aggregate == "sharded"; i++ {
 		part, owner := moment[a.cuts[i]:a.cuts[i+1]], i%a.team.Size()
 		if owner > 0 && a.team.Rank() == owner {
@@ -182,12 +182,12 @@ func newAllreduce[T simd.Float](t *trainer[T]) *allreduce[T] {
 	return &allreduce[T]{t, t.cut(1), simd.Alloc[T](n), simd.Alloc[T](n + 1), newTotal[T](n + 1)}
 }
 
-func (a *allreduce[T]) weights() []T { return a.own }
-func (a *allreduce[T]) await(int)    {}
-func (a *allreduce[T]) gather([]T)   {}
-func (a *allreduce[T]) free()        {}
+func (a *allreduce[T]) Weights() []T { return a.own }
+func (a *allreduce[T]) Await(int)    {}
+func (a *allreduce[T]) Gather([]T)   {}
+func (a *allreduce[T]) Free()        {}
 
-func (a *allreduce[T]) round(samples int) {
+func (a *allreduce[T]) Round(samples int) {
 	a.clock.enter(computing)
 	for i, frozen := range a.frozen {
 		if lo, hi := a.cuts[i], a.cuts[i+1]; samples > 0 && !frozen {

@@ -56,7 +56,7 @@ func (t *trainer[T]) restore() (err error) {
 func (t *trainer[T]) save() error {
 	for _, moment := range [][]T{t.parameters.M, t.parameters.V} {
 		if moment != nil {
-			t.aggregator.gather(moment)
+			t.aggregator.Gather(moment)
 		}
 	}
 	broken := []float64{0}

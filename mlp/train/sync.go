@@ -44,7 +44,7 @@ func (t *trainer[T]) step(position int) {
 	}
 	t.clock.enter(communicating)
 	t.update = t.Optimizer.Step(t.state.Step, t.Optimizer.RateAt(t.state.Step, t.lastStep), t.samples)
-	t.aggregator.round(hi - lo)
+	t.aggregator.Round(hi - lo)
 	t.state.Step++
 	t.state.Samples += t.samples
 }

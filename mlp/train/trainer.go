@@ -54,7 +54,7 @@ func train[T simd.Float](ctx context.Context, j *job) (*Summary, error) {
 	}
 	summary, err := t.finish(stopped)
 	if err == nil {
-		t.aggregator.free()
+		t.aggregator.Free()
 	}
 	return summary, err
 }
@@ -77,7 +77,7 @@ func (t *trainer[T]) prepare() (err error) {
 	} else {
 		t.aggregator = newSlotAggregator(t)
 	}
-	t.await, t.parameters.W = t.aggregator.await, t.aggregator.weights()
+	t.await, t.parameters.W = t.aggregator.Await, t.aggregator.Weights()
 	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
 		if t.parameters.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
 			t.parameters.V = simd.Alloc[T](t.layout.Size)

@@ -16,7 +16,7 @@ static started start_send(MPI_Comm c, char *data, size_t bytes, int to, int tag)
 static started start_receive(MPI_Comm c, char *data, size_t bytes, int from, int tag) {
   started r;
   span s = span_of(bytes);
-  r.code = span_done(s, MPI_Irecv(data, s.count, s.type, from < 0 ? MPI_ANY_SOURCE : from, tag, c, &r.request));
+  r.code = span_done(s, MPI_Irecv(data, s.count, s.type, from, tag, c, &r.request));
   return r;
 }
 
@@ -38,10 +38,10 @@ static outcome test(MPI_Request request, int describe) {
   return r.done && describe && !r.code ? described(r, &status) : r;
 }
 
-static outcome probe(MPI_Comm c) {
+static outcome probe(MPI_Comm c, int tag) {
   outcome r = {0};
   MPI_Status status;
-  r.code = MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, c, &r.done, &status);
+  r.code = MPI_Iprobe(MPI_ANY_SOURCE, tag, c, &r.done, &status);
   return r.done && !r.code ? described(r, &status) : r;
 }
 */
@@ -78,16 +78,16 @@ func (c *Comm) Send(data []byte, to, tag int) Request {
 	return Request{handle: s.request, active: true}
 }
 
-// Receive starts to receive a message, from any rank if from is negative.
+// Receive starts to receive a message.
 func (c *Comm) Receive(data []byte, from, tag int) Request {
 	s := C.start_receive(c.handle, address(data), C.size_t(len(data)), C.int(from), C.int(tag))
 	check("MPI_Irecv", s.code)
 	return Request{handle: s.request, active: true, receiving: 1}
 }
 
-// Probe drives MPI's progress, and describes a message that has arrived, if there is one.
-func (c *Comm) Probe() (Envelope, bool) {
-	o := C.probe(c.handle)
+// Probe drives MPI's progress, and describes a message with the tag that has arrived, if there is one.
+func (c *Comm) Probe(tag int) (Envelope, bool) {
+	o := C.probe(c.handle, C.int(tag))
 	check("MPI_Iprobe", o.code)
 	return envelopeOf(o), o.done != 0
 }
