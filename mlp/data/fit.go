@@ -112,21 +112,21 @@ func (t *fitting) useless(j int) string {
 		return "it has no values"
 	case c.kind == text && used > fewWords && 2*used > s.Count:
 		return fmt.Sprintf("it has %d different values in %d rows, like an identifier", used, s.Count)
-	case c.kind == numbers && s.Count > fewWords && identifierName.MatchString(c.name) && t.counts(j):
-		return "it counts the rows, like an identifier"
+	case c.kind == numbers && s.Count > fewWords && identifierName.MatchString(c.name) && t.mostlyDistinct(j):
+		return "it has the name and the values of an identifier"
 	}
 	return ""
 }
 
-// counts reports whether a column is whole numbers that only rise, or start again as in a new shard.
-func (t *fitting) counts(j int) bool {
-	last, falls := math.Inf(-1), 0
-	return !t.any(j, func(x float64) bool {
-		if x <= last {
-			falls++
-		}
-		last = x
-		return notWhole(x) || falls > t.rows/100
+// mostlyDistinct reports whether a column is whole numbers that seldom repeat.
+func (t *fitting) mostlyDistinct(j int) bool {
+	if t.any(j, notWhole) {
+		return false
+	}
+	seen := map[float64]bool{}
+	return t.any(j, func(x float64) bool {
+		seen[x] = true
+		return len(seen) > min(t.rows/2, MaxWords)
 	})
 }
 

@@ -83,7 +83,7 @@ func (t *target) polynomial(x vector, coefficients []float64) vector {
 
 // compare returns a mask register with AVX-512, else a vector of all-ones lanes.
 func (t *target) compare(predicate operand.U8, a, b op) op {
-	var mask op = t.vec()
+	mask := op(t.vec())
 	if t.avx512() {
 		mask = t.K()
 	}
