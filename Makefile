@@ -7,8 +7,9 @@ LAUNCH := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rma
 FASHION = $(firstword $(wildcard .tools/fashion/usr/share/datasets/fashion-mnist) /usr/share/datasets/fashion-mnist)
 LINT := $(CURDIR)/.tools/lint/bin
 FUZZ_TIME ?= 30s
+export RAPID_SEED ?= 1
 
-.PHONY: build run fashion test test-mpis lint check-generated fuzz bench clean mpi fashion-data
+.PHONY: build run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench clean mpi fashion-data
 
 build: mpi
 	$(MPI) go build -o bin/convoy ./cmd/convoy
@@ -20,13 +21,12 @@ fashion: build fashion-data
 	$(LAUNCH) bin/convoy train --data $(FASHION) --hidden 256,128 --optimizer adam --batch 128 --epochs 10 $(ARGS)
 
 # Tests skip what needs root, Slurm, PyTorch or Fashion-MNIST if it is missing, except in CI.
-test: export RAPID_SEED ?= 1
 test: mpi
 	$(if $(CI),scripts/install fashion testbed peers)
-	$(MPI) go test -p 1 -timeout 20m ./...
+	$(MPI) go test -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
 	$(MPI) go test -race -run TestGoroutines ./internal/conformance
-	go test -race -tags purego ./kernels/...
-	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/...)
+	go test -race -tags purego ./kernels/cpu
+	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
 	CGO_ENABLED=0 GOARCH=arm64 go build ./mlp
 
 test-mpis:
@@ -35,13 +35,22 @@ test-mpis:
 		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 -short ./internal/conformance || exit; \
 	done
 
+test-cuda: mpi
+	scripts/install cuda
+	go test ./kernels/cuda -run Spills -v
+	$(MPI) go test ./kernels/cuda -skip Spills
+	$(MPI) go test ./cmd/convoy -run ^TestCUDA
+
+gpu-check: build
+	scripts/gpu-check/pack
+
 lint: mpi
 	scripts/install lint
 	$(MPI) go vet ./...
 	$(MPI) $(LINT)/golangci-lint run
 	cd internal/simd/gen && go vet . && $(LINT)/golangci-lint run
 	$(LINT)/ruff check scripts && $(LINT)/ruff format --check scripts && $(LINT)/mypy scripts/peers
-	$(LINT)/shellcheck -x .ci/run scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/*
+	$(LINT)/shellcheck -x .ci/run scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/* scripts/gpu-check/*
 
 check-generated:
 	go generate ./internal/simd

@@ -1,6 +1,10 @@
 package kernels
 
-import "github.com/convoy/convoy/internal/simd"
+import (
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+)
 
 // Samples are inputs and targets as they are stored, and the scaling that a device applies as it loads them.
 type Samples struct {
@@ -17,20 +21,36 @@ type Batch interface {
 // Parameters are flat arrays in a net's [Layout]: its weights, and the moments that the optimiser keeps.
 type Parameters[T simd.Float] = simd.State[T]
 
-// A Device computes for one net, on the parameters that it was given.
+// Options are what any device is made with.
+type Options struct {
+	Capacity int // the most samples in a batch
+	Threads  int
+	Frozen   []int // layers whose gradient is zero, and which no update changes
+}
+
+// Lowest returns the first layer that learns. No error needs to go back past it.
+func (o *Options) Lowest(net Net) (l int) {
+	for l < net.Layers() && slices.Contains(o.Frozen, l) {
+		l++
+	}
+	return l
+}
+
+// A Device trains one net, from the parameters that it was given. It may queue work until a result is asked for.
 // Losses and gradients are sums over the batch, not means.
 // Ranges [lo, hi) are of the layout, and start and end with a row.
 type Device[T simd.Float] interface {
 	// Load makes the n samples of a batch the current ones.
 	Load(samples *Samples, batch Batch, n int)
 
-	// Forward returns the current samples' loss, if they have targets, and the last layer's outputs.
-	Forward() (loss float64, outputs simd.Matrix[T])
+	// Backpropagate finds the loss, and leaves each layer's error ready for Gradient and
+	// Update, which read no weights but their own. It calls await(n) before it reads any of
+	// the given weights below n, so that the last step's update can still be under way.
+	Backpropagate(await func(n int))
 
-	// Backpropagate returns the loss, and leaves each layer's error ready for Gradient and
-	// Update, which read no weights but their own. It calls await(n) before it reads any
-	// weight below n, so that the last step's update can still be under way.
-	Backpropagate(await func(n int)) (loss float64)
+	// Loss returns the sum of the losses since its last call, and how many of those batches came
+	// before one that was not finite. From that one on, Update changes nothing.
+	Loss() (sum float64, sound int)
 
 	// Gradient writes a range of the gradient.
 	Gradient(dst []T, lo, hi int)
@@ -39,6 +59,17 @@ type Device[T simd.Float] interface {
 	// A nil part stands for the device's own gradient.
 	Update(step *simd.Step, lo, hi int, parts [][]T)
 
+	// Fetch brings the given parameters up to date, if the device works on a copy.
+	Fetch()
+
 	// Close releases the device.
 	Close()
+}
+
+// A Score holds sums over rows. With several targets, a row counts their mean. The error is in the targets' own units.
+type Score struct{ Rows, Loss, Correct, SquaredError float64 }
+
+// Add adds other's rows.
+func (s *Score) Add(other Score) {
+	*s = Score{s.Rows + other.Rows, s.Loss + other.Loss, s.Correct + other.Correct, s.SquaredError + other.SquaredError}
 }

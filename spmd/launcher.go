@@ -50,7 +50,7 @@ func onlyDebianSetsWindows() bool {
 	})
 	home, _ := os.UserHomeDir()
 	return !namesOwnFiles && !matches(filepath.Join(home, ".openmpi/mca-params.conf"), `(?m)^\s*osc\s*=`) &&
-		matches("/etc/openmpi/openmpi-mca-params.conf", `(?m)^osc\s*=\s*\^ucx,pt2pt\s*$`)
+		matches(os.Getenv("OPAL_DESTDIR")+"/etc/openmpi/openmpi-mca-params.conf", `(?m)^osc\s*=\s*\^ucx,pt2pt\s*$`)
 }
 
 // checkLauncher refuses to run as one of several copies that each believe they are alone.

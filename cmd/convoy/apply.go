@@ -18,7 +18,13 @@ func declareApplying(f *flags, required ...string) (g *pflag.FlagSet, model *str
 	f.declareSource(g, c)
 	f.declareMachine(g, c)
 	f.declareLogLevel(g)
-	f.settle = func() error { return f.require(required...) }
+	device := g.String("device", "auto", "auto or cpu: saved models run on the CPU")
+	f.settle = func() error {
+		if *device != "auto" && *device != "cpu" {
+			return usagef("--device is %q, but convoy %s runs on the CPU", *device, f.command.name)
+		}
+		return f.require(required...)
+	}
 	return g, model, c
 }
 

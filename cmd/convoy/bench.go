@@ -47,6 +47,7 @@ func benchCommand(f *flags) action {
 	each := g.Duration("time", 100*time.Millisecond, "for each measurement of a collective or kernel")
 	g.Func("bytes", "`SIZES` of the collectives (default: 8 B to 64 MiB)", numbers(&sizes))
 	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "for train: "+choices(train.Aggregates))
+	g.StringVar(&c.Device, "device", c.Device, "for train: "+choices(train.Devices))
 	f.declareMachine(g, &c.Common)
 	f.declareJSON(g)
 	f.takesArguments = true

@@ -95,7 +95,6 @@ func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
 }
 
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {
-	g.StringVar(&c.Device, "device", "auto", choices(train.Devices))
 	g.IntVar(&c.Threads, "threads", 0, "threads of each rank (default: its share of the cores)")
 	g.Func("memory-limit", "memory to use on a node, a `SIZE` such as 512MiB (default: the machine's or job's)", func(text string) error {
 		bytes, err := humanize.ParseBytes(text)

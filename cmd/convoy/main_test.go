@@ -24,6 +24,13 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	if binary = os.Getenv("CONVOY_TEST_GPU"); binary != "" {
+		m.Run()
+		return
+	}
+	if err := os.Setenv("CUDA_VISIBLE_DEVICES", ""); err != nil { // only the tests of CUDA take a GPU
+		panic(err)
+	}
 	folder, err := os.MkdirTemp("", "convoy-test-")
 	if err != nil {
 		panic(err)

@@ -72,7 +72,7 @@ func declareTraining(f *flags) *train.Config {
 	g.StringVar(&c.Loss, "loss", "", choices(kernels.Losses)+" (default: by the target)")
 	g.StringVar(&c.Init, "init", "", "start from the weights in a safetensors `FILE` or a run's folder")
 	g.Func("freeze", "`LAYERS` to leave unchanged, from 0", numbers(&c.Freeze))
-	g.StringVar(&c.Precision, "precision", c.Precision, choices(train.Precisions))
+	g.StringVar(&c.Precision, "precision", c.Precision, choices(train.Precisions)+"; the last two on a GPU")
 
 	g = f.group("Optimiser")
 	settleOptimizer := declareOptimizer(f, g, &c.Optimizer)
@@ -83,6 +83,7 @@ func declareTraining(f *flags) *train.Config {
 	g.Uint64Var(&c.Seed, "seed", 0, "for the first weights, the held-out rows and the order")
 
 	g = f.group("Parallelism")
+	g.StringVar(&c.Device, "device", c.Device, choices(train.Devices))
 	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates))
 	g.BoolVar(&c.DedicatedRoot, "dedicated-root", false, "rank 0 takes no samples")
 	g.StringVar(&c.Wire, "wire", c.Wire, "precision of gradients between nodes: "+choices(train.Wires))

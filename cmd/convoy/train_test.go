@@ -148,10 +148,15 @@ func TestMistakesGetOneMessage(t *testing.T) {
 	}
 }
 
-func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
+func overflowFlags(t *testing.T) string {
+	t.Helper()
 	rows := slices.Repeat([]string{"1,0.5", "2,1.5"}, 200)
 	rows[3*64+60] = "1e30,1" // the last rank's, in step 4
-	flags := "--shuffle=false --normalize=false --val-split 0 --data " + write(t, "a.csv", "x,y\n"+strings.Join(rows, "\n")) + " --aggregate "
+	return "--shuffle=false --normalize=false --val-split 0 --data " + write(t, "a.csv", "x,y\n"+strings.Join(rows, "\n")) + " "
+}
+
+func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
+	flags := overflowFlags(t) + "--aggregate "
 	for _, mode := range train.Aggregates {
 		out := t.TempDir()
 		ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...).FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")

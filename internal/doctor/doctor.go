@@ -20,6 +20,7 @@ import (
 	"github.com/convoy/convoy/internal/launch"
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -59,10 +60,12 @@ type rank struct {
 	host, build, isa     label
 	cores, bound, online int
 	crowded              bool
-	sharedBytes, gpus    int
+	sharedBytes          int
+	gpu                  label
+	gpuBroken            bool
 }
 
-type label [128]byte
+type label [256]byte
 
 func labelOf(text string) (l label) {
 	copy(l[:], text)
@@ -76,11 +79,11 @@ func Examine(world *spmd.Team, build string) []Finding {
 	host, _ := os.Hostname() // an empty name is only less helpful
 	isa, _ := simd.Chosen()  // a bad choice has ended the job at its start
 	online, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*/topology")
-	gpus, _ := filepath.Glob("/dev/nvidia[0-9]*")
+	gpu, broken := tryGPU(world)
 	ranks := make([]rank, world.Size())
 	collectives.Allgather(world, ranks, []rank{{
 		labelOf(host), labelOf(build), labelOf(string(isa)), world.Cores(), runtime.NumCPU(), len(online), world.Crowded(),
-		memory.FreeIn(memory.SharedFolder), len(gpus),
+		memory.FreeIn(memory.SharedFolder), gpu, broken,
 	}})
 	return []Finding{ofBuild(ranks), ofRanks(world, ranks), ofBinding(ranks), ofSharedMemory(ranks), ofWindows(world), ofVectors(ranks), ofGPUs(ranks)}
 }
@@ -194,9 +197,28 @@ func ofVectors(ranks []rank) Finding {
 	return f
 }
 
+// tryGPU describes the GPU that the rank would take, after compiling the kernels for it.
+func tryGPU(world *spmd.Team) (text label, broken bool) {
+	err := world.Busy(func() error {
+		gpu, err := cuda.Find(world.Node().Rank())
+		if err == nil {
+			text = labelOf(gpu.Name + ", for which the kernels compile")
+			_, err = gpu.Compile(simd.Float32)
+		}
+		return err
+	})
+	if err != nil {
+		return labelOf(err.Error()), !errors.Is(err, cuda.ErrNoGPU)
+	}
+	return text, false
+}
+
 func ofGPUs(ranks []rank) Finding {
-	text, _ := variety(ranks, func(r rank) string { return fmt.Sprintf("%d NVIDIA devices", r.gpus) })
-	return found("GPUs", "%s; this version trains on CPUs only", text)
+	text, _ := variety(ranks, func(r rank) string { return r.gpu.String() })
+	if slices.ContainsFunc(ranks, func(r rank) bool { return r.gpuBroken }) {
+		return found("GPUs", "%s", text).but(Problem, "", "see that nvidia-smi works and that CUDA 12 or 13 is installed, or train with --device cpu")
+	}
+	return found("GPUs", "%s", text)
 }
 
 // OfLauncher explains the outcome of a trial job under the mpirun on the PATH.

@@ -1,8 +1,8 @@
 package simd
 
-// A Scaling maps a value x of column j to (x - centre[j]) * scale[j].
+// A Scaling maps a value x of column j to (x - Centre[j]) * Scale[j]. Do not change it once made.
 type Scaling struct {
-	centre, scale     []float64
+	Centre, Scale     []float64
 	centre32, scale32 []float32
 }
 
@@ -20,7 +20,7 @@ func (u *Unit[T]) Gather(dst Matrix[T], table *Table, scaling *Scaling, index []
 	if sizeOf[T]() == 4 && table.Element != Float64 {
 		gatherIn(u, dst, table, scaling.centre32, scaling.scale32, index)
 	} else {
-		gatherIn(u, dst, table, scaling.centre, scaling.scale, index)
+		gatherIn(u, dst, table, scaling.Centre, scaling.Scale, index)
 	}
 }
 

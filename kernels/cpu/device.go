@@ -23,6 +23,11 @@ type Device[T simd.Float] struct {
 	index    []int
 	capacity int
 	rows     int // of the current batch
+	lowest   int // layer that learns
+
+	lossSum float64
+	sound   int
+	failed  bool
 
 	workers []*worker[T]
 	pool    *pool
@@ -37,6 +42,7 @@ type layer[T simd.Float] struct {
 	delta   simd.Matrix[T] // the loss's derivative by the output, before the activation
 	panels  []kernels.Panel
 	width   int // padded
+	frozen  bool
 }
 
 // activations follow a column of ones, which makes a bias one more row of weights.
@@ -54,17 +60,21 @@ type request[T simd.Float] struct {
 	lo, hi   int
 }
 
-// New returns a device for batches of up to capacity samples. Without parameters' moments it cannot Update.
-func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], capacity, threads int) (*Device[T], error) {
+// New returns a device that works on the parameters in place.
+func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (*Device[T], error) {
 	isa, err := simd.Chosen()
 	if err != nil {
 		return nil, err
 	}
-	d := newDevice(net, parameters, capacity)
-	for range threads {
+	d := newDevice(net, parameters, o.Capacity)
+	d.lowest = o.Lowest(net)
+	for _, l := range o.Frozen {
+		d.layers[l].frozen = true
+	}
+	for range o.Threads {
 		d.workers = append(d.workers, newWorker(d, isa))
 	}
-	d.pool = newPool(threads)
+	d.pool = newPool(o.Threads)
 	return d, nil
 }
 
@@ -133,13 +143,24 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) {
 	d.pool.run(d.tasks.load, d.threadsFor(n*d.layout.Size))
 }
 
-// Forward implements [kernels.Device].
+// Forward returns the current samples' loss, if they have targets, and the last layer's outputs.
 func (d *Device[T]) Forward() (float64, simd.Matrix[T]) {
 	return d.pass(false, nil), d.layers[len(d.layers)-1].out.at(0, 0)
 }
 
 // Backpropagate implements [kernels.Device].
-func (d *Device[T]) Backpropagate(await func(n int)) float64 { return d.pass(true, await) }
+func (d *Device[T]) Backpropagate(await func(n int)) {
+	d.lossSum += d.pass(true, await)
+	if d.failed = d.failed || !(math.Abs(d.lossSum) <= math.MaxFloat64); !d.failed {
+		d.sound++
+	}
+}
+
+// Loss implements [kernels.Device].
+func (d *Device[T]) Loss() (sum float64, sound int) {
+	sum, sound, d.lossSum, d.sound = d.lossSum, d.sound, 0, 0
+	return sum, sound
+}
 
 func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 	threads := d.threadsFor(d.rows * d.layout.Size)
@@ -165,10 +186,16 @@ func (d *Device[T]) Gradient(dst []T, lo, hi int) {
 // Update implements [kernels.Device].
 func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 	const updateWork = 16 // an update takes as long as the gradient of this many samples
+	if d.failed {
+		return
+	}
 	r := &d.request
 	r.step, r.parts, r.lo, r.hi = step, parts, lo, hi
 	d.pool.run(d.tasks.gradient, d.threadsFor((d.rows+updateWork)*(hi-lo)))
 }
+
+// Fetch implements [kernels.Device].
+func (d *Device[T]) Fetch() {}
 
 // Close implements [kernels.Device].
 func (d *Device[T]) Close() { d.pool.close() }

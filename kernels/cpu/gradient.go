@@ -18,6 +18,12 @@ func (w *worker[T]) gradient(thread, threads int) {
 		if threads > 1 {
 			lo, hi = lo+(hi-lo)*thread/threads, lo+(hi-lo)*(thread+1)/threads
 		}
+		if w.layers[l].frozen {
+			if r.step == nil {
+				clear(r.dst[lo-r.lo : hi-r.lo])
+			}
+			continue
+		}
 		for i := range panels {
 			p := &panels[i]
 			if p.End() <= lo || p.Offset >= hi {

@@ -95,7 +95,7 @@ func (w *worker[T]) pass(thread, threads int) {
 	if lo, hi := w.samples(); lo < hi {
 		w.loss = w.Device.loss(w, lo, hi)
 	}
-	for l := len(w.layers) - 1; l > 0 && w.request.backward; l-- {
+	for l := len(w.layers) - 1; l > w.lowest && w.request.backward; l-- {
 		w.enter(len(w.layers[l-1].panels) == 1)
 		w.backward(l)
 	}

@@ -2,7 +2,6 @@ package train
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -26,7 +25,7 @@ type application struct {
 }
 
 func (c *Common) apply(world *spmd.Team, path string, withTargets bool) (*application, error) {
-	if err := cmp.Or(c.validate(), c.checkDevice()); err != nil {
+	if err := c.validate(); err != nil {
 		return nil, err
 	}
 	if err := agree(world, c.shared()); err != nil {
@@ -60,7 +59,7 @@ func Evaluate(world *spmd.Team, path string, c Common) (Metrics, error) {
 		return Metrics{}, err
 	}
 	defer a.Close()
-	metrics, finite := score(world, c.threads(world), a.predictor, a.Test, a.Schema.Loss)
+	metrics, finite := metricsOf(world, scoreOnCPUs(world, c.threads(world), a.predictor, a.Test), a.Schema.Loss)
 	if !finite {
 		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
 	}
@@ -95,7 +94,7 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 			err = world.Busy(func() (err error) { text, err = f.format(lo, min(lo+block, rows), c.threads(world)); return err })
 		}
 		if err == nil && from > 0 {
-			text = passToRoot(world, from, text)
+			text = passTextToRoot(world, from, text)
 		}
 		if err == nil && world.Rank() == 0 {
 			err = write(text)
@@ -104,17 +103,12 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 	return err
 }
 
-func passToRoot(team *spmd.Team, from int, text []byte) []byte {
+func passTextToRoot(team *spmd.Team, from int, text []byte) []byte {
 	length := []int{len(text)}
-	switch team.Rank() {
-	case from:
-		spmd.Send(team, 0, 0, length)
-		spmd.Send(team, 0, 0, text)
-	case 0:
-		spmd.Receive(team, from, 0, length)
+	if passToRoot(team, from, length); team.Rank() == 0 {
 		text = make([]byte, length[0])
-		spmd.Receive(team, from, 0, text)
 	}
+	passToRoot(team, from, text)
 	return text
 }
 

@@ -35,6 +35,7 @@ type Config struct {
 	Patience      int
 	Seed          uint64
 
+	Device        string
 	Aggregate     string
 	DedicatedRoot bool
 	Wire          string
@@ -52,7 +53,6 @@ type Common struct {
 	Data   string // empty: the built-in sine set
 	Header *bool  // nil: worked out
 
-	Device      string
 	Threads     int         // 0: the rank's share of the cores
 	MemoryLimit int         // in bytes, for a node; 0: the machine's or the cgroup's
 	Log         *zap.Logger // used on rank 0; nil: silent
@@ -69,7 +69,7 @@ type Progress struct {
 
 // The choices.
 var (
-	Precisions = []string{"f32", "f64"}
+	Precisions = []string{"f32", "f64", "tf32", "bf16"}
 	Aggregates = []string{"root", "sharded", "mpi"}
 	Wires      = []string{"full", "bf16"}
 	Devices    = []string{"auto", "cpu", "cuda"}
@@ -86,7 +86,7 @@ const (
 func Defaults() Config {
 	return Config{
 		ValSplit: -1, Normalize: true, Shuffle: true, Precision: "f32", Optimizer: optim.Defaults("adam"), Batch: 64,
-		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Common: Common{Device: "auto"},
+		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto",
 	}
 }
 
@@ -129,13 +129,13 @@ func firstMistake(errs ...error) error {
 }
 
 func (c *Common) validate() error {
-	return firstMistake(oneOf("--device", c.Device, Devices), within("--threads", c.Threads, 0, MaxThreads))
+	return firstMistake(within("--threads", c.Threads, 0, MaxThreads))
 }
 
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
 func (c *Config) Validate(ranks int) error {
 	errs := []error{
-		c.validate(), c.Optimizer.Validate(),
+		c.validate(), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
 		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
 		within("--batch", c.Batch, 1, MaxBatch), within("--epochs", c.Epochs, 0, MaxEpochs),

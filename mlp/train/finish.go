@@ -78,7 +78,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		Epochs: t.epochOf(state.Step), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
 		Rows: t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
 		Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
-		Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
+		Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: map[bool]string{false: "cpu", true: "cuda"}[t.onGPUs], Nodes: len(t.team.Nodes()),
 	}
 	type report struct {
 		Phases
@@ -86,12 +86,23 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		crowded bool
 	}
 	reports, threads := make([]report, s.Ranks), t.threads(t.team)
-	collectives.Allgather(t.team, reports, []report{{t.clock.split(state.Seconds), threads, t.team.Crowded() || threads > t.team.Cores()}})
+	collectives.Allgather(t.team, reports, []report{{t.phases(), threads, t.team.Crowded() || threads > t.team.Cores()}})
 	for _, r := range reports {
 		s.RankPhases, s.Threads, s.Oversubscribed = append(s.RankPhases, r.Phases), s.Threads+r.threads, s.Oversubscribed || r.crowded
 		s.Phases.Add(r.Phases, 1/float64(s.Ranks))
 	}
 	return s
+}
+
+// phases takes a lone GPU's computing from its own timers, since the host runs ahead of it. It is idle only for want of batches.
+func (t *trainer[T]) phases() Phases {
+	if steps := t.state.Step - t.firstStep; t.idle() && t.solo() {
+		return Phases{Waiting: t.state.Seconds}
+	} else if t.gpuDevice != nil && t.solo() && steps > 0 {
+		busy := min(t.gpuDevice.Busy().Seconds()*float64(t.state.Step)/float64(steps), t.state.Seconds)
+		return Phases{Data: t.state.Seconds - busy, Compute: busy}
+	}
+	return t.clock.split(t.state.Seconds)
 }
 
 // gatherSpans returns each rank's trace on rank 0. Unused places are zero.

@@ -60,7 +60,7 @@ func (j *job) finalLoss() float64 {
 // measure returns the row of metrics for the epoch so far.
 func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 	s := &t.state
-	metrics, err := t.score(t.predictor, t.watched())
+	metrics, err := t.scoreLatest(t.watched())
 	return checkpoint.Epoch{
 		Step: s.Step, Samples: s.Samples, Seconds: s.Seconds, Rate: t.Optimizer.RateAt(s.Step-1, t.lastStep),
 		Loss: s.EpochLoss.Sum / float64(s.EpochLoss.Samples), Metrics: metrics,
@@ -74,6 +74,7 @@ func (t *trainer[T]) endEpoch() error {
 	}
 	if t.state.History = append(t.state.History, epoch); t.beatsBest(epoch) {
 		t.state.BestEpoch = len(t.state.History)
+		t.aggregator.Collect()
 		copy(t.best, t.parameters.W)
 		t.team.Barrier() // the next step changes the weights
 	}
@@ -87,24 +88,47 @@ func (j *job) beatsBest(epoch checkpoint.Epoch) bool {
 	return j.Patience > 0 && (j.state.BestEpoch == 0 || *epoch.TestLoss < *j.state.History[j.state.BestEpoch-1].TestLoss)
 }
 
+// scoreLatest scores the weights that are being trained, where they are.
+func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
+	if set == nil || !t.onGPUs {
+		return t.score(t.predictor, set)
+	}
+	var own kernels.Score
+	if first, order := min(t.team.Size()-1, 1), set.InOrder(); !t.idle() {
+		lo, hi := evenShare(set.Rows(), t.team.Rank()-first, t.team.Size()-first)
+		order.Start = lo
+		own = t.gpuDevice.Score(&set.Samples, &order, hi-lo)
+	}
+	return t.metricsOf(own)
+}
+
 func (t *trainer[T]) score(p model.Predictor, set *data.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
-	metrics, finite := score(t.team, t.threads(t.team), p, set, t.net.Loss)
+	return t.metricsOf(scoreOnCPUs(t.team, t.threads(t.team), p, set))
+}
+
+func (t *trainer[T]) metricsOf(own kernels.Score) (Metrics, error) {
+	metrics, finite := metricsOf(t.team, own, t.net.Loss)
 	if !finite {
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")
 	}
 	return metrics, nil
 }
 
-// score counts each row of the set once, on one of the ranks.
-func score(team *spmd.Team, threads int, p model.Predictor, set *data.Set, loss kernels.Loss) (m Metrics, finite bool) {
+// scoreOnCPUs scores the rank's share of the set.
+func scoreOnCPUs(team *spmd.Team, threads int, p model.Predictor, set *data.Set) (own kernels.Score) {
 	lo, hi := evenShare(set.Rows(), team.Rank(), team.Size())
-	total := make([]model.Score, 1)
-	if err := team.Busy(func() error { total[0] = p.Score(set, lo, hi, threads); return nil }); err != nil {
+	if err := team.Busy(func() error { own = p.Score(set, lo, hi, threads); return nil }); err != nil {
 		team.Fail(err)
 	}
+	return own
+}
+
+// metricsOf adds up the ranks' scores.
+func metricsOf(team *spmd.Team, own kernels.Score, loss kernels.Loss) (m Metrics, finite bool) {
+	total := []kernels.Score{own}
 	collectives.Allreduce(team, simd.As[float64](total), simd.As[float64](total), spmd.Sum)
 	s := total[0]
 	m = Metrics{TestSamples: int(s.Rows), TestLoss: new(s.Loss / s.Rows)}

@@ -56,7 +56,9 @@ func (m *meeting[T]) begin() int {
 
 // hold ends a stretch.
 func (m *meeting[T]) hold(ctx context.Context) (stop bool, err error) {
+	m.checked(0)
 	m.clock.endStretch()
+	m.team.Barrier()
 	m.agenda = [agendaItems]float64{lossSum: m.loss, failures: float64(m.failedAt), stopRequests: truth(ctx.Err() != nil)}
 	if m.loss = 0; m.team.Rank() == 0 {
 		m.agenda[stretchSeconds] = time.Since(m.start).Seconds()

@@ -61,6 +61,15 @@ func onRoot(team *spmd.Team, work func() error) error {
 	return err
 }
 
+// passToRoot copies a rank's values over rank 0's.
+func passToRoot[T any](team *spmd.Team, from int, values []T) {
+	if from > 0 && team.Rank() == from {
+		spmd.Send(team, 0, 0, values)
+	} else if from > 0 && team.Rank() == 0 {
+		spmd.Receive(team, from, 0, values)
+	}
+}
+
 // agree fails on a rank whose settings are not rank 0's.
 func agree(team *spmd.Team, own []checkpoint.Setting) error {
 	encoded, err := fromRoot(team, func() ([]byte, error) { return json.Marshal(own) })

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
@@ -28,6 +29,10 @@ type job struct {
 	Config
 	team *spmd.Team
 	log  *zap.SugaredLogger
+
+	onGPUs     bool
+	gpu        *cuda.GPU // this rank's
+	deviceNote string
 
 	data         *data.Dataset
 	loadSeconds  float64
@@ -49,10 +54,13 @@ type job struct {
 // When ctx ends on any rank, Run writes a checkpoint and returns a summary marked Stopped.
 func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error) {
 	j := &job{Config: config, team: world, log: config.logger(world)}
-	if err := cmp.Or(j.Validate(world.Size()), j.checkDevice()); err != nil {
+	if err := j.Validate(world.Size()); err != nil {
 		return nil, err
 	}
 	if err := agree(world, j.shared()); err != nil {
+		return nil, err
+	}
+	if err := j.chooseDevice(); err != nil {
 		return nil, err
 	}
 	if err := j.load(); err != nil {
@@ -66,13 +74,6 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 		return train[float64](ctx, j)
 	}
 	return train[float32](ctx, j)
-}
-
-func (c *Common) checkDevice() error {
-	if c.Device == "cuda" {
-		return errors.New("--device cuda: this version of convoy has only CPU kernels")
-	}
-	return nil
 }
 
 // readModel has rank 0 read a model for all.

@@ -31,7 +31,7 @@ func (t *trainer[T]) extras() (all []extra[T]) {
 // restore fills the rank's arrays from the checkpoint, or else from --init or the seed.
 func (t *trainer[T]) restore() (err error) {
 	switch {
-	case t.team.Node().Rank() > 0 && t.Aggregate != "mpi": // it reads its node's weights
+	case t.team.Node().Rank() > 0 && !t.replicated(): // it reads its node's weights
 	case t.resumed != nil:
 		err = model.Pack(t.resumed.Model, "", t.parameters.W)
 	case t.init != nil:
@@ -54,11 +54,7 @@ func (t *trainer[T]) restore() (err error) {
 
 // save writes a checkpoint, unless the run has diverged.
 func (t *trainer[T]) save() error {
-	for _, moment := range [][]T{t.parameters.M, t.parameters.V} {
-		if moment != nil {
-			t.aggregator.Gather(moment)
-		}
-	}
+	t.aggregator.Collect()
 	broken := []float64{0}
 	if t.team.Rank() == 0 {
 		broken[0] = truth(!model.Finite(t.parameters.W) || !model.Finite(t.parameters.M) || !model.Finite(t.parameters.V))
@@ -91,6 +87,7 @@ func (t *trainer[T]) saveModel(name string, weights []T) error {
 // Checkpoints and an earlier model stay as they are.
 func (t *trainer[T]) diverged(step int, what string) error {
 	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); try a lower --lr, or --clip, and look for extreme values in the data", step, what)
+	t.aggregator.Collect()
 	return cmp.Or(onRoot(t.team, func() error {
 		if !model.Finite(t.parameters.W) {
 			return err

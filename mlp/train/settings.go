@@ -22,9 +22,12 @@ func settings(pairs ...any) (list []checkpoint.Setting) {
 
 // recipe lists the flags that decide the weights after a given step.
 func (c *Config) recipe() []checkpoint.Setting {
-	o := &c.Optimizer
+	o, storage := &c.Optimizer, c.Precision
+	if c.tensor() != "" { // such a run can go on without a GPU
+		storage = "f32"
+	}
 	return settings(
-		"--precision", c.Precision, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
+		"--precision", storage, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
 		"--weight-decay", o.WeightDecay, "--schedule", o.Schedule, "--warmup", o.Warmup, "--clip", o.Clip,
 		"--batch", c.Batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience)
 }
@@ -43,7 +46,7 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
 		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
 		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
-		"--wire", c.Wire, "--trace", c.Trace)...)
+		"--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace)...)
 }
 
 // identity lists what a checkpoint must share with the run that resumes it.

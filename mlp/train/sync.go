@@ -1,9 +1,6 @@
 package train
 
-import (
-	"context"
-	"math"
-)
+import "context"
 
 // run is the synchronous training loop. Ranks take steps without looking up, and
 // meet about ten times a second to add up the loss and to decide what comes next.
@@ -34,17 +31,28 @@ func (t *trainer[T]) step(position int) {
 		t.order.Start = position + lo
 		t.device.Load(&t.data.Train.Samples, &t.order, hi-lo)
 		t.clock.enter(computing)
-		loss := t.device.Backpropagate(t.await) // overlaps with the last step's update
-		if t.loss += loss; !(math.Abs(t.loss) <= math.MaxFloat64) {
-			t.failedAt = t.state.Step + 1
-		}
-	}
-	if t.failedAt > 0 {
-		hi = lo // a step that lacks samples is not applied
+		t.device.Backpropagate(t.await) // overlaps with the last step's update
+		t.unchecked++
 	}
 	t.clock.enter(communicating)
 	t.update = t.Optimizer.Step(t.state.Step, t.Optimizer.RateAt(t.state.Step, t.lastStep), t.samples)
-	t.aggregator.Round(hi - lo)
 	t.state.Step++
 	t.state.Samples += t.samples
+	t.aggregator.Round(hi - lo)
+}
+
+// checked takes the loss from the device. It returns the samples that the rank has to
+// contribute: none once a loss was not finite, and a step that lacks samples is not applied.
+func (t *trainer[T]) checked(samples int) int {
+	if t.unchecked > 0 {
+		loss, sound := t.device.Loss()
+		if t.loss += loss; sound < t.unchecked {
+			t.failedAt = t.state.Step - t.unchecked + sound + 1
+		}
+		t.unchecked = 0
+	}
+	if t.failedAt > 0 {
+		return 0
+	}
+	return samples
 }

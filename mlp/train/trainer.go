@@ -10,6 +10,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
+	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
@@ -21,6 +22,7 @@ type trainer[T simd.Float] struct {
 	parameters kernels.Parameters[T]
 	best       []T // weights, when stopping early
 	device     kernels.Device[T]
+	gpuDevice  *cuda.Device[T] // the same, if it is a GPU
 	predictor  model.Predictor
 	aggregator aggregator[T]
 	await      func(n int) // the aggregator's
@@ -31,10 +33,12 @@ type trainer[T simd.Float] struct {
 	update    simd.Step
 	samples   int     // in the current step, on all ranks
 	loss      float64 // this rank's sum since the last meeting
+	unchecked int     // steps in a row, up to the current one, whose loss the device still has
 	failedAt  int     // the first step, from 1, whose loss on this rank was not finite
 }
 
-func train[T simd.Float](ctx context.Context, j *job) (*Summary, error) {
+func train[T simd.Float](ctx context.Context, j *job) (summary *Summary, err error) {
+	defer cuda.Catch(&err)
 	t := &trainer[T]{job: j, layout: kernels.NewLayout[T](j.net)}
 	t.rootShare = t.balance()
 	if err := t.checkMemory(); err != nil {
@@ -47,23 +51,22 @@ func train[T simd.Float](ctx context.Context, j *job) (*Summary, error) {
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}
-	t.describe()
-	stopped, err := t.runOnDevice(ctx)
-	if err != nil {
+	if err := t.openDevice(); err != nil {
 		return nil, err
 	}
-	summary, err := t.finish(stopped)
+	t.describe()
+	stopped, err := t.runFlushingDenormals(ctx)
 	if err == nil {
+		summary, err = t.finish(stopped)
+	}
+	if err == nil { // or else the job is about to end, and other ranks may not be here
+		t.device.Close()
 		t.aggregator.Free()
 	}
 	return summary, err
 }
 
-func (t *trainer[T]) runOnDevice(ctx context.Context) (stopped bool, err error) {
-	if t.device, err = cpu.New(t.net, t.parameters, t.capacity(), t.threads(t.team)); err != nil {
-		return false, err
-	}
-	defer t.device.Close()
+func (t *trainer[T]) runFlushingDenormals(ctx context.Context) (stopped bool, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer simd.RestoreMode(simd.FlushDenormals())
@@ -72,11 +75,7 @@ func (t *trainer[T]) runOnDevice(ctx context.Context) (stopped bool, err error) 
 
 // prepare gives all ranks the same weights, and their part of the optimiser's state.
 func (t *trainer[T]) prepare() (err error) {
-	if t.Aggregate == "mpi" {
-		t.aggregator = newAllreduce(t)
-	} else {
-		t.aggregator = newSlotAggregator(t)
-	}
+	t.aggregator = newAggregator(t)
 	t.await, t.parameters.W = t.aggregator.Await, t.aggregator.Weights()
 	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
 		if t.parameters.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
@@ -97,8 +96,11 @@ func (t *trainer[T]) prepare() (err error) {
 
 // updates reports whether the rank applies the optimiser to any weights.
 func (j *job) updates() bool {
-	return j.team.Rank() == 0 || j.Aggregate == "sharded" || j.Aggregate == "mpi"
+	return j.team.Rank() == 0 || j.Aggregate == "sharded" || j.replicated()
 }
+
+// replicated reports whether each rank has weights of its own, and not one copy for each node.
+func (j *job) replicated() bool { return j.Aggregate == "mpi" || j.onGPUs }
 
 // balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
 func (t *trainer[T]) balance() float64 {
@@ -141,10 +143,13 @@ func (t *trainer[T]) checkMemory() error {
 	ranks, array := t.team.Node().Size(), float64(t.layout.Size*simd.ElementOf[T]().Size())
 	// Weights and their moments, a slot for each other rank, and as much again while saving.
 	arrays := float64(2*(1+int(t.Optimizer.Rule())) + ranks - 1)
-	if t.Aggregate == "mpi" {
+	if t.replicated() {
 		arrays += float64(ranks * (2 + int(t.Optimizer.Rule())))
 	}
 	batch := float64(cpu.Bytes[T](t.net)) * float64(t.fullBatch()) * float64(ranks) / float64(t.team.Size())
+	if t.onGPUs {
+		batch = 0
+	}
 	if limit := t.memory(); arrays*array+batch > float64(limit) {
 		return fmt.Errorf("the %s network needs %s on this node and its batches %s, but there is %s; lower --hidden or --batch",
 			Shape(t.net.Widths), humanize.IBytes(uint64(arrays*array)), humanize.IBytes(uint64(batch)), humanize.IBytes(uint64(limit)))
@@ -160,10 +165,9 @@ func (t *trainer[T]) describe() {
 	if set := t.data.Test; set != nil {
 		rows += fmt.Sprintf(", %d for testing", set.Rows())
 	}
-	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
 	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
 	t.log.Infof("network: %s, %s, loss %s, %d parameters in %s", Shape(t.net.Widths), t.net.Activation, t.net.Loss, t.net.Parameters(), t.Precision)
 	t.log.Infof("optimizer: %s, lr %v, batch %d, %d steps", t.Optimizer.Name, t.Optimizer.Rate, t.Batch, t.lastStep)
-	t.log.Infof("device: cpu (%s); ranks %d, nodes %d, threads %d a rank; aggregate %s", isa, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), t.Aggregate)
+	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; aggregate %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), t.Aggregate)
 	t.log.Infof("output: %s", t.Out)
 }

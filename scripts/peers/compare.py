@@ -28,6 +28,7 @@ LAUNCHES = {
     "2 ranks, sharded": (["mpirun", "-np", "2"], ["--aggregate=sharded"]),
     "1 rank, 2 threads": ([], []),
 }
+GPU_LAUNCHES = {"1 rank": ([], []), "2 workers on the GPU": (["mpirun", "--oversubscribe", "-np", "3"], ["--steps=500"])}
 
 # A figure, and a note on it such as the loss.
 Sample = tuple[float, str]
@@ -98,12 +99,13 @@ def compare_training(args: argparse.Namespace, name: str, folder: Path) -> None:
     w = find_workload(shape)
     make_data(name, w, args.fashion, data)
     work = w.batch * sum(a * b for a, b in zip(w.layers, w.layers[1:], strict=False))
-    flags = flags_of(w, data, STEPS.get(name, min(200_000, max(8, int(4e10 / work)))))
+    steps, on_gpu = STEPS.get(name, min(200_000, max(8, int(4e10 / work)))), args.device == "cuda"
+    flags = [*flags_of(w, data, min(30_000, 30 * steps) if on_gpu else steps), f"--device={args.device}"]
     runs = {
-        peer: partial(run, sys.executable, HERE / "train_peer.py", peer, shape, "--seconds=1.5", "--data", data)
+        peer: partial(run, sys.executable, HERE / "train_peer.py", peer, shape, "--seconds=1.5", f"--data={data}", flags[-1])
         for peer in args.peers
     }
-    for title, (launcher, more) in LAUNCHES.items():
+    for title, (launcher, more) in (GPU_LAUNCHES if on_gpu else LAUNCHES).items():
         runs[f"convoy, {title}"] = partial(train, args, launcher, flags + more, folder / "out")
     show(name, alternate({title: partial(rate_of, measure) for title, measure in runs.items()}, args.repeats), args.peers, 1e3)
 
@@ -152,6 +154,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--peers", type=lambda text: text.split(","), default=["jax", "torch"], help="also torch-compile, ddp")
     parser.add_argument("--only", nargs="+", default=[*STEPS, "load", "predict"], help="also shapes such as 300,96,5:200")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     with tempfile.TemporaryDirectory() as folder:

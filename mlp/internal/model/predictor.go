@@ -17,20 +17,12 @@ type Predictor interface {
 	// It returns the first row whose outputs overflowed, or -1.
 	Predict(set *data.Set, lo, hi, threads int, classes []int, values []float64) (overflow int)
 	// Score compares the predictions with the targets.
-	Score(set *data.Set, lo, hi, threads int) Score
+	Score(set *data.Set, lo, hi, threads int) kernels.Score
 }
 
 // Overflow returns the error for a row, counted from 0, whose outputs overflowed.
 func Overflow(row int) error {
 	return fmt.Errorf("the prediction for row %d is not finite; look for extreme values in it", row+1)
-}
-
-// A Score holds sums over rows. With several targets, a row counts their mean.
-type Score struct{ Rows, Loss, Correct, SquaredError float64 }
-
-// Add adds other's rows.
-func (s *Score) Add(other Score) {
-	*s = Score{s.Rows + other.Rows, s.Loss + other.Loss, s.Correct + other.Correct, s.SquaredError + other.SquaredError}
 }
 
 // Predictor returns one for the model, in the precision that it is stored in.
@@ -70,7 +62,7 @@ func NewPredictor[T simd.Float](net kernels.Net, schema *data.Schema, weights []
 	p := &predictor[T]{schema: schema, outputs: schema.OutputWidth(), least: max(leastWork/len(weights), 16)}
 	p.capacity = min(max(mostBytes/cpu.Bytes[T](net), 1), mostRows)
 	p.runners.New = func() any {
-		device, _ := cpu.New(net, kernels.Parameters[T]{W: weights}, p.capacity, 1) // its one failure is returned below
+		device, _ := cpu.New(net, kernels.Parameters[T]{W: weights}, kernels.Options{Capacity: p.capacity, Threads: 1}) // its one failure is returned below
 		return &runner[T]{device: device, rows: make([]int, p.capacity)}
 	}
 	_, err := simd.Chosen()
@@ -126,10 +118,10 @@ func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int
 	return -1
 }
 
-func (p *predictor[T]) Score(set *data.Set, lo, hi, threads int) (total Score) {
-	scores := make([]Score, threads)
+func (p *predictor[T]) Score(set *data.Set, lo, hi, threads int) (total kernels.Score) {
+	scores := make([]kernels.Score, threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]) {
-		s := Score{Rows: float64(n), Loss: loss}
+		s := kernels.Score{Rows: float64(n), Loss: loss}
 		r.order.Rows(r.rows[:n], 0)
 		var values []float64
 		for i, row := range r.rows[:n] {

@@ -1,0 +1,268 @@
+#include "standin.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+using Work = std::function<void()>;
+
+struct CUgraph_st {
+  std::vector<Work> work;
+};
+struct CUgraphExec_st : CUgraph_st {};
+
+struct CUstream_st {
+  std::deque<Work> queue;
+  size_t queued = 0, done = 0;
+  bool eager;
+  CUgraph capture = nullptr;
+
+  void runTo(size_t count) {
+    for (; done < count; done++) {
+      Work next = std::move(queue.front());
+      queue.pop_front();
+      next();
+    }
+  }
+};
+
+struct CUevent_st {
+  bool timed, asked = false;
+  CUstream stream = nullptr;
+  size_t count = 0;
+};
+
+struct CUfunc_st {
+  void* code;
+  void (*runGrid)(void*, const void*, unsigned, unsigned, unsigned, void*, size_t);
+  size_t argumentBytes;
+};
+
+static struct CUctx_st {
+  long users, streams, allocations, kernels, used, handles;
+  CUresult fault;
+  std::map<char*, size_t> memory;
+  std::set<CUstream> live;
+} primary;
+static thread_local CUcontext current;
+
+// A call needs the calling thread's context, and fails for good after a fault.
+#define IN_CONTEXT                                 \
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT; \
+  if (primary.fault) return primary.fault
+#define OK return CUDA_SUCCESS
+
+// A guarded block ends at a page that cannot be touched, and follows a margin that must stay as it is.
+// New memory reads as NaN.
+constexpr size_t PAGE = 4096;
+
+static size_t pagesFor(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE + PAGE; }
+
+static char* guarded(size_t bytes) {
+  const size_t size = pagesFor(bytes);
+  char* base = (char*)mmap(nullptr, size + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + PAGE;
+  require(mprotect(base, size, PROT_READ | PROT_WRITE) == 0, "the host is out of memory");
+  return (char*)memset(base, 0xff, size) + size - bytes;
+}
+
+static void unguard(char* block, size_t bytes) {
+  char* base = block + bytes - pagesFor(bytes);
+  for (char* p = base; p < block; p++) require(*p == (char)0xff, "a write before the start of a block");
+  munmap(base - PAGE, pagesFor(bytes) + 2 * PAGE);
+}
+
+void requireOnDevice(const void* start, size_t bytes) {
+  auto after = primary.memory.upper_bound((char*)start);
+  require(after != primary.memory.begin() && (--after, (char*)start + bytes <= after->first + after->second), "an access outside any allocation");
+}
+
+static void drain() {
+  for (CUstream stream : primary.live) stream->runTo(stream->queued);
+}
+
+CUresult enqueue(CUstream stream, Work work) {
+  IN_CONTEXT;
+  require(primary.live.count(stream), "work on the default stream, or on a destroyed one");
+  if (stream->capture) {
+    stream->capture->work.push_back(work);
+    OK;
+  }
+  stream->queue.push_back(work), stream->queued++;
+  if (stream->eager) stream->runTo(stream->queued);
+  OK;
+}
+
+template <class Handle> static CUresult made(Handle** result, Handle* handle) {
+  IN_CONTEXT;
+  *result = handle, primary.handles++;
+  OK;
+}
+
+template <class Handle> static CUresult destroyed(Handle* handle) {
+  IN_CONTEXT;
+  delete handle, primary.handles--;
+  OK;
+}
+
+CUresult cuInit(unsigned) {
+  if (setting("STANDIN_BROKEN", 0)) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
+  return setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) { return *text = "a failure of the stand-in", CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = setting("STANDIN_GPUS", 2), CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice* device, int i) { return *device = i, i < setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; }
+CUresult cuDeviceGetName(char* name, int length, CUdevice) { return snprintf(name, length, "a stand-in"), CUDA_SUCCESS; }
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+  OK;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  if (primary.users == 0 || primary.fault) primary = {};
+  return primary.users++, *context = &primary, CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice) {
+  if (--primary.users > 0) OK;
+  require(primary.fault || (primary.handles == 0 && primary.memory.empty()), "the context is released with resources in it");
+  return current = nullptr, CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
+
+// A stand-in cubin is its length, and then a shared object.
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  IN_CONTEXT;
+  static std::map<std::string, void*> loaded;
+  const std::string code((const char*)image + sizeof(size_t), *(const size_t*)image);
+  if (!loaded[code]) {
+    const int file = memfd_create("kernels", 0);
+    require(write(file, code.data(), code.size()) == (ssize_t)code.size(), "cannot write the kernels");
+    loaded[code] = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  }
+  return loaded[code] ? made(module, (CUmodule)loaded[code]) : CUDA_ERROR_INVALID_IMAGE;
+}
+
+CUresult cuModuleUnload(CUmodule) { return destroyed((int*)nullptr); }
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  IN_CONTEXT;
+  *function = new CUfunc_st{dlsym(module, name), (decltype(CUfunc_st::runGrid))dlsym(module, "runGrid"), *(size_t*)dlsym(module, "argumentBytes")};
+  return (*function)->code ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  IN_CONTEXT;
+  *total = setting("STANDIN_MEMORY", 1 << 30), *free = *total - primary.used;
+  OK;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* result, size_t bytes) {
+  IN_CONTEXT;
+  if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (++primary.allocations == setting("STANDIN_REFUSE", 0) || primary.used + (long)bytes > setting("STANDIN_MEMORY", 1 << 30))
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  char* block = guarded(bytes);
+  primary.memory[block] = bytes, primary.used += bytes, *result = (CUdeviceptr)block;
+  OK;
+}
+
+CUresult cuMemFree(CUdeviceptr memory) {
+  IN_CONTEXT;
+  auto block = primary.memory.find((char*)memory);
+  if (block == primary.memory.end()) return CUDA_ERROR_INVALID_VALUE;
+  drain(), unguard(block->first, block->second), primary.used -= block->second, primary.memory.erase(block);
+  OK;
+}
+
+CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) { return made((char**)result, (char*)memset(operator new(bytes), 0xff, bytes)); }
+CUresult cuMemFreeHost(void* memory) { return drain(), operator delete(memory), destroyed((int*)nullptr); }
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { requireOnDevice((void*)dst, bytes), memcpy((void*)dst, src, bytes); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* dst, CUdeviceptr src, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { requireOnDevice((void*)src, bytes), memcpy(dst, (void*)src, bytes); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { requireOnDevice((void*)dst, bytes), memset((void*)dst, value, bytes); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  CUstream s = new CUstream_st{.eager = ++primary.streams == setting("STANDIN_EAGER", 0)};
+  return primary.live.insert(s), made(stream, s);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  IN_CONTEXT;
+  return drain(), primary.live.erase(stream), destroyed(stream);
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) { return made(event, new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)}); }
+CUresult cuEventDestroy(CUevent event) { return destroyed(event); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  IN_CONTEXT;
+  require(!stream->capture, "an event is recorded inside a graph");
+  event->stream = stream, event->count = stream->queued, event->asked = false;
+  OK;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  return enqueue(stream, [other = event->stream, count = event->count] {
+    if (other) other->runTo(count);
+  });
+}
+
+// The first query of unfinished work says so, and the second does it.
+CUresult cuEventQuery(CUevent event) {
+  IN_CONTEXT;
+  if (!event->stream || event->stream->done >= event->count) OK;
+  if (!event->asked) return event->asked = true, CUDA_ERROR_NOT_READY;
+  event->stream->runTo(event->count);
+  return primary.fault;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  IN_CONTEXT;
+  if (!start->timed || !end->timed || !start->stream || !end->stream) return CUDA_ERROR_INVALID_HANDLE;
+  return *milliseconds = 0, end->stream->done >= end->count ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return made(&stream->capture, new CUgraph_st); }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { return *graph = stream->capture, stream->capture = nullptr, CUDA_SUCCESS; }
+CUresult cuGraphInstantiate(CUgraphExec* replay, CUgraph graph, unsigned long long) { return made(replay, new CUgraphExec_st{*graph}); }
+CUresult cuGraphDestroy(CUgraph graph) { return destroyed(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec replay) { return destroyed(replay); }
+
+CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
+  return enqueue(stream, [work = replay->work] {
+    for (const Work& next : work) next();
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
+                        CUstream stream, void** parameters, void**) {
+  if (x == 0 || x >> 31 || y == 0 || y > 65535 || threads == 0 || threads > 1024 || sharedBytes > 48 << 10) return CUDA_ERROR_INVALID_VALUE;
+  require(z * blockY * blockZ == 1 && threads % 32 == 0, "a shape of launch that is not modelled");
+  // As on a GPU, the argument is copied now, so a graph repeats it.
+  return enqueue(stream, [=, argument = std::string((char*)parameters[0], f->argumentBytes)] {
+    if (++primary.kernels == setting("STANDIN_FAULT", 0)) primary.fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    char* memory = guarded(sharedBytes);
+    f->runGrid(f->code, argument.data(), x, y, threads, memory, sharedBytes);
+    unguard(memory, sharedBytes);
+  });
+}

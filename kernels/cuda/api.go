@@ -1,0 +1,145 @@
+package cuda
+
+import (
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The tests check every function and constant of this file against NVIDIA's headers.
+
+type (
+	handle  uintptr // of a context, module, function, stream, event, graph or program
+	address uint64  // in the device's memory
+	status  int32
+)
+
+var driver struct {
+	Init           func(flags uint32) status                                 `c:"cuInit"`
+	Version        func(version *int32) status                               `c:"cuDriverGetVersion"`
+	ErrorString    func(s status, text **byte) status                        `c:"cuGetErrorString"`
+	DeviceCount    func(count *int32) status                                 `c:"cuDeviceGetCount"`
+	Device         func(device *int32, ordinal int32) status                 `c:"cuDeviceGet"`
+	DeviceName     func(name *byte, length, device int32) status             `c:"cuDeviceGetName"`
+	Attribute      func(value *int32, attribute, device int32) status        `c:"cuDeviceGetAttribute"`
+	RetainContext  func(context *handle, device int32) status                `c:"cuDevicePrimaryCtxRetain"`
+	ReleaseContext func(device int32) status                                 `c:"cuDevicePrimaryCtxRelease_v2"`
+	SetContext     func(context handle) status                               `c:"cuCtxSetCurrent"`
+	LoadModule     func(module *handle, image *byte) status                  `c:"cuModuleLoadData"`
+	UnloadModule   func(module handle) status                                `c:"cuModuleUnload"`
+	Function       func(function *handle, module handle, name string) status `c:"cuModuleGetFunction"`
+	MemoryInfo     func(free, total *uint64) status                          `c:"cuMemGetInfo_v2"`
+	Allocate       func(memory *address, bytes uint64) status                `c:"cuMemAlloc_v2"`
+	Free           func(memory address) status                               `c:"cuMemFree_v2"`
+	AllocatePinned func(memory **byte, bytes uint64, flags uint32) status    `c:"cuMemHostAlloc"`
+	FreePinned     func(memory *byte) status                                 `c:"cuMemFreeHost"`
+	CreateStream   func(stream *handle, flags uint32) status                 `c:"cuStreamCreate"`
+	DestroyStream  func(stream handle) status                                `c:"cuStreamDestroy_v2"`
+	StreamWait     func(stream, event handle, flags uint32) status           `c:"cuStreamWaitEvent"`
+	CreateEvent    func(event *handle, flags uint32) status                  `c:"cuEventCreate"`
+	DestroyEvent   func(event handle) status                                 `c:"cuEventDestroy_v2"`
+	Record         func(event, stream handle) status                         `c:"cuEventRecord"`
+	Query          func(event handle) status                                 `c:"cuEventQuery"`
+	Elapsed        func(milliseconds *float32, start, end handle) status     `c:"cuEventElapsedTime_v2 cuEventElapsedTime"`
+	BeginCapture   func(stream handle, mode int32) status                    `c:"cuStreamBeginCapture_v2"`
+	EndCapture     func(stream handle, graph *handle) status                 `c:"cuStreamEndCapture"`
+	Instantiate    func(replay *handle, graph handle, flags uint64) status   `c:"cuGraphInstantiateWithFlags"`
+	DestroyGraph   func(graph handle) status                                 `c:"cuGraphDestroy"`
+	DestroyReplay  func(replay handle) status                                `c:"cuGraphExecDestroy"`
+	Replay         func(replay, stream handle) status                        `c:"cuGraphLaunch"`
+
+	Upload   func(dst address, src *byte, bytes uint64, stream handle) status   `c:"cuMemcpyHtoDAsync_v2"`
+	Download func(dst *byte, src address, bytes uint64, stream handle) status   `c:"cuMemcpyDtoHAsync_v2"`
+	Fill     func(dst address, value uint8, bytes uint64, stream handle) status `c:"cuMemsetD8Async"`
+
+	Launch func(function handle, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes uint32,
+		stream handle, parameters, extra *unsafe.Pointer) status `c:"cuLaunchKernel"`
+}
+
+var nvrtc struct {
+	Version     func(major, minor *int32) status                                                      `c:"nvrtcVersion"`
+	ErrorString func(s status) string                                                                 `c:"nvrtcGetErrorString"`
+	Create      func(program *handle, source, name string, count int32, headers, names **byte) status `c:"nvrtcCreateProgram"`
+	Destroy     func(program *handle) status                                                          `c:"nvrtcDestroyProgram"`
+	Compile     func(program handle, count int32, options **byte) status                              `c:"nvrtcCompileProgram"`
+	LogSize     func(program handle, size *uint64) status                                             `c:"nvrtcGetProgramLogSize"`
+	Log         func(program handle, log *byte) status                                                `c:"nvrtcGetProgramLog"`
+	CubinSize   func(program handle, size *uint64) status                                             `c:"nvrtcGetCUBINSize"`
+	Cubin       func(program handle, cubin *byte) status                                              `c:"nvrtcGetCUBIN"`
+}
+
+var cublas struct {
+	ErrorString  func(s status) string                                 `c:"cublasGetStatusString"`
+	Create       func(blas *handle) status                             `c:"cublasCreate_v2"`
+	Destroy      func(blas handle) status                              `c:"cublasDestroy_v2"`
+	SetStream    func(blas, stream handle) status                      `c:"cublasSetStream_v2"`
+	SetWorkspace func(blas handle, memory handle, bytes uint64) status `c:"cublasSetWorkspace_v2"`
+
+	Gemm func(blas handle, opA, opB, m, n, k int32, alpha *byte, a handle, aType, lda int32, b handle, bType, ldb int32,
+		beta *byte, c handle, cType, ldc, computeType, algorithm int32) status `c:"cublasGemmEx"`
+}
+
+const (
+	outOfMemory = 2   // CUDA_ERROR_OUT_OF_MEMORY
+	stubLibrary = 34  // CUDA_ERROR_STUB_LIBRARY
+	noDevice    = 100 // CUDA_ERROR_NO_DEVICE
+	notReady    = 600 // CUDA_ERROR_NOT_READY
+	unknown     = 999 // CUDA_ERROR_UNKNOWN
+
+	multiprocessors = 16 // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+	capabilityMajor = 75 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+	capabilityMinor = 76 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+
+	nonBlocking   = 1 // CU_STREAM_NON_BLOCKING
+	timed         = 0 // CU_EVENT_DEFAULT
+	untimed       = 2 // CU_EVENT_DISABLE_TIMING
+	captureThread = 1 // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+
+	real32      = 0  // CUDA_R_32F
+	real64      = 1  // CUDA_R_64F
+	asStored    = 0  // CUBLAS_OP_N
+	transposed  = 1  // CUBLAS_OP_T
+	compute32   = 68 // CUBLAS_COMPUTE_32F
+	compute64   = 70 // CUBLAS_COMPUTE_64F
+	computeBF16 = 75 // CUBLAS_COMPUTE_32F_FAST_16BF
+	computeTF32 = 77 // CUBLAS_COMPUTE_32F_FAST_TF32
+	anyGemm     = -1 // CUBLAS_GEMM_DEFAULT
+)
+
+// An Error is a failed call. A device's methods panic with one, since a GPU that has faulted cannot go on; see [Catch].
+type Error struct {
+	what, cause string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("CUDA: %s: %s", e.what, e.cause) }
+
+// Catch, when deferred, turns a panic with an [Error] into *err.
+func Catch(err *error) {
+	switch value := recover().(type) {
+	case nil:
+	case *Error:
+		*err = value
+	default:
+		panic(value)
+	}
+}
+
+func check(what string, s status) {
+	if s == 0 {
+		return
+	}
+	var text *byte
+	cause := fmt.Sprint("error ", s)
+	if driver.ErrorString(s, &text) == 0 {
+		cause = fmt.Sprintf("%s (%s)", unix.BytePtrToString(text), cause)
+	}
+	panic(&Error{what, cause})
+}
+
+// checkWith is check for a library with its own statuses.
+func checkWith(describe func(status) string, what string, s status) {
+	if s != 0 {
+		panic(&Error{what: what, cause: describe(s)})
+	}
+}

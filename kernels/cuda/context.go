@@ -1,0 +1,132 @@
+package cuda
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A context owns a device's resources, on the thread that made it.
+type context struct {
+	gpu                       *GPU
+	wait                      func(ready func() bool)
+	compute, upload, download handle
+	idle                      handle // an event for finish
+	releases                  []func() status
+}
+
+func (c *context) own(release func() status) { c.releases = append(c.releases, release) }
+
+func (c *context) open() {
+	runtime.LockOSThread()
+	c.own(func() status { runtime.UnlockOSThread(); return 0 })
+	var primary handle
+	check("opening "+c.gpu.String(), driver.RetainContext(&primary, c.gpu.id))
+	c.own(func() status { return driver.ReleaseContext(c.gpu.id) })
+	check("entering the context", driver.SetContext(primary))
+	for _, stream := range []*handle{&c.compute, &c.upload, &c.download} {
+		check("making a stream", driver.CreateStream(stream, nonBlocking))
+		c.own(func() status { return driver.DestroyStream(*stream) })
+	}
+	c.idle = c.newEvent(untimed)
+}
+
+// close returns the first failure, which after a fault is that fault again.
+func (c *context) close() (first status) {
+	for _, release := range slices.Backward(c.releases) {
+		if s := release(); first == 0 {
+			first = s
+		}
+	}
+	c.releases = nil
+	return first
+}
+
+func (c *context) newEvent(flags uint32) (event handle) {
+	check("making an event", driver.CreateEvent(&event, flags))
+	c.own(func() status { return driver.DestroyEvent(event) })
+	return event
+}
+
+func (c *context) freeBytes() int {
+	var free, total uint64
+	check("asking for free memory", driver.MemoryInfo(&free, &total))
+	return int(free)
+}
+
+// tryAllocate returns memory that the compute stream will find zeroed, or 0 if there is no room.
+func (c *context) tryAllocate(bytes int) (memory address) {
+	s := driver.Allocate(&memory, uint64(bytes))
+	if s == outOfMemory {
+		return 0
+	}
+	check("allocating", s)
+	c.own(func() status { return driver.Free(memory) })
+	check("clearing", driver.Fill(memory, 0, uint64(bytes), c.compute))
+	return memory
+}
+
+func (c *context) allocate(what string, bytes int) address {
+	memory := c.tryAllocate(bytes)
+	if memory == 0 {
+		panic(&Error{what: c.gpu.String(), cause: fmt.Sprintf(
+			"out of memory: %s need %s more, and %s is free; lower --batch or --hidden, or put fewer ranks on the GPU",
+			what, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(c.freeBytes())))})
+	}
+	return memory
+}
+
+// pinned returns zeroed host memory that the GPU can copy while the host goes on.
+func (c *context) pinned(bytes int) []byte {
+	var memory *byte
+	check("pinning "+humanize.IBytes(uint64(bytes)), driver.AllocatePinned(&memory, uint64(bytes), 0))
+	c.own(func() status { return driver.FreePinned(memory) })
+	block := unsafe.Slice(memory, bytes)
+	clear(block)
+	return block
+}
+
+func record(event, stream handle) { check("recording an event", driver.Record(event, stream)) }
+
+func follow(stream, event handle) { check("ordering streams", driver.StreamWait(stream, event, 0)) }
+
+// await is where a kernel's fault comes to light. An event that was never recorded is ready.
+func (c *context) await(event handle) {
+	c.wait(func() bool {
+		s := driver.Query(event)
+		if s != notReady {
+			check("running kernels", s)
+		}
+		return s == 0
+	})
+}
+
+func (c *context) finish(stream handle) {
+	record(c.idle, stream)
+	c.await(c.idle)
+}
+
+func send(dst address, src []byte, stream handle) {
+	check("copying to the GPU", driver.Upload(dst, &src[0], uint64(len(src)), stream))
+}
+
+func receive(dst []byte, src address, stream handle) {
+	check("copying from the GPU", driver.Download(&dst[0], src, uint64(len(dst)), stream))
+}
+
+// sendNow copies any host memory, in pieces, so that a large table shows signs of life.
+func (c *context) sendNow(dst address, src []byte) {
+	for piece := range slices.Chunk(src, 64<<20) {
+		send(dst, piece, c.compute)
+		c.finish(c.compute)
+		dst += address(len(piece))
+	}
+	runtime.KeepAlive(src)
+}
+
+func bytesOf[S any](value *S) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}

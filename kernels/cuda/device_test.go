@@ -1,0 +1,119 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/internal/suite"
+)
+
+var programs sync.Map
+
+func maker[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (kernels.Device[T], error) {
+	program, compiled := programs.Load(simd.ElementOf[T]())
+	if !compiled {
+		gpu, err := Find(0)
+		if err == nil {
+			program, err = gpu.Compile(simd.ElementOf[T]())
+		}
+		if err != nil {
+			return nil, err
+		}
+		programs.Store(simd.ElementOf[T](), program)
+	}
+	return New(program.(*Program), net, parameters, Options{Options: o, Wait: func(ready func() bool) {
+		for !ready() {
+			runtime.Gosched() // which would move a goroutine that is not locked to its thread
+		}
+	}})
+}
+
+// keepOpen saves a real driver from making a new context for each device.
+func keepOpen(t *testing.T) {
+	if cudatest.Use(t); cudatest.OnRealGPU() {
+		p := suite.NewProblem[float32](small, 1)
+		t.Cleanup(p.Open(t, maker, kernels.Options{}).Close)
+	}
+}
+
+var small = kernels.Net{Widths: []int{5, 9, 2}, Activation: kernels.ReLU, Loss: kernels.MSE}
+
+func TestSuite(t *testing.T) {
+	keepOpen(t)
+	suite.Run(t, maker, maker)
+}
+
+func TestSuiteWithCuBLAS(t *testing.T) {
+	keepOpen(t)
+	defer func(old int) { wideWork = old }(wideWork)
+	wideWork = 16 // which leaves some layers to the other kernels
+	suite.Run(t, maker, maker)
+}
+
+func TestStepsWithoutGraphs(t *testing.T) {
+	keepOpen(t)
+	t.Setenv("CONVOY_CUDA_GRAPHS", "0")
+	suite.Steps(t, maker)
+}
+
+func TestStreamsInAnyOrder(t *testing.T) {
+	cudatest.UseStandIn(t)
+	for _, eager := range []string{"1", "2", "3"} {
+		t.Setenv("STANDIN_EAGER", eager)
+		suite.Steps(t, maker)
+	}
+}
+
+// train takes some steps, and returns the weights.
+func train() (weights string, err error) {
+	defer Catch(&err)
+	p := suite.NewProblem[float32](small, 9)
+	d, err := maker(p.Net, p.Parameters, kernels.Options{Capacity: 9, Threads: 1})
+	if err != nil {
+		return "", err
+	}
+	defer d.(*Device[float32]).close()
+	for i := range 2 * trays {
+		p.Load(d)
+		d.Backpropagate(nil)
+		d.Update(suite.StepOf(simd.Adam, i), 0, p.Layout.Size, [][]float32{nil})
+	}
+	d.Fetch()
+	return fmt.Sprint(p.Parameters.W), nil
+}
+
+func TestEveryAllocationMayFail(t *testing.T) {
+	cudatest.UseStandIn(t)
+	want, _ := train()
+	outcomes := ""
+	for n := 1; n <= 40; n++ {
+		t.Setenv("STANDIN_REFUSE", fmt.Sprint(n))
+		switch got, err := train(); {
+		case err == nil && got == want:
+			outcomes += "."
+		case err != nil && strings.Contains(err.Error(), "out of memory"):
+			outcomes += "x"
+		default:
+			t.Fatalf("with allocation %d refused, the weights differ or the error is %v", n, err)
+		}
+	}
+	// The inputs and the targets can each stay on the host.
+	if strings.Count(strings.TrimRight(outcomes, "."), ".") != 2 || !strings.HasSuffix(outcomes, ".") {
+		t.Errorf("the outcomes are %s", outcomes)
+	}
+}
+
+func TestAFaultIsAnError(t *testing.T) {
+	cudatest.UseStandIn(t)
+	t.Setenv("STANDIN_FAULT", "7")
+	if _, err := train(); !errors.As(err, new(*Error)) || !strings.Contains(err.Error(), "running kernels") {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,95 @@
+// Matrix products that are too small to fill the GPU, with their epilogues fused.
+//
+// A block computes a SIDE x SIDE tile. Its threads form GROUPS, each of which sums a part of
+// the depth in 4 x 4 pieces, so that a small product still has many threads at work.
+
+constexpr int PIECE = 4, ACROSS = SIDE / PIECE, GROUPS = THREADS / (ACROSS * ACROSS), LOADS = SIDE * DEPTH / THREADS;
+
+// An Operand is n vectors, which are rows of a matrix if byRows, and else its columns.
+template <bool byRows> struct Operand {
+  const T* data;
+  int stride, n;
+  T loaded[LOADS];
+
+  // A thread's loads are placed so that neighbouring threads read neighbouring elements.
+  INLINE int vectorOf(int load) const { return byRows ? (load * THREADS + threadIdx.x) / DEPTH : threadIdx.x % SIDE; }
+  INLINE int depthOf(int load) const { return byRows ? threadIdx.x % DEPTH : (load * THREADS + threadIdx.x) / SIDE; }
+
+  INLINE void fetch(int first, int from, int end) {
+#pragma unroll
+    for (int load = 0; load < LOADS; load++) {
+      const Index i = first + vectorOf(load), k = from + depthOf(load);
+      loaded[load] = i < n && k < end ? data[byRows ? i * stride + k : k * stride + i] : 0;
+    }
+  }
+
+  INLINE void stage(T* tile) const {
+#pragma unroll
+    for (int load = 0; load < LOADS; load++) tile[depthOf(load) * STRIDE + vectorOf(load)] = loaded[load];
+  }
+};
+
+struct __align__(16) Piece {
+  T at[PIECE];
+};
+
+// multiply calls finish(i, j, sum over k in [from, end) of left[i][k] right[j][k]) for one tile.
+template <class Left, class Right, class Finish> INLINE void multiply(Left left, Right right, int tile, int from, int end, Finish finish) {
+  const int across = (right.n + SIDE - 1) / SIDE, firstI = tile / across * SIDE, firstJ = tile % across * SIDE;
+  const int group = threadIdx.x / (ACROSS * ACROSS), i = threadIdx.x / ACROSS % ACROSS * PIECE, j = threadIdx.x % ACROSS * PIECE;
+  T *lefts = shared, *rights = shared + DEPTH * STRIDE, sums[PIECE][PIECE] = {};
+  left.fetch(firstI, from, end), right.fetch(firstJ, from, end);
+  for (; from < end; from += DEPTH) {
+    left.stage(lefts), right.stage(rights);
+    __syncthreads();
+    left.fetch(firstI, from + DEPTH, end), right.fetch(firstJ, from + DEPTH, end); // arrives during the sums
+#pragma unroll
+    for (int k = 0; k < DEPTH / GROUPS; k++) {
+      const Piece p = *(const Piece*)&lefts[(k * GROUPS + group) * STRIDE + i], q = *(const Piece*)&rights[(k * GROUPS + group) * STRIDE + j];
+#pragma unroll
+      for (int n = 0; n < PIECE * PIECE; n++) sums[n / PIECE][n % PIECE] += p.at[n / PIECE] * q.at[n % PIECE];
+    }
+    __syncthreads();
+  }
+  static_assert(GROUPS * SIDE <= 2 * DEPTH, "the groups' sums take the place of the operands");
+#pragma unroll
+  for (int n = 0; n < PIECE * PIECE; n++) shared[(group * SIDE + i + n / PIECE) * STRIDE + j + n % PIECE] = sums[n / PIECE][n % PIECE];
+  __syncthreads();
+  for (int n = threadIdx.x; n < SIDE * SIDE; n += THREADS) {
+    T sum = 0;
+    for (int g = 0; g < GROUPS; g++) sum += shared[(g * SIDE + n / SIDE) * STRIDE + n % SIDE];
+    if (firstI + n / SIDE < left.n && firstJ + n % SIDE < right.n) finish((Index)firstI + n / SIDE, firstJ + n % SIDE, sum);
+  }
+}
+
+// forward is output = activation([input, 1] W).
+KERNEL(forward) {
+  const Layer layer = a.layers[a.first];
+  multiply(Operand<true>{layer.input, layer.depth, a.rows}, Operand<false>{a.w + layer.offset, layer.columns, layer.out}, blockIdx.x, 0, layer.in + 1,
+           [&](Index row, int unit, T z) { finishForward(a, layer, a.first < a.count - 1, row, unit, z); });
+}
+
+// backward is delta = (delta' W'ᵀ) ⊙ slope, where ' marks the next layer.
+KERNEL(backward) {
+  const Layer layer = a.layers[a.first], next = a.layers[a.first + 1];
+  multiply(Operand<true>{next.delta, next.columns, a.rows}, Operand<true>{a.w + next.offset, next.columns, next.in}, blockIdx.x, 0, next.out,
+           [&](Index row, int unit, T sum) { finishBackward(layer, row * layer.columns + unit, sum); });
+}
+
+// gradient is [input, 1]ᵀ delta for the layers from first to end, whose tiles follow each other.
+// The grid's second dimension splits the rows.
+KERNEL(gradient) {
+  int tile = blockIdx.x;
+  for (int l = a.first; l < a.end; l++) {
+    const Layer layer = a.layers[l];
+    const int tiles = layer.frozen ? 0 : (layer.in + SIDE) / SIDE * ((layer.out + SIDE - 1) / SIDE);
+    if (tile < tiles) {
+      T* gradient = a.gradient + blockIdx.y * a.size + layer.offset;
+      multiply(Operand<false>{layer.input, layer.depth, layer.in + 1}, Operand<false>{layer.delta, layer.columns, layer.out}, tile,
+               (Index)a.rows * blockIdx.y / a.splits, (Index)a.rows * (blockIdx.y + 1) / a.splits,
+               [&](Index input, int unit, T sum) { gradient[input * layer.columns + unit] = sum; });
+      return;
+    }
+    tile -= tiles;
+  }
+}
