@@ -62,6 +62,9 @@ type Device[T simd.Float] interface {
 	// Fetch brings the given parameters up to date, if the device works on a copy.
 	Fetch()
 
+	// Refresh is the reverse, for weights that the caller has changed.
+	Refresh()
+
 	// Close releases the device.
 	Close()
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -89,6 +92,8 @@ func declareTraining(f *flags) *train.Config {
 	g.StringVar(&c.Wire, "wire", c.Wire, "precision of gradients between nodes: "+choices(train.Wires))
 	f.declareMachine(g, &c.Common)
 
+	settleMode := declareMode(f, f.group("Asynchrony"), &c.Asynchrony)
+
 	g = f.group("Output")
 	g.StringVar(&c.Out, "out", "", "`DIR` for the results; a run that it holds is resumed (default: a new one under runs/)")
 	g.DurationVar(&c.CheckpointEvery, "checkpoint-every", c.CheckpointEvery, "time between checkpoints")
@@ -107,7 +112,7 @@ func declareTraining(f *flags) *train.Config {
 				return usagef("--val-split is %v, not from 0 to below 1", c.ValSplit)
 			}
 		}
-		return settleOptimizer()
+		return cmp.Or(settleMode(), settleOptimizer())
 	}
 	return c
 }
@@ -140,5 +145,39 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, c *optim.Config) (settle func(
 		}
 		copy(c.Betas[:], *betas)
 		return nil
+	}
+}
+
+// declareMode returns the function that refuses a flag of another mode than the chosen one.
+func declareMode(f *flags, g *pflag.FlagSet, a *train.Asynchrony) (settle func() error) {
+	g.StringVar(&a.Mode, "mode", a.Mode, choices(train.Modes))
+	g.BoolVar(&a.LookAhead, "look-ahead", a.LookAhead, "async, delayed: send workers the weights that momentum leads to")
+	g.IntVar(&a.MaxStaleness, "max-staleness", 0, "async, elastic: drop a staler push (default 10, or 3 for each worker)")
+	g.StringVar(&a.StaleScaling, "stale-scaling", a.StaleScaling, "async: of the rate; "+choices(train.StaleScalings))
+	g.Float64Var(&a.StaleFactor, "stale-factor", a.StaleFactor, "async: of exponential scaling")
+	g.IntVar(&a.PushEvery, "push-every", a.PushEvery, "async: local steps in a push")
+	g.Float64Var(&a.SparseRatio, "sparse-ratio", a.SparseRatio, "hogwild: share of the weights that a step updates")
+	g.IntVar(&a.MaxWriters, "max-writers", 0, "hogwild: workers that may write at once (default: all)")
+	g.IntVar(&a.MaxDelay, "max-delay", 0, "delayed: drop an older gradient (default 20, or 6 for each worker)")
+	g.StringVar(&a.DelayScaling, "delay-scaling", a.DelayScaling, "delayed: of the rate; "+choices(train.DelayScalings))
+	g.Float64Var(&a.DelayFactor, "delay-factor", a.DelayFactor, "delayed: of that scaling")
+	g.Float64Var(&a.Alpha, "elastic-alpha", a.Alpha, "elastic: the centre's pull")
+	beta := g.Float64("elastic-beta", 0, "elastic: share of the centre that a push keeps (default: by the workers, up to 0.9)")
+	g.IntVar(&a.Tau, "elastic-tau", a.Tau, "elastic: local steps in a push")
+	return func() (err error) {
+		if f.Changed("elastic-beta") {
+			if a.Beta = *beta; a.Beta < 0 {
+				err = usagef("--elastic-beta is %v, not from 0 to below 1", a.Beta)
+			}
+		}
+		g.VisitAll(func(flag *pflag.Flag) {
+			modes, _, limited := strings.Cut(flag.Usage, ": ")
+			if flag.Changed && limited && !slices.Contains(strings.Split(modes, ", "), a.Mode) {
+				err = usagef("--%s is for --mode %s, not %s", flag.Name, modes, a.Mode)
+			} else if flag.Changed && strings.HasPrefix(flag.Name, "max-") && flag.Value.String() == "0" {
+				err = usagef("--%s is 0, not 1 or more", flag.Name)
+			}
+		})
+		return err
 	}
 }

@@ -245,3 +245,36 @@ func soak(t *spmd.Team, rounds int) {
 		s.verify()
 	}
 }
+
+// inboxes has every sender keep two messages under way, and checks that none is torn, lost or out of order.
+func inboxes(t *spmd.Team) {
+	const messages, length = 30, 3000
+	type header struct{ number, value int }
+	inbox := collectives.NewInbox[header, int](t, 2, length)
+	defer inbox.Free()
+	heard, answer := make([]int, t.Size()), make([]header, 1)
+	for n := 0; t.Rank() == 0 && n < messages*(t.Size()-1); n++ {
+		t.Wait("a message", func() bool {
+			sender, h, data, found := inbox.Take()
+			if found {
+				expect(t, "a message's header", *h, header{heard[sender], sender})
+				expectEach(t, "a message", data, func(i int) int { return i + sender*h.number })
+				heard[sender], h.value = heard[sender]+1, n
+				copy(data, slices.Repeat([]int{n}, length))
+				inbox.Answer()
+			}
+			return found
+		})
+	}
+	for n := 0; t.Rank() > 0 && n <= messages; n++ {
+		data := filled(length, func(i int) int { return i + t.Rank()*n })
+		if n < messages {
+			inbox.Send([]header{{n, t.Rank()}}, data)
+		}
+		if n > 0 {
+			inbox.Receive(answer, data)
+			expect(t, "an answer's header", answer[0].number, n-1)
+			expectEach(t, "an answer", data, func(int) int { return answer[0].value })
+		}
+	}
+}

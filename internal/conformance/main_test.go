@@ -20,11 +20,11 @@ const (
 // suite passes on any team. The first sharedMemoryCases of it need no MPI.
 var suite = []func(*spmd.Team){
 	barriers, putsAndGets, pointers, objects, atomics, accumulates, signals,
-	reductions, reductionTypes, windowReductions, movements, slotProtocol,
+	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes,
 	messages, asyncReductions, splits,
 }
 
-const sharedMemoryCases = 12
+const sharedMemoryCases = 13
 
 // programs are what ranks can run besides the faults.
 var programs = map[string]func(){

@@ -17,7 +17,7 @@ func bottleneck(rows []Row) string {
 			row = r
 		}
 	}
-	return fmt.Sprintf("At %s with %s aggregation, %s.", processes(row.Ranks), row.Mode, diagnose(row, rows[0].Ranks))
+	return fmt.Sprintf("At %s (%s), %s.", processes(row.Ranks), row.Mode, diagnose(row, rows[0].Ranks))
 }
 
 func processes(n int) string {
@@ -36,6 +36,10 @@ func diagnose(row Row, baseRanks int) string {
 	case row.Ranks > 1 && communication+waiting > large && step < 20e-6:
 		return fmt.Sprintf("a step of %.1f µs is too short to share, and communication and waiting take %s of it: try a larger --batch, or fewer processes",
 			step*1e6, percent(communication+waiting))
+	case s.Pushes != nil && rootWaits < large:
+		return fmt.Sprintf("rank 0 is busy with pushes %s of the time: try a larger --batch, or fewer pushes with --push-every or --mode elastic", percent(1-rootWaits))
+	case s.Pushes != nil && data <= large:
+		return fmt.Sprintf("rank 0 waits for the workers %s of the time: try more processes", percent(rootWaits))
 	case data > large && data > communication+waiting:
 		return fmt.Sprintf("fetching batches takes %s of the time: try more processes, or more memory if the data is mapped from a file", percent(data))
 	case row.Ranks == 1 || communication+waiting <= large && (row.Ranks == baseRanks || row.Efficiency >= 0.7):

@@ -51,7 +51,9 @@ type launch struct {
 
 func launchOf(s *train.Summary) launch {
 	mode := s.Aggregate
-	if s.DedicatedRoot {
+	if s.Pushes != nil {
+		mode = s.Mode
+	} else if s.DedicatedRoot {
 		mode += "+dedicated"
 	}
 	if s.Device != "cpu" {

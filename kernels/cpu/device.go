@@ -197,5 +197,8 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 // Fetch implements [kernels.Device].
 func (d *Device[T]) Fetch() {}
 
+// Refresh implements [kernels.Device].
+func (d *Device[T]) Refresh() {}
+
 // Close implements [kernels.Device].
 func (d *Device[T]) Close() { d.pool.close() }

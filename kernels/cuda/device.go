@@ -69,10 +69,22 @@ func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Par
 		d.arrived = append(d.arrived, d.newEvent(untimed))
 	}
 	for i, array := range d.arrays() {
-		d.eachRow(array, 0, d.layout.Size, func(host, staged []T) { copy(staged, host) })
-		d.sendNow([]address{d.W, d.M, d.V}[i], simd.As[byte](d.staged))
+		d.store([]address{d.W, d.M, d.V}[i], array)
 	}
 	return d, nil
+}
+
+// store queues the copy of a host's array.
+func (d *Device[T]) store(dst address, array []T) {
+	d.settle()
+	d.eachRow(array, 0, d.layout.Size, func(host, staged []T) { copy(staged, host) })
+	send(dst, simd.As[byte](d.staged), d.compute)
+}
+
+// Refresh implements [kernels.Device].
+func (d *Device[T]) Refresh() {
+	d.launchQueued(false)
+	d.store(d.W, d.parameters.W)
 }
 
 // arrays returns the host's weights, and the moments that there are.
@@ -210,11 +222,9 @@ func (d *Device[T]) Update(s *simd.Step, lo, hi int, parts [][]T) {
 		return
 	}
 	d.launchQueued(false)
-	d.settle()
+	d.store(d.argument.Gradient, parts[0])
 	copy(d.step, bytesOf(&coefficients))
-	d.eachRow(parts[0], lo, hi, func(host, staged []T) { copy(staged, host) })
 	send(d.stepAt, d.step, d.compute)
-	send(d.argument.Gradient, simd.As[byte](d.staged), d.compute)
 	d.Step = d.stepAt
 	d.update()
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 
 	"github.com/ebitengine/purego"
@@ -55,6 +56,8 @@ var errNotFound = errors.New("is not installed")
 
 // open loads the first file of this name in the folders.
 func open(name, companion string) (uintptr, error) {
+	runtime.LockOSThread() // the loader keeps its last error for each thread
+	defer runtime.UnlockOSThread()
 	for _, folder := range folders() {
 		path := filepath.Join(folder, name)
 		if _, err := os.Stat(path); err != nil && folder != "" {

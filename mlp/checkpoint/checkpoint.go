@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/tensors"
@@ -31,6 +32,20 @@ type State struct {
 	History   []Epoch `json:"history"`
 	Curve     []Point `json:"curve"`
 	BestEpoch int     `json:"best_epoch"` // from 1; 0 if no best weights are kept
+
+	// In an asynchronous run, Step counts the batches done, in any order. Unfinished lists those
+	// before the last of them that are not, and Updates counts the optimiser's steps.
+	Unfinished []int `json:"unfinished,omitempty"`
+	Updates    int   `json:"updates,omitempty"`
+}
+
+// Finish counts the batch of a step as done, out of order.
+func (s *State) Finish(step, samples int) {
+	for skipped := s.Step + len(s.Unfinished); skipped < step; skipped++ {
+		s.Unfinished = append(s.Unfinished, skipped)
+	}
+	s.Unfinished = slices.DeleteFunc(s.Unfinished, func(other int) bool { return other == step })
+	s.Step, s.Samples = s.Step+1, s.Samples+samples
 }
 
 // A Setting is something that must be the same for a run to be the same.

@@ -35,6 +35,7 @@ type Config struct {
 	Patience      int
 	Seed          uint64
 
+	Asynchrony
 	Device        string
 	Aggregate     string
 	DedicatedRoot bool
@@ -44,7 +45,7 @@ type Config struct {
 	CheckpointEvery time.Duration // 0: only when stopped, and at the end
 	Trace           bool
 
-	// OnProgress is called on every rank before the first step, and then about ten times a second.
+	// OnProgress is called on every rank before the first step, and then about ten times a second: on all in sync mode, else on rank 0.
 	OnProgress func(Progress)
 }
 
@@ -86,7 +87,7 @@ const (
 func Defaults() Config {
 	return Config{
 		ValSplit: -1, Normalize: true, Shuffle: true, Precision: "f32", Optimizer: optim.Defaults("adam"), Batch: 64,
-		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto",
+		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto", Asynchrony: defaultAsynchrony,
 	}
 }
 
@@ -135,7 +136,7 @@ func (c *Common) validate() error {
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
 func (c *Config) Validate(ranks int) error {
 	errs := []error{
-		c.validate(), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
+		c.validate(), c.validateMode(ranks), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
 		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
 		within("--batch", c.Batch, 1, MaxBatch), within("--epochs", c.Epochs, 0, MaxEpochs),

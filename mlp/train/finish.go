@@ -74,11 +74,11 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	state := &t.state
 	s := &Summary{
 		Ranks: t.team.Size(), Steps: state.Step, Samples: state.Samples, Seconds: state.Seconds,
-		SamplesPerSecond: float64(state.Samples) / state.Seconds, Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
+		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9), Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
 		Epochs: t.epochOf(state.Step), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
 		Rows: t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
 		Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
-		Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: map[bool]string{false: "cpu", true: "cuda"}[t.onGPUs], Nodes: len(t.team.Nodes()),
+		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: map[bool]string{false: "cpu", true: "cuda"}[t.onGPUs], Nodes: len(t.team.Nodes()),
 	}
 	type report struct {
 		Phases

@@ -28,9 +28,9 @@ func (j *job) earlySteps() int {
 }
 
 // record adds the loss of the steps up to the current one.
-func (j *job) record(loss checkpoint.Tally, seconds float64) {
+func (j *job) record(loss checkpoint.Tally, steps int, seconds float64) {
 	s := &j.state
-	if (s.Samples-loss.Samples)%j.data.Train.Rows() == 0 {
+	if (s.Step-steps)%j.epochSteps == 0 {
 		s.EpochLoss, s.EarlyLoss = checkpoint.Tally{}, checkpoint.Tally{}
 	}
 	s.EpochLoss.Sum, s.EpochLoss.Samples, s.Seconds = s.EpochLoss.Sum+loss.Sum, s.EpochLoss.Samples+loss.Samples, s.Seconds+seconds
@@ -90,7 +90,7 @@ func (j *job) beatsBest(epoch checkpoint.Epoch) bool {
 
 // scoreLatest scores the weights that are being trained, where they are.
 func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
-	if set == nil || !t.onGPUs {
+	if set == nil || !t.weightsOnGPUs() {
 		return t.score(t.predictor, set)
 	}
 	var own kernels.Score

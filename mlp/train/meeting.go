@@ -62,17 +62,13 @@ func (m *meeting[T]) hold(ctx context.Context) (stop bool, err error) {
 	m.agenda = [agendaItems]float64{lossSum: m.loss, failures: float64(m.failedAt), stopRequests: truth(ctx.Err() != nil)}
 	if m.loss = 0; m.team.Rank() == 0 {
 		m.agenda[stretchSeconds] = time.Since(m.start).Seconds()
-		m.agenda[saveDue] = truth(m.CheckpointEvery > 0 && time.Since(m.saved) >= m.CheckpointEvery)
+		m.agenda[saveDue] = truth(m.saveDue())
 	}
 	if collectives.Allreduce(m.team, m.agenda[:], m.agenda[:], spmd.Sum); m.agenda[failures] > 0 {
 		return false, m.reportFailure()
 	}
-	seconds, samples := m.agenda[stretchSeconds], m.state.Samples-m.samples
-	m.stepSeconds = seconds / float64(m.state.Step-m.steps)
+	m.review(checkpoint.Tally{Sum: m.agenda[lossSum], Samples: m.state.Samples - m.samples}, m.state.Step-m.steps, m.agenda[stretchSeconds])
 	m.stretch = max(1, int(min(meetingInterval.Seconds()/m.stepSeconds, 16*float64(m.stretch))))
-	m.clock.pace(m.stepSeconds)
-	m.record(checkpoint.Tally{Sum: m.agenda[lossSum], Samples: samples}, seconds)
-	m.showProgress(m.agenda[lossSum]/float64(samples), float64(samples)/seconds)
 
 	if m.state.Step%m.epochSteps == 0 {
 		if err := m.endEpoch(); err != nil {
@@ -84,6 +80,18 @@ func (m *meeting[T]) hold(ctx context.Context) (stop bool, err error) {
 		err, m.saved = m.save(), time.Now()
 	}
 	return stop, err
+}
+
+func (m *meeting[T]) saveDue() bool {
+	return m.CheckpointEvery > 0 && time.Since(m.saved) >= m.CheckpointEvery
+}
+
+// review records and shows the latest steps.
+func (m *meeting[T]) review(loss checkpoint.Tally, steps int, seconds float64) {
+	m.stepSeconds = seconds / float64(steps)
+	m.clock.pace(m.stepSeconds)
+	m.record(loss, steps, seconds)
+	m.showProgress(loss.Sum/float64(loss.Samples), float64(loss.Samples)/seconds)
 }
 
 func truth(b bool) float64 {

@@ -20,6 +20,9 @@ func (r *replica[T]) Weights() []T { return r.own }
 func (r *replica[T]) Await(int)    {}
 func (r *replica[T]) Free()        {}
 
+// weightsOnGPUs reports whether the true weights are there, and not on a host.
+func (j *job) weightsOnGPUs() bool { return j.onGPUs && !j.asynchronous() }
+
 // idle reports whether the rank only aggregates for GPUs, and so has no weights that keep up.
 func (j *job) idle() bool { return j.onGPUs && j.gpu == nil }
 
@@ -40,7 +43,7 @@ func (r *replica[T]) Collect() {
 }
 
 // solo reports whether one GPU takes all the samples.
-func (j *job) solo() bool { return j.onGPUs && j.team.Size() <= 2 }
+func (j *job) solo() bool { return j.weightsOnGPUs() && j.team.Size() <= 2 }
 
 // A solo has nothing to aggregate, so the gradient stays on its device, which also clips it. It never waits for the device.
 type solo[T simd.Float] struct{ replica[T] }

@@ -60,6 +60,7 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 	if err := agree(world, j.shared()); err != nil {
 		return nil, err
 	}
+	j.DedicatedRoot = j.DedicatedRoot || j.asynchronous()
 	if err := j.chooseDevice(); err != nil {
 		return nil, err
 	}
@@ -194,7 +195,7 @@ func (j *job) open() (err error) {
 	if j.resumed, err = checkpoint.Parse(j.Out, content); err != nil {
 		return err
 	}
-	if j.state, j.firstStep = j.resumed.State, j.resumed.Step; j.state.Step > j.lastStep {
+	if j.state, j.firstStep = j.resumed.State, j.resumed.Step; j.state.Step+len(j.state.Unfinished) > j.lastStep {
 		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; choose another --out, or more --epochs or --steps", j.Out, j.state.Step, j.lastStep)
 	}
 	j.log.Infof("resuming %s at step %d of %d", j.Out, j.state.Step, j.lastStep)

@@ -31,7 +31,7 @@ func (t *trainer[T]) extras() (all []extra[T]) {
 // restore fills the rank's arrays from the checkpoint, or else from --init or the seed.
 func (t *trainer[T]) restore() (err error) {
 	switch {
-	case t.team.Node().Rank() > 0 && !t.replicated(): // it reads its node's weights
+	case t.team.Node().Rank() > 0 && !t.replicated(), t.team.Rank() > 0 && t.Mode == "hogwild": // it reads another rank's weights
 	case t.resumed != nil:
 		err = model.Pack(t.resumed.Model, "", t.parameters.W)
 	case t.init != nil:

@@ -29,7 +29,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 	return settings(
 		"--precision", storage, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
 		"--weight-decay", o.WeightDecay, "--schedule", o.Schedule, "--warmup", o.Warmup, "--clip", o.Clip,
-		"--batch", c.Batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience)
+		"--batch", c.Batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience, "--mode", c.Mode)
 }
 
 // shared lists the flags that all ranks must have alike.
@@ -46,7 +46,7 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
 		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
 		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
-		"--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace)...)
+		"the mode's settings", c.Asynchrony, "--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace)...)
 }
 
 // identity lists what a checkpoint must share with the run that resumes it.

@@ -18,7 +18,7 @@ type Summary struct {
 	Ranks   int `json:"ranks"`
 	Steps   int `json:"steps"`
 	Samples int `json:"samples"`
-	// Seconds is the whole training loop, without loading, evaluating and saving.
+	// Seconds is the whole training loop, without loading. In sync mode it also leaves out scoring and saving.
 	Seconds          float64 `json:"seconds"`
 	SamplesPerSecond float64 `json:"samples_per_second"`
 	// Loss is the mean over the last epoch or, in a run of one epoch, over its last tenth.
@@ -43,12 +43,14 @@ type Summary struct {
 	Precision    string `json:"precision"`
 	Batch        int    `json:"batch"`
 
-	Aggregate      string `json:"aggregate"`
-	DedicatedRoot  bool   `json:"dedicated_root"`
-	Device         string `json:"device"`
-	Nodes          int    `json:"nodes"`
-	Threads        int    `json:"threads"` // of all ranks together
-	Oversubscribed bool   `json:"oversubscribed"`
+	Mode           string  `json:"mode"`
+	Pushes         *Pushes `json:"pushes,omitempty"`
+	Aggregate      string  `json:"aggregate"`
+	DedicatedRoot  bool    `json:"dedicated_root"`
+	Device         string  `json:"device"`
+	Nodes          int     `json:"nodes"`
+	Threads        int     `json:"threads"` // of all ranks together
+	Oversubscribed bool    `json:"oversubscribed"`
 }
 
 // Phases divide a rank's seconds. Reading memory that another rank of the node wrote counts as computing.
@@ -76,6 +78,9 @@ func (s *Summary) String() string {
 		fmt.Fprintf(&b, "  the model is that of epoch %d, the best of %d\n", s.BestEpoch, s.Epochs)
 	}
 	fmt.Fprintf(&b, "  %d steps, %d samples, %.0f samples/s\n", s.Steps, s.Samples, s.SamplesPerSecond)
+	if s.Pushes != nil {
+		b.WriteString(s.Pushes.String())
+	}
 	p, percent := s.Phases, 100/s.Seconds
 	fmt.Fprintf(&b, "  time: data %.0f%%, compute %.0f%%, communication %.0f%%, waiting %.0f%%\n",
 		p.Data*percent, p.Compute*percent, p.Communication*percent, p.Waiting*percent)

@@ -1,16 +1,18 @@
 package train
 
-import "context"
+import (
+	"context"
+
+	"github.com/convoy/convoy/mlp/data"
+)
 
 // run is the synchronous training loop. Ranks take steps without looking up, and
 // meet about ten times a second to add up the loss and to decide what comes next.
 func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
 	m := t.firstMeeting()
 	for !t.finished() && !stopped {
-		if t.order = t.data.Train.InOrder(); t.Shuffle {
-			t.order = t.data.Train.Shuffled(t.Seed, t.state.Step/t.epochSteps)
-		}
-		first := t.state.Step % t.epochSteps * t.Batch
+		t.order = t.orderAt(t.state.Step)
+		first := t.order.Start
 		for i := range m.begin() {
 			t.step(first + i*t.Batch)
 		}
@@ -20,6 +22,20 @@ func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
 		}
 	}
 	return !t.finished(), nil
+}
+
+// orderAt returns the order of a step's epoch, starting at its batch.
+func (j *job) orderAt(step int) data.Order {
+	order := j.data.Train.InOrder()
+	if j.Shuffle {
+		order = j.data.Train.Shuffled(j.Seed, step/j.epochSteps)
+	}
+	order.Start = step % j.epochSteps * j.Batch
+	return order
+}
+
+func (j *job) samplesAt(step int) int {
+	return min(j.Batch, j.data.Train.Rows()-step%j.epochSteps*j.Batch)
 }
 
 // step trains on the batch that starts at a position of the epoch.

@@ -25,6 +25,8 @@ type trainer[T simd.Float] struct {
 	gpuDevice  *cuda.Device[T] // the same, if it is a GPU
 	predictor  model.Predictor
 	aggregator aggregator[T]
+	exchange   *exchange[T] // the same, in an asynchronous mode
+	pushes     *Pushes
 	await      func(n int) // the aggregator's
 	clock      clock
 
@@ -70,12 +72,20 @@ func (t *trainer[T]) runFlushingDenormals(ctx context.Context) (stopped bool, er
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer simd.RestoreMode(simd.FlushDenormals())
+	if t.exchange != nil {
+		return t.exchange.run(ctx)
+	}
 	return t.run(ctx)
 }
 
 // prepare gives all ranks the same weights, and their part of the optimiser's state.
 func (t *trainer[T]) prepare() (err error) {
-	t.aggregator = newAggregator(t)
+	if t.asynchronous() {
+		t.exchange = newExchange(t)
+		t.aggregator = t.exchange
+	} else {
+		t.aggregator = newAggregator(t)
+	}
 	t.await, t.parameters.W = t.aggregator.Await, t.aggregator.Weights()
 	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
 		if t.parameters.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
@@ -96,11 +106,14 @@ func (t *trainer[T]) prepare() (err error) {
 
 // updates reports whether the rank applies the optimiser to any weights.
 func (j *job) updates() bool {
+	if j.asynchronous() { // a worker's moments are its own affair
+		return j.team.Rank() == 0 && (j.Mode == "async" || j.Mode == "delayed")
+	}
 	return j.team.Rank() == 0 || j.Aggregate == "sharded" || j.replicated()
 }
 
 // replicated reports whether each rank has weights of its own, and not one copy for each node.
-func (j *job) replicated() bool { return j.Aggregate == "mpi" || j.onGPUs }
+func (j *job) replicated() bool { return j.Aggregate == "mpi" || j.onGPUs || j.asynchronous() }
 
 // balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
 func (t *trainer[T]) balance() float64 {
@@ -134,6 +147,9 @@ func (t *trainer[T]) share(n int) (lo, hi int) {
 }
 
 func (t *trainer[T]) capacity() int {
+	if t.asynchronous() && t.team.Rank() > 0 {
+		return t.fullBatch()
+	}
 	lo, hi := t.share(t.fullBatch())
 	return max(hi-lo, 1) // no smaller batch gives a rank more
 }
@@ -149,6 +165,8 @@ func (t *trainer[T]) checkMemory() error {
 	batch := float64(cpu.Bytes[T](t.net)) * float64(t.fullBatch()) * float64(ranks) / float64(t.team.Size())
 	if t.onGPUs {
 		batch = 0
+	} else if t.asynchronous() {
+		batch *= float64(t.team.Size())
 	}
 	if limit := t.memory(); arrays*array+batch > float64(limit) {
 		return fmt.Errorf("the %s network needs %s on this node and its batches %s, but there is %s; lower --hidden or --batch",
@@ -165,9 +183,13 @@ func (t *trainer[T]) describe() {
 	if set := t.data.Test; set != nil {
 		rows += fmt.Sprintf(", %d for testing", set.Rows())
 	}
+	how := "aggregate " + t.Aggregate
+	if t.asynchronous() {
+		how = "mode " + t.Mode
+	}
 	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
 	t.log.Infof("network: %s, %s, loss %s, %d parameters in %s", Shape(t.net.Widths), t.net.Activation, t.net.Loss, t.net.Parameters(), t.Precision)
 	t.log.Infof("optimizer: %s, lr %v, batch %d, %d steps", t.Optimizer.Name, t.Optimizer.Rate, t.Batch, t.lastStep)
-	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; aggregate %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), t.Aggregate)
+	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), how)
 	t.log.Infof("output: %s", t.Out)
 }

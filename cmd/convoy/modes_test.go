@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/mlp/train"
+)
+
+var asynchronousModes = train.Modes[1:]
+
+func sum(numbers []int) (total int) {
+	for _, n := range numbers {
+		total += n
+	}
+	return total
+}
+
+func TestEveryModeLearnsAndDrawsEachSampleOnce(t *testing.T) {
+	flags := parcelFlags(t, 3000) + "--hidden 24 --batch 50 --epochs 20 --ignore price --lr 0.003 --mode "
+	for _, mode := range append(slices.Clone(asynchronousModes), "async --push-every 5 --clip 1", "hogwild --sparse-ratio 0.5 --max-writers 1") {
+		for _, job := range []mpitest.Job{ranks(4), ranks(16), {Ranks: 3, TwoHosts: true}} {
+			if job.Ranks == 16 && strings.Contains(mode, " ") {
+				continue
+			}
+			t.Run(fmt.Sprint(mode, job.Ranks), func(t *testing.T) {
+				s := trainNew(t, job, flags+mode)
+				// A constant scores 0.4.
+				if *s.TestAccuracy < 0.75 || s.Samples != 20*2700 || sum(s.Pushes.Samples) != s.Samples || strings.Count(read(s.Out, "metrics.csv"), "\n") != 21 {
+					t.Error(&s)
+				}
+			})
+		}
+	}
+}
+
+// With one worker nothing is stale, so these modes take the steps of the synchronous one.
+func oneWorkerIsSynchronous(t *testing.T, device string) {
+	flags := parcelFlags(t, 500) + "--hidden 9,9 --precision f64 --optimizer sgd --freeze 1 --clip 0.5 --steps 25 "
+	want := trainNew(t, alone, flags+"--device cpu")
+	for _, mode := range []string{"async", "async --push-every 4 --batch 64", "hogwild", "elastic --elastic-alpha 0"} {
+		tolerance := 1e-10
+		if strings.Contains(mode, "push-every") {
+			tolerance = 1e-2 // an epoch's short last batch weighs less in a sum
+		}
+		got := trainNew(t, ranks(2), flags+"--mode "+mode, "--device", device)
+		expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), tolerance)
+	}
+	s := trainNew(t, ranks(2), flags+"--mode delayed", "--device", device)
+	if !slices.Equal(s.Pushes.Staleness, []int{1, 24}) || s.Device != device {
+		t.Errorf("each delayed gradient but the first must be one step old: %v", &s)
+	}
+}
+
+func TestOneWorkerIsSynchronous(t *testing.T) { oneWorkerIsSynchronous(t, "cpu") }
+
+func TestCUDAWorkersInEveryMode(t *testing.T) {
+	cudatest.Use(t)
+	oneWorkerIsSynchronous(t, "cuda")
+}
+
+func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
+	for _, mode := range asynchronousModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			out, flags := t.TempDir(), parcelFlags(t, 3000)+"--hidden 24 --batch 50 --ignore price --checkpoint-every 50ms --log-level warn --mode "+mode
+			r := start(t, ranks(3), out, flags+" --epochs 1000000")
+			eventually(t, "a checkpoint", func() bool { return exists(out, previousFile) })
+			worker := slices.IndexFunc(strings.Fields(read(r.pids)), func(pid string) bool {
+				return strings.Contains(read("/proc", pid, "environ"), "_RANK=2\x00")
+			})
+			pid := must(strconv.Atoi(strings.Fields(read(r.pids))[worker]))
+			if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+				t.Fatal(err)
+			}
+			for range 20 {
+				last := identityOf(out, checkpointFile)
+				eventually(t, "another checkpoint", func() bool { now := identityOf(out, checkpointFile); return !now.IsZero() && now != last })
+			}
+			r.signalRanks(syscall.SIGCONT)
+			time.Sleep(50 * time.Millisecond)
+			r.signalRanks(syscall.SIGUSR1)
+			if o := r.wait(); o.Status != statusStopped {
+				t.Fatal(o)
+			}
+			epochs := decode[train.Summary](t, read(out, "summary.json")).Epochs + 20
+			if s := trainIn(t, ranks(4), out, flags+fmt.Sprint(" --epochs ", epochs)); s.Samples != epochs*2700 || *s.TestAccuracy < 0.9 {
+				t.Error(&s)
+			}
+		})
+	}
+}
+
+func TestModesStopEarlyAndAtAnOverflow(t *testing.T) {
+	for _, mode := range asynchronousModes {
+		if s := trainNew(t, ranks(3), parcelFlags(t, 60)+"--target id --val-split 0.5 --lr 0.01 --epochs 5000 --patience 5 --trace --mode "+mode); s.Epochs != s.BestEpoch+5 {
+			t.Error(&s)
+		}
+		mpitest.Job{Ranks: 3, Dir: t.TempDir()}.Run(t, convoy("train --epochs 1 "+overflowFlags(t)+"--mode "+mode)...).FailedOnce(t, binary, "diverged at step 4")
+	}
+	alone.Run(t, convoy("train --mode async")...).FailedOnce(t, binary, "at least one worker")
+	ranks(2).Run(t, convoy("train --mode hogwild --aggregate sharded")...).FailedOnce(t, binary, "no sum for --aggregate sharded")
+}
+
+// identityOf tells one version of a file from the next. It is zero while there is none.
+func identityOf(parts ...string) time.Time {
+	info, err := os.Stat(filepath.Join(parts...))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
