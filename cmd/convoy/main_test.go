@@ -144,7 +144,7 @@ func expectText(t *testing.T, text string, phrases ...string) {
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()
 	for start := time.Now(); !ready(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > 2*time.Minute {
+		if time.Since(start) > time.Minute {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}

@@ -158,14 +158,16 @@ func (s *server[T]) record() {
 
 // attend does what is due by the clock. A stop is saved at once, since some worker may be slow to leave.
 func (s *server[T]) attend(stop bool) error {
-	if stop = stop && !s.over(); !stop && time.Since(s.since) < meetingInterval && s.steps < max(s.lastStep/100, 50) {
-		return nil
+	stop = stop && !s.over()
+	saving := stop || s.meeting.saveDue() && !s.over()
+	if saving || time.Since(s.since) >= meetingInterval || s.steps >= s.curveSteps() {
+		s.record()
 	}
-	s.record()
-	if due := s.meeting.saveDue() && !s.over(); !due && !stop {
+	if !saving {
 		return nil
 	}
 	s.clock.endStretch()
+	err := s.save()
 	s.stopped, s.meeting.saved = stop, time.Now()
-	return s.save()
+	return err
 }

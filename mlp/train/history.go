@@ -27,6 +27,9 @@ func (j *job) earlySteps() int {
 	return j.lastStep - max(j.lastStep/10, 1)
 }
 
+// curveSteps is the most steps in a point, which leaves a short run enough points for its loss curve.
+func (j *job) curveSteps() int { return max(j.lastStep/100, 50) }
+
 // record adds the loss of the steps up to the current one.
 func (j *job) record(loss checkpoint.Tally, steps int, seconds float64) {
 	s := &j.state

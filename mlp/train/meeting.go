@@ -46,8 +46,7 @@ func (t *trainer[T]) firstMeeting() *meeting[T] {
 // begin starts a stretch, and returns its steps.
 func (m *meeting[T]) begin() int {
 	m.steps, m.samples, m.start = m.state.Step, m.state.Samples, time.Now()
-	// Enough points for a loss curve, however short the run.
-	end := min(m.steps+min(m.stretch, max(m.lastStep/100, 50)), m.lastStep, (m.steps/m.epochSteps+1)*m.epochSteps)
+	end := min(m.steps+min(m.stretch, m.curveSteps()), m.lastStep, (m.steps/m.epochSteps+1)*m.epochSteps)
 	if m.steps < m.earlySteps() {
 		end = min(end, m.earlySteps())
 	}
