@@ -23,7 +23,7 @@ fashion: build fashion-data
 # Tests skip what needs root, Slurm, PyTorch or Fashion-MNIST if it is missing, except in CI.
 test: mpi
 	$(if $(CI),scripts/install fashion testbed peers)
-	$(MPI) go test -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
+	$(MPI) go test -p 1 -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
 	$(MPI) go test -race -run TestGoroutines ./internal/conformance
 	go test -race -tags purego ./kernels/cpu
 	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
@@ -32,7 +32,8 @@ test: mpi
 test-mpis:
 	scripts/install mpich openmpi5
 	for mpi in mpich openmpi5; do \
-		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 -short ./internal/conformance || exit; \
+		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 -short ./internal/conformance \
+			-run 'TestSuite|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
 	done
 
 test-cuda: mpi

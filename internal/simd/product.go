@@ -134,10 +134,10 @@ func (u *Unit[T]) sweep(block *productArgs, kernels *[9]func(*productArgs), vect
 	args := &u.product
 	*args = *block
 	for ; vectors > width; vectors -= width {
-		kernels[width](args)
+		run(u.recording, kernels[width], args)
 		bytes := width * u.asm.lanes * sizeOf[T]()
 		args.b, args.c = unsafe.Add(args.b, bytes), unsafe.Add(args.c, bytes)
 		args.start, args.gate = unsafe.Add(args.start, bytes), unsafe.Add(args.gate, bytes)
 	}
-	kernels[vectors](args)
+	run(u.recording, kernels[vectors], args)
 }

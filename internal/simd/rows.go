@@ -24,7 +24,7 @@ func (u *Unit[T]) Activate(curve Curve, x, slope Matrix[T], rows, cols int) {
 		activate(curve, x, slope, rows, cols)
 		return
 	}
-	u.asm.curve[curve](u.setRows(x, slope, rows, cols))
+	run(u.recording, u.asm.curve[curve], u.setRows(x, slope, rows, cols))
 }
 
 // MaxSoftmaxRows is the number of rows that Softmax takes at once.
@@ -71,6 +71,6 @@ func (u *Unit[T]) Transpose(dst, src Matrix[T], rows, cols int) {
 			args.x, args.xRow = Matrix[T]{Data: u.zeros}.checked(1, cols)
 		}
 		args.y, args.yRow = dst.From(0, row).checked(cols, lanes)
-		u.asm.transpose(args)
+		run(u.recording, u.asm.transpose, args)
 	}
 }

@@ -86,6 +86,8 @@ type Unit[T Float] struct {
 	masks   [blockRows]uint64
 	stats   [2 * blockRows]float64
 	zeros   []T
+
+	recording *Tape
 }
 
 // NewUnit returns a unit for one of the [Available] instruction sets.

@@ -23,6 +23,7 @@ type Device[T simd.Float] struct {
 	index    []int
 	capacity int
 	rows     int // of the current batch
+	taped    bool
 	lowest   int // layer that learns
 
 	lossSum float64
@@ -74,6 +75,7 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 	for range o.Threads {
 		d.workers = append(d.workers, newWorker(d, isa))
 	}
+	d.taped = d.small() && o.Frozen == nil
 	d.pool = newPool(o.Threads)
 	return d, nil
 }
@@ -150,7 +152,11 @@ func (d *Device[T]) Forward() (float64, simd.Matrix[T]) {
 
 // Backpropagate implements [kernels.Device].
 func (d *Device[T]) Backpropagate(await func(n int)) {
-	d.lossSum += d.pass(true, await)
+	if d.taped && d.rows > 0 {
+		d.lossSum += d.workers[0].smallPass(await)
+	} else {
+		d.lossSum += d.pass(true, await)
+	}
 	if d.failed = d.failed || !(math.Abs(d.lossSum) <= math.MaxFloat64); !d.failed {
 		d.sound++
 	}
@@ -187,6 +193,10 @@ func (d *Device[T]) Gradient(dst []T, lo, hi int) {
 func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 	const updateWork = 16 // an update takes as long as the gradient of this many samples
 	if d.failed {
+		return
+	}
+	if d.taped && len(parts) == 1 && parts[0] == nil && hi-lo == d.layout.Size {
+		d.workers[0].smallUpdate(step)
 		return
 	}
 	r := &d.request

@@ -18,6 +18,7 @@ type worker[T simd.Float] struct {
 	loss            float64
 	product         simd.Product[T]
 	scratch, unread []T
+	tapes           []tapes
 	parts, ahead    [][]T
 	_               [simd.LineBytes]byte
 }
@@ -106,7 +107,9 @@ func (w *worker[T]) weights(p *kernels.Panel) simd.Matrix[T] {
 }
 
 // hasZeros reports whether it is worth looking for zeros among a layer's inputs.
-func (w *worker[T]) hasZeros(l int) bool { return l == 0 || w.activation.forward == simd.Clamp }
+func (w *worker[T]) hasZeros(l int) bool {
+	return !w.taped && (l == 0 || w.activation.forward == simd.Clamp)
+}
 
 // forward is out = activation(bias + in W).
 func (w *worker[T]) forward(l int) {
@@ -147,7 +150,7 @@ func (w *worker[T]) backward(l int) {
 		}
 		product := &w.product
 		*product = simd.Product[T]{
-			Rows: hi - lo, Cols: into.Stride, Sparse: w.activation.forward == simd.Clamp && l < len(w.layers)-1,
+			Rows: hi - lo, Cols: into.Stride, Sparse: w.hasZeros(l) && l < len(w.layers)-1,
 			B: simd.Matrix[T]{Data: w.scratch, Stride: into.Stride}, C: before.delta.From(lo, into.Column),
 			High: w.activation.high, Gate: before.out.at(lo, into.Column),
 		}

@@ -26,7 +26,7 @@ type aggregator[T simd.Float] interface {
 func newAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	switch {
 	case t.solo():
-		return &solo[T]{newReplica(t)}
+		return &solo[T]{replica: newReplica(t)}
 	case t.replicated():
 		return newSummer(t)
 	}

@@ -96,7 +96,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 
 // phases takes a lone GPU's computing from its own timers, since the host runs ahead of it. It is idle only for want of batches.
 func (t *trainer[T]) phases() Phases {
-	if steps := t.state.Step - t.firstStep; t.idle() && t.solo() {
+	if steps := t.state.Step - t.firstStep; t.solo() && (t.idle() || !t.onGPUs && t.team.Rank() > 0) {
 		return Phases{Waiting: t.state.Seconds}
 	} else if t.gpuDevice != nil && t.solo() && steps > 0 {
 		busy := min(t.gpuDevice.Busy().Seconds()*float64(t.state.Step)/float64(steps), t.state.Seconds)

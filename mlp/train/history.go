@@ -94,6 +94,9 @@ func (j *job) beatsBest(epoch checkpoint.Epoch) bool {
 // scoreLatest scores the weights that are being trained, where they are.
 func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
 	if set == nil || !t.weightsOnGPUs() {
+		if set != nil && t.solo() {
+			t.aggregator.Collect()
+		}
 		return t.score(t.predictor, set)
 	}
 	var own kernels.Score

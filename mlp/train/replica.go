@@ -42,13 +42,31 @@ func (r *replica[T]) Collect() {
 	}
 }
 
-// solo reports whether one GPU takes all the samples.
-func (j *job) solo() bool { return j.weightsOnGPUs() && j.team.Size() <= 2 }
+// solo reports whether one device takes all the samples, and can also do any clipping.
+func (j *job) solo() bool {
+	if j.onGPUs {
+		return j.weightsOnGPUs() && j.team.Size() <= 2
+	}
+	return j.rootShare == 1 && j.Optimizer.Clip == 0
+}
 
-// A solo has nothing to aggregate, so the gradient stays on its device, which also clips it. It never waits for the device.
-type solo[T simd.Float] struct{ replica[T] }
+// A solo has nothing to aggregate, so the gradient stays on its device. It never waits for the device.
+type solo[T simd.Float] struct {
+	replica[T]
+	ownGradient [1][]T
+}
 
-func (s *solo[T]) Round(int) { s.apply(make([][]T, 1)) }
+func (s *solo[T]) Round(samples int) {
+	if samples > 0 {
+		s.apply(s.ownGradient[:])
+	}
+}
+
+func (s *solo[T]) Collect() {
+	if s.replica.Collect(); !s.onGPUs {
+		collectives.Broadcast(s.team, s.own, 0)
+	}
+}
 
 // A summer gives every rank the sum of the gradients: through slots, or as the baseline by MPI_Allreduce.
 // The sum ends with one more line, whose first element is not 0 if the step lacked samples.

@@ -39,8 +39,9 @@ type job struct {
 	init         *model.Model
 	initChecksum string
 	net          kernels.Net
-	epochSteps   int // in an epoch
-	firstStep    int // taken before this job
+	rootShare    float64 // of a batch
+	epochSteps   int     // in an epoch
+	firstStep    int     // taken before this job
 	lastStep     int
 
 	folder  *checkpoint.Folder // on rank 0

@@ -31,7 +31,6 @@ type trainer[T simd.Float] struct {
 	clock      clock
 
 	order     data.Order
-	rootShare float64 // of a batch
 	update    simd.Step
 	samples   int     // in the current step, on all ranks
 	loss      float64 // this rank's sum since the last meeting
@@ -113,11 +112,13 @@ func (j *job) updates() bool {
 }
 
 // replicated reports whether each rank has weights of its own, and not one copy for each node.
-func (j *job) replicated() bool { return j.Aggregate == "mpi" || j.onGPUs || j.asynchronous() }
+func (j *job) replicated() bool {
+	return j.Aggregate == "mpi" || j.onGPUs || j.asynchronous() || j.solo()
+}
 
 // balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
 func (t *trainer[T]) balance() float64 {
-	const leastWork = 1 << 11 // multiplications that take less time than a handover between ranks
+	const leastWork = 1 << 13 // multiplications that take less time than a handover between ranks
 	ranks, batch := float64(t.team.Size()), float64(t.fullBatch())
 	switch {
 	case t.DedicatedRoot:

@@ -35,7 +35,9 @@ def measure(convoy: str, data: str, mode: str, trouble: str) -> tuple[float, flo
     with tempfile.TemporaryDirectory() as folder:
         train = [convoy, "train", *FLAGS, "--data", data, "--mode", mode, "--out", folder]
         last = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', f"{folder}/pid", *train]
-        with subprocess.Popen(["mpirun", "--oversubscribe", "-np", "3", *train, ":", "-np", "1", *last], stderr=subprocess.PIPE, text=True) as job:
+        with subprocess.Popen(
+            ["mpirun", "--oversubscribe", "-np", "3", *train, ":", "-np", "1", *last], stderr=subprocess.PIPE, text=True
+        ) as job:
             assert job.stderr
             next(line for line in job.stderr if "output:" in line)
             time.sleep(0.02)

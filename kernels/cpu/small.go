@@ -1,0 +1,65 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// A step of a small network on a small batch is so short that choosing its
+// kernels would take most of it. So it is taped, once for each size of batch.
+type tapes struct {
+	rows                        int
+	forward, backward, gradient simd.Tape
+}
+
+// smallWork is the multiplications in a forward pass up to which a step is taped.
+const smallWork = 1 << 16
+
+func (d *Device[T]) small() bool {
+	return d.capacity*d.layout.Size <= smallWork && d.layout.Size <= len(d.workers[0].scratch)
+}
+
+func (w *worker[T]) tapesFor(rows int) *tapes {
+	for i := range w.tapes {
+		if w.tapes[i].rows == rows {
+			return &w.tapes[i]
+		}
+	}
+	w.tapes = append(w.tapes, tapes{rows: rows})
+	return &w.tapes[len(w.tapes)-1]
+}
+
+// smallPass is pass, for one thread.
+func (w *worker[T]) smallPass(await func(n int)) float64 {
+	if await != nil {
+		await(math.MaxInt)
+	}
+	w.thread, w.threads, w.request.await = 0, 1, nil
+	tapes := w.tapesFor(w.rows)
+	w.unit.Play(&tapes.forward, func() {
+		for l := range w.layers {
+			w.forward(l)
+		}
+	})
+	loss := w.Device.loss(w, 0, w.rows)
+	w.unit.Play(&tapes.backward, func() {
+		for l := len(w.layers) - 1; l > w.lowest; l-- {
+			w.backward(l)
+		}
+	})
+	return loss
+}
+
+// smallUpdate applies the whole of the device's own gradient at once.
+func (w *worker[T]) smallUpdate(step *simd.Step) {
+	w.unit.Play(&w.tapesFor(w.rows).gradient, func() {
+		for _, panels := range w.layout.Layers {
+			for i := range panels {
+				w.multiplyGradient(w.scratch[panels[i].Offset:], &panels[i], 0, panels[i].Rows, nil)
+			}
+		}
+	})
+	w.parts = append(w.parts[:0], w.scratch)
+	w.unit.Update(step, w.parameters.W, w.parameters, w.parts, 0)
+}
