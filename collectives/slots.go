@@ -74,8 +74,7 @@ type Contributor[T any] interface {
 // The cuts ascend from 0, at multiples of 64 bytes. It is collective.
 func NewSlots[T simd.Float](t *spmd.Team, cuts []int, options SlotOptions) *Slots[T] {
 	checkCuts[T](t, cuts, options)
-	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
-	s := &Slots[T]{team: t, unit: simd.NewUnit[T](isa)}
+	s := &Slots[T]{team: t, unit: simd.NewUnit[T](simd.InUse())}
 	node := t.Nodes()[nodeOf(t, t.Rank())]
 	s.leader = node[0]
 	longest := 0

@@ -176,6 +176,10 @@ func TestADifferentRunChangesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	refused("", modelFile, "finished model")
+	if err := os.Remove(filepath.Join(s.Out, modelFile)); err != nil {
+		t.Fatal(err)
+	}
+	refused("", "summary.json", "would replace it")
 }
 
 func TestADamagedCheckpointGivesWayToThePreviousOne(t *testing.T) {

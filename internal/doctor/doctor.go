@@ -77,12 +77,11 @@ func (l label) String() string { return string(bytes.TrimRight(l[:], "\x00")) }
 // Examine checks the job that it runs in. It is collective.
 func Examine(world *spmd.Team, build string) []Finding {
 	host, _ := os.Hostname() // an empty name is only less helpful
-	isa, _ := simd.Chosen()  // a bad choice has ended the job at its start
 	online, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*/topology")
 	gpu, broken := tryGPU(world)
 	ranks := make([]rank, world.Size())
 	collectives.Allgather(world, ranks, []rank{{
-		labelOf(host), labelOf(build), labelOf(string(isa)), world.Cores(), runtime.NumCPU(), len(online), world.Crowded(),
+		labelOf(host), labelOf(build), labelOf(string(simd.InUse())), world.Cores(), runtime.NumCPU(), len(online), world.Crowded(),
 		memory.FreeIn(memory.SharedFolder), gpu, broken,
 	}})
 	return []Finding{ofBuild(ranks), ofRanks(world, ranks), ofBinding(ranks), ofSharedMemory(ranks), ofWindows(world), ofVectors(ranks), ofGPUs(ranks)}

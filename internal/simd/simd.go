@@ -55,6 +55,12 @@ var Chosen = sync.OnceValues(func() (ISA, error) {
 	return Portable, fmt.Errorf("CONVOY_ISA is %q, but this machine has only %v", isa, available)
 })
 
+// InUse is [Chosen] for code inside a job, which a bad choice has ended at its start.
+func InUse() ISA {
+	isa, _ := Chosen()
+	return isa
+}
+
 // A Matrix is row-major: element (i, j) is Data[i*Stride+j].
 type Matrix[T any] struct {
 	Data   []T

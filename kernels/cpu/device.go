@@ -1,6 +1,4 @@
 // Package cpu is the device that runs on the CPU's vector units, on one or more threads.
-//
-// Its results do not depend on the number of threads, except for the rounding of the loss.
 package cpu
 
 import (
@@ -30,10 +28,11 @@ type Device[T simd.Float] struct {
 	sound   int
 	failed  bool
 
-	workers []*worker[T]
-	pool    *pool
-	request request[T]
-	tasks   struct{ load, pass, gradient func(thread, threads int) }
+	partials [][]T // each thread's gradient, if the last pass made them
+	workers  []*worker[T]
+	pool     *pool
+	request  request[T]
+	tasks    struct{ load, pass, gradient func(thread, threads int) }
 }
 
 // A layer holds one row for each sample of the batch.
@@ -174,12 +173,31 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 		await(math.MaxInt)
 		await = nil
 	}
+	d.partials = d.partials[:0]
+	for i := 0; i < threads && backward && d.sharesSamples(threads); i++ {
+		if d.workers[i].partial == nil {
+			d.workers[i].partial = simd.Alloc[T](d.layout.Size)
+		}
+		d.partials = append(d.partials, d.workers[i].partial)
+	}
 	d.request.backward, d.request.await = backward, await
 	d.pool.run(d.tasks.pass, threads)
 	for _, w := range d.workers[:threads] {
 		loss += w.loss
 	}
 	return loss
+}
+
+// sharesSamples reports whether threads should each make the gradient of their own samples.
+// In a narrow network, less then passes between them than if they read each other's activations.
+func (d *Device[T]) sharesSamples(threads int) bool {
+	activations := 0
+	for l := range d.layers {
+		if activations += d.rows * (d.net.Widths[l] + d.layers[l].width); len(d.layers[l].panels) > 1 {
+			return false
+		}
+	}
+	return threads > 1 && d.rows >= threads && activations > threads*d.layout.Size
 }
 
 // Gradient implements [kernels.Device].

@@ -13,15 +13,17 @@ import (
 
 func TestSuite(t *testing.T) { suite.Run(t, suite.CPU, suite.CPU) }
 
-func TestThreadsAndFusionChangeNoBit(t *testing.T) {
+func TestFusingTheUpdateChangesNoBit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		net, rows := suite.DrawNet(t), rapid.IntRange(1, 200).Draw(t, "rows")
 		plain, fused := suite.NewProblem[float32](net, rows), suite.NewProblem[float32](net, rows)
-		d := plain.Open(t, suite.CPU, kernels.Options{})
+		o := kernels.Options{Threads: rapid.IntRange(1, 4).Draw(t, "threads")}
+		d := plain.Open(t, suite.CPU, o)
+		defer d.Close()
 		_, gradient := plain.Gradient(d, 5)
 		d.Update(suite.StepOf(simd.Adam, 0), 0, len(gradient), [][]float32{gradient})
 
-		d = fused.Open(t, suite.CPU, kernels.Options{Threads: rapid.IntRange(1, 4).Draw(t, "threads")})
+		d = fused.Open(t, suite.CPU, o)
 		defer d.Close()
 		fused.Load(d)
 		d.Backpropagate(nil)

@@ -41,22 +41,43 @@ func (w *worker[T]) gradient(thread, threads int) {
 	}
 }
 
-// multiplyGradient writes and returns rows [first, end) of a panel's gradient, which is [1, in]ᵀ delta.
-func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end int, ahead [][]T) []T {
+// ownGradient writes the whole gradient of samples [lo, hi).
+func (w *worker[T]) ownGradient(dst []T, lo, hi int) {
+	for l := range w.layers {
+		for i := range w.layers[l].panels {
+			if p := &w.layers[l].panels[i]; !w.layers[l].frozen {
+				w.multiplyGradient(dst[p.Offset:], p, 0, p.Rows, lo, hi, nil)
+			}
+		}
+	}
+}
+
+// block returns rows [first, end) of a panel's gradient, in the scratch.
+func (w *worker[T]) block(p *kernels.Panel, first, end int, ahead [][]T) []T {
+	block := w.scratch[:(end-first)*p.Stride]
+	if len(w.partials) > 0 {
+		w.unit.Reduce(block, w.partials, p.Offset+first*p.Stride)
+	} else {
+		w.multiplyGradient(block, p, first, end, 0, w.rows, ahead)
+	}
+	return block
+}
+
+// multiplyGradient writes rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ delta.
+func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, hi int, ahead [][]T) {
 	layer := &w.layers[p.Layer]
 	w.product = simd.Product[T]{
-		Rows: end - first, Cols: p.Stride, Depth: w.rows, Transposed: true, Sparse: w.hasZeros(p.Layer),
-		A: layer.in.at(0, first-1), B: layer.delta.From(0, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
+		Rows: end - first, Cols: p.Stride, Depth: hi - lo, Transposed: true, Sparse: w.hasZeros(p.Layer),
+		A: layer.in.at(lo, first-1), B: layer.delta.From(lo, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
 		Ahead: ahead,
 	}
 	w.unit.Multiply(&w.product)
-	return dst[:(end-first)*p.Stride]
 }
 
 // deliver copies a block out whole, since the kernel's own stores would each wait for the core that read the slot last.
 func (w *worker[T]) deliver(p *kernels.Panel, first, end int) {
 	r := &w.request
-	simd.Copy(simd.As[byte](r.dst[p.Offset+first*p.Stride-r.lo:]), simd.As[byte](w.multiplyGradient(w.scratch, p, first, end, nil)))
+	simd.Copy(simd.As[byte](r.dst[p.Offset+first*p.Stride-r.lo:]), simd.As[byte](w.block(p, first, end, nil)))
 }
 
 // update applies the step to a block. The device's own gradient is used as soon as it is made, and never leaves the cache.
@@ -84,7 +105,7 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	}
 	if own {
 		w.ahead = append(w.ahead, state.W)
-		w.multiplyGradient(w.scratch, p, first, end, w.ahead)
+		w.block(p, first, end, w.ahead)
 	}
 	if own && len(w.parts) == 1 {
 		w.unit.Update(r.step, state.W, state, w.parts, 0)

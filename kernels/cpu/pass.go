@@ -18,6 +18,7 @@ type worker[T simd.Float] struct {
 	loss            float64
 	product         simd.Product[T]
 	scratch, unread []T
+	partial         []T
 	tapes           []tapes
 	parts, ahead    [][]T
 	_               [simd.LineBytes]byte
@@ -99,6 +100,10 @@ func (w *worker[T]) pass(thread, threads int) {
 	for l := len(w.layers) - 1; l > w.lowest && w.request.backward; l-- {
 		w.enter(len(w.layers[l-1].panels) == 1)
 		w.backward(l)
+	}
+	if len(w.partials) > 0 {
+		lo, hi := w.samples()
+		w.ownGradient(w.partials[thread], lo, hi)
 	}
 }
 

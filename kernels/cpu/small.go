@@ -53,13 +53,7 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 
 // smallUpdate applies the whole of the device's own gradient at once.
 func (w *worker[T]) smallUpdate(step *simd.Step) {
-	w.unit.Play(&w.tapesFor(w.rows).gradient, func() {
-		for _, panels := range w.layout.Layers {
-			for i := range panels {
-				w.multiplyGradient(w.scratch[panels[i].Offset:], &panels[i], 0, panels[i].Rows, nil)
-			}
-		}
-	})
+	w.unit.Play(&w.tapesFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows) })
 	w.parts = append(w.parts[:0], w.scratch)
 	w.unit.Update(step, w.parameters.W, w.parameters, w.parts, 0)
 }

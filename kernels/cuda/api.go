@@ -114,7 +114,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("CUDA: %s: %s", e.what, e.cause) }
 
-// Catch, when deferred, turns a panic with an [Error] into *err.
+// Catch turns a panic with an [Error] into *err. Defer it.
 func Catch(err *error) {
 	switch value := recover().(type) {
 	case nil:

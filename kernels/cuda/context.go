@@ -45,6 +45,13 @@ func (c *context) close() (first status) {
 	return first
 }
 
+func (c *context) finishAndClose() {
+	for _, stream := range []handle{c.upload, c.compute, c.download} {
+		c.finish(stream)
+	}
+	check("releasing "+c.gpu.String(), c.close())
+}
+
 func (c *context) newEvent(flags uint32) (event handle) {
 	check("making an event", driver.CreateEvent(&event, flags))
 	c.own(func() status { return driver.DestroyEvent(event) })

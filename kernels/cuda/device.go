@@ -56,7 +56,7 @@ func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Par
 	}
 	defer func() {
 		if err != nil {
-			d.close()
+			_ = d.close() // the first failure is the one to report
 		}
 	}()
 	defer Catch(&err)
@@ -260,7 +260,5 @@ func (d *Device[T]) Score(samples *kernels.Samples, batch kernels.Batch, n int) 
 
 // Close implements [kernels.Device].
 func (d *Device[T]) Close() {
-	d.finish(d.upload)
-	d.settle()
-	check("releasing "+d.gpu.String(), d.close())
+	d.finishAndClose()
 }

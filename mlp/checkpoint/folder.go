@@ -71,8 +71,9 @@ func (f *Folder) Save(c *Checkpoint) error {
 }
 
 // Resume returns the content of the newest sound checkpoint, or nil if the run is new.
-// It refuses a folder that holds a different run, and then changes nothing.
-func (f *Folder) Resume(settings []Setting) ([]byte, error) {
+// It refuses a folder that holds a different run, or files
+// that a new run's results would replace, and then changes nothing.
+func (f *Folder) Resume(settings []Setting, results ...string) ([]byte, error) {
 	var damage error
 	for _, path := range []string{f.Join(NewestName), f.Join(PreviousName)} {
 		content, err := os.ReadFile(path)
@@ -99,6 +100,11 @@ func (f *Folder) Resume(settings []Setting) ([]byte, error) {
 	}
 	if _, err := os.Stat(f.Join(model.FileName)); err == nil {
 		return nil, fmt.Errorf("%s is a finished model with no checkpoint to go on from; choose another --out, or remove it", f.Join(model.FileName))
+	}
+	for _, name := range results {
+		if _, err := os.Lstat(f.Join(name)); err == nil {
+			return nil, fmt.Errorf("%s exists, and this run would replace it; choose another --out, or remove it", f.Join(name))
+		}
 	}
 	return nil, nil
 }

@@ -73,8 +73,7 @@ type total[T simd.Float] struct {
 }
 
 func newTotal[T simd.Float](sum []T) *total[T] {
-	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
-	return &total[T]{sum: sum, unit: simd.NewUnit[T](isa)}
+	return &total[T]{sum: sum, unit: simd.NewUnit[T](simd.InUse())}
 }
 
 func (s *total[T]) part(lo, hi int) [][]T {

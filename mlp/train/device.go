@@ -15,8 +15,7 @@ import (
 
 // chooseDevice takes GPUs if every worker has one, and CPUs if none has.
 func (j *job) chooseDevice() error {
-	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
-	if j.deviceNote = fmt.Sprintf("cpu (%s)", isa); j.Device == "cpu" {
+	if j.deviceNote = fmt.Sprintf("cpu (%s)", simd.InUse()); j.Device == "cpu" {
 		return j.checkPrecision()
 	}
 	var absence error

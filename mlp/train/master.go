@@ -20,8 +20,7 @@ type master[T simd.Float] struct {
 }
 
 func newMaster[T simd.Float](state simd.State[T], optimizer *optim.Config, layout *kernels.Layout, frozen []int) *master[T] {
-	isa, _ := simd.Chosen() // a bad choice has ended the job at its start
-	m := &master[T]{State: state, optimizer: optimizer, unit: simd.NewUnit[T](isa)}
+	m := &master[T]{State: state, optimizer: optimizer, unit: simd.NewUnit[T](simd.InUse())}
 	for l := range layout.Layers {
 		if lo, hi := layout.Range(l); !slices.Contains(frozen, l) {
 			m.ranges = append(m.ranges, [2]int{lo, hi})

@@ -180,7 +180,7 @@ func (j *job) open() (err error) {
 		if j.folder, err = checkpoint.Open(j.Out); err != nil {
 			return nil, err
 		}
-		content, err = j.folder.Resume(j.state.Settings)
+		content, err = j.folder.Resume(j.state.Settings, SummaryName, metricsName, lossPageName, traceName)
 		for _, warning := range j.folder.Warnings {
 			j.log.Warn(warning)
 		}
