@@ -33,8 +33,10 @@ func (p *Pushes) String() string {
 		for _, count := range p.Staleness[lo:hi] {
 			n += count
 		}
-		if total += n; n > 0 {
-			bins = append(bins, strings.Replace(fmt.Sprintf("%d-%d: %d", lo, hi-1, n), fmt.Sprintf("%d-%[1]d:", lo), fmt.Sprint(lo, ":"), 1))
+		if total += n; n > 0 && hi == lo+1 {
+			bins = append(bins, fmt.Sprintf("%d: %d", lo, n))
+		} else if n > 0 {
+			bins = append(bins, fmt.Sprintf("%d-%d: %d", lo, hi-1, n))
 		}
 	}
 	return fmt.Sprintf("  pushes by staleness: %s; %d of %d dropped\n  samples by worker: %v\n", strings.Join(bins, ", "), p.Dropped, total, p.Samples)

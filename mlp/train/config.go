@@ -45,7 +45,7 @@ type Config struct {
 	CheckpointEvery time.Duration // 0: only when stopped, and at the end
 	Trace           bool
 
-	// OnProgress is called on every rank before the first step, and then about ten times a second: on all in sync mode, else on rank 0.
+	// OnProgress is called on every rank before the first step, and then on rank 0 about ten times a second.
 	OnProgress func(Progress)
 }
 

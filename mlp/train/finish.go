@@ -71,7 +71,10 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		Epochs: t.epochOf(state.Step), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
 		Rows: t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
 		Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
-		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: map[bool]string{false: "cpu", true: "cuda"}[t.onGPUs], Nodes: len(t.team.Nodes()),
+		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
+	}
+	if t.onGPUs {
+		s.Device = "cuda"
 	}
 	type report struct {
 		Phases

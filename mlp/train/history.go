@@ -77,7 +77,9 @@ func (t *trainer[T]) endEpoch() error {
 	}
 	if t.state.History = append(t.state.History, epoch); t.beatsBest(epoch) {
 		t.state.BestEpoch = len(t.state.History)
-		t.aggregator.Collect()
+		if t.weightsOnGPUs() {
+			t.aggregator.Collect()
+		}
 		copy(t.best, t.parameters.W)
 		t.team.Barrier() // the next step changes the weights
 	}
