@@ -23,11 +23,11 @@ fashion: build fashion-data
 # Tests skip what needs root, Slurm, PyTorch or Fashion-MNIST if it is missing, except in CI.
 test: mpi
 	$(if $(CI),scripts/install fashion testbed peers)
-	$(MPI) go test -p 1 -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
+	$(MPI) go test -p 1 -parallel 4 -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
 	$(MPI) go test -race -run TestGoroutines ./internal/conformance
 	go test -race -tags purego ./kernels/cpu
 	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
-	CGO_ENABLED=0 GOARCH=arm64 go build ./mlp
+	CGO_ENABLED=0 GOARCH=arm64 go build ./kernels/cpu
 
 test-mpis:
 	scripts/install mpich openmpi5

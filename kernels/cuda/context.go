@@ -34,22 +34,24 @@ func (c *context) open() {
 	c.idle = c.newEvent(untimed)
 }
 
-// close returns the first failure, which after a fault is that fault again.
-func (c *context) close() (first status) {
+// abandon releases everything after a failure, which each release would only report again.
+func (c *context) abandon() {
 	for _, release := range slices.Backward(c.releases) {
-		if s := release(); first == 0 {
-			first = s
-		}
+		release()
 	}
 	c.releases = nil
-	return first
 }
 
-func (c *context) finishAndClose() {
+func (c *context) close() {
+	defer c.abandon()
 	for _, stream := range []handle{c.upload, c.compute, c.download} {
 		c.finish(stream)
 	}
-	check("releasing "+c.gpu.String(), c.close())
+	for n := len(c.releases); n > 0; n-- {
+		release := c.releases[n-1]
+		c.releases = c.releases[:n-1]
+		check("releasing "+c.gpu.String(), release())
+	}
 }
 
 func (c *context) newEvent(flags uint32) (event handle) {

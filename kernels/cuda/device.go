@@ -56,7 +56,7 @@ func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Par
 	}
 	defer func() {
 		if err != nil {
-			_ = d.close() // the first failure is the one to report
+			d.abandon()
 		}
 	}()
 	defer Catch(&err)
@@ -259,6 +259,4 @@ func (d *Device[T]) Score(samples *kernels.Samples, batch kernels.Batch, n int) 
 }
 
 // Close implements [kernels.Device].
-func (d *Device[T]) Close() {
-	d.finishAndClose()
-}
+func (d *Device[T]) Close() { d.close() }

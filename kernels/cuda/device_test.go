@@ -79,7 +79,7 @@ func train() (weights string, err error) {
 	if err != nil {
 		return "", err
 	}
-	defer d.(*Device[float32]).close()
+	defer d.(*Device[float32]).abandon()
 	for i := range 2 * trays {
 		p.Load(d)
 		d.Backpropagate(nil)
