@@ -25,6 +25,7 @@ type Parameters[T simd.Float] = simd.State[T]
 type Options struct {
 	Capacity int // the most samples in a batch
 	Threads  int
+	Shared   bool  // other ranks read the weights
 	Frozen   []int // layers whose gradient is zero, and which no update changes
 }
 

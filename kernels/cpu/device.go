@@ -21,6 +21,7 @@ type Device[T simd.Float] struct {
 	index    []int
 	capacity int
 	rows     int // of the current batch
+	shared   bool
 	taped    bool
 	lowest   int // layer that learns
 
@@ -67,7 +68,7 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 		return nil, err
 	}
 	d := newDevice(net, parameters, o.Capacity)
-	d.lowest = o.Lowest(net)
+	d.lowest, d.shared = o.Lowest(net), o.Shared
 	for _, l := range o.Frozen {
 		d.layers[l].frozen = true
 	}

@@ -107,11 +107,11 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 		w.ahead = append(w.ahead, state.W)
 		w.block(p, first, end, w.ahead)
 	}
-	if own && len(w.parts) == 1 {
+	if !w.shared {
 		w.unit.Update(r.step, state.W, state, w.parts, 0)
 		return
 	}
-	// Other ranks read these weights, so they go out whole, as in deliver.
+	// The weights go out whole, as in deliver.
 	w.unit.Update(r.step, w.scratch, state, w.parts, 0)
 	simd.Copy(simd.As[byte](state.W), simd.As[byte](w.scratch))
 }

@@ -104,6 +104,7 @@ type slotAggregator[T simd.Float] struct {
 	*trainer[T]
 	cuts    []int
 	slots   *collectives.Slots[T]
+	master  []T       // of rank 0, if it updates all the weights; the result is then a copy
 	total   *total[T] // when clipping, until the norm is known
 	squares [1]float64
 	halted  bool
@@ -114,12 +115,28 @@ func newSlotAggregator[T simd.Float](t *trainer[T]) *slotAggregator[T] {
 	if a.slots = t.newSlots(a.cuts); t.Optimizer.Clip > 0 && t.updates() {
 		a.total = newTotal(simd.Alloc[T](t.layout.Size))
 	}
+	// Another core that reads a line takes it out of this one's cache, and rank 0 needs each again twice.
+	if t.Aggregate != "sharded" && t.team.Rank() == 0 {
+		a.master = simd.Alloc[T](t.layout.Size)
+	}
 	return a
 }
 
-func (a *slotAggregator[T]) Weights() []T { return a.slots.Result() }
-func (a *slotAggregator[T]) Await(n int)  { a.slots.Await(n) }
-func (a *slotAggregator[T]) Free()        { a.slots.Free() }
+func (a *slotAggregator[T]) Weights() []T {
+	if a.master != nil {
+		return a.master
+	}
+	return a.slots.Result()
+}
+
+func (a *slotAggregator[T]) mirror(lo, hi int) {
+	if a.master != nil {
+		simd.Copy(simd.As[byte](a.slots.Result()[lo:hi]), simd.As[byte](a.master[lo:hi]))
+	}
+}
+
+func (a *slotAggregator[T]) Await(n int) { a.slots.Await(n) }
+func (a *slotAggregator[T]) Free()       { a.slots.Free() }
 
 func (a *slotAggregator[T]) Round(samples int) {
 	a.squares[0] = 0
@@ -152,6 +169,7 @@ func (a *slotAggregator[T]) apply(piece, lo, hi int, parts [][]T) {
 		a.device.Update(&a.update, lo, hi, parts)
 		a.clock.enter(communicating)
 	}
+	a.mirror(lo, hi)
 	a.slots.Publish(piece)
 }
 

@@ -65,7 +65,7 @@ func (j *job) checkPrecision() error {
 }
 
 func (t *trainer[T]) openDevice() (err error) {
-	options := kernels.Options{Capacity: t.capacity(), Threads: t.threads(t.team), Frozen: t.Freeze}
+	options := kernels.Options{Capacity: t.capacity(), Threads: t.threads(t.team), Frozen: t.Freeze, Shared: t.Aggregate == "sharded" && !t.replicated()}
 	if t.gpu == nil {
 		t.device, err = cpu.New(t.net, t.parameters, options)
 		return err

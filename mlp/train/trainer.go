@@ -97,6 +97,9 @@ func (t *trainer[T]) prepare() (err error) {
 	if err := t.team.Busy(t.restore); err != nil {
 		return err
 	}
+	if slots, ok := t.aggregator.(*slotAggregator[T]); ok {
+		slots.mirror(0, t.layout.Size)
+	}
 	t.init, t.resumed = nil, nil
 	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.parameters.W)
 	t.team.Barrier()
