@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/signal"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/convoy/convoy/internal/durable"
 	"github.com/convoy/convoy/internal/launch"
+	"github.com/convoy/convoy/internal/report"
 	"github.com/convoy/convoy/mlp/train"
 )
 
@@ -129,12 +129,10 @@ func (s *sweep) launch(ctx context.Context, ranks int, mode, folder string) (*tr
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, failureIn(output, err)
 	}
-	summary := &train.Summary{}
-	content, err := os.ReadFile(filepath.Join(folder, train.SummaryName))
+	summary, err := report.ReadSummary(filepath.Join(folder, train.SummaryName))
 	if err == nil {
-		err = json.Unmarshal(content, summary)
+		s.steps = summary.Steps
 	}
-	s.steps = summary.Steps
 	return summary, err
 }
 

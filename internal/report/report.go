@@ -75,7 +75,7 @@ func Read(folders ...string) (*Report, error) {
 			return err
 		}
 		seen[path] = true
-		s, err := readSummary(path)
+		s, err := ReadSummary(path)
 		switch {
 		case err != nil:
 			return err
@@ -116,7 +116,8 @@ func Read(folders ...string) (*Report, error) {
 	return r, nil
 }
 
-func readSummary(path string) (*train.Summary, error) {
+// ReadSummary reads and checks the summary of one run.
+func ReadSummary(path string) (*train.Summary, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
