@@ -10,9 +10,21 @@ package mpi
 #cgo amd64 LDFLAGS: -L/usr/lib/x86_64-linux-gnu/openmpi/lib
 #cgo arm64 CFLAGS: -I/usr/lib/aarch64-linux-gnu/openmpi/include
 #cgo arm64 LDFLAGS: -L/usr/lib/aarch64-linux-gnu/openmpi/lib
-#cgo LDFLAGS: -lmpi
+#cgo LDFLAGS: -lmpi -ldl
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <signal.h>
+#include <stdlib.h>
 #include "shim.h"
+
+// Open MPI 5 aborts a rank whose peer's socket closes. If the peer was killed,
+// that abort must come later than the launcher's report, which names the peer.
+static void delay_aborts(int seconds) {
+#if OMPI_MAJOR_VERSION >= 5
+  int *delay = dlsym(RTLD_DEFAULT, "opal_abort_delay");
+  if (delay && !getenv("OMPI_MCA_opal_abort_delay")) *delay = seconds;
+#endif
+}
 
 // start initialises MPI and puts back the signal handlers that Go relies on.
 static int start(void) {
@@ -22,6 +34,7 @@ static int start(void) {
   for (int i = 0; i < count; i++) sigaction(signals[i], NULL, &saved[i]);
   int provided, code = MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
   for (int i = 0; i < count; i++) sigaction(signals[i], &saved[i], NULL);
+  delay_aborts(10);
   return code;
 }
 
@@ -32,7 +45,7 @@ static int dup_world(MPI_Comm *out) {
   return code ? code : MPI_Comm_set_errhandler(*out, MPI_ERRORS_RETURN);
 }
 static int split_host(MPI_Comm c, MPI_Comm *out) { return MPI_Comm_split_type(c, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, out); }
-static int abort_world(int status) { return MPI_Abort(MPI_COMM_WORLD, status); }
+static int abort_world(int status) { return delay_aborts(0), MPI_Abort(MPI_COMM_WORLD, status); }
 */
 import "C"
 
