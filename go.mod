@@ -8,6 +8,7 @@ require (
 	github.com/ebitengine/purego v0.11.3
 	github.com/klauspost/compress v1.20.5
 	github.com/parquet-go/parquet-go v0.32.1
+	github.com/prometheus/procfs v0.23.0
 	github.com/sbromberger/gompi v0.2.0
 	github.com/spf13/pflag v1.1.0
 	go.uber.org/zap v1.28.0

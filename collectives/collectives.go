@@ -14,6 +14,7 @@ package collectives
 
 import (
 	"fmt"
+	"hash/crc32"
 
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
@@ -34,6 +35,15 @@ func describe[T any](t *spmd.Team, kind call.Kind, count, root int) call.Call {
 func checkLength(kind call.Kind, name string, got, want int) {
 	if got != want {
 		panic(fmt.Sprintf("collectives: %v needs %d elements in %s, not %d", kind, want, name, got))
+	}
+}
+
+// checkAlike ends the job if the caller's description of some arguments is not the first rank's.
+func checkAlike(t *spmd.Team, what, description string) {
+	own := crc32.ChecksumIEEE([]byte(description))
+	first := []uint32{own}
+	if Broadcast(t, first, 0); first[0] != own {
+		t.Fail(fmt.Errorf("ranks disagree: %s differ from the first rank's", what))
 	}
 }
 

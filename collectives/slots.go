@@ -1,7 +1,7 @@
 package collectives
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -111,21 +111,12 @@ func checkCuts[T any](t *spmd.Team, cuts []int, options SlotOptions) {
 	if len(cuts) < 2 || cuts[0] != 0 {
 		panic("collectives: the cuts of Slots must start at 0 and make a piece")
 	}
-	type plan struct {
-		cuts    uint64
-		options SlotOptions
-	}
-	own := plan{options: options}
 	for i, cut := range cuts[1:] {
 		if cut <= cuts[i] || cut%simd.Line[T]() != 0 {
 			panic("collectives: the cuts of Slots must ascend at multiples of 64 bytes")
 		}
-		own.cuts = own.cuts*1099511628211 + uint64(cut)
 	}
-	first := []plan{own}
-	if Broadcast(t, first, 0); first[0] != own {
-		t.Fail(errors.New("ranks disagree: the cuts or options of NewSlots differ from the first rank's"))
-	}
+	checkAlike(t, "the cuts or options of NewSlots", fmt.Sprint(cuts, options))
 }
 
 func nodeOf(t *spmd.Team, rank int) int {

@@ -3,6 +3,7 @@ package kernels
 import (
 	"slices"
 
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 )
 
@@ -10,6 +11,22 @@ import (
 type Samples struct {
 	X, Y           simd.Table // Y has no columns if the targets are unknown
 	XScale, YScale *simd.Scaling
+
+	// Sparse is set for a net with a table. X then holds a record for each row, which only Sparse reads.
+	Sparse *Sparse
+	// Variant returns the one that a row uses, for a net that has several.
+	Variant func(row int) int
+}
+
+// Sparse gives each row's bags of inputs. Several threads call its functions at once.
+type Sparse struct {
+	// Length returns the number of entries in each of a row's bags.
+	Length func(row int) int
+	// Expand writes the entries of a row's bags, one bag after another: the inputs' numbers and, if Valued, their values.
+	Expand func(row int, inputs []int32, values []float64)
+	Valued bool // otherwise every value is 1
+	// Longest and Total are of all rows' lengths.
+	Longest, Total int
 }
 
 // A Batch lists rows of some samples.
@@ -18,20 +35,55 @@ type Batch interface {
 	Rows(dst []int, position int)
 }
 
+// A Rest is a batch from some position on.
+type Rest struct {
+	Batch Batch
+	First int
+}
+
+// Rows implements [Batch].
+func (r *Rest) Rows(dst []int, position int) { r.Batch.Rows(dst, r.First+position) }
+
 // Parameters are flat arrays in a net's [Layout]: its weights, and the moments that the optimiser keeps.
-type Parameters[T simd.Float] = simd.State[T]
+type Parameters[T simd.Float] struct {
+	simd.State[T]
+	Base []T // see [Options.Rank]
+}
 
 // Options are what any device is made with.
 type Options struct {
 	Capacity int // the most samples in a batch
+	Entries  int // the most that their bags have together
 	Threads  int
 	Shared   bool  // other ranks read the weights
 	Frozen   []int // layers whose gradient is zero, and which no update changes
+
+	Decays []float64 // by layer, a factor of each step's weight decay; nil: ones
+	Lazy   bool      // an update leaves alone the rows of a table whose gradient is zero
+
+	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the net's own as Base.
+	Rank int
+
+	// Memory is the account that the device's buffers in the host's memory are taken from. It may be nil.
+	Memory *memory.Account
+}
+
+// LayoutFor returns that of the parameters which a device with these options trains.
+func LayoutFor[T simd.Float](net Net, o *Options) *Layout {
+	if o.Rank > 0 {
+		return AdapterLayout[T](net, o.Rank, o.Frozen)
+	}
+	return NewLayout[T](net)
+}
+
+// Learns reports whether a layer's weights change.
+func (o *Options) Learns(net Net, layer int) bool {
+	return !slices.Contains(o.Frozen, layer) && (o.Rank == 0 || layer > 0 || net.Table == nil)
 }
 
 // Lowest returns the first layer that learns. No error needs to go back past it.
 func (o *Options) Lowest(net Net) (l int) {
-	for l < net.Layers() && slices.Contains(o.Frozen, l) {
+	for l < net.Layers() && !o.Learns(net, l) {
 		l++
 	}
 	return l
@@ -41,8 +93,8 @@ func (o *Options) Lowest(net Net) (l int) {
 // Losses and gradients are sums over the batch, not means.
 // Ranges [lo, hi) are of the layout, and start and end with a row.
 type Device[T simd.Float] interface {
-	// Load makes the n samples of a batch the current ones.
-	Load(samples *Samples, batch Batch, n int)
+	// Load makes the first n samples of a batch the current ones, or as many of them as it has room for. It returns how many.
+	Load(samples *Samples, batch Batch, n int) (taken int)
 
 	// Backpropagate finds the loss, and leaves each layer's error ready for Gradient and
 	// Update, which read no weights but their own. It calls await(n) before it reads any of
@@ -59,6 +111,12 @@ type Device[T simd.Float] interface {
 	// Update applies the step to a range, for the sum of the parts, in order.
 	// A nil part stands for the device's own gradient.
 	Update(step *simd.Step, lo, hi int, parts [][]T)
+
+	// TableGradient returns the gradient of a table as the rows that the batch has touched. It lasts until the next Load or update.
+	TableGradient() simd.Rows[T]
+
+	// UpdateTable applies the step to the ranges of a table's rows that the gradients stand for, which ascend.
+	UpdateTable(step *simd.Step, gradients []simd.Rows[T])
 
 	// Fetch brings the given parameters up to date, if the device works on a copy.
 	Fetch()

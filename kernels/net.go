@@ -4,6 +4,8 @@
 package kernels
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -30,38 +32,115 @@ type Loss string
 // The losses.
 const (
 	MSE                Loss = "mse"
-	CrossEntropy       Loss = "xent" // of the softmax; the target is a class number
-	BinaryCrossEntropy Loss = "bce"  // of each output's sigmoid
+	CrossEntropy       Loss = "xent"        // of the softmax; the target is a class number
+	BinaryCrossEntropy Loss = "bce"         // of each output's sigmoid
+	SigmoidMSE         Loss = "sigmoid-mse" // of each output's sigmoid
 )
 
 // Losses lists them all.
-var Losses = []Loss{MSE, CrossEntropy, BinaryCrossEntropy}
+var Losses = []Loss{MSE, CrossEntropy, BinaryCrossEntropy, SigmoidMSE}
+
+// OfSigmoids reports whether each output is the logit of a target from 0 to 1.
+func (l Loss) OfSigmoids() bool { return l == BinaryCrossEntropy || l == SigmoidMSE }
 
 // Limits of size.
 const (
 	MaxLayers     = 1 << 10
 	MaxWidth      = 1 << 24
 	MaxParameters = 1 << 32
+	MaxVariants   = 128
+	MaxRank       = 256
 )
 
-// A Net is a multilayer perceptron. Layer l maps Widths[l] values to Widths[l+1].
+// A Net is a multilayer perceptron. Layer l has Widths[l+1] outputs, and Widths[0] is the number of inputs.
 type Net struct {
 	Widths     []int      `json:"widths"`
 	Activation Activation `json:"activation"`
 	Loss       Loss       `json:"loss"`
+
+	// Table is set if the inputs are sparse.
+	Table *Table `json:"table,omitempty"`
+	// Variants is how many sets of weights each layer after the first has, if several. A sample uses one of them.
+	Variants int `json:"variants,omitzero"`
+	// SharedVariant gives those layers one more set, which is added to each of the others.
+	SharedVariant bool `json:"shared_variant,omitzero"`
+	// Grids, one for each layer, are what weights are rounded to as they are read.
+	Grids []Grid `json:"grids,omitempty"`
 }
+
+// A Table is a first layer that sums the rows which a sample lists. A sample has one such list, or bag, or several;
+// they all use the same rows, and their outputs stand side by side.
+type Table struct {
+	Bags int `json:"bags"`
+	// Shared is a number of further rows. Input i has the sum of its own row and of shared row i mod Shared.
+	Shared int  `json:"shared,omitzero"`
+	Join   Join `json:"join"`
+}
+
+// A Join is what follows a table's activation.
+type Join string
+
+// The joins.
+const (
+	Plain    Join = "plain"
+	Squared  Join = "squared"
+	Pairwise Join = "pairwise" // the first half of a bag's outputs times the second
+)
+
+// Joins lists them all.
+var Joins = []Join{Plain, Squared, Pairwise}
 
 // Layers returns the number of layers.
 func (n Net) Layers() int { return len(n.Widths) - 1 }
 
-// Parameters returns the number of weights and biases.
-func (n Net) Parameters() int {
-	total := 0
+// Passed returns the number of values that a layer passes on.
+func (n Net) Passed(layer int) int {
+	switch {
+	case layer != 0 || n.Table == nil:
+		return n.Widths[layer+1]
+	case n.Table.Join == Pairwise:
+		return n.Table.Bags * n.Widths[1] / 2
+	}
+	return n.Table.Bags * n.Widths[1]
+}
+
+// Shapes returns those of the layers' weights.
+func (n Net) Shapes() (all []Shape) {
 	for l := range n.Layers() {
-		total += (n.Widths[l] + 1) * n.Widths[l+1]
+		s := Shape{Name: fmt.Sprint("layers.", l), Layer: l, In: n.Passed(l - 1), Out: n.Widths[l+1], Variants: 1}
+		if l > 0 {
+			if s.Variants, s.SharedVariant = max(n.Variants, 1), n.SharedVariant; n.SharedVariant {
+				s.Variants++
+			}
+		} else if n.Table != nil {
+			s.Table, s.Shared = true, n.Table.Shared
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+// Parameters returns the number of weights and biases.
+func (n Net) Parameters() (total int) {
+	for _, s := range n.Shapes() {
+		total += s.Parameters()
 	}
 	return total
 }
+
+// Viewed reports whether a pass reads the dense layers' weights other than as they are stored.
+func (n Net) Viewed() bool { return n.Grids != nil || n.SharedVariant }
+
+// Folded returns the net without what its rows or variants share.
+func (n Net) Folded() Net {
+	if n.SharedVariant = false; n.Table != nil {
+		n.Table = &Table{Bags: n.Table.Bags, Join: n.Table.Join}
+	}
+	return n
+}
+
+// Clamps reports whether the activation is ReLU, clipped or not.
+func (n Net) Clamps() bool { return n.Activation == ReLU || n.Activation == ClippedReLU }
 
 // Validate reports what is wrong with the net.
 func (n Net) Validate() error {
@@ -70,12 +149,31 @@ func (n Net) Validate() error {
 		return fmt.Errorf("a network has 1 to %d layers, not %d", MaxLayers, n.Layers())
 	case slices.Min(n.Widths) < 1 || slices.Max(n.Widths) > MaxWidth:
 		return fmt.Errorf("the widths %v are not all from 1 to %d", n.Widths, MaxWidth)
-	case n.Parameters() > MaxParameters:
-		return fmt.Errorf("the widths %v make %d parameters, and the limit is %d", n.Widths, n.Parameters(), MaxParameters)
 	case !slices.Contains(Activations, n.Activation):
 		return fmt.Errorf("the activation %q is not one of %v", n.Activation, Activations)
 	case !slices.Contains(Losses, n.Loss):
 		return fmt.Errorf("the loss %q is not one of %v", n.Loss, Losses)
+	case n.Variants < 0 || n.Variants > MaxVariants || n.Variants > 1 && n.Layers() < 2 || n.SharedVariant && n.Variants < 2:
+		return fmt.Errorf("a network has up to %d variants, and a hidden layer before them; this has %d", MaxVariants, n.Variants)
+	}
+	if err := cmp.Or(n.validateTable(), n.validateGrids()); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(n.Shapes(), func(s Shape) bool { return s.Parameters() > MaxParameters }) || n.Parameters() > MaxParameters {
+		return fmt.Errorf("the widths %v make more parameters than the limit of %d", n.Widths, MaxParameters)
+	}
+	return nil
+}
+
+func (n Net) validateTable() error {
+	switch t := n.Table; {
+	case t == nil:
+	case t.Bags < 1 || t.Bags > 2 || t.Shared < 0 || t.Shared > n.Widths[0] || !slices.Contains(Joins, t.Join):
+		return fmt.Errorf("the sparse layer's settings %v are not valid", *t)
+	case (t.Bags > 1 || t.Join != Plain) && (!n.Clamps() || n.Layers() < 2):
+		return errors.New("accumulators need the activation relu or crelu, and a layer after them")
+	case t.Join == Pairwise && n.Widths[1]%2 != 0:
+		return fmt.Errorf("a pairwise accumulator needs an even width, not %d", n.Widths[1])
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ package mlp
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -25,11 +27,7 @@ type Model struct {
 
 // Load reads the model in a run's folder, or a model file.
 func Load(path string) (*Model, error) {
-	content, err := model.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := model.ParseWhole(path, content)
+	stored, err := open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +37,34 @@ func Load(path string) (*Model, error) {
 	}
 	s := stored.Schema
 	return &Model{s, s.Classes(), s.InputWidth(), s.InputScaling(), data.NewRowEncoder(s), predictor}, nil
+}
+
+func open(path string) (*model.Model, error) {
+	content, err := model.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return model.ParseWhole(path, content)
+}
+
+// Export writes a model that was trained with quantisation as integers, to a file that [Load] takes too, and returns
+// the file's name. With no name, it writes model-int.safetensors beside the model. It replaces no other file.
+func Export(path, name string) (string, error) {
+	stored, err := open(path)
+	if err != nil {
+		return "", err
+	}
+	exported, err := stored.Export()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	if name == "" {
+		name = filepath.Join(filepath.Dir(model.File(path)), model.ExportName)
+	}
+	if old, err := os.ReadFile(name); err == nil && !model.IsExport(old) {
+		return "", fmt.Errorf("%s exists already, and is not an exported network; remove it, or choose another name", name)
+	}
+	return name, exported.Save(name)
 }
 
 // Classes returns the labels that the model chooses among, or nil if it predicts numbers.
@@ -60,30 +86,41 @@ func (m *Model) Inputs() (names []string) {
 
 // A Row maps column names to numbers or text, as in the training file. Columns that
 // had no names are "1", "2", and so on. A missing value is nil, NaN or "".
+//
+// A model of LIBSVM rows takes values by their indices, such as "17". One of token sequences
+// takes "tokens", a []int, and a chess network takes "fen".
 type Row = map[string]any
 
 // A Prediction is the answer for one row.
 type Prediction struct {
 	// Label is the likeliest class, if the model has classes.
 	Label string
-	// Values are the probability of each class, or else each target in its own units.
+	// Values are the probability of each class, or else each target in its own units: for chess, White's centipawns.
 	Values []float64
 }
 
 // Predict answers for one row. It ignores columns that the model does not use.
 func (m *Model) Predict(row Row) (Prediction, error) {
-	inputs := make([]float64, m.width)
-	if err := m.encoder.Encode(inputs, row); err != nil {
+	samples, err := m.encode(row)
+	if err != nil {
 		return Prediction{}, err
 	}
 	p, class := Prediction{Values: make([]float64, m.schema.ValueWidth())}, []int{0}
-	if err := predict(m, inputs, class, p.Values); err != nil {
+	if err := m.predict(samples, class, p.Values); err != nil {
 		return Prediction{}, err
 	}
 	if m.classes != nil {
 		p.Label = m.classes[class[0]]
 	}
 	return p, nil
+}
+
+func (m *Model) encode(row Row) (kernels.Samples, error) {
+	if m.schema.Lists != nil {
+		return m.encoder.EncodeLists(row)
+	}
+	inputs := make([]float64, m.width)
+	return samplesOf(m, inputs), m.encoder.Encode(inputs, row)
 }
 
 // PredictMatrix answers for many rows, on all cores. Each row has a value, in its own units, for
@@ -104,23 +141,28 @@ func (m *Model) ClassifyMatrix(rows []float32) ([]int, error) {
 
 // predictMatrix looks for missing values only when one shows in the outputs, which saves a pass over most inputs.
 func (m *Model) predictMatrix(rows []float32, classes []int, values []float64) error {
-	if len(rows)%m.width != 0 {
+	if m.schema.Lists != nil {
+		return errors.New("the model has sparse inputs, which a matrix does not hold; use Predict")
+	} else if len(rows)%m.width != 0 {
 		return fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
 	}
-	if predict(m, rows, classes, values) == nil {
+	if m.predict(samplesOf(m, rows), classes, values) == nil {
 		return nil
 	}
 	rows = slices.Clone(rows)
 	if err := m.encoder.Impute(rows); err != nil {
 		return err
 	}
-	return predict(m, rows, classes, values)
+	return m.predict(samplesOf(m, rows), classes, values)
 }
 
-func predict[T simd.Float](m *Model, rows []T, classes []int, values []float64) error {
+func samplesOf[T simd.Float](m *Model, rows []T) kernels.Samples {
 	x := simd.Table{Bytes: simd.As[byte](rows), Element: simd.ElementOf[T](), Rows: len(rows) / m.width, Columns: m.width, Stride: m.width}
-	set := data.Whole(kernels.Samples{X: x, XScale: m.scaling})
-	if row := m.predictor.Predict(set, 0, x.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
+	return kernels.Samples{X: x, XScale: m.scaling, Variant: m.schema.VariantIn(x)}
+}
+
+func (m *Model) predict(samples kernels.Samples, classes []int, values []float64) error {
+	if row := m.predictor.Predict(data.Whole(samples), 0, samples.X.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
 		return model.Overflow(row)
 	}
 	return nil

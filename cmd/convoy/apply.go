@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/convoy/convoy/internal/durable"
+	"github.com/convoy/convoy/mlp"
 	"github.com/convoy/convoy/mlp/train"
 	"github.com/convoy/convoy/spmd"
 )
@@ -63,5 +64,19 @@ func predictCommand(f *flags) action {
 			return err
 		}
 		return failure
+	}}
+}
+
+func exportCommand(f *flags) action {
+	g := f.group("Flags")
+	model := g.String("model", "", "`DIR` of a run, or a model file")
+	out := g.String("out", "", "`FILE` to write (default: model-int.safetensors, beside the model)")
+	f.settle = func() error { return f.require("model") }
+	return action{alone: func() error {
+		name, err := mlp.Export(*model, *out)
+		if err == nil {
+			_, err = fmt.Println(name)
+		}
+		return err
 	}}
 }

@@ -86,12 +86,8 @@ func (f *flags) require(names ...string) error {
 }
 
 func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
-	g.StringVar(&c.Data, "data", "", "`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, npy, npz or IDX")
-	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", func(text string) error {
-		has, err := strconv.ParseBool(text)
-		c.Header = &has
-		return err
-	})
+	g.StringVar(&c.Data, "data", "", "`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, tokens, npy, npz or IDX")
+	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", optional(&c.Header))
 }
 
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {
@@ -116,6 +112,15 @@ func (f *flags) declareJSON(g *pflag.FlagSet) {
 
 func (f *flags) declareLogLevel(g *pflag.FlagSet) {
 	g.Func("log-level", "`LEVEL`: debug, info, warn or error (default info)", f.logLevel.Set)
+}
+
+// optional parses a switch that has no default.
+func optional(dst **bool) func(string) error {
+	return func(text string) error {
+		on, err := strconv.ParseBool(text)
+		*dst = &on
+		return err
+	}
 }
 
 func choices[S ~string](all []S) string {

@@ -20,11 +20,11 @@ const (
 // suite passes on any team. The first sharedMemoryCases of it need no MPI.
 var suite = []func(*spmd.Team){
 	barriers, putsAndGets, pointers, objects, atomics, accumulates, signals,
-	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes,
+	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes, sparseRounds,
 	messages, asyncReductions, splits,
 }
 
-const sharedMemoryCases = 13
+const sharedMemoryCases = 14
 
 // programs are what ranks can run besides the faults.
 var programs = map[string]func(){

@@ -23,7 +23,7 @@ func Toolkit(t testing.TB) string {
 	if OnRealGPU() {
 		t.Skip("it needs no GPU")
 	}
-	_, err := os.Stat(mpitest.Root(".tools/cublas/.complete"))
+	_, err := os.Stat(mpitest.Root(".tools/cuda-nvml/.complete"))
 	mpitest.Need(t, "CUDA's headers (scripts/install cuda)", err == nil)
 	return mpitest.Root(".tools/cuda")
 }
@@ -82,12 +82,12 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := os.CopyFS(folder+"/lib", os.DirFS(sources)); err != nil {
 		return "", err
 	}
-	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-o", "libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc")
+	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-o", "libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc", "nvml.cc")
 	compiler.Dir = folder + "/lib"
 	if output, err := compiler.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
-	for _, name := range []string{"libnvrtc.so.13", "libcublas.so.13"} {
+	for _, name := range []string{"libnvidia-ml.so.1", "libnvrtc.so.13", "libcublas.so.13"} {
 		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, "lib", name)); err != nil {
 			return "", err
 		}

@@ -3,13 +3,14 @@ package memory
 
 import (
 	"math"
+	"os"
+	"strconv"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sys/unix"
 )
 
-// Limit returns the bytes of the machine's memory, or of the cgroup's limit if that is less.
-// Slurm and containers set theirs through the cgroup.
+// Limit returns the bytes of the machine's memory, or of the cgroup's or the Slurm job's limit if that is less.
 func Limit() int {
 	limit := uint64(math.MaxInt)
 	var machine unix.Sysinfo_t
@@ -19,7 +20,16 @@ func Limit() int {
 	if group, err := memlimit.FromCgroup(); err == nil {
 		limit = min(limit, group)
 	}
+	mebibytes := max(number("SLURM_MEM_PER_NODE"), number("SLURM_MEM_PER_CPU")*number("SLURM_CPUS_ON_NODE"))
+	if mebibytes > 0 {
+		limit = min(limit, mebibytes<<20)
+	}
 	return int(limit)
+}
+
+func number(variable string) uint64 {
+	n, _ := strconv.ParseUint(os.Getenv(variable), 10, 32) // 0 if it is not set
+	return n
 }
 
 // SharedFolder is the file system in memory that processes share it through.

@@ -6,9 +6,9 @@ const hugePage = 2 << 20
 
 // Alloc returns n zeroed elements that start on a cache line and share none with other data.
 func Alloc[T any](n int) []T {
-	size, alignment := Padded[T](n)*sizeOf[T](), LineBytes
-	if size >= hugePage/2 {
-		size, alignment = (size+hugePage-1)&^(hugePage-1), hugePage
+	size, alignment := Allocated[T](n), LineBytes
+	if size >= hugePage {
+		alignment = hugePage
 	}
 	block := make([]byte, size+alignment)
 	block = block[int(-uintptr(address(block)))&(alignment-1):][:size]
@@ -16,4 +16,13 @@ func Alloc[T any](n int) []T {
 		adviseHugePages(block)
 	}
 	return unsafe.Slice((*T)(address(block)), n)
+}
+
+// Allocated returns the bytes that [Alloc] uses for n elements.
+func Allocated[T any](n int) int {
+	size := Padded[T](n) * sizeOf[T]()
+	if size >= hugePage/2 {
+		return (size + hugePage - 1) &^ (hugePage - 1)
+	}
+	return size
 }

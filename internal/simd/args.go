@@ -9,6 +9,8 @@ type table struct {
 	lanes, denseVectors int
 
 	dense, sparse         [9]func(*productArgs) // by width in vectors
+	listed, weighted      [9]func(*listArgs)
+	quantise, gate        func(*mapArgs)
 	rowMasks, columnMasks func(*productArgs)
 	transpose             func(*rowsArgs)
 	curve                 [GELU + 1]func(*rowsArgs)
@@ -32,6 +34,22 @@ type productArgs struct {
 	ahead                [MaxStreams]uintptr // only prefetched, so they may point anywhere
 }
 
+type listArgs struct {
+	starts                  *int32
+	index, values, table    unsafe.Pointer
+	c, start, gate          unsafe.Pointer
+	startsStep, unit, rows  int
+	cRow, startRow, gateRow int
+	finish                  Finish
+	high                    uint64 // holds an element
+}
+
+type mapArgs struct {
+	a, b, c, dst          unsafe.Pointer
+	bytes                 int
+	scale, inverse, limit float64
+}
+
 type rowsArgs struct {
 	x, y        unsafe.Pointer
 	stats       *float64
@@ -45,7 +63,7 @@ type updateArgs struct {
 	count, skip, bytes         int
 	scale, decay, rate, shrink float64
 	beta1, gain1, beta2, gain2 float64 // gain is 1-beta
-	epsilon, squares           float64
+	epsilon, limit, squares    float64
 }
 
 type gatherArgs struct {

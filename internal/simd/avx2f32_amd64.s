@@ -1446,6 +1446,977 @@ done5:
 	VZEROUPPER
 	RET
 
+// func avx2f32_listed_2(args *byte)
+// Requires: AVX
+TEXT ·avx2f32_listed_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Y0, Y0
+	VADDPS  32(R13), Y1, Y1
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMOVUPS      (DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y5
+	VANDPS       Y5, Y0, Y0
+	VCMPPS       $0x11, Y3, Y4, Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      32(DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VANDPS       Y2, Y1, Y1
+	VCMPPS       $0x11, Y3, Y4, Y2
+	VANDPS       Y2, Y1, Y1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weighted_2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f32_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y2
+	VFMADD231PS  (R14), Y2, Y0
+	VFMADD231PS  32(R14), Y2, Y1
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMOVUPS      (DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y5
+	VANDPS       Y5, Y0, Y0
+	VCMPPS       $0x11, Y3, Y4, Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      32(DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VANDPS       Y2, Y1, Y1
+	VCMPPS       $0x11, Y3, Y4, Y2
+	VANDPS       Y2, Y1, Y1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_4(args *byte)
+// Requires: AVX
+TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Y0, Y0
+	VADDPS  32(R13), Y1, Y1
+	VADDPS  64(R13), Y2, Y2
+	VADDPS  96(R13), Y3, Y3
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y0, Y0
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y0, Y0
+	VMOVUPS      32(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y1, Y1
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y1, Y1
+	VMOVUPS      64(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      96(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weighted_4(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f32_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y4
+	VFMADD231PS  (R14), Y4, Y0
+	VFMADD231PS  32(R14), Y4, Y1
+	VFMADD231PS  64(R14), Y4, Y2
+	VFMADD231PS  96(R14), Y4, Y3
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y0, Y0
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y0, Y0
+	VMOVUPS      32(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y1, Y1
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y1, Y1
+	VMOVUPS      64(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      96(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_6(args *byte)
+// Requires: AVX
+TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Y0, Y0
+	VADDPS  32(R13), Y1, Y1
+	VADDPS  64(R13), Y2, Y2
+	VADDPS  96(R13), Y3, Y3
+	VADDPS  128(R13), Y4, Y4
+	VADDPS  160(R13), Y5, Y5
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMINPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMINPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMINPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMINPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y6, Y5
+	VMINPS       Y5, Y7, Y5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y0, Y0
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y0, Y0
+	VMOVUPS      32(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y1, Y1
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y1, Y1
+	VMOVUPS      64(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      96(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      128(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      160(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weighted_6(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f32_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y6
+	VFMADD231PS  (R14), Y6, Y0
+	VFMADD231PS  32(R14), Y6, Y1
+	VFMADD231PS  64(R14), Y6, Y2
+	VFMADD231PS  96(R14), Y6, Y3
+	VFMADD231PS  128(R14), Y6, Y4
+	VFMADD231PS  160(R14), Y6, Y5
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMINPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMINPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMINPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMINPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y6, Y5
+	VMINPS       Y5, Y7, Y5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y0, Y0
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y0, Y0
+	VMOVUPS      32(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y1, Y1
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y1, Y1
+	VMOVUPS      64(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      96(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      128(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      160(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_8(args *byte)
+// Requires: AVX
+TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Y0, Y0
+	VADDPS  32(R13), Y1, Y1
+	VADDPS  64(R13), Y2, Y2
+	VADDPS  96(R13), Y3, Y3
+	VADDPS  128(R13), Y4, Y4
+	VADDPS  160(R13), Y5, Y5
+	VADDPS  192(R13), Y6, Y6
+	VADDPS  224(R13), Y7, Y7
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y0, Y0
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y1, Y1
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y1, Y1
+	VMOVUPS      64(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      96(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      128(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      160(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      192(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      224(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	VMULPS 192(DX), Y6, Y6
+	VMULPS 224(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weighted_8(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f32_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y8
+	VFMADD231PS  (R14), Y8, Y0
+	VFMADD231PS  32(R14), Y8, Y1
+	VFMADD231PS  64(R14), Y8, Y2
+	VFMADD231PS  96(R14), Y8, Y3
+	VFMADD231PS  128(R14), Y8, Y4
+	VFMADD231PS  160(R14), Y8, Y5
+	VFMADD231PS  192(R14), Y8, Y6
+	VFMADD231PS  224(R14), Y8, Y7
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y0, Y0
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y1, Y1
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y1, Y1
+	VMOVUPS      64(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      96(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      128(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      160(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      192(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      224(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	VMULPS 192(DX), Y6, Y6
+	VMULPS 224(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_quantise(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_quantise(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    mapArgs_inverse+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	VXORPS       Y3, Y3, Y3
+	VSUBPS       Y2, Y3, Y3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	PREFETCHT1 (BX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y4
+	VADDPS     (DX)(DI*1), Y4, Y4
+	VMAXPS     Y4, Y3, Y4
+	VMINPS     Y4, Y2, Y4
+	VMULPS     Y0, Y4, Y4
+	VROUNDPS   $0x00, Y4, Y4
+	VMULPS     Y1, Y4, Y4
+	VMOVUPS    Y4, (SI)(DI*1)
+	ADDQ       $0x00000020, DI
+	CMPQ       DI, mapArgs_bytes+0(AX)
+	JLT        sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f32_gate(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f32_gate(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS (BX)(DI*1), Y3
+	VMULPS  (CX)(DI*1), Y0, Y4
+	VMULPS  (DX)(DI*1), Y4, Y4
+	VCMPPS  $0x11, Y3, Y1, Y5
+	VANDPS  Y5, Y4, Y4
+	VCMPPS  $0x11, Y2, Y3, Y3
+	VANDPS  Y3, Y4, Y4
+	VMOVUPS Y4, (SI)(DI*1)
+	ADDQ    $0x00000020, DI
+	CMPQ    DI, mapArgs_bytes+0(AX)
+	JLT     sweep1
+	VZEROUPPER
+	RET
+
 // func avx2f32_transpose(args *byte)
 // Requires: AVX
 TEXT ·avx2f32_transpose(SB), NOSPLIT, $0-8
@@ -1986,6 +2957,11 @@ TEXT ·avx2f32_update_SGD(SB), NOSPLIT, $0-8
 	VXORPS       Y2, Y2, Y2
 	VCVTSD2SS    updateArgs_decay+0(AX), X2, X2
 	VBROADCASTSS X2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTSD2SS    updateArgs_limit+0(AX), X3, X3
+	VBROADCASTSS X3, Y3
+	VXORPS       Y4, Y4, Y4
+	VSUBPS       Y3, Y4, Y4
 	MOVQ         updateArgs_parts+0(AX), BX
 	MOVQ         updateArgs_count+0(AX), SI
 	IMUL3Q       $0x00000018, SI, SI
@@ -1997,24 +2973,26 @@ TEXT ·avx2f32_update_SGD(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (DI)(R9*1), Y3
+	VMOVUPS (DI)(R9*1), Y5
 	MOVQ    BX, R10
 	JMP     done3
 
 next2:
 	MOVQ   (R10), R11
 	ADDQ   R8, R11
-	VADDPS (R11)(R9*1), Y3, Y3
+	VADDPS (R11)(R9*1), Y5, Y5
 
 done3:
 	ADDQ         $0x00000018, R10
 	CMPQ         R10, SI
 	JLT          next2
-	VMOVUPS      (CX)(R9*1), Y4
-	VMULPS       Y1, Y3, Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VFNMADD231PS Y3, Y0, Y4
-	VMOVUPS      Y4, (DX)(R9*1)
+	VMOVUPS      (CX)(R9*1), Y6
+	VMULPS       Y1, Y5, Y5
+	VFMADD231PS  Y2, Y6, Y5
+	VFNMADD231PS Y5, Y0, Y6
+	VMAXPS       Y6, Y4, Y5
+	VMINPS       Y5, Y3, Y5
+	VMOVUPS      Y5, (DX)(R9*1)
 	ADDQ         $0x00000020, R9
 	CMPQ         R9, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -2040,6 +3018,11 @@ TEXT ·avx2f32_update_Momentum(SB), NOSPLIT, $0-8
 	VXORPS       Y3, Y3, Y3
 	VCVTSD2SS    updateArgs_decay+0(AX), X3, X3
 	VBROADCASTSS X3, Y3
+	VXORPS       Y4, Y4, Y4
+	VCVTSD2SS    updateArgs_limit+0(AX), X4, X4
+	VBROADCASTSS X4, Y4
+	VXORPS       Y5, Y5, Y5
+	VSUBPS       Y4, Y5, Y5
 	MOVQ         updateArgs_parts+0(AX), SI
 	MOVQ         updateArgs_count+0(AX), DI
 	IMUL3Q       $0x00000018, DI, DI
@@ -2051,26 +3034,28 @@ TEXT ·avx2f32_update_Momentum(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R8)(R10*1), Y4
+	VMOVUPS (R8)(R10*1), Y6
 	MOVQ    SI, R11
 	JMP     done3
 
 next2:
 	MOVQ   (R11), R12
 	ADDQ   R9, R12
-	VADDPS (R12)(R10*1), Y4, Y4
+	VADDPS (R12)(R10*1), Y6, Y6
 
 done3:
 	ADDQ         $0x00000018, R11
 	CMPQ         R11, DI
 	JLT          next2
-	VMOVUPS      (DX)(R10*1), Y5
-	VMULPS       Y2, Y4, Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VFMADD231PS  (CX)(R10*1), Y1, Y4
-	VMOVUPS      Y4, (CX)(R10*1)
-	VFNMADD231PS Y4, Y0, Y5
-	VMOVUPS      Y5, (BX)(R10*1)
+	VMOVUPS      (DX)(R10*1), Y7
+	VMULPS       Y2, Y6, Y6
+	VFMADD231PS  Y3, Y7, Y6
+	VFMADD231PS  (CX)(R10*1), Y1, Y6
+	VMOVUPS      Y6, (CX)(R10*1)
+	VFNMADD231PS Y6, Y0, Y7
+	VMAXPS       Y7, Y5, Y6
+	VMINPS       Y6, Y4, Y6
+	VMOVUPS      Y6, (BX)(R10*1)
 	ADDQ         $0x00000020, R10
 	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -2109,6 +3094,11 @@ TEXT ·avx2f32_update_Adam(SB), NOSPLIT, $0-8
 	VXORPS       Y7, Y7, Y7
 	VCVTSD2SS    updateArgs_decay+0(AX), X7, X7
 	VBROADCASTSS X7, Y7
+	VXORPS       Y8, Y8, Y8
+	VCVTSD2SS    updateArgs_limit+0(AX), X8, X8
+	VBROADCASTSS X8, Y8
+	VXORPS       Y9, Y9, Y9
+	VSUBPS       Y8, Y9, Y9
 	MOVQ         updateArgs_parts+0(AX), DI
 	MOVQ         updateArgs_count+0(AX), R8
 	IMUL3Q       $0x00000018, R8, R8
@@ -2120,36 +3110,38 @@ TEXT ·avx2f32_update_Adam(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R9)(R11*1), Y8
+	VMOVUPS (R9)(R11*1), Y10
 	MOVQ    DI, R12
 	JMP     done3
 
 next2:
 	MOVQ   (R12), R13
 	ADDQ   R10, R13
-	VADDPS (R13)(R11*1), Y8, Y8
+	VADDPS (R13)(R11*1), Y10, Y10
 
 done3:
 	ADDQ         $0x00000018, R12
 	CMPQ         R12, R8
 	JLT          next2
-	VMOVUPS      (BX)(R11*1), Y9
-	VMULPS       Y6, Y8, Y8
-	VFMADD231PS  Y7, Y9, Y8
-	VMOVUPS      (CX)(R11*1), Y10
-	VSUBPS       Y10, Y8, Y11
-	VFMADD231PS  Y11, Y3, Y10
-	VMULPS       (DX)(R11*1), Y4, Y11
-	VMULPS       Y8, Y5, Y12
-	VFMADD231PS  Y8, Y12, Y11
-	VMOVUPS      Y10, (CX)(R11*1)
-	VMOVUPS      Y11, (DX)(R11*1)
-	VMULPS       Y1, Y9, Y8
-	VSQRTPS      Y11, Y9
-	VADDPS       Y2, Y9, Y9
-	VDIVPS       Y9, Y10, Y9
-	VFNMADD231PS Y9, Y0, Y8
-	VMOVUPS      Y8, (SI)(R11*1)
+	VMOVUPS      (BX)(R11*1), Y11
+	VMULPS       Y6, Y10, Y10
+	VFMADD231PS  Y7, Y11, Y10
+	VMOVUPS      (CX)(R11*1), Y12
+	VSUBPS       Y12, Y10, Y13
+	VFMADD231PS  Y13, Y3, Y12
+	VMULPS       (DX)(R11*1), Y4, Y13
+	VMULPS       Y10, Y5, Y14
+	VFMADD231PS  Y10, Y14, Y13
+	VMOVUPS      Y12, (CX)(R11*1)
+	VMOVUPS      Y13, (DX)(R11*1)
+	VMULPS       Y1, Y11, Y10
+	VSQRTPS      Y13, Y11
+	VADDPS       Y2, Y11, Y11
+	VDIVPS       Y11, Y12, Y11
+	VFNMADD231PS Y11, Y0, Y10
+	VMAXPS       Y10, Y9, Y10
+	VMINPS       Y10, Y8, Y10
+	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
 	JLT          sweep1

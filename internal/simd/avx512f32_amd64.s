@@ -4902,6 +4902,1789 @@ done5:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listed_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_1(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS listArgs_high+0(AX), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS listArgs_high+0(AX), Z2
+	VMOVUPS      (DX), Z3
+	VCMPPS       $0x11, Z3, Z1, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z2, Z3, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_1(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z1
+	VFMADD231PS  (R14), Z1, Z0
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS listArgs_high+0(AX), Z2
+	VMAXPS       Z0, Z1, Z0
+	VMINPS       Z0, Z2, Z0
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS listArgs_high+0(AX), Z2
+	VMOVUPS      (DX), Z3
+	VCMPPS       $0x11, Z3, Z1, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z2, Z3, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z2
+	VFMADD231PS  (R14), Z2, Z0
+	VFMADD231PS  64(R14), Z2, Z1
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_3(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z0, Z3, Z0
+	VMINPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_3(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z3
+	VFMADD231PS  (R14), Z3, Z0
+	VFMADD231PS  64(R14), Z3, Z1
+	VFMADD231PS  128(R14), Z3, Z2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z0, Z3, Z0
+	VMINPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	VADDPS  192(R13), Z3, Z3
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z4
+	VFMADD231PS  (R14), Z4, Z0
+	VFMADD231PS  64(R14), Z4, Z1
+	VFMADD231PS  128(R14), Z4, Z2
+	VFMADD231PS  192(R14), Z4, Z3
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_5(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	VADDPS  192(R13), Z3, Z3
+	VADDPS  256(R13), Z4, Z4
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z0, Z5, Z0
+	VMINPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMINPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_5(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z5
+	VFMADD231PS  (R14), Z5, Z0
+	VFMADD231PS  64(R14), Z5, Z1
+	VFMADD231PS  128(R14), Z5, Z2
+	VFMADD231PS  192(R14), Z5, Z3
+	VFMADD231PS  256(R14), Z5, Z4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z0, Z5, Z0
+	VMINPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMINPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	VADDPS  192(R13), Z3, Z3
+	VADDPS  256(R13), Z4, Z4
+	VADDPS  320(R13), Z5, Z5
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z0, Z6, Z0
+	VMINPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z6
+	VFMADD231PS  (R14), Z6, Z0
+	VFMADD231PS  64(R14), Z6, Z1
+	VFMADD231PS  128(R14), Z6, Z2
+	VFMADD231PS  192(R14), Z6, Z3
+	VFMADD231PS  256(R14), Z6, Z4
+	VFMADD231PS  320(R14), Z6, Z5
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z0, Z6, Z0
+	VMINPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_7(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	VADDPS  192(R13), Z3, Z3
+	VADDPS  256(R13), Z4, Z4
+	VADDPS  320(R13), Z5, Z5
+	VADDPS  384(R13), Z6, Z6
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z0, Z7, Z0
+	VMINPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMINPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_7(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z7
+	VFMADD231PS  (R14), Z7, Z0
+	VFMADD231PS  64(R14), Z7, Z1
+	VFMADD231PS  128(R14), Z7, Z2
+	VFMADD231PS  192(R14), Z7, Z3
+	VFMADD231PS  256(R14), Z7, Z4
+	VFMADD231PS  320(R14), Z7, Z5
+	VFMADD231PS  384(R14), Z7, Z6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z0, Z7, Z0
+	VMINPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMINPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listed_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listed_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPS  (R13), Z0, Z0
+	VADDPS  64(R13), Z1, Z1
+	VADDPS  128(R13), Z2, Z2
+	VADDPS  192(R13), Z3, Z3
+	VADDPS  256(R13), Z4, Z4
+	VADDPS  320(R13), Z5, Z5
+	VADDPS  384(R13), Z6, Z6
+	VADDPS  448(R13), Z7, Z7
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	VMULPS 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weighted_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z8
+	VFMADD231PS  (R14), Z8, Z0
+	VFMADD231PS  64(R14), Z8, Z1
+	VFMADD231PS  128(R14), Z8, Z2
+	VFMADD231PS  192(R14), Z8, Z3
+	VFMADD231PS  256(R14), Z8, Z4
+	VFMADD231PS  320(R14), Z8, Z5
+	VFMADD231PS  384(R14), Z8, Z6
+	VFMADD231PS  448(R14), Z8, Z7
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	VMULPS 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_quantise(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_quantise(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    mapArgs_inverse+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	VXORPS       Z3, Z3, Z3
+	VSUBPS       Z2, Z3, Z3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	PREFETCHT1  (BX)(DI*1)
+	VMOVUPS     (CX)(DI*1), Z4
+	VADDPS      (DX)(DI*1), Z4, Z4
+	VMAXPS      Z4, Z3, Z4
+	VMINPS      Z4, Z2, Z4
+	VMULPS      Z0, Z4, Z4
+	VRNDSCALEPS $0x00, Z4, Z4
+	VMULPS      Z1, Z4, Z4
+	VMOVUPS     Z4, (SI)(DI*1)
+	ADDQ        $0x00000040, DI
+	CMPQ        DI, mapArgs_bytes+0(AX)
+	JLT         sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f32_gate(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_gate(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS   (BX)(DI*1), Z3
+	VMULPS    (CX)(DI*1), Z0, Z4
+	VMULPS    (DX)(DI*1), Z4, Z4
+	VCMPPS    $0x11, Z3, Z1, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VCMPPS    $0x11, Z2, Z3, K1
+	VMOVAPS.Z Z4, K1, Z4
+	VMOVUPS   Z4, (SI)(DI*1)
+	ADDQ      $0x00000040, DI
+	CMPQ      DI, mapArgs_bytes+0(AX)
+	JLT       sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f32_transpose(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_transpose(SB), NOSPLIT, $0-8
@@ -5546,6 +7329,11 @@ TEXT ·avx512f32_update_SGD(SB), NOSPLIT, $0-8
 	VXORPS       Z2, Z2, Z2
 	VCVTSD2SS    updateArgs_decay+0(AX), X2, X2
 	VBROADCASTSS X2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCVTSD2SS    updateArgs_limit+0(AX), X3, X3
+	VBROADCASTSS X3, Z3
+	VXORPS       Z4, Z4, Z4
+	VSUBPS       Z3, Z4, Z4
 	MOVQ         updateArgs_parts+0(AX), BX
 	MOVQ         updateArgs_count+0(AX), SI
 	IMUL3Q       $0x00000018, SI, SI
@@ -5557,24 +7345,26 @@ TEXT ·avx512f32_update_SGD(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (DI)(R9*1), Z3
+	VMOVUPS (DI)(R9*1), Z5
 	MOVQ    BX, R10
 	JMP     done3
 
 next2:
 	MOVQ   (R10), R11
 	ADDQ   R8, R11
-	VADDPS (R11)(R9*1), Z3, Z3
+	VADDPS (R11)(R9*1), Z5, Z5
 
 done3:
 	ADDQ         $0x00000018, R10
 	CMPQ         R10, SI
 	JLT          next2
-	VMOVUPS      (CX)(R9*1), Z4
-	VMULPS       Z1, Z3, Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VFNMADD231PS Z3, Z0, Z4
-	VMOVUPS      Z4, (DX)(R9*1)
+	VMOVUPS      (CX)(R9*1), Z6
+	VMULPS       Z1, Z5, Z5
+	VFMADD231PS  Z2, Z6, Z5
+	VFNMADD231PS Z5, Z0, Z6
+	VMAXPS       Z6, Z4, Z5
+	VMINPS       Z5, Z3, Z5
+	VMOVUPS      Z5, (DX)(R9*1)
 	ADDQ         $0x00000040, R9
 	CMPQ         R9, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -5600,6 +7390,11 @@ TEXT ·avx512f32_update_Momentum(SB), NOSPLIT, $0-8
 	VXORPS       Z3, Z3, Z3
 	VCVTSD2SS    updateArgs_decay+0(AX), X3, X3
 	VBROADCASTSS X3, Z3
+	VXORPS       Z4, Z4, Z4
+	VCVTSD2SS    updateArgs_limit+0(AX), X4, X4
+	VBROADCASTSS X4, Z4
+	VXORPS       Z5, Z5, Z5
+	VSUBPS       Z4, Z5, Z5
 	MOVQ         updateArgs_parts+0(AX), SI
 	MOVQ         updateArgs_count+0(AX), DI
 	IMUL3Q       $0x00000018, DI, DI
@@ -5611,26 +7406,28 @@ TEXT ·avx512f32_update_Momentum(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R8)(R10*1), Z4
+	VMOVUPS (R8)(R10*1), Z6
 	MOVQ    SI, R11
 	JMP     done3
 
 next2:
 	MOVQ   (R11), R12
 	ADDQ   R9, R12
-	VADDPS (R12)(R10*1), Z4, Z4
+	VADDPS (R12)(R10*1), Z6, Z6
 
 done3:
 	ADDQ         $0x00000018, R11
 	CMPQ         R11, DI
 	JLT          next2
-	VMOVUPS      (DX)(R10*1), Z5
-	VMULPS       Z2, Z4, Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VFMADD231PS  (CX)(R10*1), Z1, Z4
-	VMOVUPS      Z4, (CX)(R10*1)
-	VFNMADD231PS Z4, Z0, Z5
-	VMOVUPS      Z5, (BX)(R10*1)
+	VMOVUPS      (DX)(R10*1), Z7
+	VMULPS       Z2, Z6, Z6
+	VFMADD231PS  Z3, Z7, Z6
+	VFMADD231PS  (CX)(R10*1), Z1, Z6
+	VMOVUPS      Z6, (CX)(R10*1)
+	VFNMADD231PS Z6, Z0, Z7
+	VMAXPS       Z7, Z5, Z6
+	VMINPS       Z6, Z4, Z6
+	VMOVUPS      Z6, (BX)(R10*1)
 	ADDQ         $0x00000040, R10
 	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -5669,6 +7466,11 @@ TEXT ·avx512f32_update_Adam(SB), NOSPLIT, $0-8
 	VXORPS       Z7, Z7, Z7
 	VCVTSD2SS    updateArgs_decay+0(AX), X7, X7
 	VBROADCASTSS X7, Z7
+	VXORPS       Z8, Z8, Z8
+	VCVTSD2SS    updateArgs_limit+0(AX), X8, X8
+	VBROADCASTSS X8, Z8
+	VXORPS       Z9, Z9, Z9
+	VSUBPS       Z8, Z9, Z9
 	MOVQ         updateArgs_parts+0(AX), DI
 	MOVQ         updateArgs_count+0(AX), R8
 	IMUL3Q       $0x00000018, R8, R8
@@ -5680,48 +7482,50 @@ TEXT ·avx512f32_update_Adam(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R9)(R11*1), Z8
+	VMOVUPS (R9)(R11*1), Z10
 	MOVQ    DI, R12
 	JMP     done3
 
 next2:
 	MOVQ   (R12), R13
 	ADDQ   R10, R13
-	VADDPS (R13)(R11*1), Z8, Z8
+	VADDPS (R13)(R11*1), Z10, Z10
 
 done3:
 	ADDQ         $0x00000018, R12
 	CMPQ         R12, R8
 	JLT          next2
-	VMOVUPS      (BX)(R11*1), Z9
-	VMULPS       Z6, Z8, Z8
-	VFMADD231PS  Z7, Z9, Z8
-	VMOVUPS      (CX)(R11*1), Z10
-	VSUBPS       Z10, Z8, Z11
-	VFMADD231PS  Z11, Z3, Z10
-	VMULPS       (DX)(R11*1), Z4, Z11
-	VMULPS       Z8, Z5, Z12
-	VFMADD231PS  Z8, Z12, Z11
-	VMOVUPS      Z10, (CX)(R11*1)
-	VMOVUPS      Z11, (DX)(R11*1)
-	VMULPS       Z1, Z9, Z8
-	VBROADCASTSS constants<>+256(SB), Z9
-	VMAXPS       Z11, Z9, Z9
-	VRSQRT14PS   Z9, Z9
-	VMULPS       Z9, Z11, Z11
-	VBROADCASTSS constants<>+264(SB), Z12
-	VFNMADD231PS Z9, Z11, Z12
-	VMOVUPS      Z2, Z9
-	VBROADCASTSS constants<>+104(SB), Z13
-	VMULPS       Z13, Z11, Z11
-	VFMADD231PS  Z12, Z11, Z9
-	VRCP14PS     Z9, Z11
-	VMULPS       Z11, Z10, Z10
-	VBROADCASTSS constants<>+232(SB), Z12
-	VFNMADD231PS Z11, Z9, Z12
-	VMULPS       Z12, Z10, Z9
-	VFNMADD231PS Z9, Z0, Z8
-	VMOVUPS      Z8, (SI)(R11*1)
+	VMOVUPS      (BX)(R11*1), Z11
+	VMULPS       Z6, Z10, Z10
+	VFMADD231PS  Z7, Z11, Z10
+	VMOVUPS      (CX)(R11*1), Z12
+	VSUBPS       Z12, Z10, Z13
+	VFMADD231PS  Z13, Z3, Z12
+	VMULPS       (DX)(R11*1), Z4, Z13
+	VMULPS       Z10, Z5, Z14
+	VFMADD231PS  Z10, Z14, Z13
+	VMOVUPS      Z12, (CX)(R11*1)
+	VMOVUPS      Z13, (DX)(R11*1)
+	VMULPS       Z1, Z11, Z10
+	VBROADCASTSS constants<>+256(SB), Z11
+	VMAXPS       Z13, Z11, Z11
+	VRSQRT14PS   Z11, Z11
+	VMULPS       Z11, Z13, Z13
+	VBROADCASTSS constants<>+264(SB), Z14
+	VFNMADD231PS Z11, Z13, Z14
+	VMOVUPS      Z2, Z11
+	VBROADCASTSS constants<>+104(SB), Z15
+	VMULPS       Z15, Z13, Z13
+	VFMADD231PS  Z14, Z13, Z11
+	VRCP14PS     Z11, Z13
+	VMULPS       Z13, Z12, Z12
+	VBROADCASTSS constants<>+232(SB), Z14
+	VFNMADD231PS Z13, Z11, Z14
+	VMULPS       Z14, Z12, Z11
+	VFNMADD231PS Z11, Z0, Z10
+	VMAXPS       Z10, Z9, Z10
+	VMINPS       Z10, Z8, Z10
+	VMOVUPS      Z10, (SI)(R11*1)
 	ADDQ         $0x00000040, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
 	JLT          sweep1

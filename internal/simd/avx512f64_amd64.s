@@ -4871,6 +4871,1779 @@ done3:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listed_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_1(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD listArgs_high+0(AX), Z2
+	VMAXPD       Z0, Z1, Z0
+	VMINPD       Z0, Z2, Z0
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD listArgs_high+0(AX), Z2
+	VMOVUPS      (DX), Z3
+	VCMPPD       $0x11, Z3, Z1, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z2, Z3, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_1(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z1
+	VFMADD231PD  (R14), Z1, Z0
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD listArgs_high+0(AX), Z2
+	VMAXPD       Z0, Z1, Z0
+	VMINPD       Z0, Z2, Z0
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD listArgs_high+0(AX), Z2
+	VMOVUPS      (DX), Z3
+	VCMPPD       $0x11, Z3, Z1, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z2, Z3, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z3, Z0
+	VMAXPD       Z1, Z2, Z1
+	VMINPD       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z2
+	VFMADD231PD  (R14), Z2, Z0
+	VFMADD231PD  64(R14), Z2, Z1
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z3, Z0
+	VMAXPD       Z1, Z2, Z1
+	VMINPD       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_3(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z0, Z3, Z0
+	VMINPD       Z0, Z4, Z0
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z4, Z1
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_3(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z3
+	VFMADD231PD  (R14), Z3, Z0
+	VFMADD231PD  64(R14), Z3, Z1
+	VFMADD231PD  128(R14), Z3, Z2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z0, Z3, Z0
+	VMINPD       Z0, Z4, Z0
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z4, Z1
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	VADDPD  192(R13), Z3, Z3
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z0, Z4, Z0
+	VMINPD       Z0, Z5, Z0
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z4
+	VFMADD231PD  (R14), Z4, Z0
+	VFMADD231PD  64(R14), Z4, Z1
+	VFMADD231PD  128(R14), Z4, Z2
+	VFMADD231PD  192(R14), Z4, Z3
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z0, Z4, Z0
+	VMINPD       Z0, Z5, Z0
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_5(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	VADDPD  192(R13), Z3, Z3
+	VADDPD  256(R13), Z4, Z4
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z0, Z5, Z0
+	VMINPD       Z0, Z6, Z0
+	VMAXPD       Z1, Z5, Z1
+	VMINPD       Z1, Z6, Z1
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_5(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z5
+	VFMADD231PD  (R14), Z5, Z0
+	VFMADD231PD  64(R14), Z5, Z1
+	VFMADD231PD  128(R14), Z5, Z2
+	VFMADD231PD  192(R14), Z5, Z3
+	VFMADD231PD  256(R14), Z5, Z4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z0, Z5, Z0
+	VMINPD       Z0, Z6, Z0
+	VMAXPD       Z1, Z5, Z1
+	VMINPD       Z1, Z6, Z1
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	VADDPD  192(R13), Z3, Z3
+	VADDPD  256(R13), Z4, Z4
+	VADDPD  320(R13), Z5, Z5
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z0, Z6, Z0
+	VMINPD       Z0, Z7, Z0
+	VMAXPD       Z1, Z6, Z1
+	VMINPD       Z1, Z7, Z1
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z6
+	VFMADD231PD  (R14), Z6, Z0
+	VFMADD231PD  64(R14), Z6, Z1
+	VFMADD231PD  128(R14), Z6, Z2
+	VFMADD231PD  192(R14), Z6, Z3
+	VFMADD231PD  256(R14), Z6, Z4
+	VFMADD231PD  320(R14), Z6, Z5
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z0, Z6, Z0
+	VMINPD       Z0, Z7, Z0
+	VMAXPD       Z1, Z6, Z1
+	VMINPD       Z1, Z7, Z1
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_7(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	VADDPD  192(R13), Z3, Z3
+	VADDPD  256(R13), Z4, Z4
+	VADDPD  320(R13), Z5, Z5
+	VADDPD  384(R13), Z6, Z6
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z0, Z7, Z0
+	VMINPD       Z0, Z8, Z0
+	VMAXPD       Z1, Z7, Z1
+	VMINPD       Z1, Z8, Z1
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_7(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z7
+	VFMADD231PD  (R14), Z7, Z0
+	VFMADD231PD  64(R14), Z7, Z1
+	VFMADD231PD  128(R14), Z7, Z2
+	VFMADD231PD  192(R14), Z7, Z3
+	VFMADD231PD  256(R14), Z7, Z4
+	VFMADD231PD  320(R14), Z7, Z5
+	VFMADD231PD  384(R14), Z7, Z6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z0, Z7, Z0
+	VMINPD       Z0, Z8, Z0
+	VMAXPD       Z1, Z7, Z1
+	VMINPD       Z1, Z8, Z1
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listed_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_listed_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R8
+	MOVQ    listArgs_unit+0(AX), R9
+	MOVQ    listArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX (DI)(R11*4), R13
+	IMULQ   R9, R13
+	ADDQ    R8, R13
+	VADDPD  (R13), Z0, Z0
+	VADDPD  64(R13), Z1, Z1
+	VADDPD  128(R13), Z2, Z2
+	VADDPD  192(R13), Z3, Z3
+	VADDPD  256(R13), Z4, Z4
+	VADDPD  320(R13), Z5, Z5
+	VADDPD  384(R13), Z6, Z6
+	VADDPD  448(R13), Z7, Z7
+	INCQ    R11
+	CMPQ    R11, R12
+	JLT     next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	VMULPD 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weighted_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    listArgs_start+0(AX), CX
+	MOVQ    listArgs_gate+0(AX), DX
+	MOVQ    listArgs_c+0(AX), BX
+	MOVQ    listArgs_starts+0(AX), SI
+	MOVQ    listArgs_index+0(AX), DI
+	MOVQ    listArgs_values+0(AX), R8
+	MOVQ    listArgs_table+0(AX), R9
+	MOVQ    listArgs_unit+0(AX), R10
+	MOVQ    listArgs_rows+0(AX), R11
+	PCALIGN $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z8
+	VFMADD231PD  (R14), Z8, Z0
+	VFMADD231PD  64(R14), Z8, Z1
+	VFMADD231PD  128(R14), Z8, Z2
+	VFMADD231PD  192(R14), Z8, Z3
+	VFMADD231PD  256(R14), Z8, Z4
+	VFMADD231PD  320(R14), Z8, Z5
+	VFMADD231PD  384(R14), Z8, Z6
+	VFMADD231PD  448(R14), Z8, Z7
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	VMULPD 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_quantise(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_quantise(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD mapArgs_scale+0(AX), Z0
+	VBROADCASTSD mapArgs_inverse+0(AX), Z1
+	VBROADCASTSD mapArgs_limit+0(AX), Z2
+	VXORPS       Z3, Z3, Z3
+	VSUBPD       Z2, Z3, Z3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	PREFETCHT1  (BX)(DI*1)
+	VMOVUPS     (CX)(DI*1), Z4
+	VADDPD      (DX)(DI*1), Z4, Z4
+	VMAXPD      Z4, Z3, Z4
+	VMINPD      Z4, Z2, Z4
+	VMULPD      Z0, Z4, Z4
+	VRNDSCALEPD $0x00, Z4, Z4
+	VMULPD      Z1, Z4, Z4
+	VMOVUPS     Z4, (SI)(DI*1)
+	ADDQ        $0x00000040, DI
+	CMPQ        DI, mapArgs_bytes+0(AX)
+	JLT         sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f64_gate(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_gate(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD mapArgs_scale+0(AX), Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSD mapArgs_limit+0(AX), Z2
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), SI
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS   (BX)(DI*1), Z3
+	VMULPD    (CX)(DI*1), Z0, Z4
+	VMULPD    (DX)(DI*1), Z4, Z4
+	VCMPPD    $0x11, Z3, Z1, K1
+	VMOVAPD.Z Z4, K1, Z4
+	VCMPPD    $0x11, Z2, Z3, K1
+	VMOVAPD.Z Z4, K1, Z4
+	VMOVUPS   Z4, (SI)(DI*1)
+	ADDQ      $0x00000040, DI
+	CMPQ      DI, mapArgs_bytes+0(AX)
+	JLT       sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f64_transpose(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_transpose(SB), NOSPLIT, $0-8
@@ -5465,7 +7238,7 @@ done3:
 	RET
 
 // func avx512f64_update_SGD(args *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_update_SGD(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         updateArgs_m+0(AX), CX
@@ -5475,6 +7248,9 @@ TEXT ·avx512f64_update_SGD(SB), NOSPLIT, $0-8
 	MOVQ         updateArgs_next+0(AX), DX
 	VBROADCASTSD updateArgs_scale+0(AX), Z1
 	VBROADCASTSD updateArgs_decay+0(AX), Z2
+	VBROADCASTSD updateArgs_limit+0(AX), Z3
+	VXORPS       Z4, Z4, Z4
+	VSUBPD       Z3, Z4, Z4
 	MOVQ         updateArgs_parts+0(AX), BX
 	MOVQ         updateArgs_count+0(AX), SI
 	IMUL3Q       $0x00000018, SI, SI
@@ -5486,24 +7262,26 @@ TEXT ·avx512f64_update_SGD(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (DI)(R9*1), Z3
+	VMOVUPS (DI)(R9*1), Z5
 	MOVQ    BX, R10
 	JMP     done3
 
 next2:
 	MOVQ   (R10), R11
 	ADDQ   R8, R11
-	VADDPD (R11)(R9*1), Z3, Z3
+	VADDPD (R11)(R9*1), Z5, Z5
 
 done3:
 	ADDQ         $0x00000018, R10
 	CMPQ         R10, SI
 	JLT          next2
-	VMOVUPS      (CX)(R9*1), Z4
-	VMULPD       Z1, Z3, Z3
-	VFMADD231PD  Z2, Z4, Z3
-	VFNMADD231PD Z3, Z0, Z4
-	VMOVUPS      Z4, (DX)(R9*1)
+	VMOVUPS      (CX)(R9*1), Z6
+	VMULPD       Z1, Z5, Z5
+	VFMADD231PD  Z2, Z6, Z5
+	VFNMADD231PD Z5, Z0, Z6
+	VMAXPD       Z6, Z4, Z5
+	VMINPD       Z5, Z3, Z5
+	VMOVUPS      Z5, (DX)(R9*1)
 	ADDQ         $0x00000040, R9
 	CMPQ         R9, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -5511,7 +7289,7 @@ done3:
 	RET
 
 // func avx512f64_update_Momentum(args *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_update_Momentum(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         updateArgs_m+0(AX), CX
@@ -5521,6 +7299,9 @@ TEXT ·avx512f64_update_Momentum(SB), NOSPLIT, $0-8
 	MOVQ         updateArgs_next+0(AX), BX
 	VBROADCASTSD updateArgs_scale+0(AX), Z2
 	VBROADCASTSD updateArgs_decay+0(AX), Z3
+	VBROADCASTSD updateArgs_limit+0(AX), Z4
+	VXORPS       Z5, Z5, Z5
+	VSUBPD       Z4, Z5, Z5
 	MOVQ         updateArgs_parts+0(AX), SI
 	MOVQ         updateArgs_count+0(AX), DI
 	IMUL3Q       $0x00000018, DI, DI
@@ -5532,26 +7313,28 @@ TEXT ·avx512f64_update_Momentum(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R8)(R10*1), Z4
+	VMOVUPS (R8)(R10*1), Z6
 	MOVQ    SI, R11
 	JMP     done3
 
 next2:
 	MOVQ   (R11), R12
 	ADDQ   R9, R12
-	VADDPD (R12)(R10*1), Z4, Z4
+	VADDPD (R12)(R10*1), Z6, Z6
 
 done3:
 	ADDQ         $0x00000018, R11
 	CMPQ         R11, DI
 	JLT          next2
-	VMOVUPS      (DX)(R10*1), Z5
-	VMULPD       Z2, Z4, Z4
-	VFMADD231PD  Z3, Z5, Z4
-	VFMADD231PD  (CX)(R10*1), Z1, Z4
-	VMOVUPS      Z4, (CX)(R10*1)
-	VFNMADD231PD Z4, Z0, Z5
-	VMOVUPS      Z5, (BX)(R10*1)
+	VMOVUPS      (DX)(R10*1), Z7
+	VMULPD       Z2, Z6, Z6
+	VFMADD231PD  Z3, Z7, Z6
+	VFMADD231PD  (CX)(R10*1), Z1, Z6
+	VMOVUPS      Z6, (CX)(R10*1)
+	VFNMADD231PD Z6, Z0, Z7
+	VMAXPD       Z7, Z5, Z6
+	VMINPD       Z6, Z4, Z6
+	VMOVUPS      Z6, (BX)(R10*1)
 	ADDQ         $0x00000040, R10
 	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -5559,7 +7342,7 @@ done3:
 	RET
 
 // func avx512f64_update_Adam(args *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         updateArgs_m+0(AX), CX
@@ -5574,6 +7357,9 @@ TEXT ·avx512f64_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         updateArgs_next+0(AX), SI
 	VBROADCASTSD updateArgs_scale+0(AX), Z6
 	VBROADCASTSD updateArgs_decay+0(AX), Z7
+	VBROADCASTSD updateArgs_limit+0(AX), Z8
+	VXORPS       Z9, Z9, Z9
+	VSUBPD       Z8, Z9, Z9
 	MOVQ         updateArgs_parts+0(AX), DI
 	MOVQ         updateArgs_count+0(AX), R8
 	IMUL3Q       $0x00000018, R8, R8
@@ -5585,36 +7371,38 @@ TEXT ·avx512f64_update_Adam(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMOVUPS (R9)(R11*1), Z8
+	VMOVUPS (R9)(R11*1), Z10
 	MOVQ    DI, R12
 	JMP     done3
 
 next2:
 	MOVQ   (R12), R13
 	ADDQ   R10, R13
-	VADDPD (R13)(R11*1), Z8, Z8
+	VADDPD (R13)(R11*1), Z10, Z10
 
 done3:
 	ADDQ         $0x00000018, R12
 	CMPQ         R12, R8
 	JLT          next2
-	VMOVUPS      (BX)(R11*1), Z9
-	VMULPD       Z6, Z8, Z8
-	VFMADD231PD  Z7, Z9, Z8
-	VMOVUPS      (CX)(R11*1), Z10
-	VSUBPD       Z10, Z8, Z11
-	VFMADD231PD  Z11, Z3, Z10
-	VMULPD       (DX)(R11*1), Z4, Z11
-	VMULPD       Z8, Z5, Z12
-	VFMADD231PD  Z8, Z12, Z11
-	VMOVUPS      Z10, (CX)(R11*1)
-	VMOVUPS      Z11, (DX)(R11*1)
-	VMULPD       Z1, Z9, Z8
-	VSQRTPD      Z11, Z9
-	VADDPD       Z2, Z9, Z9
-	VDIVPD       Z9, Z10, Z9
-	VFNMADD231PD Z9, Z0, Z8
-	VMOVUPS      Z8, (SI)(R11*1)
+	VMOVUPS      (BX)(R11*1), Z11
+	VMULPD       Z6, Z10, Z10
+	VFMADD231PD  Z7, Z11, Z10
+	VMOVUPS      (CX)(R11*1), Z12
+	VSUBPD       Z12, Z10, Z13
+	VFMADD231PD  Z13, Z3, Z12
+	VMULPD       (DX)(R11*1), Z4, Z13
+	VMULPD       Z10, Z5, Z14
+	VFMADD231PD  Z10, Z14, Z13
+	VMOVUPS      Z12, (CX)(R11*1)
+	VMOVUPS      Z13, (DX)(R11*1)
+	VMULPD       Z1, Z11, Z10
+	VSQRTPD      Z13, Z11
+	VADDPD       Z2, Z11, Z11
+	VDIVPD       Z11, Z12, Z11
+	VFNMADD231PD Z11, Z0, Z10
+	VMAXPD       Z10, Z9, Z10
+	VMINPD       Z10, Z8, Z10
+	VMOVUPS      Z10, (SI)(R11*1)
 	ADDQ         $0x00000040, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
 	JLT          sweep1

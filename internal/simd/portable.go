@@ -53,6 +53,31 @@ func gemm[E, T Float](f gemmFunc[E], form blas.Transpose, p *Product[T]) {
 		1, As[E](p.A.Data), p.A.Stride, As[E](p.B.Data), p.B.Stride, 1, As[E](p.C.Data), p.C.Stride)
 }
 
+func sumLists[T Float](s *ListSum[T]) {
+	for i := range s.Rows {
+		sum := s.C.Row(i, s.Cols)
+		clear(sum[copy(sum, s.Start):])
+		for k := s.Starts[i*s.Step]; k < s.Starts[i*s.Step+1]; k++ {
+			factor := T(1)
+			if s.Values != nil {
+				factor = s.Values[k]
+			}
+			for j, x := range s.Table.Row(int(s.Index[k]), s.Cols) {
+				sum[j] += factor * x
+			}
+		}
+		for j := 0; j < len(sum) && s.Finish == Clamp; j++ {
+			sum[j] = min(max(sum[j], 0), s.High)
+		}
+	}
+}
+
+func quantise[T Float](dst, a, b []T, scale, inverse, limit T) {
+	for i := range dst {
+		dst[i] = T(math.RoundToEven(float64(min(max(a[i]+b[i], -limit), limit)*scale))) * inverse
+	}
+}
+
 func activate[T Float](curve Curve, x, slope Matrix[T], rows, cols int) {
 	for i := range rows {
 		values, slopes := x.Row(i, cols), slope.Row(i, cols)
@@ -147,7 +172,7 @@ func update[T Float](step *Step, next []T, s State[T], parts [][]T, skip int) {
 			w *= T(step.Shrink)
 			g = s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
 		}
-		next[i] = w - T(step.Rate)*g
+		next[i] = min(max(w-T(step.Rate)*g, -T(step.limit())), T(step.limit()))
 	}
 }
 

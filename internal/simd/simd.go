@@ -86,6 +86,8 @@ func address[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceDa
 type Unit[T Float] struct {
 	asm     *table // nil for the portable kernels
 	product productArgs
+	list    listArgs
+	mapping mapArgs
 	rows    rowsArgs
 	update  updateArgs
 	gather  gatherArgs

@@ -185,7 +185,7 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 			v[i] *= v[i]
 		}
 		wantW, wantM, wantV := slices.Clone(w), slices.Clone(m), slices.Clone(v)
-		step := &Step{Rule(trial % 3), 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3}
+		step := &Step{Rule(trial % 3), 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3, float64(trial % 2)}
 		u.Update(step, w, State[T]{w[:n], m, v}, parts, skip)
 		update(step, wantW, State[T]{wantW[:n], wantM, wantV}, parts, skip)
 		near(t, "weights", w, wantW, 64)
@@ -194,6 +194,40 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 		squares := u.Reduce(w[:n], parts, skip)
 		near(t, "squares", []T{T(squares)}, []T{T(reduce(wantW[:n], parts, skip))}, 16)
 		near(t, "sum", w, wantW, 0)
+	}
+}
+
+func TestListsAndMaps(t *testing.T) { eachVariant(t, testListsAndMaps, testListsAndMaps) }
+
+func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
+	r := seeded()
+	for trial := range 80 {
+		rows, cols := r.IntN(6), Line[T]()*(1+trial%20)
+		s := ListSum[T]{Rows: rows, Cols: cols, Starts: []int32{0}, Step: 1 + r.IntN(2), Finish: Finish(r.IntN(2)), High: 1}
+		s.Table, s.C = randomMatrix[T](r, 9, cols, 1), randomMatrix[T](r, rows, cols, 1)
+		for range rows * s.Step {
+			for range r.IntN(7) {
+				s.Index = append(s.Index, r.Int32N(9))
+			}
+			s.Starts = append(s.Starts, int32(len(s.Index)))
+		}
+		if trial%3 > 0 {
+			s.Values, s.Start = randomMatrix[T](r, 1, len(s.Index), 1).Data, s.Table.Row(3, cols)
+		}
+		want := s
+		want.C = clone(s.C)
+		u.SumLists(&s)
+		sumLists(&want)
+		near(t, "sums", s.C.Data, want.C.Data, 16)
+
+		portable, a, b, c := NewUnit[T](Portable), s.Table.Row(0, cols), s.Table.Row(1, cols), s.Table.Row(2, cols)
+		got, wanted := make([]T, cols), make([]T, cols)
+		u.Quantise(got, a, b, nil, 255, 2)
+		portable.Quantise(wanted, a, b, nil, 255, 2)
+		near(t, "quantised", got, wanted, 0)
+		u.Gate(got[trial%7:], a, b, c, 2, 1)
+		portable.Gate(wanted[trial%7:], a, b, c, 2, 1)
+		near(t, "gated", got, wanted, 0)
 	}
 }
 

@@ -10,10 +10,13 @@ const (
 	Uint8 Element = iota
 	Float32
 	Float64
+	Int8 // these three only in files
+	Int16
+	Int32
 )
 
 // Size returns the element's size in bytes.
-func (e Element) Size() int { return max(1, 4*int(e)) }
+func (e Element) Size() int { return [...]int{1, 4, 8, 1, 2, 4}[e] }
 
 // A Table is a row-major matrix of samples, in the type they are stored in.
 type Table struct {

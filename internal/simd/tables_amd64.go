@@ -47,6 +47,60 @@ func avx512f32_rowMasks(args *productArgs)
 func avx512f32_columnMasks(args *productArgs)
 
 //go:noescape
+func avx512f32_listed_1(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_1(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_2(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_2(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_3(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_3(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_4(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_4(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_5(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_5(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_6(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_6(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_7(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_7(args *listArgs)
+
+//go:noescape
+func avx512f32_listed_8(args *listArgs)
+
+//go:noescape
+func avx512f32_weighted_8(args *listArgs)
+
+//go:noescape
+func avx512f32_quantise(args *mapArgs)
+
+//go:noescape
+func avx512f32_gate(args *mapArgs)
+
+//go:noescape
 func avx512f32_transpose(args *rowsArgs)
 
 //go:noescape
@@ -137,6 +191,24 @@ func avx512f32() *table {
 	t.sparse[8] = avx512f32_sparse_8
 	t.rowMasks = avx512f32_rowMasks
 	t.columnMasks = avx512f32_columnMasks
+	t.listed[1] = avx512f32_listed_1
+	t.weighted[1] = avx512f32_weighted_1
+	t.listed[2] = avx512f32_listed_2
+	t.weighted[2] = avx512f32_weighted_2
+	t.listed[3] = avx512f32_listed_3
+	t.weighted[3] = avx512f32_weighted_3
+	t.listed[4] = avx512f32_listed_4
+	t.weighted[4] = avx512f32_weighted_4
+	t.listed[5] = avx512f32_listed_5
+	t.weighted[5] = avx512f32_weighted_5
+	t.listed[6] = avx512f32_listed_6
+	t.weighted[6] = avx512f32_weighted_6
+	t.listed[7] = avx512f32_listed_7
+	t.weighted[7] = avx512f32_weighted_7
+	t.listed[8] = avx512f32_listed_8
+	t.weighted[8] = avx512f32_weighted_8
+	t.quantise = avx512f32_quantise
+	t.gate = avx512f32_gate
 	t.transpose = avx512f32_transpose
 	t.curve[Sigmoid] = avx512f32_curve_Sigmoid
 	t.curve[Tanh] = avx512f32_curve_Tanh
@@ -206,6 +278,60 @@ func avx512f64_rowMasks(args *productArgs)
 
 //go:noescape
 func avx512f64_columnMasks(args *productArgs)
+
+//go:noescape
+func avx512f64_listed_1(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_1(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_2(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_2(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_3(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_3(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_4(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_4(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_5(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_5(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_6(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_6(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_7(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_7(args *listArgs)
+
+//go:noescape
+func avx512f64_listed_8(args *listArgs)
+
+//go:noescape
+func avx512f64_weighted_8(args *listArgs)
+
+//go:noescape
+func avx512f64_quantise(args *mapArgs)
+
+//go:noescape
+func avx512f64_gate(args *mapArgs)
 
 //go:noescape
 func avx512f64_transpose(args *rowsArgs)
@@ -298,6 +424,24 @@ func avx512f64() *table {
 	t.sparse[8] = avx512f64_sparse_8
 	t.rowMasks = avx512f64_rowMasks
 	t.columnMasks = avx512f64_columnMasks
+	t.listed[1] = avx512f64_listed_1
+	t.weighted[1] = avx512f64_weighted_1
+	t.listed[2] = avx512f64_listed_2
+	t.weighted[2] = avx512f64_weighted_2
+	t.listed[3] = avx512f64_listed_3
+	t.weighted[3] = avx512f64_weighted_3
+	t.listed[4] = avx512f64_listed_4
+	t.weighted[4] = avx512f64_weighted_4
+	t.listed[5] = avx512f64_listed_5
+	t.weighted[5] = avx512f64_weighted_5
+	t.listed[6] = avx512f64_listed_6
+	t.weighted[6] = avx512f64_weighted_6
+	t.listed[7] = avx512f64_listed_7
+	t.weighted[7] = avx512f64_weighted_7
+	t.listed[8] = avx512f64_listed_8
+	t.weighted[8] = avx512f64_weighted_8
+	t.quantise = avx512f64_quantise
+	t.gate = avx512f64_gate
 	t.transpose = avx512f64_transpose
 	t.curve[Sigmoid] = avx512f64_curve_Sigmoid
 	t.curve[Tanh] = avx512f64_curve_Tanh
@@ -346,6 +490,36 @@ func avx2f32_rowMasks(args *productArgs)
 
 //go:noescape
 func avx2f32_columnMasks(args *productArgs)
+
+//go:noescape
+func avx2f32_listed_2(args *listArgs)
+
+//go:noescape
+func avx2f32_weighted_2(args *listArgs)
+
+//go:noescape
+func avx2f32_listed_4(args *listArgs)
+
+//go:noescape
+func avx2f32_weighted_4(args *listArgs)
+
+//go:noescape
+func avx2f32_listed_6(args *listArgs)
+
+//go:noescape
+func avx2f32_weighted_6(args *listArgs)
+
+//go:noescape
+func avx2f32_listed_8(args *listArgs)
+
+//go:noescape
+func avx2f32_weighted_8(args *listArgs)
+
+//go:noescape
+func avx2f32_quantise(args *mapArgs)
+
+//go:noescape
+func avx2f32_gate(args *mapArgs)
 
 //go:noescape
 func avx2f32_transpose(args *rowsArgs)
@@ -431,6 +605,16 @@ func avx2f32() *table {
 	t.sparse[8] = avx2f32_sparse_8
 	t.rowMasks = avx2f32_rowMasks
 	t.columnMasks = avx2f32_columnMasks
+	t.listed[2] = avx2f32_listed_2
+	t.weighted[2] = avx2f32_weighted_2
+	t.listed[4] = avx2f32_listed_4
+	t.weighted[4] = avx2f32_weighted_4
+	t.listed[6] = avx2f32_listed_6
+	t.weighted[6] = avx2f32_weighted_6
+	t.listed[8] = avx2f32_listed_8
+	t.weighted[8] = avx2f32_weighted_8
+	t.quantise = avx2f32_quantise
+	t.gate = avx2f32_gate
 	t.transpose = avx2f32_transpose
 	t.curve[Sigmoid] = avx2f32_curve_Sigmoid
 	t.curve[Tanh] = avx2f32_curve_Tanh
@@ -479,6 +663,36 @@ func avx2f64_rowMasks(args *productArgs)
 
 //go:noescape
 func avx2f64_columnMasks(args *productArgs)
+
+//go:noescape
+func avx2f64_listed_2(args *listArgs)
+
+//go:noescape
+func avx2f64_weighted_2(args *listArgs)
+
+//go:noescape
+func avx2f64_listed_4(args *listArgs)
+
+//go:noescape
+func avx2f64_weighted_4(args *listArgs)
+
+//go:noescape
+func avx2f64_listed_6(args *listArgs)
+
+//go:noescape
+func avx2f64_weighted_6(args *listArgs)
+
+//go:noescape
+func avx2f64_listed_8(args *listArgs)
+
+//go:noescape
+func avx2f64_weighted_8(args *listArgs)
+
+//go:noescape
+func avx2f64_quantise(args *mapArgs)
+
+//go:noescape
+func avx2f64_gate(args *mapArgs)
 
 //go:noescape
 func avx2f64_transpose(args *rowsArgs)
@@ -546,6 +760,16 @@ func avx2f64() *table {
 	t.sparse[8] = avx2f64_sparse_8
 	t.rowMasks = avx2f64_rowMasks
 	t.columnMasks = avx2f64_columnMasks
+	t.listed[2] = avx2f64_listed_2
+	t.weighted[2] = avx2f64_weighted_2
+	t.listed[4] = avx2f64_listed_4
+	t.weighted[4] = avx2f64_weighted_4
+	t.listed[6] = avx2f64_listed_6
+	t.weighted[6] = avx2f64_weighted_6
+	t.listed[8] = avx2f64_listed_8
+	t.weighted[8] = avx2f64_weighted_8
+	t.quantise = avx2f64_quantise
+	t.gate = avx2f64_gate
 	t.transpose = avx2f64_transpose
 	t.curve[Sigmoid] = avx2f64_curve_Sigmoid
 	t.curve[Tanh] = avx2f64_curve_Tanh

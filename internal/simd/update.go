@@ -1,6 +1,9 @@
 package simd
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 // A Rule is a form of optimiser update. Its value is the number of moments it keeps.
 type Rule int
@@ -17,10 +20,26 @@ type Step struct {
 	Rule                       Rule
 	Scale, Decay, Rate, Shrink float64
 	Beta1, Beta2, Epsilon      float64
+	Limit                      float64 // if it is not 0, weights are kept within plus and minus this
 }
+
+func (s *Step) limit() float64 {
+	if s.Limit == 0 {
+		return math.Inf(1)
+	}
+	return s.Limit
+}
+
+// Idle reports whether the step leaves a weight alone if its gradient and moments are zero.
+func (s *Step) Idle() bool { return s.Decay == 0 && (s.Rule != Adam || s.Shrink == 1) }
 
 // State is a run of weights and as many of their moments as the rule keeps.
 type State[T Float] struct{ W, M, V []T }
+
+// Slice returns elements [lo, hi) of the weights, and of the moments that there are.
+func (s *State[T]) Slice(lo, hi int) State[T] {
+	return State[T]{s.W[lo:hi], s.M[min(lo, len(s.M)):min(hi, len(s.M))], s.V[min(lo, len(s.V)):min(hi, len(s.V))]}
+}
 
 func (u *Unit[T]) setParts(w []T, parts [][]T, skip int) *updateArgs {
 	for _, part := range parts {
@@ -58,6 +77,6 @@ func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip
 	}
 	args.scale, args.decay, args.rate, args.shrink = step.Scale, step.Decay, step.Rate, step.Shrink
 	args.beta1, args.gain1, args.beta2, args.gain2 = step.Beta1, 1-step.Beta1, step.Beta2, 1-step.Beta2
-	args.epsilon = step.Epsilon
+	args.epsilon, args.limit = step.Epsilon, step.limit()
 	u.asm.update[step.Rule](args)
 }

@@ -41,7 +41,7 @@ const (
 	maxHeaderBytes = 100_000_000 // the format's own limit
 )
 
-var dtypes = []string{simd.Uint8: "U8", simd.Float32: "F32", simd.Float64: "F64"}
+var dtypes = []string{simd.Uint8: "U8", simd.Float32: "F32", simd.Float64: "F64", simd.Int8: "I8", simd.Int16: "I16", simd.Int32: "I32"}
 
 type entry struct {
 	Dtype   string `json:"dtype"`

@@ -4,26 +4,29 @@ package cpu
 import (
 	"math"
 
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
 
 // A Device implements [kernels.Device].
 type Device[T simd.Float] struct {
-	net        kernels.Net
-	layout     *kernels.Layout
-	parameters kernels.Parameters[T]
-	activation activation[T]
-	loss       func(w *worker[T], lo, hi int) float64
+	net           kernels.Net
+	options       kernels.Options
+	whole, layout *kernels.Layout // of the net, and of the parameters
+	spans         kernels.Spans
+	parameters    kernels.Parameters[T]
+	loss          func(w *worker[T], lo, hi int) float64
 
-	layers   []layer[T]
-	input    activations[T]
-	index    []int
-	capacity int
-	rows     int // of the current batch
-	shared   bool
-	taped    bool
-	lowest   int // layer that learns
+	layers    []*layer[T]
+	learning  []*layer[T] // by shape of the layout
+	view      []T
+	table     *table[T]
+	selection *kernels.Selection[T]
+	rows      int // of the current batch
+	work      int // multiplications in its forward pass
+	taped     bool
+	lowest    int // layer that learns
 
 	lossSum float64
 	sound   int
@@ -33,21 +36,8 @@ type Device[T simd.Float] struct {
 	workers  []*worker[T]
 	pool     *pool
 	request  request[T]
-	tasks    struct{ load, pass, gradient func(thread, threads int) }
+	tasks    struct{ load, pass, gradient, table func(thread, threads int) }
 }
-
-// A layer holds one row for each sample of the batch.
-type layer[T simd.Float] struct {
-	in, out activations[T]
-	slope   simd.Matrix[T] // of the activation, where it cannot be told from the output
-	delta   simd.Matrix[T] // the loss's derivative by the output, before the activation
-	panels  []kernels.Panel
-	width   int // padded
-	frozen  bool
-}
-
-// activations follow a column of ones, which makes a bias one more row of weights.
-type activations[T simd.Float] struct{ simd.Matrix[T] }
 
 // A request holds the arguments of the running task, for all threads.
 type request[T simd.Float] struct {
@@ -59,76 +49,47 @@ type request[T simd.Float] struct {
 	dst      []T
 	parts    [][]T
 	lo, hi   int
+	rows     []simd.Rows[T]
 }
 
 // New returns a device that works on the parameters in place.
 func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (*Device[T], error) {
-	isa, err := simd.Chosen()
-	if err != nil {
+	if _, err := simd.Chosen(); err != nil {
 		return nil, err
 	}
-	d := newDevice(net, parameters, o.Capacity)
-	d.lowest, d.shared = o.Lowest(net), o.Shared
-	for _, l := range o.Frozen {
-		d.layers[l].frozen = true
-	}
-	for range o.Threads {
-		d.workers = append(d.workers, newWorker(d, isa))
-	}
-	d.taped = d.small() && o.Frozen == nil
+	d := newDevice(net, parameters, o)
+	d.tasks.load = func(thread, threads int) { d.workers[thread].load(thread, threads) }
+	d.tasks.pass = func(thread, threads int) { d.workers[thread].pass(thread, threads) }
+	d.tasks.gradient = func(thread, threads int) { d.workers[thread].gradient(thread, threads) }
+	d.tasks.table = func(thread, threads int) { d.workers[thread].updateTable(thread, threads) }
 	d.pool = newPool(o.Threads)
 	return d, nil
 }
 
-func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], capacity int) *Device[T] {
+// Bytes returns the memory that a device with these options takes.
+func Bytes[T simd.Float](net kernels.Net, o kernels.Options) int {
+	o.Memory = &memory.Account{Trial: true}
+	newDevice(net, kernels.Parameters[T]{}, o)
+	return o.Memory.Used
+}
+
+func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) *Device[T] {
 	d := &Device[T]{
-		net: net, layout: kernels.NewLayout[T](net), parameters: parameters, capacity: capacity,
-		activation: activationOf[T](net.Activation), loss: lossOf[T](net.Loss),
-		input: newActivations[T](capacity, net.Widths[0]), index: make([]int, capacity),
+		net: net, options: o, whole: kernels.NewLayout[T](net), layout: kernels.LayoutFor[T](net, &o), parameters: parameters,
+		loss: lossOf[T](net.Loss), selection: kernels.NewSelection[T](net, &o, o.Memory), lowest: o.Lowest(net),
 	}
-	in := d.input
-	for l, panels := range d.layout.Layers {
-		width := net.Widths[l+1]
-		next := layer[T]{in: in, out: newActivations[T](capacity, width), delta: newMatrix[T](capacity, width), panels: panels, width: simd.Padded[T](width)}
-		if last := l == net.Layers()-1; last && net.Loss == kernels.BinaryCrossEntropy || !last && d.activation.curved {
-			next.slope = newMatrix[T](capacity, width)
-		}
-		d.layers, in = append(d.layers, next), next.out
+	d.spans = o.Spans(net, d.layout)
+	d.taped = d.small()
+	if d.newLayers(); net.Table != nil {
+		d.table = d.newTable()
 	}
-	d.tasks.load = func(thread, threads int) { d.workers[thread].load(thread, threads) }
-	d.tasks.pass = func(thread, threads int) { d.workers[thread].pass(thread, threads) }
-	d.tasks.gradient = func(thread, threads int) { d.workers[thread].gradient(thread, threads) }
+	if net.Viewed() || o.Rank > 0 {
+		d.newView()
+	}
+	for range o.Threads {
+		d.workers = append(d.workers, newWorker(d))
+	}
 	return d
-}
-
-// Bytes estimates the memory that a device needs for each sample of its capacity.
-func Bytes[T simd.Float](net kernels.Net) int {
-	elements := 0
-	for _, width := range net.Widths {
-		elements += 3 * strideFor[T](width+simd.Line[T]())
-	}
-	return elements * simd.LineBytes / simd.Line[T]()
-}
-
-// strideFor is an odd number of lines, so that a column spreads over all sets of the cache.
-func strideFor[T simd.Float](width int) int { return simd.Padded[T](width) | simd.Line[T]() }
-
-func newMatrix[T simd.Float](rows, width int) simd.Matrix[T] {
-	stride := strideFor[T](width)
-	return simd.Matrix[T]{Data: simd.Alloc[T](rows*stride + simd.Line[T]()), Stride: stride}
-}
-
-func newActivations[T simd.Float](rows, width int) activations[T] {
-	m := newMatrix[T](rows, simd.Padded[T](width)+simd.Line[T]())
-	for i := range rows {
-		m.Row(i, simd.Line[T]())[simd.Line[T]()-1] = 1
-	}
-	return activations[T]{m}
-}
-
-// at returns the activations from a sample and a unit on. Unit -1 is the column of ones.
-func (a activations[T]) at(sample, unit int) simd.Matrix[T] {
-	return a.From(sample, simd.Line[T]()+unit)
 }
 
 // minWork is the number of multiplications that repays waking another thread.
@@ -137,17 +98,34 @@ const minWork = 1 << 18
 func (d *Device[T]) threadsFor(work int) int { return max(1, min(len(d.workers), work/minWork)) }
 
 // Load implements [kernels.Device].
-func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) {
-	if n > d.capacity {
-		panic("cpu: a batch is larger than the device's capacity")
+func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
+	s := d.selection
+	if d.request.samples, d.request.batch, d.rows = samples, batch, min(n, d.options.Capacity); s.Orders() {
+		d.rows, d.request.batch = s.Choose(samples, batch, n), nil
 	}
-	d.request.samples, d.request.batch, d.rows = samples, batch, n
-	d.pool.run(d.tasks.load, d.threadsFor(n*d.layout.Size))
+	if d.work = d.rows * d.whole.Size; d.request.batch == nil {
+		const entryWork = 8 // a table's row takes as long as this many of a dense layer
+		table := d.whole.Table()
+		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
+	}
+	if d.pool.run(d.tasks.load, d.threadsFor(d.work)); d.table != nil && d.table.inverted {
+		s.Invert()
+	}
+	return d.rows
 }
 
 // Forward returns the current samples' loss, if they have targets, and the last layer's outputs.
+// Row i of those is for the sample that [Device.Position] gives.
 func (d *Device[T]) Forward() (float64, simd.Matrix[T]) {
 	return d.pass(false, nil), d.layers[len(d.layers)-1].out.at(0, 0)
+}
+
+// Position returns the place in its batch of the device's ith sample, and its row.
+func (d *Device[T]) Position(i int) (position, row int) {
+	if d.net.Variants > 1 {
+		return int(d.selection.Positions[i]), d.selection.Rows[i]
+	}
+	return i, d.selection.Rows[i]
 }
 
 // Backpropagate implements [kernels.Device].
@@ -169,16 +147,14 @@ func (d *Device[T]) Loss() (sum float64, sound int) {
 }
 
 func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
-	threads := d.threadsFor(d.rows * d.layout.Size)
-	if threads > 1 && await != nil { // only the caller's thread may wait for other ranks
+	threads := d.threadsFor(d.work)
+	// Only the caller's thread may wait for other ranks, and only for plain panels one by one.
+	if await != nil && (threads > 1 || d.view != nil || d.table != nil) {
 		await(math.MaxInt)
 		await = nil
 	}
 	d.partials = d.partials[:0]
-	for i := 0; i < threads && backward && d.sharesSamples(threads); i++ {
-		if d.workers[i].partial == nil {
-			d.workers[i].partial = simd.Alloc[T](d.layout.Size)
-		}
+	for i := 0; i < threads && backward && d.workers[i].partial != nil && d.sharesSamples(d.rows, threads); i++ {
 		d.partials = append(d.partials, d.workers[i].partial)
 	}
 	d.request.backward, d.request.await = backward, await
@@ -191,26 +167,33 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 
 // sharesSamples reports whether threads should each make the gradient of their own samples.
 // In a narrow network, less then passes between them than if they read each other's activations.
-func (d *Device[T]) sharesSamples(threads int) bool {
+func (d *Device[T]) sharesSamples(rows, threads int) bool {
 	activations := 0
-	for l := range d.layers {
-		if activations += d.rows * (d.net.Widths[l] + d.layers[l].width); len(d.layers[l].panels) > 1 {
+	for _, l := range d.learning {
+		if activations += rows * (l.In + l.width); len(l.panels) > 1 || l.Table || l.Unbiased {
 			return false
 		}
 	}
-	return threads > 1 && d.rows >= threads && activations > threads*d.layout.Size
+	return threads > 1 && rows >= threads && activations > threads*d.layout.Size
 }
 
 // Gradient implements [kernels.Device].
 func (d *Device[T]) Gradient(dst []T, lo, hi int) {
+	if p := d.layout.Table(); lo < p.End() {
+		rows := d.TableGradient()
+		rows = rows.Within(lo/p.Stride, min(hi, p.End())/p.Stride)
+		rows.Scatter(dst)
+	}
 	r := &d.request
 	r.step, r.dst, r.lo, r.hi = nil, dst, lo, hi
-	d.pool.run(d.tasks.gradient, d.threadsFor(d.rows*(hi-lo)))
+	d.pool.run(d.tasks.gradient, d.threadsFor(d.rows*d.dense(lo, hi)))
 }
+
+// updateWork is the number of samples whose gradient takes as long as an update.
+const updateWork = 16
 
 // Update implements [kernels.Device].
 func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
-	const updateWork = 16 // an update takes as long as the gradient of this many samples
 	if d.failed {
 		return
 	}
@@ -218,10 +201,16 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 		d.workers[0].smallUpdate(step)
 		return
 	}
+	if d.table != nil && lo < d.layout.Table().End() {
+		d.updateTableFrom(step, lo, hi, parts)
+	}
 	r := &d.request
 	r.step, r.parts, r.lo, r.hi = step, parts, lo, hi
-	d.pool.run(d.tasks.gradient, d.threadsFor((d.rows+updateWork)*(hi-lo)))
+	d.pool.run(d.tasks.gradient, d.threadsFor((d.rows+updateWork)*d.dense(lo, hi)))
 }
+
+// dense returns how much of a range lies past the table.
+func (d *Device[T]) dense(lo, hi int) int { return hi - max(lo, d.layout.Table().End()) }
 
 // Fetch implements [kernels.Device].
 func (d *Device[T]) Fetch() {}

@@ -9,16 +9,16 @@ import (
 // out by itself, so that a thread gets the panels whose outputs it computed.
 func (w *worker[T]) gradient(thread, threads int) {
 	r := &w.request
-	for l := range w.layers {
-		panels := w.layers[l].panels
+	for l, layer := range w.learning {
+		panels := layer.panels
 		lo, hi := w.layout.Range(l)
-		if lo, hi = max(r.lo, lo), min(r.hi, hi); lo >= hi {
+		if lo, hi = max(r.lo, lo), min(r.hi, hi); lo >= hi || layer.Table {
 			continue
 		}
 		if threads > 1 {
 			lo, hi = lo+(hi-lo)*thread/threads, lo+(hi-lo)*(thread+1)/threads
 		}
-		if w.layers[l].frozen {
+		if layer.frozen {
 			if r.step == nil {
 				clear(r.dst[lo-r.lo : hi-r.lo])
 			}
@@ -43,9 +43,9 @@ func (w *worker[T]) gradient(thread, threads int) {
 
 // ownGradient writes the whole gradient of samples [lo, hi).
 func (w *worker[T]) ownGradient(dst []T, lo, hi int) {
-	for l := range w.layers {
-		for i := range w.layers[l].panels {
-			if p := &w.layers[l].panels[i]; !w.layers[l].frozen {
+	for _, layer := range w.learning {
+		for i := range layer.panels {
+			if p := &layer.panels[i]; !layer.frozen {
 				w.multiplyGradient(dst[p.Offset:], p, 0, p.Rows, lo, hi, nil)
 			}
 		}
@@ -65,13 +65,19 @@ func (w *worker[T]) block(p *kernels.Panel, first, end int, ahead [][]T) []T {
 
 // multiplyGradient writes rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ delta.
 func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, hi int, ahead [][]T) {
-	layer := &w.layers[p.Layer]
+	layer := w.learning[p.Layer]
+	if lo, hi = w.ofVariant(layer, p.Variant, lo, hi); lo == hi {
+		clear(dst[:(end-first)*p.Stride])
+		return
+	}
 	w.product = simd.Product[T]{
-		Rows: end - first, Cols: p.Stride, Depth: hi - lo, Transposed: true, Sparse: w.hasZeros(p.Layer),
+		Rows: end - first, Cols: p.Stride, Depth: hi - lo, Transposed: true, Sparse: layer.zerosIn,
 		A: layer.in.at(lo, first-1), B: layer.delta.From(lo, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
 		Ahead: ahead,
 	}
-	w.unit.Multiply(&w.product)
+	if w.unit.Multiply(&w.product); layer.Unbiased && first == 0 {
+		clear(dst[:p.Stride])
+	}
 }
 
 // deliver copies a block out whole, since the kernel's own stores would each wait for the core that read the slot last.
@@ -84,7 +90,7 @@ func (w *worker[T]) deliver(p *kernels.Panel, first, end int) {
 func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	r := &w.request
 	lo, hi := p.Offset+first*p.Stride, p.Offset+end*p.Stride
-	state, own := simd.State[T]{W: w.parameters.W[lo:hi]}, false
+	state, own := w.parameters.Slice(lo, hi), false
 	w.parts, w.ahead = w.parts[:0], w.ahead[:0]
 	for _, part := range r.parts {
 		if part == nil {
@@ -96,22 +102,20 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 		w.parts = append(w.parts, part)
 	}
 	if r.step.Rule >= simd.Momentum {
-		state.M = w.parameters.M[lo:hi]
 		w.ahead = append(w.ahead, state.M)
 	}
 	if r.step.Rule >= simd.Adam {
-		state.V = w.parameters.V[lo:hi]
 		w.ahead = append(w.ahead, state.V)
 	}
 	if own {
 		w.ahead = append(w.ahead, state.W)
 		w.block(p, first, end, w.ahead)
 	}
-	if !w.shared {
-		w.unit.Update(r.step, state.W, state, w.parts, 0)
+	if !w.options.Shared {
+		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, state.W, w.parts)
 		return
 	}
 	// The weights go out whole, as in deliver.
-	w.unit.Update(r.step, w.scratch, state, w.parts, 0)
+	kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, w.scratch, w.parts)
 	simd.Copy(simd.As[byte](state.W), simd.As[byte](w.scratch))
 }

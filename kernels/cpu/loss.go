@@ -14,11 +14,12 @@ func lossOf[T simd.Float](name kernels.Loss) func(w *worker[T], lo, hi int) floa
 		kernels.MSE:                (*worker[T]).squaredError,
 		kernels.CrossEntropy:       (*worker[T]).crossEntropy,
 		kernels.BinaryCrossEntropy: (*worker[T]).binaryCrossEntropy,
+		kernels.SigmoidMSE:         (*worker[T]).sigmoidSquaredError,
 	}[name]
 }
 
 func (w *worker[T]) lastLayer() (layer *layer[T], outputs int) {
-	return &w.layers[len(w.layers)-1], w.net.Widths[len(w.layers)]
+	return w.layers[len(w.layers)-1], w.net.Widths[len(w.layers)]
 }
 
 func (w *worker[T]) targets(sample int) simd.Matrix[T] {
@@ -89,11 +90,7 @@ func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 func (w *worker[T]) binaryCrossEntropy(lo, hi int) float64 {
 	layer, outputs := w.lastLayer()
 	logs, linear, scale := newLogSum(), 0.0, 1/T(outputs)
-	for i := lo; i < hi; i++ {
-		copy(layer.slope.Row(i, layer.width), layer.out.at(i, 0).Data)
-	}
-	probabilities := layer.slope.From(lo, 0)
-	w.unit.Activate(simd.Sigmoid, probabilities, simd.Matrix[T]{Data: w.discard(layer.width)}, hi-lo, layer.width)
+	w.sigmoids(lo, hi)
 	for i := lo; i < hi; i++ {
 		logits, delta := layer.out.at(i, 0).Data, layer.delta.Row(i, outputs)
 		for j, p := range layer.slope.Row(i, outputs) {
@@ -103,6 +100,29 @@ func (w *worker[T]) binaryCrossEntropy(lo, hi int) float64 {
 		}
 	}
 	return (linear - logs.total()) / float64(outputs)
+}
+
+// sigmoidSquaredError is the mean over outputs of (sigmoid(z) - y)².
+func (w *worker[T]) sigmoidSquaredError(lo, hi int) (sum float64) {
+	layer, outputs := w.lastLayer()
+	w.sigmoids(lo, hi)
+	for i, scale := lo, 2/T(outputs); i < hi; i++ {
+		delta := layer.delta.Row(i, outputs)
+		for j, p := range layer.slope.Row(i, outputs) {
+			miss := p - delta[j]
+			sum, delta[j] = sum+float64(miss*miss), scale*miss*p*(1-p)
+		}
+	}
+	return sum / float64(outputs)
+}
+
+// sigmoids writes those of the outputs into the last layer's slope.
+func (w *worker[T]) sigmoids(lo, hi int) {
+	layer, _ := w.lastLayer()
+	for i := lo; i < hi; i++ {
+		copy(layer.slope.Row(i, layer.width), layer.out.at(i, 0).Data)
+	}
+	w.unit.Activate(simd.Sigmoid, layer.slope.From(lo, 0), simd.Matrix[T]{Data: w.discard(layer.width)}, hi-lo, layer.width)
 }
 
 // discard returns room for a row that nobody reads.

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
@@ -13,6 +14,8 @@ import (
 type worker[T simd.Float] struct {
 	*Device[T]
 	unit            *simd.Unit[T]
+	reader          reader[T]
+	values          []float64
 	thread, threads int
 	bySamples       bool // how the last phase was shared
 	loss            float64
@@ -29,11 +32,14 @@ const (
 	gradientRows   = 64 // rows of a panel whose gradient is made just before their update
 )
 
-func newWorker[T simd.Float](d *Device[T], isa simd.ISA) *worker[T] {
-	return &worker[T]{
-		Device: d, unit: simd.NewUnit[T](isa),
-		scratch: simd.Alloc[T](max(transposeDepth, gradientRows) * simd.Panel[T]()),
+func scratchSize[T simd.Float]() int { return max(transposeDepth, gradientRows) * simd.Panel[T]() }
+
+func newWorker[T simd.Float](d *Device[T]) *worker[T] {
+	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]())}
+	if w.unit = w.reader.unit; d.options.Threads > 1 && d.sharesSamples(max(d.options.Capacity, 2), 2) {
+		w.partial = memory.Take[T](d.options.Memory, d.layout.Size)
 	}
+	return w
 }
 
 // samples returns the thread's share of the batch.
@@ -50,6 +56,15 @@ func (w *worker[T]) share(column, columns, width int) (lo, hi int) {
 		return w.samples()
 	}
 	return rowsWithin(w.rows*width*w.thread/w.threads, w.rows*width*(w.thread+1)/w.threads, w.rows*column, w.rows, columns)
+}
+
+// ofVariant returns those of samples [lo, hi) that use a variant of a layer.
+func (w *worker[T]) ofVariant(l *layer[T], variant, lo, hi int) (int, int) {
+	if l.Variants == 1 || variant == l.Chosen() {
+		return lo, hi
+	}
+	lo = max(lo, int(w.selection.Bounds[variant]))
+	return lo, max(lo, min(hi, int(w.selection.Bounds[variant+1])))
 }
 
 // rowsWithin returns the rows that start in [lo, hi), of a matrix at the given offset.
@@ -72,9 +87,15 @@ func (w *worker[T]) load(thread, threads int) {
 	if lo == hi {
 		return
 	}
-	s, index := w.request.samples, w.index[lo:hi]
-	w.request.batch.Rows(index, lo)
-	w.unit.Gather(w.input.at(lo, 0), &s.X, s.XScale, index)
+	s, index := w.request.samples, w.selection.Rows[lo:hi]
+	if w.request.batch != nil {
+		w.request.batch.Rows(index, lo)
+	}
+	if w.table != nil {
+		w.values = w.selection.Expand(s.Sparse, lo, hi, w.values)
+	} else {
+		w.unit.Gather(w.layers[0].in.at(lo, 0), &s.X, s.XScale, index)
+	}
 	if s.Y.Columns > 0 {
 		w.unit.Gather(w.targets(lo), &s.Y, s.YScale, index)
 	}
@@ -82,13 +103,21 @@ func (w *worker[T]) load(thread, threads int) {
 
 func (w *worker[T]) pass(thread, threads int) {
 	w.thread, w.threads, w.loss = thread, threads, 0
-	for l := range w.layers {
-		if bySamples := len(w.layers[l].panels) == 1; l == 0 {
-			w.bySamples = bySamples
+	if w.view != nil {
+		w.refreshView()
+		w.enter(false)
+	}
+	for l, layer := range w.layers {
+		if l == 0 {
+			w.bySamples = layer.narrow()
 		} else {
-			w.enter(bySamples)
+			w.enter(layer.narrow())
 		}
-		w.forward(l)
+		if layer.Table {
+			w.lookUp()
+		} else {
+			w.forward(layer)
+		}
 	}
 	if w.request.samples.Y.Columns == 0 {
 		return
@@ -97,83 +126,88 @@ func (w *worker[T]) pass(thread, threads int) {
 	if lo, hi := w.samples(); lo < hi {
 		w.loss = w.Device.loss(w, lo, hi)
 	}
-	for l := len(w.layers) - 1; l > w.lowest && w.request.backward; l-- {
-		w.enter(len(w.layers[l-1].panels) == 1)
-		w.backward(l)
+	if w.request.backward {
+		w.backpropagate()
+	}
+}
+
+func (w *worker[T]) backpropagate() {
+	for l := len(w.layers) - 1; l > w.lowest; l-- {
+		w.enter(w.layers[l-1].width <= simd.Panel[T]())
+		w.backward(w.layers[l], w.layers[l-1])
+	}
+	if w.table != nil && w.lowest == 0 {
+		w.sumErrors()
+	}
+	for i := 0; i < len(w.learning) && w.options.Rank > 0; i += 2 {
+		w.enter(false)
+		w.forward(w.learning[i])
+		w.backward(w.learning[i+1], w.learning[i])
 	}
 	if len(w.partials) > 0 {
 		lo, hi := w.samples()
-		w.ownGradient(w.partials[thread], lo, hi)
+		w.ownGradient(w.partials[w.thread], lo, hi)
 	}
 }
 
-func (w *worker[T]) weights(p *kernels.Panel) simd.Matrix[T] {
-	return simd.Matrix[T]{Data: w.parameters.W[p.Offset:p.End()], Stride: p.Stride}
-}
-
-// hasZeros reports whether it is worth looking for zeros among a layer's inputs.
-func (w *worker[T]) hasZeros(l int) bool {
-	return !w.taped && (l == 0 || w.activation.forward == simd.Clamp)
-}
-
 // forward is out = activation(bias + in W).
-func (w *worker[T]) forward(l int) {
-	layer, hidden := &w.layers[l], l < len(w.layers)-1
-	for i := range layer.panels {
-		p := &layer.panels[i]
+func (w *worker[T]) forward(layer *layer[T]) {
+	for i := range layer.read {
+		p := &layer.read[i]
 		if w.request.await != nil {
 			w.request.await(p.End())
 		}
 		lo, hi := w.share(p.Column, p.Stride, layer.width)
-		if lo == hi {
+		if lo, hi = w.ofVariant(layer, p.Variant, lo, hi); lo == hi {
 			continue
 		}
-		weights, product := w.weights(p), &w.product
-		*product = simd.Product[T]{
-			Rows: hi - lo, Cols: p.Stride, Depth: p.Rows - 1, Sparse: w.hasZeros(l),
+		weights := layer.matrix(p)
+		w.product = simd.Product[T]{
+			Rows: hi - lo, Cols: p.Stride, Depth: p.Rows - 1, Sparse: layer.zerosIn,
 			A: layer.in.at(lo, 0), B: weights.From(1, 0), C: layer.out.at(lo, p.Column),
-			Start: simd.Matrix[T]{Data: weights.Data},
+			Start: simd.Matrix[T]{Data: weights.Data}, Finish: layer.activation.forward, High: layer.activation.high,
 		}
-		if hidden {
-			product.Finish, product.High = w.activation.forward, w.activation.high
-		}
-		w.unit.Multiply(product)
-		if hidden && w.activation.curved {
-			w.unit.Activate(w.activation.curve, product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
+		if w.unit.Multiply(&w.product); layer.activation.curved {
+			w.unit.Activate(layer.activation.curve, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
 		}
 	}
 }
 
-// backward takes the error from layer l to the one before: delta' = (delta Wᵀ) ⊙ slope.
-func (w *worker[T]) backward(l int) {
-	layer, before := &w.layers[l], &w.layers[l-1]
-	for i := range before.panels {
-		into := &before.panels[i]
-		lo, hi := w.share(into.Column, into.Stride, before.width)
-		if lo == hi {
-			continue
-		}
-		product := &w.product
-		*product = simd.Product[T]{
-			Rows: hi - lo, Cols: into.Stride, Sparse: w.hasZeros(l) && l < len(w.layers)-1,
-			B: simd.Matrix[T]{Data: w.scratch, Stride: into.Stride}, C: before.delta.From(lo, into.Column),
-			High: w.activation.high, Gate: before.out.at(lo, into.Column),
-		}
-		if w.activation.curved {
-			product.Gate = before.slope.From(lo, into.Column)
-		}
-		for j := range layer.panels {
-			p := &layer.panels[j]
-			for done := 0; done < p.Used; done += transposeDepth {
-				product.Depth = min(transposeDepth, p.Used-done)
-				product.A = layer.delta.From(lo, p.Column+done)
-				if p.Column+done+product.Depth == w.net.Widths[l+1] {
-					product.Finish = w.activation.backward
-				}
-				w.unit.Transpose(product.B, w.weights(p).From(1+into.Column, done), into.Used, simd.Padded[T](product.Depth))
-				w.unit.Multiply(product)
-				product.Start = product.C
+// backward takes the error from a layer to the one before: delta' = (delta Wᵀ) ⊙ slope.
+func (w *worker[T]) backward(layer, before *layer[T]) {
+	each := len(layer.panels) / layer.Variants
+	for column := 0; column < before.width; column += simd.Panel[T]() {
+		first, end := w.share(column, min(simd.Panel[T](), before.width-column), before.width)
+		for variant := range layer.Chosen() {
+			if lo, hi := w.ofVariant(layer, variant, first, end); lo < hi {
+				w.backwardBlock(layer, before, layer.panels[variant*each:][:each], column, lo, hi)
 			}
+		}
+	}
+}
+
+// backwardBlock is backward for samples [lo, hi) and up to a panel's width of units.
+func (w *worker[T]) backwardBlock(layer, before *layer[T], panels []kernels.Panel, column, lo, hi int) {
+	used, product := min(simd.Panel[T](), before.outputs-column), &w.product
+	*product = simd.Product[T]{
+		Rows: hi - lo, Cols: simd.Padded[T](used), Sparse: !w.taped && layer.activation.forward == simd.Clamp,
+		B: simd.Matrix[T]{Data: w.scratch, Stride: simd.Padded[T](used)}, C: before.delta.From(lo, column),
+		High: before.activation.high, Gate: before.out.at(lo, column),
+	}
+	if before.activation.curved {
+		product.Gate = before.slope.From(lo, column)
+	}
+	for j := range panels {
+		p := &panels[j]
+		for done := 0; done < p.Used; done += transposeDepth {
+			product.Depth = min(transposeDepth, p.Used-done)
+			product.A = layer.delta.From(lo, p.Column+done)
+			if p.Column+done+product.Depth == layer.outputs {
+				product.Finish = before.activation.backward
+			}
+			w.unit.Transpose(product.B, layer.matrix(p).From(1+column, done), used, simd.Padded[T](product.Depth))
+			w.unit.Multiply(product)
+			product.Start = product.C
 		}
 	}
 }

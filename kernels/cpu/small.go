@@ -2,8 +2,10 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 )
 
 // A step of a small network on a small batch is so short that choosing its
@@ -17,7 +19,8 @@ type tapes struct {
 const smallWork = 1 << 16
 
 func (d *Device[T]) small() bool {
-	return d.capacity*d.layout.Size <= smallWork && d.layout.Size <= len(d.workers[0].scratch)
+	plain := !d.selection.Orders() && d.options.Rank == 0 && slices.Equal(d.spans, kernels.Spans{{Hi: d.layout.Size, Decay: 1}})
+	return plain && d.options.Capacity*d.layout.Size <= smallWork && d.layout.Size <= scratchSize[T]()
 }
 
 func (w *worker[T]) tapesFor(rows int) *tapes {
@@ -38,14 +41,14 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 	w.thread, w.threads, w.request.await = 0, 1, nil
 	tapes := w.tapesFor(w.rows)
 	w.unit.Play(&tapes.forward, func() {
-		for l := range w.layers {
-			w.forward(l)
+		for _, layer := range w.layers {
+			w.forward(layer)
 		}
 	})
 	loss := w.Device.loss(w, 0, w.rows)
 	w.unit.Play(&tapes.backward, func() {
 		for l := len(w.layers) - 1; l > w.lowest; l-- {
-			w.backward(l)
+			w.backward(w.layers[l], w.layers[l-1])
 		}
 	})
 	return loss
@@ -55,5 +58,5 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 func (w *worker[T]) smallUpdate(step *simd.Step) {
 	w.unit.Play(&w.tapesFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows) })
 	w.parts = append(w.parts[:0], w.scratch)
-	w.unit.Update(step, w.parameters.W, w.parameters, w.parts, 0)
+	w.unit.Update(step, w.parameters.W, w.parameters.State, w.parts, 0)
 }

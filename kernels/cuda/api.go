@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/convoy/convoy/internal/memory"
 )
 
 // The tests check every function and constant of this file against NVIDIA's headers.
@@ -22,6 +24,7 @@ var driver struct {
 	DeviceCount    func(count *int32) status                                 `c:"cuDeviceGetCount"`
 	Device         func(device *int32, ordinal int32) status                 `c:"cuDeviceGet"`
 	DeviceName     func(name *byte, length, device int32) status             `c:"cuDeviceGetName"`
+	Bus            func(bus *byte, length, device int32) status              `c:"cuDeviceGetPCIBusId"`
 	Attribute      func(value *int32, attribute, device int32) status        `c:"cuDeviceGetAttribute"`
 	RetainContext  func(context *handle, device int32) status                `c:"cuDevicePrimaryCtxRetain"`
 	ReleaseContext func(device int32) status                                 `c:"cuDevicePrimaryCtxRelease_v2"`
@@ -80,6 +83,15 @@ var cublas struct {
 		beta *byte, c handle, cType, ldc, computeType, algorithm int32) status `c:"cublasGemmEx"`
 }
 
+var nvml struct {
+	Init     func() status                              `c:"nvmlInit_v2"`
+	Shutdown func() status                              `c:"nvmlShutdown"`
+	Device   func(bus string, device *handle) status    `c:"nvmlDeviceGetHandleByPciBusId_v2"`
+	Rates    func(device handle, percent *rates) status `c:"nvmlDeviceGetUtilizationRates"`
+}
+
+type rates struct{ gpu, memory uint32 }
+
 const (
 	outOfMemory = 2   // CUDA_ERROR_OUT_OF_MEMORY
 	stubLibrary = 34  // CUDA_ERROR_STUB_LIBRARY
@@ -96,21 +108,26 @@ const (
 	untimed       = 2 // CU_EVENT_DISABLE_TIMING
 	captureThread = 1 // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 
-	real32      = 0  // CUDA_R_32F
-	real64      = 1  // CUDA_R_64F
-	asStored    = 0  // CUBLAS_OP_N
-	transposed  = 1  // CUBLAS_OP_T
-	compute32   = 68 // CUBLAS_COMPUTE_32F
-	compute64   = 70 // CUBLAS_COMPUTE_64F
-	computeBF16 = 75 // CUBLAS_COMPUTE_32F_FAST_16BF
-	computeTF32 = 77 // CUBLAS_COMPUTE_32F_FAST_TF32
-	anyGemm     = -1 // CUBLAS_GEMM_DEFAULT
+	blasOutOfMemory = 3  // CUBLAS_STATUS_ALLOC_FAILED
+	real32          = 0  // CUDA_R_32F
+	real64          = 1  // CUDA_R_64F
+	asStored        = 0  // CUBLAS_OP_N
+	transposed      = 1  // CUBLAS_OP_T
+	compute32       = 68 // CUBLAS_COMPUTE_32F
+	compute64       = 70 // CUBLAS_COMPUTE_64F
+	computeBF16     = 75 // CUBLAS_COMPUTE_32F_FAST_16BF
+	computeTF32     = 77 // CUBLAS_COMPUTE_32F_FAST_TF32
+	anyGemm         = -1 // CUBLAS_GEMM_DEFAULT
 )
 
 // An Error is a failed call. A device's methods panic with one, since a GPU that has faulted cannot go on; see [Catch].
 type Error struct {
 	what, cause string
+	exhausted   bool
 }
+
+// Is reports whether the cause is [memory.ErrExhausted].
+func (e *Error) Is(target error) bool { return e.exhausted && target == memory.ErrExhausted }
 
 func (e *Error) Error() string { return fmt.Sprintf("CUDA: %s: %s", e.what, e.cause) }
 
@@ -134,7 +151,7 @@ func check(what string, s status) {
 	if driver.ErrorString(s, &text) == 0 {
 		cause = fmt.Sprintf("%s (%s)", unix.BytePtrToString(text), cause)
 	}
-	panic(&Error{what, cause})
+	panic(&Error{what, cause, s == outOfMemory})
 }
 
 // checkWith is check for a library with its own statuses.

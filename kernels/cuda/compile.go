@@ -19,7 +19,7 @@ var sources embed.FS
 
 func source(element simd.Element) string {
 	text := declarations(element)
-	for _, name := range []string{"common", "rows", "product", "fused", "update"} {
+	for _, name := range []string{"common", "rows", "product", "fused", "update", "table"} {
 		content, _ := sources.ReadFile("source/" + name + ".cu") // it is embedded
 		text += fmt.Sprintf("#line 1 \"%s.cu\"\n%s", name, content)
 	}

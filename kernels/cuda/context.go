@@ -7,11 +7,14 @@ import (
 	"unsafe"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/convoy/convoy/internal/memory"
 )
 
 // A context owns a device's resources, on the thread that made it.
 type context struct {
 	gpu                       *GPU
+	account                   *memory.Account
 	wait                      func(ready func() bool)
 	compute, upload, download handle
 	idle                      handle // an event for finish
@@ -20,13 +23,17 @@ type context struct {
 
 func (c *context) own(release func() status) { c.releases = append(c.releases, release) }
 
-func (c *context) open() {
+func (c *context) enter() {
 	runtime.LockOSThread()
 	c.own(func() status { runtime.UnlockOSThread(); return 0 })
 	var primary handle
 	check("opening "+c.gpu.String(), driver.RetainContext(&primary, c.gpu.id))
 	c.own(func() status { return driver.ReleaseContext(c.gpu.id) })
 	check("entering the context", driver.SetContext(primary))
+}
+
+func (c *context) open() {
+	c.enter()
 	for _, stream := range []*handle{&c.compute, &c.upload, &c.download} {
 		check("making a stream", driver.CreateStream(stream, nonBlocking))
 		c.own(func() status { return driver.DestroyStream(*stream) })
@@ -61,9 +68,8 @@ func (c *context) newEvent(flags uint32) (event handle) {
 }
 
 func (c *context) freeBytes() int {
-	var free, total uint64
-	check("asking for free memory", driver.MemoryInfo(&free, &total))
-	return int(free)
+	free, _ := c.gpu.Memory()
+	return free
 }
 
 // tryAllocate returns memory that the compute stream will find zeroed, or 0 if there is no room.
@@ -73,7 +79,8 @@ func (c *context) tryAllocate(bytes int) (memory address) {
 		return 0
 	}
 	check("allocating", s)
-	c.own(func() status { return driver.Free(memory) })
+	c.account.Used += bytes
+	c.own(func() status { c.account.Used -= bytes; return driver.Free(memory) })
 	check("clearing", driver.Fill(memory, 0, uint64(bytes), c.compute))
 	return memory
 }
@@ -81,8 +88,8 @@ func (c *context) tryAllocate(bytes int) (memory address) {
 func (c *context) allocate(what string, bytes int) address {
 	memory := c.tryAllocate(bytes)
 	if memory == 0 {
-		panic(&Error{what: c.gpu.String(), cause: fmt.Sprintf(
-			"out of memory: %s need %s more, and %s is free; lower --batch or --hidden, or put fewer ranks on the GPU",
+		panic(&Error{what: c.gpu.String(), exhausted: true, cause: fmt.Sprintf(
+			"out of memory: %s need %s more, and %s is free; lower --hidden, or put fewer ranks on the GPU",
 			what, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(c.freeBytes())))})
 	}
 	return memory

@@ -5,8 +5,10 @@
 package cuda
 
 import (
+	"cmp"
 	"os"
 
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
@@ -14,20 +16,22 @@ import (
 // Options are a device's settings.
 type Options struct {
 	kernels.Options
-	// Clip is the largest norm of the device's own gradient, if it is not 0. Then Update takes no other.
+	// Clip is the largest norm of the device's own gradient, if it is not 0.
 	Clip float64
 	// Tensor is "tf32" or "bf16" to round the factors of wide products, which then run on tensor cores.
 	Tensor string
+	// GPUMemory, if set, is the account that all of the device's memory on the GPU is taken from.
+	GPUMemory *memory.Account
 	// Wait returns when ready does.
 	Wait func(ready func() bool)
 }
 
 // A Device implements [kernels.Device]. Only the goroutine that made it may use it, and stays
-// on its thread until Close. Update takes the whole layout, and one part. Methods panic with an [Error].
+// on its thread until Close. Update takes one part, for the whole layout or all past a table. Methods panic with an [Error].
 type Device[T simd.Float] struct {
 	*context
 	*plan
-	layout     *kernels.Layout
+	selection  *kernels.Selection[T]
 	parameters kernels.Parameters[T]
 	threads    int
 	graphs     bool
@@ -36,24 +40,36 @@ type Device[T simd.Float] struct {
 	tables map[*byte]address
 	tray   *tray // of the current batch
 
-	queued   bool // Backpropagate has been asked for, and not launched
-	leaving  bool // the gradient is on its way to the host
-	staged   []T  // pinned, in the GPU's layout: gradients on their way in or out, or parameters
-	step     []byte
-	stepAt   address
-	counted  []byte // a tally
-	computed handle
-	arrived  []handle // each layer's gradient, on the host
+	queued           bool // Backpropagate has been asked for, and not launched
+	leaving          bool // the gradient is on its way to the host
+	staged           []T  // pinned, in the GPU's layout: gradients on their way in or out, or parameters
+	step             []byte
+	summed           []int32 // pinned: how many of a table's rows a sum has, and their index
+	stepAt, summedAt address
+	counted          []byte // a tally
+	computed         handle
+	arrived          []handle // each layer's gradient, on the host
 	stopwatch
 }
 
-// New copies the parameters to the GPU.
-func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Parameters[T], o Options) (_ *Device[T], err error) {
+// Bytes returns the memory that a device takes on the GPU, apart from any samples that it keeps there.
+func Bytes[T simd.Float](net kernels.Net, o Options, rule simd.Rule) (total int) {
+	p := newPlan[T](net, &o, rule)
+	p.allocate(func(_ string, bytes int) address { total += bytes; return 0 })
+	return total + trays*trayBytes[T](p, true)
+}
+
+// New copies the parameters to the GPU, and those of the samples that fit. Using only these, the device allocates nothing more that it needs.
+// If memory runs out, the error is [memory.ErrExhausted].
+func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Parameters[T], o Options, samples ...*kernels.Samples) (_ *Device[T], err error) {
 	d := &Device[T]{
-		context: &context{gpu: program.gpu, wait: o.Wait}, plan: newPlan(net, &o, simd.ElementOf[T]()),
-		layout: kernels.NewLayout[T](net), parameters: parameters, threads: o.Threads, graphs: os.Getenv("CONVOY_CUDA_GRAPHS") != "0",
+		context:    &context{gpu: program.gpu, wait: o.Wait, account: cmp.Or(o.GPUMemory, new(memory.Account))},
+		parameters: parameters, threads: o.Threads, graphs: os.Getenv("CONVOY_CUDA_GRAPHS") != "0",
 		feeds: map[*kernels.Samples]*feed{}, tables: map[*byte]address{},
 	}
+	d.plan = newPlan[T](net, &o, simd.Rule(len(d.arrays())-1))
+	o.Capacity = d.room
+	d.selection = kernels.NewSelection[T](net, &o.Options, o.Memory)
 	defer func() {
 		if err != nil {
 			d.abandon()
@@ -61,30 +77,41 @@ func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Par
 	}()
 	defer Catch(&err)
 	d.open()
-	d.prepare(d.context, program, simd.Rule(len(d.arrays())-1), o.Tensor)
+	d.prepare(d.context, program, o.Tensor)
 	d.staged, d.counted = simd.As[T](d.pinned(d.bytes())), d.pinned(len(bytesOf(&tally{})))
-	d.step, d.stepAt = d.pinned(stepBytes), d.allocate("the steps", stepBytes)
+	if d.step, d.stepAt = d.pinned(stepBytes), d.context.allocate("the steps", stepBytes); d.tableLearns() {
+		d.summed, d.summedAt = simd.As[int32](d.pinned(4*(1+d.table.Rows))), d.context.allocate("the gradients", 4*(1+d.table.Rows))
+	}
 	d.computed, d.started, d.stopped = d.newEvent(untimed), d.newEvent(timed), d.newEvent(timed)
-	for range d.layers {
+	for range d.learning {
 		d.arrived = append(d.arrived, d.newEvent(untimed))
 	}
 	for i, array := range d.arrays() {
-		d.store([]address{d.W, d.M, d.V}[i], array)
+		d.store([]address{d.W, d.M, d.V}[i], array, 0)
+	}
+	if d.adapts() {
+		base := make([]T, d.wholeSize)
+		eachRow(d.whole, d.layers, parameters.Base, base, 0, d.whole.Size, toGPU)
+		d.sendNow(d.Base, simd.As[byte](base))
+	}
+	for _, s := range samples {
+		d.feedOf(s)
 	}
 	return d, nil
 }
 
-// store queues the copy of a host's array.
-func (d *Device[T]) store(dst address, array []T) {
+// store queues the copy of a host's array, which starts at element lo of the layout: 0, or the end of the table.
+func (d *Device[T]) store(dst address, array []T, lo int) {
 	d.settle()
-	d.eachRow(array, 0, d.layout.Size, func(host, staged []T) { copy(staged, host) })
-	send(dst, simd.As[byte](d.staged), d.compute)
+	if eachRow(d.layout, d.learning, array, d.staged, lo, d.layout.Size, toGPU); lo < len(d.staged) {
+		send(dst+address(lo*d.size), simd.As[byte](d.staged[lo:]), d.compute)
+	}
 }
 
 // Refresh implements [kernels.Device].
 func (d *Device[T]) Refresh() {
 	d.launchQueued(false)
-	d.store(d.W, d.parameters.W)
+	d.store(d.W, d.parameters.W, 0)
 }
 
 // arrays returns the host's weights, and the moments that there are.
@@ -96,28 +123,30 @@ func (d *Device[T]) arrays() [][]T {
 	return all
 }
 
-// eachRow pairs the panels' rows in host, which holds elements [lo, hi) of the layout, with their places in staged.
-func (d *Device[T]) eachRow(host []T, lo, hi int, visit func(host, staged []T)) {
-	for i, panels := range d.layout.Layers {
-		l := &d.layers[i]
+// eachRow pairs the panels' rows in host, which holds elements [lo, hi) of the layout, with their places in the GPU's layout.
+func eachRow[T any](layout *kernels.Layout, layers []layer, host, staged []T, lo, hi int, visit func(host, staged []T)) {
+	for i, panels := range layout.Layers {
+		l := &layers[i]
+		if end := min(hi, panels[0].End()); layout.Shapes[i].Table {
+			visit(host[:max(end-lo, 0)], staged[min(lo, end):end])
+			continue
+		}
 		for _, p := range panels {
 			for row := max(lo-p.Offset, 0) / p.Stride; row < p.Rows && p.Offset+row*p.Stride < hi; row++ {
-				there := (row + p.Rows - 1) % p.Rows // the biases move from first to last
-				visit(host[p.Offset+row*p.Stride-lo:][:p.Stride], d.staged[int(l.Offset)+there*int(l.Columns)+p.Column:][:p.Used])
+				there := p.Variant*int(l.Depth) + (row+p.Rows-1)%p.Rows // the biases move from first to last
+				visit(host[p.Offset+row*p.Stride-lo:][:p.Stride], staged[int(l.Offset)+there*int(l.Columns)+p.Column:][:p.Used])
 			}
 		}
 	}
 }
 
+func toGPU[T any](host, staged []T)  { copy(staged, host) }
 func toHost[T any](host, staged []T) { clear(host[copy(host, staged):]) }
 
 // Load implements [kernels.Device].
-func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) {
-	if n > d.room {
-		panic("cuda: a batch is larger than the device's capacity")
-	}
+func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
 	d.launchQueued(false)
-	d.fill(d.feedOf(samples), batch, 0, n)
+	return d.fill(d.feedOf(samples), batch, min(n, d.capacity), true)
 }
 
 // Backpropagate implements [kernels.Device]. It puts the work off, so that it can share a graph with Update.
@@ -136,15 +165,18 @@ func (d *Device[T]) launchQueued(learns bool) {
 		}
 	}
 	// The first batch of a kind runs directly, so that cuBLAS has set itself up before any capture.
+	const mostKinds = 16 // batches of tokens have many sizes
 	kind := replay{int(d.Rows), learns}
-	if graph, seen := d.tray.replays[kind]; !seen || !d.graphs {
+	graph, seen := d.tray.replays[kind]
+	if seen && graph == 0 && d.graphs {
+		graph = d.capture(work)
+	}
+	if seen || len(d.tray.replays) < mostKinds {
+		d.tray.replays[kind] = graph
+	}
+	if graph == 0 {
 		work()
-		d.tray.replays[kind] = 0
 	} else {
-		if graph == 0 {
-			graph = d.capture(work)
-			d.tray.replays[kind] = graph
-		}
 		check("launching a graph", driver.Replay(graph, d.compute))
 	}
 	if record(d.tray.done, d.compute); timing {
@@ -152,14 +184,18 @@ func (d *Device[T]) launchQueued(learns bool) {
 	}
 }
 
+// capture returns 0 if there is no memory for a graph.
 func (d *Device[T]) capture(work func()) (replay handle) {
 	var graph handle
 	check("starting a graph", driver.BeginCapture(d.compute, captureThread))
 	work()
 	check("ending a graph", driver.EndCapture(d.compute, &graph))
-	check("preparing a graph", driver.Instantiate(&replay, graph, 0))
+	prepared := driver.Instantiate(&replay, graph, 0)
+	if check("dropping a graph", driver.DestroyGraph(graph)); prepared == outOfMemory {
+		return 0
+	}
+	check("preparing a graph", prepared)
 	d.own(func() status { return driver.DestroyReplay(replay) })
-	check("dropping a graph", driver.DestroyGraph(graph))
 	return replay
 }
 
@@ -181,52 +217,78 @@ func (d *Device[T]) takeTally() (t tally) {
 
 // Gradient implements [kernels.Device]. Each layer's goes to the host while the next one's is computed.
 func (d *Device[T]) Gradient(dst []T, lo, hi int) {
-	if d.launchQueued(false); !d.leaving {
-		d.sendGradients()
-	}
-	for l := range d.layers {
+	d.startDownload()
+	for l := range d.learning {
 		if first, end := d.layout.Range(l); first < hi && end > lo {
 			d.await(d.arrived[l])
 		}
 	}
-	d.eachRow(dst, lo, hi, toHost)
+	if table := d.layout.Table(); lo < table.End() {
+		rows := d.TableGradient()
+		rows = rows.Within(lo/table.Stride, min(hi, table.End())/table.Stride)
+		rows.Scatter(dst)
+		dst, lo = dst[min(hi, table.End())-lo:], min(hi, table.End())
+	}
+	eachRow(d.layout, d.learning, dst, d.staged, lo, hi, toHost)
 }
 
-func (d *Device[T]) sendGradients() {
+func (d *Device[T]) startDownload() {
+	if d.launchQueued(false); d.leaving {
+		return
+	}
 	if d.leaving = true; d.Splits > 1 {
-		d.gradients(0, len(d.layers))
+		d.gradients(0, len(d.learning))
 		d.total()
 	}
-	for i := range d.layers {
-		l := &d.layers[i]
-		if d.Splits == 1 {
+	for i := range d.learning {
+		first, n := int(d.learning[i].Offset), d.learning[i].elements()
+		if n == 0 {
+			first, n = 0, len(d.selection.Touched)*d.table.Stride*int(truth(d.tableLearns()))
+		} else if d.Splits == 1 {
 			d.gradients(i, i+1)
 		}
 		record(d.computed, d.compute)
-		follow(d.download, d.computed)
-		receive(simd.As[byte](d.staged[l.Offset:][:int(l.Depth)*int(l.Columns)]), d.at(d.argument.Gradient, l), d.download)
+		if follow(d.download, d.computed); n > 0 {
+			receive(simd.As[byte](d.staged[first:][:n]), d.argument.Gradient+address(first*d.size), d.download)
+		}
 		record(d.arrived[i], d.download)
 	}
 }
 
+// The coefficients are data, not arguments, or a graph would repeat those of its first step.
+func coefficients(s *simd.Step) []byte {
+	return bytesOf(&step{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon})
+}
+
+func (d *Device[T]) sendStep(s *simd.Step) {
+	copy(d.step, coefficients(s))
+	send(d.stepAt, d.step, d.compute)
+	d.Step = d.stepAt
+}
+
 // Update implements [kernels.Device].
 func (d *Device[T]) Update(s *simd.Step, lo, hi int, parts [][]T) {
-	if lo != 0 || hi != d.layout.Size || len(parts) != 1 || parts[0] == nil && !d.queued || parts[0] != nil && d.Clip > 0 {
-		panic("cuda: Update takes the whole layout, with one sum or else straight after Backpropagate")
+	table := d.layout.Table()
+	if lo != 0 && lo != table.End() || hi != d.layout.Size || len(parts) != 1 || parts[0] == nil && (!d.queued || lo != 0) {
+		panic("cuda: Update takes the whole layout or all past a table, with one sum or else straight after Backpropagate")
 	}
-	// The coefficients are data, not arguments, or a graph would repeat those of its first step.
-	coefficients := step{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon}
 	if parts[0] == nil {
-		copy(d.tray.host, bytesOf(&coefficients))
+		copy(d.tray.host, coefficients(s))
 		d.launchQueued(true)
 		return
 	}
+	if lo < table.End() {
+		d.UpdateTable(s, []simd.Rows[T]{{Hi: table.Rows, Width: table.Stride, Index: simd.Counting(table.Rows), Values: parts[0][:table.End()]}})
+	}
 	d.launchQueued(false)
-	d.store(d.argument.Gradient, parts[0])
-	copy(d.step, bytesOf(&coefficients))
-	send(d.stepAt, d.step, d.compute)
-	d.Step = d.stepAt
-	d.update()
+	d.store(d.argument.Gradient, parts[0][table.End()-lo:], table.End())
+	if d.sendStep(s); d.Clip > 0 {
+		splits := d.Splits
+		d.Splits = 1
+		d.total()
+		d.Splits = splits
+	}
+	d.apply(d.Clip > 0)
 }
 
 // settle waits until nothing uses the staging memory.
@@ -241,14 +303,14 @@ func (d *Device[T]) Fetch() {
 	for i, array := range d.arrays() {
 		receive(simd.As[byte](d.staged), []address{d.W, d.M, d.V}[i], d.compute)
 		d.finish(d.compute)
-		d.eachRow(array, 0, d.layout.Size, toHost)
+		eachRow(d.layout, d.learning, array, d.staged, 0, d.layout.Size, toHost)
 	}
 }
 
 // Score adds up the first n rows of a batch of any size. Take the training [Device.Loss] first.
 func (d *Device[T]) Score(samples *kernels.Samples, batch kernels.Batch, n int) kernels.Score {
-	for position := 0; position < n; position += d.room {
-		d.fill(d.feedOf(samples), batch, position, min(d.room, n-position))
+	for rest := (kernels.Rest{Batch: batch}); rest.First < n; {
+		rest.First += d.fill(d.feedOf(samples), &rest, min(d.room, n-rest.First), false)
 		d.Training = 0
 		d.deliver()
 		d.pass()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/internal/suite"
@@ -93,19 +94,19 @@ func TestEveryAllocationMayFail(t *testing.T) {
 	cudatest.UseStandIn(t)
 	want, _ := train()
 	outcomes := ""
-	for n := 1; n <= 40; n++ {
+	for n := 1; n <= 45; n++ {
 		t.Setenv("STANDIN_REFUSE", fmt.Sprint(n))
 		switch got, err := train(); {
 		case err == nil && got == want:
 			outcomes += "."
-		case err != nil && strings.Contains(err.Error(), "out of memory"):
+		case errors.Is(err, memory.ErrExhausted):
 			outcomes += "x"
 		default:
 			t.Fatalf("with allocation %d refused, the weights differ or the error is %v", n, err)
 		}
 	}
-	// The inputs and the targets can each stay on the host.
-	if strings.Count(strings.TrimRight(outcomes, "."), ".") != 2 || !strings.HasSuffix(outcomes, ".") {
+	// The inputs and the targets can each stay on the host, and steps need no graphs.
+	if strings.Count(strings.TrimRight(outcomes, "."), ".") != 2 || !strings.HasSuffix(outcomes, "......") {
 		t.Errorf("the outcomes are %s", outcomes)
 	}
 }

@@ -17,6 +17,7 @@ var ErrNoGPU = errors.New("there is no GPU")
 type GPU struct {
 	Name        string
 	Ordinal     int
+	Bus         string // its PCI address
 	id          int32
 	arch        int // such as 90
 	processors  int
@@ -63,8 +64,24 @@ func Find(user int) (gpu *GPU, err error) {
 	name := make([]byte, 256)
 	check("asking a GPU's name", driver.DeviceName(&name[0], int32(len(name)), gpu.id))
 	gpu.Name, gpu.processors = unix.ByteSliceToString(name), gpu.attribute(multiprocessors)
+	check("asking a GPU's address", driver.Bus(&name[0], int32(len(name)), gpu.id))
+	gpu.Bus = unix.ByteSliceToString(name)
 	gpu.arch = 10*gpu.attribute(capabilityMajor) + gpu.attribute(capabilityMinor)
 	return gpu, nvrtcLibrary.load(&nvrtc, gpu.driverMajor)
+}
+
+// Open enters the GPU's context, which then outlasts the devices that the goroutine makes. It panics with an [Error].
+func (g *GPU) Open() (leave func()) {
+	c := &context{gpu: g}
+	c.enter()
+	return c.abandon
+}
+
+// Memory returns the GPU's free and total bytes, to a goroutine that has it open.
+func (g *GPU) Memory() (free, total int) {
+	var bytes [2]uint64
+	check("asking for free memory", driver.MemoryInfo(&bytes[0], &bytes[1]))
+	return int(bytes[0]), int(bytes[1])
 }
 
 func (g *GPU) attribute(which int32) int {

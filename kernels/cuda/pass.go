@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 )
 
 // These methods queue kernels on the compute stream, and may be captured in a graph.
@@ -17,19 +18,62 @@ func tiles(rows, columns int32) int { return ceil(int(rows), tileSide) * ceil(in
 // pass takes the batch forward to its scores and, in training, back to each layer's delta.
 func (p *plan) pass() {
 	rows := int(p.Rows)
+	if p.viewed {
+		p.view()
+	}
 	if p.fused != "" {
 		p.launch(p.fused, 0, ceil(rows, p.fusedRows), 1, p.fusedBytes(p.fusedRows))
 	} else {
+		p.layerByLayer()
+	}
+	if p.launch("addScores", 0, 1, 1, sumBytes); p.Training > 0 && p.adapts() {
+		p.throughAdapters()
+	}
+}
+
+func (p *plan) layerByLayer() {
+	rows, first := int(p.Rows), int(truth(p.net.Table != nil))
+	if first == 0 {
 		p.launch("gather", 0, p.blocksFor(rows*int(p.layers[0].In)), 1, 0)
-		for l := range p.layers {
-			p.forward(l)
-		}
-		p.launch("score", 0, p.blocksFor(rows*warpThreads), 1, 0)
-		for l := len(p.layers) - 2; l >= int(p.Lowest) && p.Training > 0; l-- {
-			p.backward(l)
+	} else {
+		p.launch("lookUp", 0, p.blocksFor(rows*int(p.layers[0].Out)), 1, 0)
+	}
+	for l := first; l < len(p.layers); l++ {
+		p.forward(l)
+	}
+	if p.launch("score", 0, p.blocksFor(rows*warpThreads), 1, 0); p.Training == 0 {
+		return
+	}
+	for l := len(p.layers) - 2; l >= int(p.Lowest); l-- {
+		p.backward(l)
+	}
+	if p.tableLearns() {
+		blocks := p.blocksFor(p.net.MostTouched(p.entries) * p.table.Stride * blockWarps)
+		p.launch("spread", 0, p.blocksFor(rows*int(p.Sparse.BagsInARow)*p.table.Used), 1, 0)
+		if p.launch("ownRows", 0, blocks, 1, blockThreads*p.size); p.Sparse.SharedRows > 0 {
+			p.launch("sharedRows", 0, blocks, 1, blockThreads*p.size)
 		}
 	}
-	p.launch("addScores", 0, 1, 1, sumBytes)
+}
+
+func (p *plan) tableLearns() bool { return p.net.Table != nil && p.Lowest == 0 }
+
+func (p *plan) view() {
+	for i, l := range p.layers {
+		if p.End = int32(slices.IndexFunc(p.layout.Shapes, func(s kernels.Shape) bool { return s.Unbiased && s.Layer == i })); l.Depth > 0 {
+			p.launch("view", i, p.blocksFor(l.elements()), 1, 0)
+		}
+	}
+}
+
+// throughAdapters treats each as two layers of a net with no activation, which leaves what their gradients are made of.
+func (p *plan) throughAdapters() {
+	defer func(whole argument) { p.argument = whole }(p.argument)
+	p.Layers, p.Count, p.Read, p.Activation = p.Learning, p.LearningCount, p.W, int32(slices.Index(kernels.Activations, kernels.Identity))
+	for i := 0; i < len(p.learning); i += 2 {
+		p.launch("forward", i, tiles(p.Rows, p.learning[i].Out), 1, p.productBytes())
+		p.launch("backward", i, tiles(p.Rows, p.learning[i].Out), 1, p.productBytes())
+	}
 }
 
 func (p *plan) at(array address, l *layer) address { return array + address(int(l.Offset)*p.size) }
@@ -37,10 +81,10 @@ func (p *plan) at(array address, l *layer) address { return array + address(int(
 func (p *plan) forward(i int) {
 	l := &p.layers[i]
 	if !p.wide[i] {
-		p.launch("forward", i, tiles(p.Rows, l.Out), 1, p.productBytes())
+		p.launch("forward", i, tiles(p.Rows, l.Out), int(l.Variants-l.SharedVariant), p.productBytes())
 		return
 	}
-	p.gemm(matrix{l.Output, l.OutputStride, asStored}, matrix{l.Input, l.Depth, asStored}, matrix{p.at(p.W, l), l.Columns, asStored}, p.Rows, l.Out, l.Depth)
+	p.gemm(matrix{l.Output, l.OutputStride, asStored}, matrix{l.Input, l.Depth, asStored}, matrix{p.at(p.Read, l), l.Columns, asStored}, p.Rows, l.Out, l.Depth)
 	if i < len(p.layers)-1 {
 		p.launch("activate", i, p.blocksFor(int(p.Rows)*int(l.Out)), 1, 0)
 	}
@@ -49,18 +93,21 @@ func (p *plan) forward(i int) {
 func (p *plan) backward(i int) {
 	l, next := &p.layers[i], &p.layers[i+1]
 	if !p.wide[i+1] {
-		p.launch("backward", i, tiles(p.Rows, l.Out), 1, p.productBytes())
+		p.launch("backward", i, tiles(p.Rows, l.Out), int(next.Variants-next.SharedVariant), p.productBytes())
 		return
 	}
-	p.gemm(matrix{l.Delta, l.Columns, asStored}, matrix{next.Delta, next.Columns, asStored}, matrix{p.at(p.W, next), next.Columns, transposed}, p.Rows, l.Out, next.Columns)
+	p.gemm(matrix{l.Delta, l.Columns, asStored}, matrix{next.Delta, next.Columns, asStored}, matrix{p.at(p.Read, next), next.Columns, transposed}, p.Rows, l.Out, next.Columns)
 	p.launch("gate", i, p.blocksFor(int(p.Rows)*int(l.Columns)), 1, 0)
 }
 
 // gradients makes those of layers [first, end). Neighbours that are not wide share a launch.
 func (p *plan) gradients(first, end int) {
 	for first < end {
-		run := slices.Index(p.wide[first:end], true)
-		if l := &p.layers[first]; run == 0 {
+		run := -1
+		if !p.adapts() {
+			run = slices.Index(p.wide[first:end], true)
+		}
+		if l := &p.learning[first]; run == 0 {
 			if first++; l.Frozen == 0 {
 				p.gemm(matrix{p.at(p.Gradient, l), l.Columns, asStored}, matrix{l.Input, l.Depth, transposed}, matrix{l.Delta, l.Columns, asStored}, l.Depth, l.Columns, p.Rows)
 			}
@@ -69,8 +116,8 @@ func (p *plan) gradients(first, end int) {
 			run = end - first
 		}
 		blocks := 0
-		for _, l := range p.layers[first : first+run] {
-			blocks += int(1-l.Frozen) * tiles(l.In+1, l.Out)
+		for _, l := range p.learning[first : first+run] {
+			blocks += int((1-l.Frozen)*l.Variants) * tiles(l.In+1-l.Unbiased, l.Out)
 		}
 		if p.End = int32(first + run); blocks > 0 {
 			p.launch("gradient", first, blocks, int(p.Splits), p.productBytes())
@@ -83,21 +130,30 @@ func (p *plan) total() { p.launch("total", 0, int(p.Blocks), 1, sumBytes) }
 
 // learn applies the batch's own gradient.
 func (p *plan) learn() {
-	if p.gradients(0, len(p.layers)); p.Splits > 1 || p.Clip > 0 {
+	if p.gradients(0, len(p.learning)); p.Splits > 1 || p.Clip > 0 {
 		p.total()
 	}
+	p.apply(true)
+}
+
+// apply follows total, if it clips.
+func (p *plan) apply(withTable bool) {
 	if p.Clip > 0 {
 		p.launch("gradientNorm", 0, 1, 1, sumBytes)
 	}
-	p.update()
+	if p.update(); withTable && p.tableLearns() {
+		p.updateTable()
+	}
 }
 
+func (p *plan) updateTable() { p.launch("updateTable", 0, p.blocksFor(p.table.Rows*warpThreads), 1, 0) }
+
 func (p *plan) update() {
-	largest := 0
-	for _, l := range p.layers {
-		largest = max(largest, int(l.Depth)*int(l.Columns))
+	largest := 1
+	for _, l := range p.learning {
+		largest = max(largest, l.elements())
 	}
-	p.launch("update", 0, p.blocksFor(largest), min(len(p.layers), 8), 0)
+	p.launch("update", 0, p.blocksFor(largest), min(len(p.learning), 8), 0)
 }
 
 // A matrix is row-major, and may be read transposed.

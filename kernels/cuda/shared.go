@@ -20,6 +20,8 @@ const (
 	tileDepth    = 64
 	tileStride   = tileSide + 4 // keeps rows aligned for vector loads
 	manyRows     = 4            // for each warp of the fused kernel, in a large batch
+
+	touchedCount, ownCount = 0, 1 // places in a table's counts
 )
 
 // A layer's weights are a Depth x Columns matrix: a row for each input, one of biases, and then zeros.
@@ -33,6 +35,33 @@ type layer struct {
 	In, Out                      int32
 	Depth, Columns, OutputStride int32
 	Frozen                       int32
+	SharedVariant, _             int32
+	Variants, Unbiased           int32 // each variant has a matrix
+
+	Decay, Limit, BiasLimit                    float64 // of updates
+	Scale, BiasScale, ReadLimit, BiasReadLimit float64 // of the grid, if there is one
+}
+
+// lists are [kernels.Lists].
+type lists struct {
+	Starts address `c:"const int*"`
+	Index  address `c:"const int*"`
+	Values address `c:"const T*"`
+}
+
+// sparse is a table, which starts the arrays of parameters and is laid out as on the host, and a [kernels.Selection].
+// Layer 0 then has no weights, and stands for what the table passes on.
+type sparse struct {
+	Bags, ByRow, ByShared lists
+	Touched               address `c:"const int*"`
+	Counts                address `c:"const int*"` // of the touched rows: all, and without the shared ones
+	Errors                address `c:"T*"`         // a row for each bag
+	Size                  int64
+	SharedLimit           float64
+
+	Inputs, SharedRows, Width, Columns int32
+	BagsInARow, Join, Lazy             int32
+	_                                  int32
 }
 
 // A table is a [simd.Table], and its scaling.
@@ -60,12 +89,17 @@ type tally struct {
 // An argument is every kernel's one parameter.
 type argument struct {
 	X, Y     table
+	Sparse   sparse
 	Layers   address `c:"const Layer*"`
+	Learning address `c:"const Layer*"` // the same, or adapters
+	Bounds   address `c:"const int*"`   // where each variant's rows start
 	Step     address `c:"const Step*"`
 	Tally    address `c:"Tally*"`
 	Scores   address `c:"double*"` // three for each row
 	Squares  address `c:"double*"` // one for each block of the total
 	W        address `c:"T*"`
+	Base     address `c:"const T*"` // the net's own weights: W, unless that is adapters
+	Read     address `c:"T*"`       // the dense ones as a pass reads them
 	M        address `c:"T*"`
 	V        address `c:"T*"`
 	Gradient address `c:"T*"` // one array for each split of the rows
@@ -80,7 +114,7 @@ type argument struct {
 	Splits, Blocks   int32
 	Training         int32
 	Widest, Room     int32 // in the fused kernel: a row of activations, and a layer's weights
-	_                int32
+	LearningCount    int32
 }
 
 func cName(t reflect.Type) string {
@@ -97,17 +131,21 @@ func declarations(element simd.Element) string {
 	constants := []any{
 		"THREADS", blockThreads, "LANES", warpThreads, "WARPS", blockWarps, "SIDE", tileSide, "DEPTH", tileDepth, "STRIDE", tileStride,
 		"MANY_ROWS", manyRows, "UINT8", int(simd.Uint8), "FLOAT32", int(simd.Float32), "MOMENTUM", int(simd.Momentum), "ADAM", int(simd.Adam),
+		"TOUCHED", touchedCount, "OWN", ownCount,
 	}
 	for i, name := range kernels.Activations {
 		constants = append(constants, strings.ToUpper(string(name)), i)
 	}
 	for i, name := range kernels.Losses {
+		constants = append(constants, strings.ToUpper(strings.ReplaceAll(string(name), "-", "_")), i)
+	}
+	for i, name := range kernels.Joins {
 		constants = append(constants, strings.ToUpper(string(name)), i)
 	}
 	for pair := range slices.Chunk(constants, 2) {
 		fmt.Fprintf(&b, "constexpr int %s = %d;\n", pair...)
 	}
-	for _, value := range []any{layer{}, table{}, step{}, tally{}, argument{}} {
+	for _, value := range []any{layer{}, lists{}, sparse{}, table{}, step{}, tally{}, argument{}} {
 		t := reflect.TypeOf(value)
 		fmt.Fprintf(&b, "struct %s {\n", cName(t))
 		for field := range t.Fields() {

@@ -41,6 +41,8 @@ func shapeOf(t reflect.Type) string {
 	switch {
 	case t == reflect.TypeFor[handle]() || t.Kind() == reflect.UnsafePointer:
 		return "Pointer<Any>"
+	case t == reflect.TypeFor[rates]():
+		return "Rates"
 	case t.Kind() == reflect.String:
 		return "Pointer<Integer<1>>"
 	case t.Kind() == reflect.Pointer:
@@ -53,15 +55,20 @@ func shapeOf(t reflect.Type) string {
 
 const matcher = `
 #include <cuda.h>
+#include <cstddef>
+#include <nvml.h>
 #include <nvrtc.h>
 #include <string_view>
 #include <type_traits>
 struct Any;
 template <class> struct Pointer;
 template <int> struct Integer;
+struct Rates;
+static_assert(offsetof(nvmlUtilization_t, memory) == 4 && sizeof(nvmlUtilization_t) == 8);
 template <class Go, class C> constexpr bool fits = std::is_same_v<Go, C>;
 template <class C> constexpr bool fits<Any, C> = true;
 template <int size, class C> constexpr bool fits<Integer<size>, C> = (std::is_integral_v<C> || std::is_enum_v<C>) && sizeof(C) == size;
+template <> constexpr bool fits<Rates, nvmlUtilization_t> = true;
 template <> constexpr bool fits<Integer<1>, void> = true;
 template <class Go, class C> constexpr bool fits<Pointer<Go>, C*> = fits<Go, std::remove_cv_t<C>>;
 template <class... Go> struct Signature {
@@ -81,7 +88,7 @@ func TestBindingsMatchTheHeaders(t *testing.T) {
 	}
 	blas = regexp.MustCompile(`(static inline cublasStatus_t cublasGemm\w+)`).ReplaceAll(blas, []byte("${1}Overload"))
 	checks, version := matcher+"#define CUBLASAPI\n"+string(blas)+"#include <cublas_v2.h>\n", regexp.MustCompile(`_v\d$`)
-	for _, api := range []any{driver, nvrtc, cublas} {
+	for _, api := range []any{driver, nvrtc, cublas, nvml} {
 		for field := range reflect.TypeOf(api).Fields() {
 			name, shapes := strings.Fields(field.Tag.Get("c"))[0], []string{shapeOf(field.Type.Out(0))}
 			for parameter := range field.Type.Ins() {

@@ -19,7 +19,7 @@ import (
 )
 
 // A State is how far a run has come. The order of the data is a function of
-// the seed and the epoch, so Step also gives the position and the random state.
+// the seed and the epoch, so Step and Samples also give the position and the random state.
 type State struct {
 	Settings []Setting `json:"settings"`
 	Step     int       `json:"step"`
@@ -37,6 +37,10 @@ type State struct {
 	// before the last of them that are not, and Updates counts the optimiser's steps.
 	Unfinished []int `json:"unfinished,omitempty"`
 	Updates    int   `json:"updates,omitempty"`
+
+	// Batch is the one that --batch auto has reached.
+	Batch        int  `json:"batch,omitempty"`
+	BatchSettled bool `json:"batch_settled,omitempty"`
 }
 
 // Finish counts the batch of a step as done, out of order.

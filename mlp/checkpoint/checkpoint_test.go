@@ -15,7 +15,7 @@ func sample(t testing.TB, version string) []byte {
 	t.Helper()
 	net := kernels.Net{Widths: []int{2, 1, 2}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy}
 	weights := make([]float32, kernels.NewLayout[float32](net).Size)
-	model.Initialise(net, 1, weights)
+	model.Initialise(kernels.NewLayout[float32](net), 0, 1, model.Glorot, weights)
 	columns := []data.Column{{Name: "a", Categories: []string{"x", "y"}, Scale: 1}}
 	m, err := model.New(net, &data.Schema{Inputs: columns, Targets: columns, Loss: net.Loss, Width: 2}, weights)
 	m.Metadata["format_version"] = version

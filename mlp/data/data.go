@@ -31,6 +31,9 @@ type Options struct {
 	Targets, Ignore, Categorical []string
 	Loss                         kernels.Loss // empty chooses by the targets
 	Normalize                    bool
+	Sparse                       *bool  // whether LIBSVM rows stay lists; nil: if that is faster
+	Pool                         string // of a row's list: "sum" or "mean"; empty: sum
+	VariantBy                    string
 	// Validation is the share of rows to hold out, given whether there is a test set.
 	Validation func(hasTest bool) float64
 	Seed       uint64
@@ -69,6 +72,7 @@ func load(g Group, source Source, fill func(*loader, *Dataset) error) (*Dataset,
 // Load reads data for training. All of the group call it.
 func Load(g Group, o *Options) (*Dataset, error) {
 	return load(g, o.Source, func(l *loader, d *Dataset) error {
+		l.scores = o.Targets
 		hasTest, err := l.loadTraining(d, o)
 		switch {
 		case err == nil && o.Test != "":
@@ -92,7 +96,12 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	var f *frame
 	var b binding
 	loss := o.Loss
-	if d.Schema = o.Schema; d.Schema != nil {
+	if d.Schema = o.Schema; d.Schema != nil && d.Schema.IsChess() {
+		samples, fingerprint, err := l.readPositions(o.Path, d.Schema, true)
+		d.Fingerprint = fingerprint
+		d.divide(samples, o.split(samples.X.Rows, false))
+		return false, err
+	} else if d.Schema != nil {
 		f, hasTest, err = l.readAs(d.Schema, &b, o.Path, false, true)
 		if err == nil {
 			err = checkSameTargets(f, o.Targets, b.targets)
@@ -103,11 +112,10 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	held := int(math.Round(o.Validation(hasTest || o.Test != "") * float64(f.rows)))
-	rows := split{f.rows, min(held, f.rows-1), o.Seed}
+	rows := o.split(f.rows, hasTest)
 	found, err := l.survey(f, rows)
 	if err == nil && d.Schema == nil {
-		if d.Schema, err = l.fit(f, found, b.targets, loss, o.Normalize && o.Path != ""); err == nil {
+		if d.Schema, err = l.fit(f, found, rows, b.targets, loss, o); err == nil {
 			b = d.Schema.ownBinding()
 		}
 	}
@@ -115,16 +123,28 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 		return false, err
 	}
 	samples, err := l.encode(f, d.Schema, b, found)
-	d.Train, d.Fingerprint = &Set{Samples: samples, split: rows}, found.Fingerprint
-	if rows.held > 0 {
+	d.Fingerprint = found.Fingerprint
+	d.divide(samples, rows)
+	return hasTest, err
+}
+
+func (o *Options) split(rows int, hasTest bool) split {
+	held := int(math.Round(o.Validation(hasTest || o.Test != "") * float64(rows)))
+	return split{rows, min(held, rows-1), o.Seed}
+}
+
+func (d *Dataset) divide(samples kernels.Samples, rows split) {
+	if d.Train = (&Set{Samples: samples, split: rows}); rows.held > 0 {
 		d.Validation = &Set{samples, rows, true}
 	}
-	return hasTest, err
 }
 
 // readNew reads a frame whose schema is yet to be fitted, and finds its targets.
 func (l *loader) readNew(o *Options, b *binding) (f *frame, hasTest bool, err error) {
 	var chosen choice
+	if l.sparse = o.Sparse; l.sparse == nil && (o.Pool != "" || o.namesColumns()) {
+		l.sparse = new(o.Pool != "")
+	}
 	if f, hasTest, err = l.read(o.Path, false, chosen.plan(o)); err != nil {
 		return nil, false, err
 	}
@@ -141,6 +161,7 @@ func (l *loader) readNew(o *Options, b *binding) (f *frame, hasTest bool, err er
 
 // readAs reads a frame with the columns that a schema expects.
 func (l *loader) readAs(s *Schema, b *binding, path string, test, withTargets bool) (f *frame, hasTest bool, err error) {
+	l.sparse, l.expected = new(s.Lists != nil), s.Lists
 	if f, hasTest, err = l.read(path, test, b.plan(s, withTargets)); err != nil {
 		return nil, false, err
 	}
@@ -171,6 +192,11 @@ func checkSameTargets(f *frame, names []string, stored []int) error {
 }
 
 func (l *loader) loadTest(d *Dataset, path string, withTargets bool) error {
+	if d.Schema.IsChess() {
+		samples, fingerprint, err := l.readPositions(path, d.Schema, withTargets)
+		d.Test, d.Fingerprint = Whole(samples), mix(d.Fingerprint, fingerprint)
+		return err
+	}
 	var b binding
 	f, _, err := l.readAs(d.Schema, &b, path, true, withTargets)
 	if err != nil {

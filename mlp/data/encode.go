@@ -17,6 +17,17 @@ func (l *loader) encode(f *frame, s *Schema, b binding, found *survey) (samples 
 			return samples, err
 		}
 	}
+	if s.Lists != nil {
+		samples.X = f.tables[0]
+		samples.Sparse, err = l.encodeLists(f, s.Lists)
+		return samples, err
+	}
+	samples.X, err = l.inputTable(f, s, b, found)
+	samples.Variant = s.VariantIn(samples.X)
+	return samples, err
+}
+
+func (l *loader) inputTable(f *frame, s *Schema, b binding, found *survey) (x simd.Table, err error) {
 	table, plain := &f.tables[0], true
 	for i, j := range b.inputs {
 		plain = plain && j >= 0 && j == b.inputs[0]+i && j < table.Columns && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
@@ -24,16 +35,15 @@ func (l *loader) encode(f *frame, s *Schema, b binding, found *survey) (samples 
 	width := s.InputWidth()
 	switch {
 	case plain:
-		samples.X = table.View(b.inputs[0], width)
-		return samples, nil
+		return table.View(b.inputs[0], width), nil
 	case width <= table.Columns && table.Element != simd.Uint8:
-		samples.X = table.View(0, width)
+		x = table.View(0, width)
 	default:
-		if samples.X, err = l.newTable(f.source, max(table.Element, simd.Float32), f.rows, width); err != nil {
-			return samples, err
+		if x, err = l.newTable(f.source, max(table.Element, simd.Float32), f.rows, width); err != nil {
+			return x, err
 		}
 	}
-	return samples, l.encodeInputs(f, s, b.inputs, &samples.X)
+	return x, l.encodeInputs(f, s, b.inputs, &x)
 }
 
 // recodings lists, for each text column, where its words are among the schema's categories.
@@ -99,7 +109,7 @@ func (l *loader) encodeTargets(f *frame, s *Schema, sources []int) (simd.Table, 
 				row[0] = float64(hotColumn(row))
 			}
 			limit := math.Inf(1)
-			if s.Loss == kernels.BinaryCrossEntropy {
+			if s.Loss.OfSigmoids() {
 				limit = 1
 			}
 			if s.Loss != kernels.MSE && (slices.Min(row) < 0 || slices.Max(row) > limit) {

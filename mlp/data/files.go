@@ -58,9 +58,9 @@ func (l *loader) readFiles(path string, test bool, plan planner) (f *frame, foun
 		f, err = l.readIDX(path, inputs, plan)
 		return f, sets.both(), err
 	}
-	format := formatOf(inputs[0].head)
+	format := l.formatOf(inputs[0])
 	for _, in := range inputs {
-		if other := formatOf(in.head); other != format {
+		if other := l.formatOf(in); other != format {
 			return nil, false, fmt.Errorf("%s is %s, but %s is %s", inputs[0].name, format, in.name, other)
 		}
 	}
@@ -73,12 +73,23 @@ func (l *loader) readFiles(path string, test bool, plan planner) (f *frame, foun
 		f, err = l.readRecords(path, inputs, openParquet, plan)
 	case "LIBSVM":
 		f, err = l.readRecords(path, inputs, l.openLIBSVM, plan)
+	case "tokens":
+		f, err = l.readRecords(path, inputs, l.openTokens, plan)
 	case "CSV":
 		f, err = l.readRecords(path, inputs, l.openCSV, plan)
 	default:
-		err = fmt.Errorf("%s is %s; the formats are CSV, TSV, Parquet, LIBSVM, npy, npz and IDX, plain or gzipped", inputs[0].name, format)
+		err = fmt.Errorf("%s is %s; the formats are CSV, TSV, Parquet, LIBSVM, tokens, npy, npz and IDX, plain or gzipped", inputs[0].name, format)
 	}
 	return f, false, err
+}
+
+// formatOf takes short lists for what the model expects, though they look like CSV.
+func (l *loader) formatOf(in *input) string {
+	format := formatOf(in.head)
+	if format == "CSV" && l.expected != nil && l.expected.Format == Tokens && bytes.IndexByte(in.head, '|') >= 0 {
+		return "tokens"
+	}
+	return format
 }
 
 func formatOf(head []byte) string {
@@ -97,6 +108,8 @@ func formatOf(head []byte) string {
 		return "binary data of an unknown kind, or UTF-16 without a byte-order mark"
 	case looksLikeLIBSVM(head):
 		return "LIBSVM"
+	case looksLikeTokens(head):
+		return "tokens"
 	}
 	return "CSV"
 }

@@ -21,6 +21,9 @@ type choice struct{ targets, categorical []int }
 // plan returns the planner that applies the user's flags, and fills in c.
 func (c *choice) plan(o *Options) planner {
 	return func(h *header) (settled []bool, err error) {
+		if err := o.checkFlags(h); err != nil {
+			return nil, err
+		}
 		ignored, err := h.choose("--ignore", o.Ignore)
 		if err == nil {
 			c.targets, err = h.choose("--target", o.Targets)
@@ -46,6 +49,21 @@ func (c *choice) plan(o *Options) planner {
 	}
 }
 
+// checkFlags refuses those that the format has no use for.
+func (o *Options) checkFlags(h *header) error {
+	switch lists := h.lists != ""; {
+	case lists && (o.namesColumns() || o.Sparse != nil && !*o.Sparse):
+		return fmt.Errorf("%s is read as sparse rows, which have no columns for --target, --ignore, --categorical, --variant-by or --sparse=false", h.source)
+	case !lists && (o.Pool != "" || o.Sparse != nil && *o.Sparse):
+		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.source)
+	}
+	return nil
+}
+
+func (o *Options) namesColumns() bool {
+	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || slices.ContainsFunc(o.Targets, func(name string) bool { return fold(name) != "label" })
+}
+
 // A fitting works out a schema from a frame's training rows.
 type fitting struct {
 	*frame
@@ -62,8 +80,8 @@ func (t *fitting) say(j int, kind, format string, args ...any) {
 	t.verdicts = append(t.verdicts, verdict{t.columns[j].name, kind, fmt.Sprintf(format, args...)})
 }
 
-func (l *loader) fit(f *frame, s *survey, targets []int, loss kernels.Loss, normalize bool) (*Schema, error) {
-	t := &fitting{frame: f, survey: s, normalize: normalize}
+func (l *loader) fit(f *frame, s *survey, rows split, targets []int, loss kernels.Loss, o *Options) (_ *Schema, err error) {
+	t := &fitting{frame: f, survey: s, normalize: o.Normalize && o.Path != ""}
 	schema := &Schema{Loss: loss, Named: f.named, Width: len(f.columns)}
 	reserved := make([]bool, len(f.columns))
 	for _, j := range slices.Concat(targets, f.targets) {
@@ -75,7 +93,7 @@ func (l *loader) fit(f *frame, s *survey, targets []int, loss kernels.Loss, norm
 		}
 	}
 	for j := range f.columns {
-		if reserved[j] {
+		if reserved[j] || f.lists != "" {
 			continue
 		}
 		if why := t.useless(j); why != "" {
@@ -90,10 +108,28 @@ func (l *loader) fit(f *frame, s *survey, targets []int, loss kernels.Loss, norm
 		schema.Targets = append(schema.Targets, t.target(j, loss))
 	}
 	l.report(t.verdicts)
+	if f.lists != "" {
+		schema.Lists, err = l.fitLists(f, rows, o)
+		return schema, err
+	}
 	if len(schema.Inputs) == 0 {
 		return nil, fmt.Errorf("%s has no usable input beside the target %q; %s", f.source, schema.Targets[0].Name, f.listing())
 	}
-	return schema, nil
+	if o.VariantBy != "" {
+		err = schema.chooseVariants(f, o.VariantBy)
+	}
+	return schema, err
+}
+
+func (s *Schema) chooseVariants(f *frame, name string) error {
+	chosen, err := f.choose("--variant-by", []string{name})
+	if err != nil {
+		return err
+	}
+	if s.VariantBy = f.columns[chosen[0]].name; s.Variants() < 2 {
+		return fmt.Errorf("%s: --variant-by: the column %q is not an input with several categories; if it holds numbers, name it in --categorical", f.source, s.VariantBy)
+	}
+	return nil
 }
 
 var identifierName = regexp.MustCompile(`(?i:^(id|idx|index|no|nr|row|row.?(num|number|names?)|unnamed: 0|__index_level_\d+__|\(column 1\))$|[_ .-]id$)|[a-z]I[dD]$|^rowid$`)

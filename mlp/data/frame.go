@@ -27,6 +27,8 @@ type header struct {
 	named   bool   // otherwise a column's name is its position, from 1
 	numeric bool   // the format has no text, so categories are numbers
 	sparse  bool   // a column that the file does not mention is zero
+	lists   Format // of the entries, if rows are lists of those
+	entries *entries
 	targets []int  // where the format says which they are
 	lacks   string // the part of the format that would hold the targets, if it is absent
 }

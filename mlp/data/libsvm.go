@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 )
 
@@ -24,107 +25,124 @@ func looksLikeLIBSVM(head []byte) bool {
 	return false
 }
 
-// eachPair visits a chunk's lines, each a label and then index:value pairs. Index -1 is the label.
-func eachPair(b *textBody, c chunk, w *worker, visit func(line, index int, value []byte) error, endRow func() error) error {
-	content, err := b.load(c, w)
-	line := c.Line - 1
-	for text := range bytes.SplitSeq(content, []byte{b.newline}) {
-		line++
-		text, _, _ = bytes.Cut(text, []byte("#"))
-		fields := 0
-		for field := range bytes.FieldsSeq(text) {
-			key, value, isPair := bytes.Cut(field, []byte(":"))
-			index, bad := -1, error(nil)
-			switch fields++; {
-			case err != nil:
-				return err
-			case fields == 1 && !isPair:
-				value = key
-			case fields == 2 && bytes.EqualFold(key, []byte("qid")):
-				continue
-			default:
-				if index, bad = strconv.Atoi(string(key)); fields == 1 || !isPair || bad != nil || index < 0 {
-					return fmt.Errorf("%s, line %d: %.60q does not fit the form of a label and then index:value pairs", b.name, line, field)
-				}
-			}
-			err = visit(line, index, value)
-		}
-		if fields > 0 && err == nil {
-			err = endRow()
+// parseLIBSVM is a [lineParser] for "label 3:0.5 17:1 # comment".
+func parseLIBSVM(line []byte, format numberFormat, pairs []pair) (label []byte, _ []pair, isRow bool, err error) {
+	line, _, _ = bytes.Cut(line, []byte("#"))
+	label, list := field(bytes.TrimSpace(line))
+	switch {
+	case bytes.IndexByte(label, ':') >= 0:
+		return nil, pairs, false, notAPair(label)
+	case bytes.IndexByte(label, ',') >= 0:
+		return nil, pairs, false, fmt.Errorf("%.60q is several labels, and a row can have only one", label)
+	}
+	if list = bytes.TrimSpace(list); len(list) > 3 && bytes.EqualFold(list[:4], []byte("qid:")) {
+		_, list = field(list)
+	}
+	for i := 0; i < len(list) && err == nil; i++ {
+		if !isSpace(list[i]) {
+			pairs = append(pairs, pair{})
+			i, err = pairs[len(pairs)-1].scan(list, i, format)
 		}
 	}
-	return err
+	if err == nil {
+		err = checkDistinct(pairs)
+	}
+	return label, pairs, len(label) > 0, err
+}
+
+func notAPair(word []byte) error {
+	return fmt.Errorf("%.60q does not fit the form of a label and then index:value pairs", word)
+}
+
+// scan reads the pair at text[i], and returns where it ends.
+func (p *pair) scan(text []byte, i int, format numberFormat) (end int, err error) {
+	var colon int
+	if p.index, colon, err = scanIndex(text, i); err != nil {
+		return 0, err
+	} else if colon == i || colon == len(text) || text[colon] != ':' {
+		word, _ := field(text[i:])
+		return 0, notAPair(word)
+	}
+	var plain bool
+	if p.value, end, plain = format.scan(text, colon+1); plain && (end == len(text) || isSpace(text[end])) {
+		return end, nil
+	}
+	word, _ := field(text[colon+1:])
+	if p.value, plain = format.parse(word); len(word) == 0 {
+		return 0, fmt.Errorf("the index %d has no value", p.index)
+	} else if !plain {
+		p.text = word
+	}
+	return colon + 1 + len(word), nil
+}
+
+// checkDistinct sorts the pairs, if they are not.
+func checkDistinct(pairs []pair) error {
+	for k := 1; k < len(pairs); k++ {
+		switch gap := pairs[k].index - pairs[k-1].index; {
+		case gap == 0:
+			return fmt.Errorf("the index %d is given twice", pairs[k].index)
+		case gap < 0:
+			slices.SortFunc(pairs, func(a, b pair) int { return a.index - b.index })
+			k = 0
+		}
+	}
+	return nil
 }
 
 // openLIBSVM names each column by its index, so that it means the same in
 // every file, whether indices start from 0 or from 1.
 func (l *loader) openLIBSVM(inputs []*input) ([]*shard, error) {
-	var bodies []*textBody
+	var files []*listFile
 	for _, in := range inputs {
-		bodies = append(bodies, newTextBody(in))
+		files = append(files, &listFile{newTextBody(in), parseLIBSVM, numberFormat{rough: !l.wide}})
 	}
-	chunks, err := l.cutLines(bodies)
+	chunks, total, err := l.surveyLists(files)
 	if err != nil {
 		return nil, err
 	}
-	lowest, highest := 1, 1
-	for i, b := range bodies {
-		ranges, err := each(l, len(chunks[i]), func(k int, w *worker) ([2]int, error) { return indexRange(b, chunks[i][k], w) })
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range ranges {
-			lowest, highest = min(lowest, r[0]), max(highest, r[1])
-		}
+	const leastWidth, mostDensity = 128, 1.0 / 16 // for a sparse layer to be faster
+	width := total.Highest - total.Lowest + 1
+	suits := width >= MaxColumns || width >= leastWidth && float64(total.Entries) <= mostDensity*float64(width*total.Rows)
+	if l.sparse == nil && suits || l.sparse != nil && *l.sparse {
+		return l.listShards(files, LIBSVM, chunks, total)
+	} else if width >= MaxColumns {
+		return nil, fmt.Errorf("%s: the index %d is past the limit of %d columns for dense inputs", inputs[0].name, total.Highest, MaxColumns)
 	}
 	var columns []column
-	for index := lowest; index <= highest; index++ {
+	for index := total.Lowest; index <= total.Highest; index++ {
 		columns = append(columns, column{name: strconv.Itoa(index)})
 	}
-	label := len(columns)
 	columns = append(columns, column{name: "label"})
 	var shards []*shard
-	for i, b := range bodies {
+	for i, f := range files {
 		shards = append(shards, &shard{
-			header: header{source: b.name, columns: columns, named: true, numeric: true, sparse: true, targets: []int{label}},
+			header: header{source: f.name, columns: columns, named: true, numeric: true, sparse: true, targets: []int{width}},
 			chunks: chunks[i], unit: "line",
-			read: func(c chunk, out *sink, w *worker) error { return readPairs(b, c, out, w, lowest) },
+			read: func(c chunk, out *sink, w *worker) error { return f.readDense(c, out, w, total.Lowest) },
 		})
 	}
 	return shards, nil
 }
 
-func indexRange(b *textBody, c chunk, w *worker) ([2]int, error) {
-	r := [2]int{1, 1}
-	err := eachPair(b, c, w, func(line, index int, _ []byte) error {
-		if index >= MaxColumns-1 {
-			return fmt.Errorf("%s, line %d: the index %d is past the limit of %d columns", b.name, line, index, MaxColumns)
-		} else if index >= 0 {
-			r = [2]int{min(r[0], index), max(r[1], index)}
+func (f *listFile) readDense(c chunk, out *sink, w *worker, lowest int) error {
+	return f.eachRow(c, w, func(line int, label []byte, pairs []pair) error {
+		clear(out.row)
+		out.line = line
+		err := out.cell(len(out.row)-1, label)
+		for i := 0; i < len(pairs) && err == nil; i++ {
+			switch p, j := &pairs[i], pairs[i].index-lowest; {
+			case j < 0 || j >= len(out.row)-1:
+				err = out.errorf("the file changed while it was read")
+			case p.text != nil:
+				err = out.cell(j, p.text)
+			case out.frame.columns[j].kind != skipped:
+				err = out.number(j, p.value)
+			}
 		}
-		return nil
-	}, func() error { return nil })
-	return r, err
-}
-
-func readPairs(b *textBody, c chunk, out *sink, w *worker, lowest int) error {
-	label, lastLine := len(out.row)-1, make([]int, len(out.row))
-	return eachPair(b, c, w, func(line, index int, value []byte) error {
-		j := index - lowest
-		switch out.line = line; {
-		case index < 0 && bytes.IndexByte(value, ',') >= 0:
-			return out.errorf("%.60q is several labels, and a row can have only one", value)
-		case index < 0:
-			clear(out.row)
-			j = label
-		case j < 0 || j >= label:
-			return out.errorf("the file changed while it was read")
-		case lastLine[j] == line:
-			return out.errorf("the index %d is given twice", index)
-		case len(value) == 0:
-			return out.errorf("the index %d has no value", index)
+		if err != nil {
+			return err
 		}
-		lastLine[j] = line
-		return out.cell(j, value)
-	}, out.endRow)
+		return out.endRow()
+	})
 }

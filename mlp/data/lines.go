@@ -102,14 +102,14 @@ func (b *textBody) cut(stretches []stretch) ([]chunk, error) {
 			end = s.Ends[quotes]
 		}
 		if end.Offset > 0 {
-			chunks = append(chunks, chunk{open.Start, end.Offset, open.Line, open.Rows - end.After})
+			chunks = append(chunks, chunk{Start: open.Start, End: end.Offset, Line: open.Line, Rows: open.Rows - end.After})
 			open = chunk{Start: end.Offset, Line: open.Line + open.Rows - end.After, Rows: end.After}
 		} else if pending > MaxLineBytes {
 			return nil, fmt.Errorf("%s, line %d: the line is longer than the limit of %d bytes", b.name, open.Line, MaxLineBytes)
 		}
 	}
 	if open.Start < b.Size() {
-		chunks = append(chunks, chunk{open.Start, b.Size(), open.Line, open.Rows + 1})
+		chunks = append(chunks, chunk{Start: open.Start, End: b.Size(), Line: open.Line, Rows: open.Rows + 1})
 	}
 	return chunks, nil
 }

@@ -21,6 +21,9 @@ func (s *Schema) ownBinding() binding {
 // plan returns the planner that reads a file as the schema's was read, and fills in b.
 func (b *binding) plan(s *Schema, withTargets bool) planner {
 	return func(h *header) (settled []bool, err error) {
+		if err := s.checkFormat(h); err != nil {
+			return nil, err
+		}
 		if h.named && (s.Named || h.sparse) {
 			*b, err = s.matchNames(h, withTargets)
 		} else {

@@ -3,6 +3,7 @@ package data
 import (
 	"math/bits"
 
+	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
 
@@ -88,6 +89,7 @@ type Order struct {
 
 	set           *Set
 	key           uint64
+	scratch       [32]int
 	block, window int // in rows; 0 for the file's order
 }
 
@@ -96,7 +98,11 @@ func (s *Set) InOrder() Order { return Order{set: s} }
 
 // Shuffled returns the pass of an epoch.
 func (s *Set) Shuffled(seed uint64, epoch int) Order {
-	block := max(1, blockBytes/(s.X.Stride*s.X.Element.Size()))
+	rowBytes := s.X.Stride * s.X.Element.Size()
+	if s.Sparse != nil && s.X.Element != simd.Uint8 { // the row's entries lie elsewhere
+		rowBytes += 8 * s.Sparse.Total / s.X.Rows
+	}
+	block := max(1, blockBytes/rowBytes)
 	return Order{set: s, key: mix(^seed, uint64(epoch)), block: block, window: block * (windowBytes / blockBytes)}
 }
 
@@ -125,4 +131,19 @@ func (o *Order) Rows(dst []int, position int) {
 			dst[k] = o.set.split.keptRow(i)
 		}
 	}
+}
+
+// Pack returns how many rows from the start have at most this many entries together, and at least one. An empty row counts as one entry.
+func (o *Order) Pack(budget int) (n int) {
+	for left := o.set.Rows() - o.Start; n < left; {
+		rows := o.scratch[:min(len(o.scratch), left-n)]
+		o.Rows(rows, n)
+		for _, row := range rows {
+			if budget -= max(o.set.Sparse.Length(row), 1); budget < 0 {
+				return max(n, 1)
+			}
+			n++
+		}
+	}
+	return n
 }

@@ -19,6 +19,7 @@ type shard struct {
 type chunk struct {
 	Start, End int64
 	Line, Rows int
+	Entries    [2]int // of lists: where its own start and end
 }
 
 // A placedChunk knows where its cells go.
@@ -58,7 +59,7 @@ func (l *loader) readRecords(source string, inputs []*input, open func([]*input)
 		f.columns[j].seen = new(census)
 	}
 	element := l.element()
-	if slices.ContainsFunc(f.columns, func(c column) bool { return c.wide && c.kind == numbers }) {
+	if slices.ContainsFunc(f.columns, func(c column) bool { return c.wide && c.kind == numbers }) || f.lists != "" {
 		element = simd.Float64
 	}
 	table, err := l.newTable(source, element, f.rows, len(f.columns))
@@ -184,13 +185,18 @@ func (l *loader) join(f *frame, chunks []placedChunk, tallies []chunkTally) erro
 	if err != nil {
 		return err
 	}
+	return l.closeGaps(f, chunks, func(i int) int { return tallies[i].Rows })
+}
+
+// closeGaps moves up each chunk's rows, which may be fewer than it has room for.
+func (l *loader) closeGaps(f *frame, chunks []placedChunk, rows func(chunk int) int) error {
 	starts := []int{0}
-	for i, t := range tallies {
-		starts = append(starts, starts[i]+t.Rows)
+	for i := range chunks {
+		starts = append(starts, starts[i]+rows(i))
 	}
-	err = do(l, 1, func(int, *worker) error {
+	err := do(l, 1, func(int, *worker) error {
 		for i, c := range chunks {
-			f.moveRows(starts[i], c.first, tallies[i].Rows)
+			f.moveRows(starts[i], c.first, rows(i))
 		}
 		return nil
 	})

@@ -3,7 +3,11 @@ package data
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 )
 
 // A RowEncoder turns single rows of a program's own into a network's inputs, before scaling.
@@ -70,4 +74,52 @@ func (e *RowEncoder) Encode(dst []float64, row map[string]any) error {
 		dst = c.put(dst, x)
 	}
 	return nil
+}
+
+// EncodeLists returns the samples that are one row of a sparse model: {"fen": text} for chess,
+// {"tokens": []int} for tokens, and otherwise values by their indices in a file.
+func (e *RowEncoder) EncodeLists(row map[string]any) (kernels.Samples, error) {
+	s, x := e.schema.Lists, simd.NewTable(simd.Uint8, 1, positionBytes)
+	if s.Format == Chess {
+		fen, _ := row["fen"].(string)
+		if err := positionAt(&x, 0).Parse([]byte(fen)); err != nil {
+			return kernels.Samples{}, fmt.Errorf(`"fen" is %.100q: %w`, fen, err)
+		}
+		return e.schema.positionSamples(x), nil
+	}
+	pairs, err := s.pairsOf(row)
+	list := &entries{values: simd.NewTable(simd.Float64, len(pairs), 1)}
+	for k, p := range pairs {
+		list.index = append(list.index, int32(min(max(p.index, -1), MaxIndex+1)))
+		list.values.Set(k, 0, p.value)
+	}
+	n := s.encode(list, 0, len(pairs))
+	sparse := s.sparse(list, func(int) (int, int) { return 0, n })
+	sparse.Longest, sparse.Total = n, n
+	return kernels.Samples{X: x, Sparse: sparse}, err
+}
+
+func (s *Lists) pairsOf(row map[string]any) (pairs []pair, err error) {
+	if s.Format == Tokens {
+		tokens, ok := row["tokens"].([]int)
+		if !ok || len(tokens) > MaxLength {
+			return nil, fmt.Errorf(`the row needs "tokens", a []int of up to %d`, MaxLength)
+		}
+		for _, token := range tokens {
+			pairs = append(pairs, pair{index: token, value: 1})
+		}
+		return pairs, nil
+	}
+	for name, value := range row {
+		index, err := strconv.Atoi(name)
+		if err != nil {
+			continue
+		}
+		x, ok := (numberFormat{}).parse(fmt.Append(nil, value))
+		if !ok || math.Abs(x) > math.MaxFloat32 {
+			return nil, fmt.Errorf("column %q: %.60q is not a finite number", name, fmt.Sprint(value))
+		}
+		pairs = append(pairs, pair{index: index, value: x})
+	}
+	return pairs, checkDistinct(pairs)
 }

@@ -19,6 +19,11 @@ type Schema struct {
 	// Named says that the training file had a header. Width is its number of columns.
 	Named bool `json:"named"`
 	Width int  `json:"width"`
+
+	// Lists is set, in place of Inputs, if they are sparse.
+	Lists *Lists `json:"lists,omitempty"`
+	// VariantBy names the input whose category chooses a row's variant of the network, if one does.
+	VariantBy string `json:"variant_by,omitempty"`
 }
 
 // A Column of numbers becomes (x - Centre) * Scale, with Mean for a missing x.
@@ -54,10 +59,50 @@ func (c *Column) put(dst []float64, x float64) []float64 {
 
 // InputWidth returns the number of the network's inputs.
 func (s *Schema) InputWidth() (n int) {
+	if s.Lists != nil {
+		return s.Lists.Width
+	}
 	for i := range s.Inputs {
 		n += s.Inputs[i].width()
 	}
 	return n
+}
+
+// IsChess reports whether the inputs are positions.
+func (s *Schema) IsChess() bool { return s.Lists != nil && s.Lists.Format == Chess }
+
+// Variants returns the number that rows choose among, or 0 if there is no choice.
+func (s *Schema) Variants() int {
+	if _, n := s.variantInputs(); s.Lists == nil {
+		return n
+	}
+	return s.Lists.Variants
+}
+
+func (s *Schema) variantInputs() (first, n int) {
+	for i := range s.Inputs {
+		if s.VariantBy != "" && s.Inputs[i].Name == s.VariantBy {
+			return first, len(s.Inputs[i].Categories)
+		}
+		first += s.Inputs[i].width()
+	}
+	return 0, 0
+}
+
+// VariantIn returns the function that gives the variant of a row of inputs. A missing or unseen category has the first.
+func (s *Schema) VariantIn(x simd.Table) func(row int) int {
+	if s.VariantBy == "" {
+		return nil
+	}
+	first, n := s.variantInputs()
+	return func(row int) int {
+		for variant := 1; variant < n; variant++ {
+			if x.At(row, first+variant) > 0 {
+				return variant
+			}
+		}
+		return 0
+	}
 }
 
 // OutputWidth returns the number of the network's outputs.
@@ -90,7 +135,7 @@ func (s *Schema) Classes() []string {
 
 // Validate reports whether a schema from a file is whole.
 func (s *Schema) Validate() error {
-	if len(s.Inputs) == 0 || len(s.Targets) == 0 {
+	if (len(s.Inputs) == 0) == (s.Lists == nil) || len(s.Targets) == 0 {
 		return errors.New("the preprocessing lacks inputs or targets")
 	}
 	for _, c := range slices.Concat(s.Inputs, s.Targets) {
@@ -99,8 +144,11 @@ func (s *Schema) Validate() error {
 		}
 	}
 	classes := len(s.Targets[0].Categories)
-	if classes > 0 && (len(s.Targets) > 1 || s.Loss == kernels.MSE || s.Loss == kernels.BinaryCrossEntropy && classes != 2) {
+	if classes > 0 && (len(s.Targets) > 1 || s.Loss == kernels.MSE || s.Loss.OfSigmoids() && classes != 2) {
 		return fmt.Errorf("the loss %s does not go with %d classes", s.Loss, classes)
+	}
+	if s.Lists != nil {
+		return s.Lists.validate()
 	}
 	return nil
 }
@@ -145,7 +193,7 @@ func Values[T simd.Float](s *Schema, dst []float64, outputs []T) []float64 {
 		for _, x := range outputs {
 			dst = append(dst, float64(x))
 		}
-	case kernels.BinaryCrossEntropy:
+	case kernels.BinaryCrossEntropy, kernels.SigmoidMSE:
 		for _, x := range outputs {
 			if s.Targets[0].Categories != nil {
 				dst = append(dst, 1/(1+math.Exp(float64(x))))

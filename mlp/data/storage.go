@@ -22,9 +22,12 @@ const (
 // A loader is one process's part in loading.
 type loader struct {
 	Group
-	budget   int   // bytes that may still be held in memory
-	wide     bool  // numbers read from text are stored as float64
-	header   *bool // whether text files have one, if the user said
+	budget   int      // bytes that may still be held in memory
+	wide     bool     // numbers read from text are stored as float64
+	header   *bool    // whether text files have one, if the user said
+	sparse   *bool    // whether LIBSVM rows stay lists, if that is settled
+	expected *Lists   // by the schema, once there is one
+	scores   []string // the column of a chess file, if the user named it
 	mappings [][]byte
 	files    []*os.File
 	notes    []string
@@ -49,7 +52,13 @@ func (l *loader) newTable(name string, element simd.Element, rows, columns int) 
 		return simd.Table{}, fmt.Errorf("%s: %d rows of %d columns are past the limits of %d rows, %d columns and %s",
 			name, rows, columns, MaxRows, MaxColumns, humanize.IBytes(MaxBytes))
 	}
-	size := max(rows*columns*element.Size(), 1)
+	table, err := l.newArray(name, element, rows*columns)
+	return simd.Table{Bytes: table.Bytes, Element: element, Rows: rows, Columns: columns, Stride: columns}, err
+}
+
+// newArray is newTable for one column of any length.
+func (l *loader) newArray(name string, element simd.Element, n int) (simd.Table, error) {
+	size := max(n*element.Size(), 1)
 	fits := size <= l.budget
 	if fits {
 		l.budget -= size
@@ -70,7 +79,7 @@ func (l *loader) newTable(name string, element simd.Element, rows, columns int) 
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint
 	}
 	l.mappings = append(l.mappings, mapping)
-	return simd.Table{Bytes: mapping, Element: element, Rows: rows, Columns: columns, Stride: columns}, nil
+	return simd.Table{Bytes: mapping, Element: element, Rows: n, Columns: 1, Stride: 1}, nil
 }
 
 // reserve returns a shared file with its space claimed, so that using it cannot fault.

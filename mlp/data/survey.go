@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
 )
@@ -57,7 +58,25 @@ func (l *loader) survey(f *frame, s split) (*survey, error) {
 			total.Columns[j].add(&block.Columns[j])
 		}
 	}
+	if e := f.entries; e != nil && err == nil {
+		var sum uint64
+		sum, err = l.checksum(simd.As[byte](e.index), e.values.RowBytes(0, e.values.Rows))
+		total.Fingerprint = mix(total.Fingerprint, sum)
+	}
 	return total, err
+}
+
+// checksum hashes blocks of memory.
+func (l *loader) checksum(blocks ...[]byte) (sum uint64, err error) {
+	var parts [][]byte
+	for _, block := range blocks {
+		parts = slices.AppendSeq(parts, slices.Chunk(block, 16<<20))
+	}
+	sums, err := each(l, len(parts), func(i int, _ *worker) (uint32, error) { return crc32.Checksum(parts[i], castagnoli), nil })
+	for _, s := range sums {
+		sum = mix(sum, uint64(s))
+	}
+	return sum, err
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -59,7 +60,7 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	}
 	about := fmt.Sprintf("%s: the target %q", f.source, c.name)
 	switch classes := len(c.words); {
-	case c.kind == numbers && loss == kernels.BinaryCrossEntropy:
+	case c.kind == numbers && loss.OfSigmoids():
 		return loss, checkProbabilities(f, targets)
 	case c.kind == numbers && loss != kernels.CrossEntropy:
 		return kernels.MSE, nil
@@ -71,10 +72,10 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 		return "", fmt.Errorf("%s holds text (%s), and --loss mse needs numbers", about, abridged(c.words))
 	case classes < 2:
 		return "", fmt.Errorf("%s has only one class, %s", about, abridged(c.words))
-	case loss == kernels.BinaryCrossEntropy && classes > 2:
-		return "", fmt.Errorf("%s has %d classes, and --loss bce needs 2", about, classes)
-	case loss == kernels.BinaryCrossEntropy || loss == "" && classes == 2 && o.Outputs == 1:
-		return kernels.BinaryCrossEntropy, nil
+	case loss.OfSigmoids() && classes > 2:
+		return "", fmt.Errorf("%s has %d classes, and --loss %s needs 2", about, classes, loss)
+	case loss.OfSigmoids() || loss == "" && classes == 2 && o.Outputs == 1:
+		return cmp.Or(loss, kernels.BinaryCrossEntropy), nil
 	}
 	return kernels.CrossEntropy, nil
 }
@@ -97,7 +98,7 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		return all
 	}
 	switch {
-	case o.Loss == kernels.BinaryCrossEntropy && lowest >= 0 && highest <= 1:
+	case o.Loss.OfSigmoids() && lowest >= 0 && highest <= 1:
 		return upTo(2), nil
 	case o.Outputs == 1 && n != 2:
 		return nil, nil
@@ -126,7 +127,7 @@ func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, er
 		oneHot = hotColumn(f.read(row, i, targets)) >= 0
 	}
 	switch {
-	case loss == kernels.BinaryCrossEntropy:
+	case loss.OfSigmoids():
 		return loss, checkProbabilities(f, targets)
 	case loss == kernels.MSE || loss == "" && !binary:
 		return kernels.MSE, nil
@@ -149,7 +150,7 @@ func hotColumn(row []float64) int {
 func checkProbabilities(f *frame, targets []int) error {
 	for _, j := range targets {
 		if f.any(j, func(x float64) bool { return x < 0 || x > 1 }) {
-			return fmt.Errorf("%s: --loss bce needs two classes, or targets from 0 to 1, and %q has others", f.source, f.columns[j].name)
+			return fmt.Errorf("%s: a loss of sigmoids needs two classes, or targets from 0 to 1, and %q has others", f.source, f.columns[j].name)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@
 package optim
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -16,9 +17,11 @@ type Config struct {
 	Momentum    float64    // of SGD
 	Betas       [2]float64 // of Adam and AdamW
 	WeightDecay float64
-	Schedule    string  // one of Schedules
-	Warmup      int     // steps over which the rate rises to its full value
-	Clip        float64 // the largest norm of the whole gradient, or 0 for any
+	Decays      []float64 // by layer, in place of WeightDecay; the last stands for the rest
+	Lazy        bool      // rows of a sparse layer change only in steps that give them a gradient
+	Schedule    string    // one of Schedules
+	Warmup      int       // steps over which the rate rises to its full value
+	Clip        float64   // the largest norm of the whole gradient, or 0 for any
 }
 
 // The choices.
@@ -50,8 +53,8 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--schedule is %q, not one of %v", c.Schedule, Schedules)
 	case !amount(c.Rate):
 		return fmt.Errorf("--lr is %v, not a number from 0 up", c.Rate)
-	case !amount(c.WeightDecay):
-		return fmt.Errorf("--weight-decay is %v, not a number from 0 up", c.WeightDecay)
+	case !amount(c.WeightDecay) || slices.ContainsFunc(c.Decays, func(x float64) bool { return !amount(x) }):
+		return errors.New("--weight-decay takes numbers from 0 up")
 	case !amount(c.Clip):
 		return fmt.Errorf("--clip is %v, not a number from 0 up", c.Clip)
 	case c.Warmup < 0:
@@ -90,7 +93,7 @@ func (c *Config) RateAt(step, total int) float64 {
 
 // Step returns the update that follows the given number of earlier ones, for a gradient summed over some samples.
 func (c *Config) Step(earlier int, rate float64, samples int) simd.Step {
-	s := simd.Step{Rule: c.Rule(), Scale: 1 / float64(samples), Decay: c.WeightDecay, Rate: rate, Shrink: 1, Beta1: c.Momentum}
+	s := simd.Step{Rule: c.Rule(), Scale: 1 / float64(samples), Decay: c.largestDecay(), Rate: rate, Shrink: 1, Beta1: c.Momentum}
 	if s.Rule != simd.Adam {
 		return s
 	}
@@ -99,9 +102,24 @@ func (c *Config) Step(earlier int, rate float64, samples int) simd.Step {
 	correction := math.Sqrt(1 - power(s.Beta2, earlier+1))
 	s.Rate, s.Epsilon = rate*correction/(1-power(s.Beta1, earlier+1)), epsilon*correction
 	if c.Name == "adamw" {
-		s.Decay, s.Shrink = 0, 1-rate*c.WeightDecay
+		s.Decay, s.Shrink = 0, 1-rate*s.Decay
 	}
 	return s
+}
+
+func (c *Config) largestDecay() float64 {
+	if len(c.Decays) == 0 {
+		return c.WeightDecay
+	}
+	return slices.Max(c.Decays)
+}
+
+// DecayFactors returns what each layer multiplies a step's weight decay by, or nil if they all take it as it is.
+func (c *Config) DecayFactors(layers int) (factors []float64) {
+	for l := 0; l < layers && len(c.Decays) > 1 && c.largestDecay() > 0; l++ {
+		factors = append(factors, c.Decays[min(l, len(c.Decays)-1)]/c.largestDecay())
+	}
+	return factors
 }
 
 // power is quick once the result is too small to change 1.

@@ -9,24 +9,33 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
+// A keeper holds a rank's parameters, wherever they must be for other ranks.
+type keeper[T simd.Float] interface {
+	// Parameters returns the arrays that the rank works on, once. Other ranks of its node may have the same.
+	Parameters() simd.State[T]
+	// Begin is called when they have their first values.
+	Begin()
+	// Collect brings rank 0's parameters up to date, and all ranks' weights.
+	Collect()
+	Free()
+}
+
 // An aggregator sums the ranks' gradients and applies the step. Once a
 // round has lacked some of the step's samples, it applies no more.
 type aggregator[T simd.Float] interface {
-	// Weights returns the array that the rank reads. Other ranks of its node may read the same.
-	Weights() []T
+	keeper[T]
 	// Round contributes the device's gradient, of this many samples.
 	Round(samples int)
 	// Await returns when the first n weights are those after the last round.
 	Await(n int)
-	// Collect brings rank 0's parameters up to date, and all ranks' weights.
-	Collect()
-	Free()
 }
 
 func newAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	switch {
 	case t.solo():
 		return &solo[T]{replica: newReplica(t)}
+	case t.sparseGradient() && t.Aggregate != "mpi":
+		return newSparseAggregator(t)
 	case t.replicated():
 		return newSummer(t)
 	}
@@ -122,12 +131,14 @@ func newSlotAggregator[T simd.Float](t *trainer[T]) *slotAggregator[T] {
 	return a
 }
 
-func (a *slotAggregator[T]) Weights() []T {
+func (a *slotAggregator[T]) Parameters() simd.State[T] {
 	if a.master != nil {
-		return a.master
+		return a.withMoments(a.master)
 	}
-	return a.slots.Result()
+	return a.withMoments(a.slots.Result())
 }
+
+func (a *slotAggregator[T]) Begin() { a.mirror(0, a.layout.Size) }
 
 func (a *slotAggregator[T]) mirror(lo, hi int) {
 	if a.master != nil {

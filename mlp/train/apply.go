@@ -139,7 +139,7 @@ func newFormatter(a *application, probabilities bool) (*formatter, error) {
 			names = append(names, field("p_"+class))
 		}
 	}
-	if probabilities && s.Loss == kernels.MSE {
+	if probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
 		return nil, UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
 	f.header = []byte(strings.Join(names, ",") + "\n")

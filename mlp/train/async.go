@@ -67,9 +67,6 @@ func newExchange[T simd.Float](t *trainer[T]) *exchange[T] {
 	return e
 }
 
-// Round is not used: only synchronous training has rounds.
-func (e *exchange[T]) Round(int) {}
-
 // Collect has rank 0 take a copy of Hogwild's weights. In other modes it has the true ones.
 func (e *exchange[T]) Collect() {
 	if e.shared != nil {

@@ -60,7 +60,7 @@ type server[T simd.Float] struct {
 
 func newServer[T simd.Float](e *exchange[T], m *meeting[T], workers int) *server[T] {
 	s := &server[T]{
-		exchange: e, meeting: m, master: newMaster(e.parameters, &e.Optimizer, e.layout, e.Freeze), since: time.Now(),
+		exchange: e, meeting: m, master: newMaster(e.parameters.State, &e.Optimizer, e.spans()), since: time.Now(),
 		pushes:   Pushes{Samples: make([]int, workers), LongestSilence: make([]float64, workers)},
 		lastSeen: slices.Repeat([]time.Time{time.Now()}, workers),
 	}

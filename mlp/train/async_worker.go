@@ -23,7 +23,7 @@ func newWorker[T simd.Float](e *exchange[T]) *worker[T] {
 	if e.Mode == "hogwild" || e.Mode == "elastic" || e.PushEvery > 1 {
 		state.M, state.V = simd.Alloc[T](len(e.own)), simd.Alloc[T](len(e.own))
 	}
-	w := &worker[T]{exchange: e, own: newMaster(state, &e.Optimizer, e.layout, e.Freeze), gradient: simd.Alloc[T](len(e.own))}
+	w := &worker[T]{exchange: e, own: newMaster(state, &e.Optimizer, e.spans()), gradient: simd.Alloc[T](len(e.own))}
 	w.note = &w.notes[0]
 	return w
 }

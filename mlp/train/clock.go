@@ -29,13 +29,13 @@ const maxSpans = 100_000
 // A clock divides a rank's time among the phases. Reading the time would
 // slow steps of a few microseconds, so of those it times only a sample.
 type clock struct {
-	origin       time.Time
-	on           bool
-	phase, after phase // the current one, and the one after a wait
-	since        time.Duration
-	every, skip  int // one step in every is timed, and the next after skip more
-	totals       [phases]float64
-	spans        []span
+	origin         time.Time
+	on             bool
+	phase, after   phase // the current one, and the one after a wait
+	since          time.Duration
+	every, skip    int // one step in every is timed, and the next after skip more
+	totals, lapped [phases]float64
+	spans          []span
 }
 
 func (c *clock) start(trace bool) {
@@ -91,6 +91,13 @@ func (c *clock) turn(p phase) {
 		c.spans = append(c.spans, span{c.since, now - c.since, c.phase})
 	}
 	c.phase, c.since = p, now
+}
+
+// lap returns the time measured since its last call.
+func (c *clock) lap() Phases {
+	t, l := c.totals, c.lapped
+	c.lapped = t
+	return Phases{t[loading] - l[loading], t[computing] - l[computing], t[communicating] - l[communicating], t[waiting] - l[waiting]}
 }
 
 // split divides seconds in the proportions measured.

@@ -1,8 +1,11 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,17 +30,21 @@ type Config struct {
 	Loss       string // empty: by the targets
 	Init       string
 	Freeze     []int
-	Precision  string
+	Reinit     []int // layers that do not take Init's weights
+	LoRARank   int
+	Architecture
+	Precision string
 
-	Optimizer     optim.Config
-	Batch         int
+	Optimizer optim.Config
+	Batch     int
+	Batching
 	Epochs, Steps int // 0: no limit, or the default number of epochs if both are
 	Patience      int
 	Seed          uint64
 
 	Asynchrony
 	Device        string
-	Aggregate     string
+	Aggregate     string // empty: root, or sharded for sparse inputs on CPUs
 	DedicatedRoot bool
 	Wire          string
 
@@ -87,7 +94,7 @@ const (
 func Defaults() Config {
 	return Config{
 		ValSplit: -1, Normalize: true, Shuffle: true, Precision: "f32", Optimizer: optim.Defaults("adam"), Batch: 64,
-		Aggregate: "root", Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto", Asynchrony: defaultAsynchrony,
+		Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto", Asynchrony: defaultAsynchrony,
 	}
 }
 
@@ -136,10 +143,10 @@ func (c *Common) validate() error {
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
 func (c *Config) Validate(ranks int) error {
 	errs := []error{
-		c.validate(), c.validateMode(ranks), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
+		c.validate(), c.validateMode(ranks), c.validateArchitecture(), c.validateBatching(), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
 		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
-		within("--batch", c.Batch, 1, MaxBatch), within("--epochs", c.Epochs, 0, MaxEpochs),
+		within("--epochs", c.Epochs, 0, MaxEpochs),
 		within("the number of --hidden layers", len(c.Hidden), 0, kernels.MaxLayers-1),
 		unless(c.Steps >= 0, "--steps is %d, not a number of steps", c.Steps),
 		unless(c.Patience >= 0, "--patience is %d, not a number of epochs", c.Patience),
@@ -161,11 +168,10 @@ func (c *Common) threads(team *spmd.Team) int {
 	return team.Cores()
 }
 
+var memoryLimit = sync.OnceValue(memory.Limit)
+
 func (c *Common) memory() int {
-	if c.MemoryLimit > 0 {
-		return c.MemoryLimit
-	}
-	return memory.Limit()
+	return min(cmp.Or(c.MemoryLimit, math.MaxInt), memoryLimit())
 }
 
 func (c *Common) logger(team *spmd.Team) *zap.SugaredLogger {

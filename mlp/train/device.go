@@ -10,6 +10,7 @@ import (
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/batch"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -64,24 +65,73 @@ func (j *job) checkPrecision() error {
 	return nil
 }
 
-func (t *trainer[T]) openDevice() (err error) {
-	options := kernels.Options{Capacity: t.capacity(), Threads: t.threads(t.team), Frozen: t.Freeze, Shared: t.Aggregate == "sharded" && !t.replicated()}
-	if t.gpu == nil {
-		t.device, err = cpu.New(t.net, t.parameters, options)
-		return err
+// deviceOptions returns those that do not depend on the batch.
+func (j *job) deviceOptions() kernels.Options {
+	return kernels.Options{
+		Threads: j.threads(j.team), Frozen: j.Freeze, Shared: j.Aggregate == "sharded" && !j.replicated() && !j.sparseGradient(),
+		Decays: j.Optimizer.DecayFactors(j.net.Layers()), Lazy: j.Optimizer.Lazy, Rank: j.LoRARank,
 	}
-	var program *cuda.Program
-	if err := t.team.Busy(func() (err error) { program, err = t.gpu.Compile(simd.ElementOf[T]()); return err }); err != nil {
-		return err
+}
+
+func (j *job) optionsFor(capacity int) kernels.Options {
+	o := j.deviceOptions()
+	o.Capacity, o.Entries = capacity, j.entries(capacity)
+	return o
+}
+
+// entries returns room for those of this many rows, unless they are unusually long. Any one row fits.
+func (j *job) entries(rows int) int {
+	train := j.data.Train.Sparse
+	if train == nil {
+		return 0
 	}
-	o := cuda.Options{Options: options, Tensor: t.tensor(), Wait: func(ready func() bool) { t.team.Wait("its GPU", ready) }}
-	if t.solo() {
+	usual := int(1.25*float64(rows)*float64(train.Total)/float64(j.data.Train.X.Rows)) + train.Longest
+	room := max(min(rows*train.Longest, usual, 1<<29), 1)
+	if set := j.watched(); set != nil && j.gpu != nil {
+		room = max(room, set.Sparse.Longest)
+	}
+	return j.net.Table.Bags * room
+}
+
+// touched returns about the most rows of the table that this many samples touch.
+func (j *job) touched(samples int) int {
+	if !j.sparseGradient() {
+		return 0
+	}
+	return j.net.MostTouched(j.entries(samples))
+}
+
+func (t *trainer[T]) gpuOptions(capacity int) cuda.Options {
+	o := cuda.Options{Options: t.optionsFor(capacity), Tensor: t.tensor(), Wait: func(ready func() bool) { t.team.Wait("its GPU", ready) }}
+	if o.GPUMemory = &t.gpuMemory; t.solo() {
 		o.Clip = t.Optimizer.Clip
 	}
-	if t.gpuDevice, err = cuda.New(program, t.net, t.parameters, o); err != nil {
+	return o
+}
+
+func (t *trainer[T]) openDevice() error {
+	open := func(capacity int) (kernels.Device[T], error) {
+		return cpu.New(t.net, t.parameters, t.optionsFor(capacity))
+	}
+	if t.gpu != nil {
+		var program *cuda.Program
+		if err := t.team.Busy(func() (err error) { program, err = t.gpu.Compile(simd.ElementOf[T]()); return err }); err != nil {
+			return err
+		}
+		held := []*kernels.Samples{&t.data.Train.Samples}
+		if set := t.watched(); set != nil && t.weightsOnGPUs() {
+			held = append(held, &set.Samples)
+		}
+		open = func(capacity int) (_ kernels.Device[T], err error) {
+			t.gpuDevice, err = cuda.New(program, t.net, t.parameters, t.gpuOptions(capacity), held...)
+			return t.gpuDevice, err
+		}
+	}
+	t.device = batch.NewDevice(t.layout, open)
+	t.device.OnPart = t.team.KeepAlive
+	if err := t.fit(); err != nil {
 		return err
 	}
-	t.device = t.gpuDevice
-	t.gpuDevice.Hold(&t.data.Train.Samples)
+	t.predict()
 	return nil
 }

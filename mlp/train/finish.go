@@ -2,16 +2,18 @@ package train
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 
 // finish writes the last checkpoint, and then the model and the reports.
 func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 	s, history := t.summarise(stopped), t.state.History
-	if !stopped && t.state.Step%t.epochSteps != 0 {
+	if !stopped && !t.endsEpoch(t.state.Step, t.state.Samples) {
 		epoch, err := t.measure()
 		if err != nil {
 			return nil, err
@@ -56,7 +58,7 @@ func (t *trainer[T]) finalMetrics(weights []T, history []checkpoint.Epoch, bestE
 		}
 		return history[bestEpoch-1].Metrics, nil
 	}
-	predictor, err := model.NewPredictor(t.net, t.data.Schema, weights)
+	predictor, err := model.NewPredictor(t.net, t.data.Schema, t.netWeights(weights))
 	if err != nil {
 		return Metrics{}, err
 	}
@@ -68,9 +70,9 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	s := &Summary{
 		Ranks: t.team.Size(), Steps: state.Step, Samples: state.Samples, Seconds: state.Seconds,
 		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9), Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
-		Epochs: t.epochOf(state.Step), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
+		Epochs: t.epoch(), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
 		Rows: t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
-		Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
+		Shares: t.shares, Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
 		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
 	}
 	if t.onGPUs {
@@ -78,16 +80,38 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	}
 	type report struct {
 		Phases
-		threads int
-		crowded bool
+		threads, bytesSent int
+		crowded            bool
 	}
 	reports, threads := make([]report, s.Ranks), t.threads(t.team)
-	collectives.Allgather(t.team, reports, []report{{t.phases(), threads, t.team.Crowded() || threads > t.team.Cores()}})
+	collectives.Allgather(t.team, reports, []report{{t.phases(), threads, t.bytesSent, t.team.Crowded() || threads > t.team.Cores()}})
 	for _, r := range reports {
 		s.RankPhases, s.Threads, s.Oversubscribed = append(s.RankPhases, r.Phases), s.Threads+r.threads, s.Oversubscribed || r.crowded
 		s.Phases.Add(r.Phases, 1/float64(s.Ranks))
+		s.BytesSent += r.bytesSent
 	}
+	s.Memory, s.Utilisation, s.Packing = t.reportMemory(), t.utilisation(s), t.packing()
 	return s
+}
+
+// packing counts the first epoch's batches, up to a million rows.
+func (j *job) packing() *Packing {
+	if lists := j.data.Schema.Lists; lists == nil || lists.Format != data.Tokens {
+		return nil
+	}
+	p, rows := &Packing{}, []int{}
+	for order := j.orderOf(0, 0); order.Start < min(j.rows, 1<<20); order.Start += len(rows) {
+		n, longest := j.batchAt(&order), 0
+		rows = slices.Grow(rows[:0], n)[:n]
+		order.Rows(rows, 0)
+		for _, row := range rows {
+			length := j.data.Train.Sparse.Length(row)
+			p.Tokens, longest = p.Tokens+length, max(longest, length)
+		}
+		p.Padded += n * longest
+	}
+	p.Saved = 1 - float64(max(p.Tokens, 1))/float64(max(p.Padded, 1))
+	return p
 }
 
 // phases takes a lone GPU's computing from its own timers, since the host runs ahead of it. It is idle only for want of batches.

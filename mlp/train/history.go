@@ -12,16 +12,9 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
-// epochOf returns the epoch of a step. Both count from 1.
-func (j *job) epochOf(step int) int { return max(step-1, 0)/j.epochSteps + 1 }
-
-func (j *job) finished() bool {
-	return j.state.Step == j.lastStep || j.Patience > 0 && len(j.state.History)-j.state.BestEpoch >= j.Patience
-}
-
 // earlySteps are left out of the final loss of a run of one epoch, which they would swamp.
 func (j *job) earlySteps() int {
-	if j.lastStep > j.epochSteps {
+	if j.varies || j.lastStep > j.epochSteps {
 		return 0
 	}
 	return j.lastStep - max(j.lastStep/10, 1)
@@ -33,7 +26,7 @@ func (j *job) curveSteps() int { return max(j.lastStep/100, 50) }
 // record adds the loss of the steps up to the current one.
 func (j *job) record(loss checkpoint.Tally, steps int, seconds float64) {
 	s := &j.state
-	if (s.Step-steps)%j.epochSteps == 0 {
+	if j.endsEpoch(s.Step-steps, s.Samples-loss.Samples) {
 		s.EpochLoss, s.EarlyLoss = checkpoint.Tally{}, checkpoint.Tally{}
 	}
 	s.EpochLoss.Sum, s.EpochLoss.Samples, s.Seconds = s.EpochLoss.Sum+loss.Sum, s.EpochLoss.Samples+loss.Samples, s.Seconds+seconds
@@ -65,7 +58,7 @@ func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 	s := &t.state
 	metrics, err := t.scoreLatest(t.watched())
 	return checkpoint.Epoch{
-		Step: s.Step, Samples: s.Samples, Seconds: s.Seconds, Rate: t.Optimizer.RateAt(s.Step-1, t.lastStep),
+		Step: s.Step, Samples: s.Samples, Seconds: s.Seconds, Rate: t.rateAt(s.Step - 1),
 		Loss: s.EpochLoss.Sum / float64(s.EpochLoss.Samples), Metrics: metrics,
 	}, err
 }
@@ -78,12 +71,12 @@ func (t *trainer[T]) endEpoch() error {
 	if t.state.History = append(t.state.History, epoch); t.beatsBest(epoch) {
 		t.state.BestEpoch = len(t.state.History)
 		if t.weightsOnGPUs() {
-			t.aggregator.Collect()
+			t.keeper.Collect()
 		}
 		copy(t.best, t.parameters.W)
 		t.team.Barrier() // the next step changes the weights
 	}
-	if epochs, n := t.epochOf(t.lastStep), len(t.state.History); n%(epochs/50+1) == 0 || t.finished() {
+	if epochs, n := t.epochs(), len(t.state.History); n%(epochs/50+1) == 0 || t.finished() {
 		t.log.Infof("epoch %d/%d: loss %.4g%s", n, epochs, epoch.Loss, describeMetrics(epoch.Metrics, ", "))
 	}
 	return nil
@@ -97,7 +90,10 @@ func (j *job) beatsBest(epoch checkpoint.Epoch) bool {
 func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
 	if set == nil || !t.weightsOnGPUs() {
 		if set != nil && t.solo() {
-			t.aggregator.Collect()
+			t.keeper.Collect()
+		}
+		if set != nil {
+			t.netWeights(t.parameters.W) // which the predictor reads
 		}
 		return t.score(t.predictor, set)
 	}
@@ -140,7 +136,7 @@ func metricsOf(team *spmd.Team, own kernels.Score, loss kernels.Loss) (m Metrics
 	collectives.Allreduce(team, simd.As[float64](total), simd.As[float64](total), spmd.Sum)
 	s := total[0]
 	m = Metrics{TestSamples: int(s.Rows), TestLoss: new(s.Loss / s.Rows)}
-	if loss == kernels.MSE {
+	if loss == kernels.MSE || loss == kernels.SigmoidMSE {
 		m.TestRMSE = new(math.Sqrt(s.SquaredError / s.Rows))
 	} else {
 		m.TestAccuracy = new(s.Correct / s.Rows)

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"slices"
-
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/optim"
@@ -14,19 +12,18 @@ type master[T simd.Float] struct {
 	optimizer *optim.Config
 	updates   int
 	last      simd.Step
-	ranges    [][2]int // of the layers that learn
+	spans     kernels.Spans
 	unit      *simd.Unit[T]
 	parts     [1][]T
 }
 
-func newMaster[T simd.Float](state simd.State[T], optimizer *optim.Config, layout *kernels.Layout, frozen []int) *master[T] {
-	m := &master[T]{State: state, optimizer: optimizer, unit: simd.NewUnit[T](simd.InUse())}
-	for l := range layout.Layers {
-		if lo, hi := layout.Range(l); !slices.Contains(frozen, l) {
-			m.ranges = append(m.ranges, [2]int{lo, hi})
-		}
-	}
-	return m
+func newMaster[T simd.Float](state simd.State[T], optimizer *optim.Config, spans kernels.Spans) *master[T] {
+	return &master[T]{State: state, optimizer: optimizer, spans: spans, unit: simd.NewUnit[T](simd.InUse())}
+}
+
+func (t *trainer[T]) spans() kernels.Spans {
+	options := t.deviceOptions()
+	return options.Spans(t.net, t.layout)
 }
 
 func (m *master[T]) nextStep(rate float64, samples int) simd.Step {
@@ -38,9 +35,7 @@ func (m *master[T]) nextStep(rate float64, samples int) simd.Step {
 // learn takes an optimiser step with a gradient that is summed over some samples.
 func (m *master[T]) learn(gradient []T, rate float64, samples int) {
 	step := m.nextStep(rate, samples)
-	for _, r := range m.ranges {
-		m.update(&step, m.W, gradient, r[0], r[1])
-	}
+	m.update(&step, m.W, gradient, 0, len(m.W))
 }
 
 // foresee writes the weights after some more steps like the last, but no further than its momentum reaches.
@@ -52,14 +47,14 @@ func (m *master[T]) foresee(dst []T, steps float64) {
 	// With no gradient and no decay, a step leaves the moments as they are. A frozen layer's are zero.
 	beta := m.last.Beta1
 	coast := simd.Step{Rule: m.last.Rule, Rate: m.last.Rate * min(steps, beta/(1-beta)), Shrink: 1, Beta1: 1, Beta2: 1, Epsilon: m.last.Epsilon}
-	m.update(&coast, dst, m.W, 0, len(dst))
+	m.parts[0] = m.W
+	m.unit.Update(&coast, dst, m.State, m.parts[:], 0)
 }
 
-// update writes a range of the new weights into next.
+// update writes a range of the new weights into next, where they learn.
 func (m *master[T]) update(step *simd.Step, next, gradient []T, lo, hi int) {
-	state := simd.State[T]{W: m.W[lo:hi], M: m.M[min(lo, len(m.M)):], V: m.V[min(lo, len(m.V)):]}
-	m.parts[0] = gradient
-	m.unit.Update(step, next[lo:], state, m.parts[:], lo)
+	m.parts[0] = gradient[lo:]
+	kernels.Update(m.unit, m.spans, step, &m.State, lo, hi, next[lo:], m.parts[:])
 }
 
 // mix sets dst to a·dst + b·src.
@@ -70,7 +65,7 @@ func (m *master[T]) mix(dst []T, a float64, src []T, b float64) {
 
 // approach moves the weights that learn a share of the way to others.
 func (m *master[T]) approach(others []T, share float64) {
-	for _, r := range m.ranges {
-		m.mix(m.W[r[0]:r[1]], 1-share, others[r[0]:r[1]], share)
+	for _, s := range m.spans {
+		m.mix(m.W[s.Lo:s.Hi], 1-share, others[s.Lo:s.Hi], share)
 	}
 }

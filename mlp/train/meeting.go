@@ -8,6 +8,7 @@ import (
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/batch"
 	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/spmd"
 )
@@ -43,10 +44,13 @@ func (t *trainer[T]) firstMeeting() *meeting[T] {
 	return m
 }
 
-// begin starts a stretch, and returns its steps.
+// begin starts a stretch, and returns its steps, unless the epoch ends sooner.
 func (m *meeting[T]) begin() int {
 	m.steps, m.samples, m.start = m.state.Step, m.state.Samples, time.Now()
-	end := min(m.steps+min(m.stretch, m.curveSteps()), m.lastStep, (m.steps/m.epochSteps+1)*m.epochSteps)
+	end := min(m.steps+min(m.stretch, m.curveSteps()), m.mostSteps)
+	if m.tuning() {
+		end = min(m.steps+batch.Window, m.mostSteps)
+	}
 	if m.steps < m.earlySteps() {
 		end = min(end, m.earlySteps())
 	}
@@ -66,19 +70,26 @@ func (m *meeting[T]) hold(ctx context.Context) (stop bool, err error) {
 	if collectives.Allreduce(m.team, m.agenda[:], m.agenda[:], spmd.Sum); m.agenda[failures] > 0 {
 		return false, m.reportFailure()
 	}
-	m.review(checkpoint.Tally{Sum: m.agenda[lossSum], Samples: m.state.Samples - m.samples}, m.state.Step-m.steps, m.agenda[stretchSeconds])
+	samples, steps, before := m.state.Samples-m.samples, m.state.Step-m.steps, m.Batch
+	m.adapt(samples, steps, m.agenda[stretchSeconds])
+	m.review(checkpoint.Tally{Sum: m.agenda[lossSum], Samples: samples}, steps, m.agenda[stretchSeconds])
 	m.stretch = max(1, int(min(meetingInterval.Seconds()/m.stepSeconds, 16*float64(m.stretch))))
 
-	if m.state.Step%m.epochSteps == 0 {
+	if m.endsEpoch(m.state.Step, m.state.Samples) {
 		if err := m.endEpoch(); err != nil {
 			return false, err
 		}
 	}
 	stop = m.agenda[stopRequests] > 0
-	if m.agenda[saveDue] > 0 && !stop && !m.finished() {
-		err, m.saved = m.save(), time.Now()
+	if stop || m.finished() {
+		return stop, nil
 	}
-	return stop, err
+	if m.agenda[saveDue] > 0 {
+		if err, m.saved = m.save(), time.Now(); err != nil {
+			return false, err
+		}
+	}
+	return false, m.manageMemory(m.Batch != before)
 }
 
 func (m *meeting[T]) saveDue() bool {
@@ -104,7 +115,7 @@ func (m *meeting[T]) showProgress(loss, rate float64) {
 	if m.OnProgress != nil {
 		left := min(float64(m.lastStep-m.state.Step)*m.stepSeconds, 1e9)
 		m.OnProgress(Progress{
-			Step: m.state.Step, Steps: m.lastStep, Epoch: m.epochOf(m.state.Step), Epochs: m.epochOf(m.lastStep),
+			Step: m.state.Step, Steps: m.lastStep, Epoch: m.epoch(), Epochs: m.epochs(),
 			Loss: loss, SamplesPerSecond: rate, Left: time.Duration(left * float64(time.Second)),
 		})
 	}

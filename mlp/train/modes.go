@@ -58,7 +58,8 @@ func (c *Config) validateMode(ranks int) error {
 		unless(a.Alpha >= 0, "--elastic-alpha is %v, not a number from 0 up", a.Alpha),
 		unless(a.Beta < 1, "--elastic-beta is %v, not from 0 to below 1", a.Beta),
 		unless(sync || ranks > 1, "--mode %s needs rank 0 and at least one worker; start with mpirun -np 2", a.Mode),
-		unless(sync || c.Aggregate == "root", "--mode %s has rank 0 take each gradient as it comes, so there is no sum for --aggregate %s", a.Mode, c.Aggregate),
+		unless(sync || c.Aggregate == "root" || c.Aggregate == "", "--mode %s has rank 0 take each gradient as it comes, so there is no sum for --aggregate %s", a.Mode, c.Aggregate),
+		unless(sync || !c.Optimizer.Lazy, "--lazy is for --mode sync; hogwild also leaves untouched rows alone"),
 		unless(sync || c.Wire != "bf16", "--mode %s sends weights as well as gradients, which --wire bf16 would spoil", a.Mode),
 	)
 }

@@ -19,7 +19,7 @@ var layout = kernels.NewLayout[float64](kernels.Net{Widths: []int{99, 1}})
 func all(x float64) []float64 { return slices.Repeat([]float64{x}, layout.Size) }
 
 func ones(momentum, decay float64) *master[float64] {
-	return newMaster(simd.State[float64]{W: all(1), M: all(0)}, &optim.Config{Name: "sgd", Momentum: momentum, WeightDecay: decay}, layout, nil)
+	return newMaster(simd.State[float64]{W: all(1), M: all(0)}, &optim.Config{Name: "sgd", Momentum: momentum, WeightDecay: decay}, kernels.Spans{{Hi: layout.Size, Decay: 1}})
 }
 
 func expectNear(t *testing.T, what string, got, want float64) {

@@ -16,9 +16,10 @@ func newReplica[T simd.Float](t *trainer[T]) replica[T] {
 	return replica[T]{t, simd.Alloc[T](t.layout.Size)}
 }
 
-func (r *replica[T]) Weights() []T { return r.own }
-func (r *replica[T]) Await(int)    {}
-func (r *replica[T]) Free()        {}
+func (r *replica[T]) Parameters() simd.State[T] { return r.withMoments(r.own) }
+func (r *replica[T]) Begin()                    {}
+func (r *replica[T]) Await(int)                 {}
+func (r *replica[T]) Free()                     {}
 
 // weightsOnGPUs reports whether the true weights are there, and not on a host.
 func (j *job) weightsOnGPUs() bool { return j.onGPUs && !j.asynchronous() }
@@ -47,7 +48,7 @@ func (j *job) solo() bool {
 	if j.onGPUs {
 		return j.weightsOnGPUs() && j.team.Size() <= 2
 	}
-	return j.rootShare == 1 && j.Optimizer.Clip == 0
+	return j.rootTakesAll && j.Optimizer.Clip == 0
 }
 
 // A solo has nothing to aggregate, so the gradient stays on its device. It never waits for the device.

@@ -56,7 +56,11 @@ func writeMetrics(w io.Writer, history []checkpoint.Epoch) error {
 
 func (j *job) lossPage(s *Summary, history []checkpoint.Epoch) *page.Page {
 	training, heldOut, quality := page.Series{Name: "training"}, page.Series{Name: "held out"}, page.Series{Name: "held out"}
-	epochs := func(step int) float64 { return float64(step) / float64(j.epochSteps) }
+	axis, unit := "epoch", j.epochSteps
+	if j.varies {
+		axis, unit = "step", 1
+	}
+	epochs := func(step int) float64 { return float64(step) / float64(unit) }
 	for _, p := range j.state.Curve {
 		training.Add(epochs(p.Step), p.Loss)
 	}
@@ -75,8 +79,8 @@ func (j *job) lossPage(s *Summary, history []checkpoint.Epoch) *page.Page {
 	return &page.Page{
 		Title: fmt.Sprintf("Training of a %s network", Shape(j.net.Widths)), Preformatted: s.String(),
 		Charts: []page.Chart{
-			{Title: "Loss", X: "epoch", Y: string(j.net.Loss), Series: []page.Series{training, heldOut}, LogY: true},
-			{Title: "Held-out " + metric, X: "epoch", Y: metric, Series: []page.Series{quality}},
+			{Title: "Loss", X: axis, Y: string(j.net.Loss), Series: []page.Series{training, heldOut}, LogY: true},
+			{Title: "Held-out " + metric, X: axis, Y: metric, Series: []page.Series{quality}},
 		},
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/batch"
 	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
@@ -33,16 +32,20 @@ type job struct {
 	onGPUs     bool
 	gpu        *cuda.GPU // this rank's
 	deviceNote string
+	readings   cuda.Utilisation
 
 	data         *data.Dataset
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string
 	net          kernels.Net
-	rootShare    float64 // of a batch
-	epochSteps   int     // in an epoch
-	firstStep    int     // taken before this job
-	lastStep     int
+	firstStep    int // taken before this job
+	course
+
+	rootShare    float64      // of a batch
+	rootTakesAll bool         // of even the largest
+	shares       batch.Shares // with --balance
+	tuner        *batch.Tuner // with --batch auto
 
 	folder  *checkpoint.Folder // on rank 0
 	resumed *checkpoint.Checkpoint
@@ -88,22 +91,30 @@ func (j *job) load() error {
 	options := &data.Options{
 		Source: j.source(j.Precision == "f64"), Test: j.Test, Targets: j.Targets, Ignore: j.Ignore, Categorical: j.Categorical,
 		Loss: kernels.Loss(j.Loss), Normalize: j.Normalize, Validation: j.validationShare, Seed: j.Seed,
+		Sparse: j.Sparse, Pool: j.Pool, VariantBy: j.VariantBy,
 	}
 	if j.Init != "" {
 		content, err := readModel(j.team, j.Init)
 		if err == nil {
-			j.init, err = model.Parse(j.Init, content)
+			j.init, err = model.ParseTrainable(j.Init, content)
 		}
 		if err != nil {
 			return fmt.Errorf("--init: %w", err)
 		}
 		j.initChecksum, options.Outputs = checksum(content), j.init.Net.Widths[j.init.Net.Layers()]
 		if j.init.Schema != nil && (j.Loss == "" || options.Loss == j.init.Net.Loss) {
-			options.Schema = j.init.Schema
+			if options.Schema = j.init.Schema; j.Sparse != nil || j.Pool != "" || j.VariantBy != "" {
+				return UsageError{errors.New("--init keeps its own preprocessing, so --sparse, --pool and --variant-by are not for it")}
+			}
 			j.log.Infof("the columns and their preprocessing are those of %s", j.Init)
 		}
 	}
 	var err error
+	if j.Arch == "nnue" {
+		if options.Schema, err = j.chessSchema(); err != nil {
+			return err
+		}
+	}
 	if j.data, err = data.Load(j.group(j.team), options); err != nil {
 		return err
 	}
@@ -130,37 +141,18 @@ func (j *job) reported() *data.Set { return cmp.Or(j.data.Test, j.data.Validatio
 
 // plan settles the network and the number of steps.
 func (j *job) plan() error {
-	hidden, epochs, activation := []int{64, 64}, 10, kernels.ReLU
-	if j.Data == "" {
-		hidden, epochs = []int{8, 8, 8}, 1
-	}
-	if j.init != nil {
-		hidden, activation = j.init.Net.Widths[1:j.init.Net.Layers()], cmp.Or(j.init.Net.Activation, activation)
-	}
-	if j.Hidden != nil {
-		hidden = j.Hidden
-	}
-	s := j.data.Schema
-	j.net = kernels.Net{
-		Widths:     slices.Concat([]int{s.InputWidth()}, hidden, []int{s.OutputWidth()}),
-		Activation: cmp.Or(kernels.Activation(j.Activation), activation), Loss: s.Loss,
-	}
-	if j.init != nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
-		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one", j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))
+	if err := j.chooseNet(); err != nil {
+		return err
 	}
 	if j.Patience > 0 && j.watched() == nil {
 		return errors.New("--patience needs held-out rows, and there are none; raise --val-split")
 	}
-	for _, layer := range j.Freeze {
-		if err := within("a layer in --freeze", layer, 0, j.net.Layers()-1); err != nil {
-			return UsageError{err}
-		}
+	if j.Aggregate == "" && j.sparseGradient() && !j.onGPUs && !j.asynchronous() {
+		j.Aggregate = "sharded"
 	}
-	j.epochSteps, j.lastStep = (j.data.Train.Rows()+j.Batch-1)/j.Batch, cmp.Or(j.Steps, math.MaxInt)
-	if j.Epochs > 0 || j.Steps == 0 {
-		j.lastStep = min(j.lastStep, cmp.Or(j.Epochs, epochs)*j.epochSteps)
-	}
-	return j.net.Validate()
+	j.Aggregate = cmp.Or(j.Aggregate, "root")
+	j.planCourse()
+	return nil
 }
 
 // Shape writes a network's widths as 784-256-10.
@@ -196,7 +188,11 @@ func (j *job) open() (err error) {
 	if j.resumed, err = checkpoint.Parse(j.Out, content); err != nil {
 		return err
 	}
-	if j.state, j.firstStep = j.resumed.State, j.resumed.Step; j.state.Step+len(j.state.Unfinished) > j.lastStep {
+	j.state, j.firstStep = j.resumed.State, j.resumed.Step
+	if j.Batch = cmp.Or(j.state.Batch, j.Batch); j.state.Samples <= j.mostSamples {
+		j.countSteps()
+	}
+	if j.state.Step+len(j.state.Unfinished) > j.lastStep || j.state.Samples > j.mostSamples {
 		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; choose another --out, or more --epochs or --steps", j.Out, j.state.Step, j.lastStep)
 	}
 	j.log.Infof("resuming %s at step %d of %d", j.Out, j.state.Step, j.lastStep)

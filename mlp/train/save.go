@@ -3,8 +3,10 @@ package train
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/spmd"
@@ -13,6 +15,8 @@ import (
 // lastGoodName is where a run that diverges leaves its weights.
 const lastGoodName = "last-good.safetensors"
 
+const bestPrefix = "best."
+
 // An extra is an array that a checkpoint has beside the weights.
 type extra[T any] struct {
 	prefix string
@@ -20,30 +24,35 @@ type extra[T any] struct {
 }
 
 func (t *trainer[T]) extras() (all []extra[T]) {
-	for _, e := range []extra[T]{{"moment1.", t.parameters.M}, {"moment2.", t.parameters.V}, {"best.", t.best}} {
+	for _, e := range []extra[T]{{"moment1.", t.parameters.M}, {"moment2.", t.parameters.V}, {bestPrefix, t.best}} {
 		if e.values != nil {
 			all = append(all, e)
 		}
+	}
+	if t.LoRARank > 0 {
+		all = append(all, extra[T]{"", t.parameters.W})
 	}
 	return all
 }
 
 // restore fills the rank's arrays from the checkpoint, or else from --init or the seed.
 func (t *trainer[T]) restore() (err error) {
-	switch {
-	case t.team.Node().Rank() > 0 && !t.replicated(), t.team.Rank() > 0 && t.Mode == "hogwild": // it reads another rank's weights
-	case t.resumed != nil:
-		err = model.Pack(t.resumed.Model, "", t.parameters.W)
-	case t.init != nil:
-		if err := model.Pack(t.init, "", t.parameters.W); err != nil {
-			return fmt.Errorf("--init: %s: %w", t.Init, err)
+	if t.LoRARank > 0 {
+		if err := t.initialise(t.whole, t.parameters.Base); err != nil {
+			return err
 		}
+	}
+	borrows := t.team.Node().Rank() > 0 && !t.replicated() || t.team.Rank() > 0 && t.Mode == "hogwild" // another rank's weights
+	switch {
+	case borrows:
+	case t.resumed != nil:
+		err = model.Pack(t.resumed.Model, t.layout, "", t.parameters.W)
 	default:
-		model.Initialise(t.net, t.Seed, t.parameters.W)
+		return t.initialise(t.layout, t.parameters.W)
 	}
 	for _, e := range t.extras() {
-		if t.resumed != nil && err == nil {
-			err = model.Pack(t.resumed.Model, e.prefix, e.values)
+		if t.resumed != nil && err == nil && e.prefix != "" && (!borrows || !t.sparseGradient() || e.prefix == bestPrefix) {
+			err = model.Pack(t.resumed.Model, t.layout, e.prefix, e.values)
 		}
 	}
 	if err != nil {
@@ -52,9 +61,27 @@ func (t *trainer[T]) restore() (err error) {
 	return nil
 }
 
+func (t *trainer[T]) initialise(layout *kernels.Layout, weights []T) error {
+	for l, shape := range layout.Shapes {
+		switch {
+		case shape.Unbiased:
+			model.Initialise(layout, l, t.Seed, model.Adapter, weights)
+		case t.init != nil && !slices.Contains(t.Reinit, l):
+			if err := model.PackShape(t.init, layout, l, "", weights); err != nil {
+				return fmt.Errorf("--init: %s: %w", t.Init, err)
+			}
+		case t.data.Schema.IsChess():
+			model.Initialise(layout, l, t.Seed, model.He, weights)
+		default:
+			model.Initialise(layout, l, t.Seed, model.Glorot, weights)
+		}
+	}
+	return nil
+}
+
 // save writes a checkpoint, unless the run has diverged.
 func (t *trainer[T]) save() error {
-	t.aggregator.Collect()
+	t.keeper.Collect()
 	broken := []float64{0}
 	if t.team.Rank() == 0 {
 		broken[0] = truth(!model.Finite(t.parameters.W) || !model.Finite(t.parameters.M) || !model.Finite(t.parameters.V))
@@ -62,10 +89,11 @@ func (t *trainer[T]) save() error {
 	if collectives.Allreduce(t.team, broken, broken, spmd.Sum); broken[0] > 0 {
 		return t.diverged(t.state.Step, "a weight or its moment")
 	}
+	defer t.shedGarbage()
 	return onRoot(t.team, func() error {
-		m, err := model.New(t.net, t.data.Schema, t.parameters.W)
+		m, err := model.New(t.net, t.data.Schema, t.netWeights(t.parameters.W))
 		for _, e := range t.extras() {
-			m.Tensors = append(m.Tensors, model.Unpack(t.net, e.prefix, e.values)...)
+			m.Tensors = append(m.Tensors, model.Unpack(t.layout, e.prefix, e.values)...)
 		}
 		if err != nil {
 			return err
@@ -76,7 +104,7 @@ func (t *trainer[T]) save() error {
 }
 
 func (t *trainer[T]) saveModel(name string, weights []T) error {
-	m, err := model.New(t.net, t.data.Schema, weights)
+	m, err := model.New(t.net, t.data.Schema, t.netWeights(weights))
 	if err != nil {
 		return err
 	}
@@ -87,7 +115,7 @@ func (t *trainer[T]) saveModel(name string, weights []T) error {
 // Checkpoints and an earlier model stay as they are.
 func (t *trainer[T]) diverged(step int, what string) error {
 	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); try a lower --lr, or --clip, and look for extreme values in the data", step, what)
-	t.aggregator.Collect()
+	t.keeper.Collect()
 	return cmp.Or(onRoot(t.team, func() error {
 		if !model.Finite(t.parameters.W) {
 			return err

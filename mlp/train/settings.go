@@ -26,10 +26,17 @@ func (c *Config) recipe() []checkpoint.Setting {
 	if c.tensor() != "" { // such a run can go on without a GPU
 		storage = "f32"
 	}
+	var batch any = c.Batch
+	if c.AutoBatch {
+		batch = "auto"
+	} else if c.BatchTokens > 0 {
+		batch = fmt.Sprint(c.BatchTokens, " tokens")
+	}
 	return settings(
 		"--precision", storage, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
 		"--weight-decay", o.WeightDecay, "--schedule", o.Schedule, "--warmup", o.Warmup, "--clip", o.Clip,
-		"--batch", c.Batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience, "--mode", c.Mode)
+		"--batch", batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience, "--mode", c.Mode,
+		"--weight-decay by layer", o.Decays, "--lazy", o.Lazy, "--lora-rank", c.LoRARank, "--reinit", c.Reinit)
 }
 
 // shared lists the flags that all ranks must have alike.
@@ -46,7 +53,8 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
 		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
 		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
-		"the mode's settings", c.Asynchrony, "--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace)...)
+		"the mode's settings", c.Asynchrony, "--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace,
+		"the architecture's settings", asJSON(c.Architecture), "the batch's settings", c.Batching)...)
 }
 
 // identity lists what a checkpoint must share with the run that resumes it.
@@ -55,8 +63,13 @@ func (j *job) identity() ([]checkpoint.Setting, error) {
 	return append(append(
 		settings("the architecture", fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)), j.recipe()...),
 		settings(
-			"the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
+			"the network", asJSON(j.net), "the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
 			"the preprocessing's checksum", checksum(schema), "the checksum of --init", j.initChecksum)...), err
+}
+
+func asJSON(value any) string {
+	text, _ := json.Marshal(value) // Validate has refused NaN, the one value that could fail
+	return string(text)
 }
 
 func checksum(content []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(content)) }

@@ -25,9 +25,15 @@ type Summary struct {
 	Loss float64 `json:"loss"`
 	Metrics
 
-	Phases      Phases   `json:"phases"` // the mean of the ranks'
-	RankPhases  []Phases `json:"rank_phases"`
-	LoadSeconds float64  `json:"load_seconds"`
+	Phases      Phases      `json:"phases"` // the mean of the ranks'
+	RankPhases  []Phases    `json:"rank_phases"`
+	LoadSeconds float64     `json:"load_seconds"`
+	Memory      Memory      `json:"memory"`
+	Utilisation Utilisation `json:"utilisation"`
+	Packing     *Packing    `json:"packing,omitempty"`
+	// Shares are the ranks' parts of a batch, with Balance. BytesSent is all ranks' traffic for sparse gradients since the run last started.
+	Shares    []float64 `json:"shares,omitempty"`
+	BytesSent int       `json:"bytes_sent,omitempty"`
 
 	Epochs    int    `json:"epochs"`
 	BestEpoch int    `json:"best_epoch,omitempty"` // whose weights the model has, when stopping early
@@ -53,6 +59,13 @@ type Summary struct {
 	Oversubscribed bool    `json:"oversubscribed"`
 }
 
+// Packing compares the tokens in an epoch's batches with their number if each batch were padded to its longest sequence.
+type Packing struct {
+	Tokens int     `json:"tokens"`
+	Padded int     `json:"padded"`
+	Saved  float64 `json:"saved"` // the share
+}
+
 // Phases divide a rank's seconds. Reading memory that another rank of the node wrote counts as computing.
 type Phases struct {
 	Data          float64 `json:"data"`
@@ -60,6 +73,8 @@ type Phases struct {
 	Communication float64 `json:"communication"`
 	Waiting       float64 `json:"waiting"`
 }
+
+func (p *Phases) sum() float64 { return p.Data + p.Compute + p.Communication + p.Waiting }
 
 // Add adds other, times a weight.
 func (p *Phases) Add(other Phases, weight float64) {
@@ -84,6 +99,16 @@ func (s *Summary) String() string {
 	p, percent := s.Phases, 100/s.Seconds
 	fmt.Fprintf(&b, "  time: data %.0f%%, compute %.0f%%, communication %.0f%%, waiting %.0f%%\n",
 		p.Data*percent, p.Compute*percent, p.Communication*percent, p.Waiting*percent)
+	b.WriteString(s.Utilisation.describe(s.Device))
+	if m := s.Memory; m.MicroBatch > 0 {
+		fmt.Fprintf(&b, "  memory: %s of %s, in micro-batches of %d\n", size(m.Measured), size(m.Limit), m.MicroBatch)
+	}
+	if s.Packing != nil {
+		fmt.Fprintf(&b, "  packing saved %.0f%% of the batches' memory: %d tokens, against %d with padding\n", 100*s.Packing.Saved, s.Packing.Tokens, s.Packing.Padded)
+	}
+	if s.Shares != nil {
+		fmt.Fprintf(&b, "  the ranks' shares of a batch: %.2f\n", s.Shares)
+	}
 	if s.Stopped {
 		fmt.Fprintf(&b, "  stopped with a checkpoint; to go on, run the same command with --out %s\n", s.Out)
 	} else {

@@ -1,20 +1,16 @@
 package train
 
-import (
-	"context"
-
-	"github.com/convoy/convoy/mlp/data"
-)
+import "context"
 
 // run is the synchronous training loop. Ranks take steps without looking up, and
 // meet about ten times a second to add up the loss and to decide what comes next.
 func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
 	m := t.firstMeeting()
 	for !t.finished() && !stopped {
-		t.order = t.orderAt(t.state.Step)
-		first := t.order.Start
-		for i := range m.begin() {
-			t.step(first + i*t.Batch)
+		position := t.state.Samples % t.rows
+		t.order = t.orderOf(t.state.Samples/t.rows, position)
+		for left := m.begin(); left > 0 && position < t.rows; left-- {
+			position += t.step(position)
 		}
 		t.await(t.layout.Size)
 		if stopped, err = m.hold(ctx); err != nil {
@@ -24,25 +20,12 @@ func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
 	return !t.finished(), nil
 }
 
-// orderAt returns the order of a step's epoch, starting at its batch.
-func (j *job) orderAt(step int) data.Order {
-	order := j.data.Train.InOrder()
-	if j.Shuffle {
-		order = j.data.Train.Shuffled(j.Seed, step/j.epochSteps)
-	}
-	order.Start = step % j.epochSteps * j.Batch
-	return order
-}
-
-func (j *job) samplesAt(step int) int {
-	return min(j.Batch, j.data.Train.Rows()-step%j.epochSteps*j.Batch)
-}
-
-// step trains on the batch that starts at a position of the epoch.
-func (t *trainer[T]) step(position int) {
-	t.samples = min(t.Batch, t.data.Train.Rows()-position)
-	lo, hi := t.share(t.samples)
+// step trains on the batch that starts at a position of the epoch, and returns its size.
+func (t *trainer[T]) step(position int) int {
 	t.clock.startStep()
+	t.order.Start = position
+	t.samples = t.batchAt(&t.order)
+	lo, hi := t.share(t.samples)
 	if hi > lo && t.failedAt == 0 {
 		t.order.Start = position + lo
 		t.device.Load(&t.data.Train.Samples, &t.order, hi-lo)
@@ -51,10 +34,11 @@ func (t *trainer[T]) step(position int) {
 		t.unchecked++
 	}
 	t.clock.enter(communicating)
-	t.update = t.Optimizer.Step(t.state.Step, t.Optimizer.RateAt(t.state.Step, t.lastStep), t.samples)
+	t.update = t.Optimizer.Step(t.state.Step, t.rateAt(t.state.Step), t.samples)
 	t.state.Step++
 	t.state.Samples += t.samples
 	t.aggregator.Round(hi - lo)
+	return t.samples
 }
 
 // checked takes the loss from the device. It returns the samples that the rank has to

@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/batch"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
@@ -18,17 +19,22 @@ import (
 // A trainer is one rank's part in a run.
 type trainer[T simd.Float] struct {
 	*job
-	layout     *kernels.Layout
-	parameters kernels.Parameters[T]
-	best       []T // weights, when stopping early
-	device     kernels.Device[T]
-	gpuDevice  *cuda.Device[T] // the same, if it is a GPU
-	predictor  model.Predictor
-	aggregator aggregator[T]
-	exchange   *exchange[T] // the same, in an asynchronous mode
-	pushes     *Pushes
-	await      func(n int) // the aggregator's
-	clock      clock
+	layout, whole *kernels.Layout // of the parameters, and of the net; they differ with adapters
+	parameters    kernels.Parameters[T]
+	best          []T // weights, when stopping early
+	merged        []T // the net's weights, with adapters
+	device        *batch.Device[T]
+	gpuDevice     *cuda.Device[T] // inside it, if that is a GPU
+	gpuMemory     memory.Account
+	manager       manager
+	predictor     model.Predictor
+	keeper        keeper[T]
+	aggregator    aggregator[T] // the same, in synchronous training
+	exchange      *exchange[T]  // the same, in an asynchronous mode
+	pushes        *Pushes
+	bytesSent     int
+	await         func(n int) // the aggregator's
+	clock         clock
 
 	order     data.Order
 	update    simd.Step
@@ -40,15 +46,20 @@ type trainer[T simd.Float] struct {
 
 func train[T simd.Float](ctx context.Context, j *job) (summary *Summary, err error) {
 	defer cuda.Catch(&err)
-	t := &trainer[T]{job: j, layout: kernels.NewLayout[T](j.net)}
-	t.rootShare = t.balance()
-	if err := t.checkMemory(); err != nil {
+	options := j.deviceOptions()
+	t := &trainer[T]{job: j, layout: kernels.LayoutFor[T](j.net, &options), whole: kernels.NewLayout[T](j.net)}
+	if j.gpu != nil {
+		defer j.gpu.Open()()
+	}
+	j.startSizing()
+	if err := t.planMemory(); err != nil {
 		return nil, err
 	}
 	defer j.close()
 	if err := j.open(); err != nil {
 		return nil, err
 	}
+	j.startSizing()
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}
@@ -62,7 +73,7 @@ func train[T simd.Float](ctx context.Context, j *job) (summary *Summary, err err
 	}
 	if err == nil { // or else the job is about to end, and other ranks may not be here
 		t.device.Close()
-		t.aggregator.Free()
+		t.keeper.Free()
 	}
 	return summary, err
 }
@@ -71,6 +82,10 @@ func (t *trainer[T]) runFlushingDenormals(ctx context.Context) (stopped bool, er
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer simd.RestoreMode(simd.FlushDenormals())
+	if t.gpu != nil {
+		stop := t.gpu.Watch()
+		defer func() { t.readings = stop() }()
+	}
 	if t.exchange != nil {
 		return t.exchange.run(ctx)
 	}
@@ -81,29 +96,48 @@ func (t *trainer[T]) runFlushingDenormals(ctx context.Context) (stopped bool, er
 func (t *trainer[T]) prepare() (err error) {
 	if t.asynchronous() {
 		t.exchange = newExchange(t)
-		t.aggregator = t.exchange
+		t.keeper = t.exchange
 	} else {
 		t.aggregator = newAggregator(t)
+		t.keeper, t.await = t.aggregator, t.aggregator.Await
 	}
-	t.await, t.parameters.W = t.aggregator.Await, t.aggregator.Weights()
-	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
-		if t.parameters.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
-			t.parameters.V = simd.Alloc[T](t.layout.Size)
-		}
-	}
-	if t.Patience > 0 {
+	if t.parameters.State = t.keeper.Parameters(); t.Patience > 0 {
 		t.best = simd.Alloc[T](t.layout.Size)
+	}
+	if t.LoRARank > 0 {
+		t.parameters.Base, t.merged = simd.Alloc[T](t.whole.Size), simd.Alloc[T](t.whole.Size)
 	}
 	if err := t.team.Busy(t.restore); err != nil {
 		return err
 	}
-	if slots, ok := t.aggregator.(*slotAggregator[T]); ok {
-		slots.mirror(0, t.layout.Size)
+	t.keeper.Begin()
+	if t.init != nil || t.resumed != nil {
+		t.init, t.resumed = nil, nil
+		debug.FreeOSMemory()
 	}
-	t.init, t.resumed = nil, nil
-	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.parameters.W)
 	t.team.Barrier()
+	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.netWeights(t.parameters.W))
 	return err
+}
+
+// withMoments returns the weights, and new moments if the rank updates any.
+func (t *trainer[T]) withMoments(weights []T) simd.State[T] {
+	state := simd.State[T]{W: weights}
+	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
+		if state.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
+			state.V = simd.Alloc[T](t.layout.Size)
+		}
+	}
+	return state
+}
+
+// netWeights returns the net's own for some trained ones. With adapters, they last until the next call.
+func (t *trainer[T]) netWeights(trained []T) []T {
+	if t.LoRARank == 0 {
+		return trained
+	}
+	cpu.Merge(t.merged, t.net, t.layout, kernels.Parameters[T]{State: simd.State[T]{W: trained}, Base: t.parameters.Base})
+	return t.merged
 }
 
 // updates reports whether the rank applies the optimiser to any weights.
@@ -119,66 +153,6 @@ func (j *job) replicated() bool {
 	return j.Aggregate == "mpi" || j.onGPUs || j.asynchronous() || j.solo()
 }
 
-// balance returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
-func (t *trainer[T]) balance() float64 {
-	const leastWork = 1 << 13 // multiplications that take less time than a handover between ranks
-	ranks, batch := float64(t.team.Size()), float64(t.fullBatch())
-	switch {
-	case t.DedicatedRoot:
-		return 0
-	case t.team.Size() == 1:
-		return 1
-	case t.Aggregate == "sharded" || t.Aggregate == "mpi":
-		return 1 / ranks
-	case t.fullBatch()*t.net.Parameters() <= leastWork:
-		return 1
-	}
-	// The update costs as much as this many samples do.
-	update := 14 + 2*float64(t.Optimizer.Rule()) + 2*ranks
-	return max(0, (batch-update*(ranks-1))/ranks) / batch
-}
-
-func (j *job) fullBatch() int { return min(j.Batch, j.data.Train.Rows()) }
-
-// share returns the rank's samples in a batch of n.
-func (t *trainer[T]) share(n int) (lo, hi int) {
-	root := int(t.rootShare*float64(n) + 0.5)
-	if t.team.Rank() == 0 {
-		return 0, root
-	}
-	lo, hi = evenShare(n-root, t.team.Rank()-1, t.team.Size()-1)
-	return root + lo, root + hi
-}
-
-func (t *trainer[T]) capacity() int {
-	if t.asynchronous() && t.team.Rank() > 0 {
-		return t.fullBatch()
-	}
-	lo, hi := t.share(t.fullBatch())
-	return max(hi-lo, 1) // no smaller batch gives a rank more
-}
-
-// checkMemory refuses a run that would be killed for its size.
-func (t *trainer[T]) checkMemory() error {
-	ranks, array := t.team.Node().Size(), float64(t.layout.Size*simd.ElementOf[T]().Size())
-	// Weights and their moments, a slot for each other rank, and as much again while saving.
-	arrays := float64(2*(1+int(t.Optimizer.Rule())) + ranks - 1)
-	if t.replicated() {
-		arrays += float64(ranks * (2 + int(t.Optimizer.Rule())))
-	}
-	batch := float64(cpu.Bytes[T](t.net)) * float64(t.fullBatch()) * float64(ranks) / float64(t.team.Size())
-	if t.onGPUs {
-		batch = 0
-	} else if t.asynchronous() {
-		batch *= float64(t.team.Size())
-	}
-	if limit := t.memory(); arrays*array+batch > float64(limit) {
-		return fmt.Errorf("the %s network needs %s on this node and its batches %s, but there is %s; lower --hidden or --batch",
-			Shape(t.net.Widths), humanize.IBytes(uint64(arrays*array)), humanize.IBytes(uint64(batch)), humanize.IBytes(uint64(limit)))
-	}
-	return nil
-}
-
 func (t *trainer[T]) describe() {
 	rows := fmt.Sprintf("%d training rows", t.data.Train.Rows())
 	if set := t.data.Validation; set != nil {
@@ -192,8 +166,17 @@ func (t *trainer[T]) describe() {
 		how = "mode " + t.Mode
 	}
 	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
-	t.log.Infof("network: %s, %s, loss %s, %d parameters in %s", Shape(t.net.Widths), t.net.Activation, t.net.Loss, t.net.Parameters(), t.Precision)
-	t.log.Infof("optimizer: %s, lr %v, batch %d, %d steps", t.Optimizer.Name, t.Optimizer.Rate, t.Batch, t.lastStep)
+	t.log.Infof("network: %s, loss %s, %d parameters in %s", t.describeNet(), t.net.Loss, t.net.Parameters(), t.Precision)
+	course := fmt.Sprintf("batch %d, %d steps", t.Batch, t.lastStep)
+	if t.AutoBatch {
+		course = fmt.Sprintf("an automatic batch from %d to %d", t.Batch, t.tuner.Most)
+	} else if t.varies {
+		course = fmt.Sprintf("batches of %d tokens, about %d samples", t.BatchTokens, t.Batch)
+	}
+	t.log.Infof("optimizer: %s, lr %v, %s", t.Optimizer.Name, t.Optimizer.Rate, course)
+	if table := t.layout.Table(); !t.Optimizer.Lazy && t.Optimizer.Rule() > simd.SGD && !t.asynchronous() && table.End() > 1<<20 && table.Rows > 16*t.touched(t.fullBatch()) {
+		t.log.Infof("a step touches few of the %d rows, but updates all that it has ever touched; --lazy updates just its own, and is far faster", table.Rows)
+	}
 	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), how)
 	t.log.Infof("output: %s", t.Out)
 }

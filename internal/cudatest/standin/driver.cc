@@ -58,6 +58,8 @@ static thread_local CUcontext current;
   if (!current) return CUDA_ERROR_INVALID_CONTEXT; \
   if (primary.fault) return primary.fault
 #define OK return CUDA_SUCCESS
+// Each call that takes memory counts, and the one that STANDIN_REFUSE names fails.
+#define ALLOCATES if (++primary.allocations == setting("STANDIN_REFUSE", 0)) return setting("STANDIN_TELL", 0) && puts("refused") && fflush(stdout), CUDA_ERROR_OUT_OF_MEMORY
 
 // A guarded block ends at a page that cannot be touched, and follows a margin that must stay as it is.
 // New memory reads as NaN.
@@ -122,6 +124,8 @@ CUresult cuDeviceGetCount(int* count) { return *count = setting("STANDIN_GPUS", 
 CUresult cuDeviceGet(CUdevice* device, int i) { return *device = i, i < setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; }
 CUresult cuDeviceGetName(char* name, int length, CUdevice) { return snprintf(name, length, "a stand-in"), CUDA_SUCCESS; }
 
+CUresult cuDeviceGetPCIBusId(char* bus, int length, CUdevice device) { return snprintf(bus, length, "0000:%02x:00.0", device), CUDA_SUCCESS; }
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
   OK;
@@ -143,6 +147,7 @@ CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUC
 // A stand-in cubin is its length, and then a shared object.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   IN_CONTEXT;
+  ALLOCATES;
   static std::map<std::string, void*> loaded;
   const std::string code((const char*)image + sizeof(size_t), *(const size_t*)image);
   if (!loaded[code]) {
@@ -170,8 +175,8 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 CUresult cuMemAlloc(CUdeviceptr* result, size_t bytes) {
   IN_CONTEXT;
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-  if (++primary.allocations == setting("STANDIN_REFUSE", 0) || primary.used + (long)bytes > setting("STANDIN_MEMORY", 1 << 30))
-    return CUDA_ERROR_OUT_OF_MEMORY;
+  ALLOCATES;
+  if (primary.used + (long)bytes > setting("STANDIN_MEMORY", 1 << 30)) return CUDA_ERROR_OUT_OF_MEMORY;
   char* block = guarded(bytes);
   primary.memory[block] = bytes, primary.used += bytes, *result = (CUdeviceptr)block;
   OK;
@@ -185,7 +190,11 @@ CUresult cuMemFree(CUdeviceptr memory) {
   OK;
 }
 
-CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) { return made((char**)result, (char*)memset(operator new(bytes), 0xff, bytes)); }
+CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) {
+  ALLOCATES;
+  return made((char**)result, (char*)memset(operator new(bytes), 0xff, bytes));
+}
+
 CUresult cuMemFreeHost(void* memory) { return drain(), operator delete(memory), destroyed((int*)nullptr); }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstream stream) {
@@ -244,7 +253,12 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return made(&stream->capture, new CUgraph_st); }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { return *graph = stream->capture, stream->capture = nullptr, CUDA_SUCCESS; }
-CUresult cuGraphInstantiate(CUgraphExec* replay, CUgraph graph, unsigned long long) { return made(replay, new CUgraphExec_st{*graph}); }
+
+CUresult cuGraphInstantiate(CUgraphExec* replay, CUgraph graph, unsigned long long) {
+  ALLOCATES;
+  return made(replay, new CUgraphExec_st{*graph});
+}
+
 CUresult cuGraphDestroy(CUgraph graph) { return destroyed(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec replay) { return destroyed(replay); }
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-using std::erf, std::exp, std::fabs, std::log, std::log1p, std::max, std::min, std::sqrt, std::tanh;
+using std::erf, std::exp, std::fabs, std::log, std::log1p, std::max, std::min, std::rint, std::sqrt, std::tanh;
 
 #define __global__
 #define __device__

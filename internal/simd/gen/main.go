@@ -35,6 +35,8 @@ func main() {
 			t := newTarget(isa.name, isa.bytes, size)
 			t.products()
 			t.masks()
+			t.lists()
+			t.maps()
 			t.transpose()
 			t.activations()
 			t.losses()

@@ -43,12 +43,13 @@ func (t *target) reduce() {
 	t.storeFirst(t.fold(squares, t.add), t.field("squares"))
 }
 
-// eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight.
+// eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight within its limit.
 func (t *target) eachGradient(body func(weight, gradient vector, place func(scalar) mem) vector) {
 	w, next, scale, decay := t.arg("w"), t.arg("next"), t.realArg("scale"), t.realArg("decay")
+	clamp := t.clamper()
 	t.eachSum(func(sum vector, place func(scalar) mem) {
 		weight := t.load(place(w))
-		t.VMOVUPS(body(weight, t.addProduct(t.mul(sum, scale), weight, decay), place), place(next))
+		t.VMOVUPS(clamp(body(weight, t.addProduct(t.mul(sum, scale), weight, decay), place)), place(next))
 	})
 }
 

@@ -53,10 +53,10 @@ INLINE T scaled(const Argument& a, const Table& t, int row, int column) {
 
 INLINE T sigmoid(T z) { return 1 / (1 + exp(-z)); }
 
-// finishForward stores a unit's output, and its slope if it is hidden. It returns the output. NaN stays NaN.
-INLINE T finishForward(const Argument& a, const Layer& layer, bool hidden, Index row, int unit, T z) {
-  T y = z, slope = 1;
-  switch (hidden ? a.activation : IDENTITY) {
+// activated returns an activation's value, and sets its slope. NaN stays NaN.
+INLINE T activated(int activation, T z, T& slope) {
+  T y = z;
+  switch (slope = 1, activation) {
   case RELU:
     y = z < 0 ? 0 : z, slope = z > 0;
     break;
@@ -73,9 +73,36 @@ INLINE T finishForward(const Argument& a, const Layer& layer, bool hidden, Index
     const T below = (1 + erf(z * (T)0.70710678118654752)) / 2;
     y = z * below, slope = below + z * exp(-z * z / 2) * (T)0.39894228040143268;
   }
+  return y;
+}
+
+// finishForward stores a unit's output, and its slope if it is hidden. It returns the output.
+INLINE T finishForward(const Argument& a, const Layer& layer, bool hidden, Index row, int unit, T z) {
+  T slope;
+  const T y = activated(hidden ? a.activation : IDENTITY, z, slope);
   if (hidden) layer.slope[row * layer.columns + unit] = slope;
   return layer.output[row * layer.outputStride + unit] = y;
 }
+
+// within keeps x within plus and minus a limit, if that is not 0.
+INLINE T within(T x, T limit) { return limit == 0 ? x : x < -limit ? -limit : x > limit ? limit : x; }
+
+// rounded returns a weight or a bias on its layer's grid, if it has one.
+INLINE T rounded(const Layer& layer, T x, bool bias) {
+  const T scale = bias ? layer.biasScale : layer.scale;
+  return scale == 0 ? x : rint(within(x, bias ? layer.biasReadLimit : layer.readLimit) * scale) * (1 / scale);
+}
+
+// A Variant is the rows of the batch that use one of a layer's matrices, and where that is.
+struct Variant {
+  Index first, offset;
+  int rows;
+
+  INLINE Variant(const Argument& a, const Layer& layer, int i)
+      : first(0), offset(layer.offset + (Index)i * layer.depth * layer.columns), rows(a.rows) {
+    if (layer.variants > 1 && i < layer.variants - layer.sharedVariant) first = a.bounds[i], rows = a.bounds[i + 1] - first;
+  }
+};
 
 // finishBackward stores and returns element i of a hidden layer's delta, given the derivative by its output.
 INLINE T finishBackward(const Layer& layer, Index i, T derivative) { return layer.delta[i] = derivative * layer.slope[i]; }

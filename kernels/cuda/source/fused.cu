@@ -6,7 +6,7 @@
 INLINE void stage(const Argument& a, const Layer& layer) {
   __syncthreads();
 #pragma unroll 8
-  for (int i = threadIdx.x; i < (layer.in + 1) * layer.columns; i += THREADS) shared[i + i / layer.columns] = a.w[layer.offset + i];
+  for (int i = threadIdx.x; i < (layer.in + 1) * layer.columns; i += THREADS) shared[i + i / layer.columns] = a.read[layer.offset + i];
   __syncthreads();
 }
 

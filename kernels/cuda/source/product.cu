@@ -62,18 +62,24 @@ template <class Left, class Right, class Finish> INLINE void multiply(Left left,
   }
 }
 
-// forward is output = activation([input, 1] W).
+INLINE int tilesOf(int rows, int columns) { return (rows + SIDE - 1) / SIDE * ((columns + SIDE - 1) / SIDE); }
+
+// forward is output = activation([input, 1] W). Here and in backward, the grid's second dimension is the variants.
 KERNEL(forward) {
   const Layer layer = a.layers[a.first];
-  multiply(Operand<true>{layer.input, layer.depth, a.rows}, Operand<false>{a.w + layer.offset, layer.columns, layer.out}, blockIdx.x, 0, layer.in + 1,
-           [&](Index row, int unit, T z) { finishForward(a, layer, a.first < a.count - 1, row, unit, z); });
+  const Variant v(a, layer, blockIdx.y);
+  if (blockIdx.x >= tilesOf(v.rows, layer.out)) return;
+  multiply(Operand<true>{layer.input + v.first * layer.depth, layer.depth, v.rows}, Operand<false>{a.read + v.offset, layer.columns, layer.out},
+           blockIdx.x, 0, layer.in + 1, [&](Index row, int unit, T z) { finishForward(a, layer, a.first < a.count - 1, v.first + row, unit, z); });
 }
 
 // backward is delta = (delta' W'ᵀ) ⊙ slope, where ' marks the next layer.
 KERNEL(backward) {
   const Layer layer = a.layers[a.first], next = a.layers[a.first + 1];
-  multiply(Operand<true>{next.delta, next.columns, a.rows}, Operand<true>{a.w + next.offset, next.columns, next.in}, blockIdx.x, 0, next.out,
-           [&](Index row, int unit, T sum) { finishBackward(layer, row * layer.columns + unit, sum); });
+  const Variant v(a, next, blockIdx.y);
+  if (blockIdx.x >= tilesOf(v.rows, layer.out)) return;
+  multiply(Operand<true>{next.delta + v.first * next.columns, next.columns, v.rows}, Operand<true>{a.read + v.offset, next.columns, next.in},
+           blockIdx.x, 0, next.out, [&](Index row, int unit, T sum) { finishBackward(layer, (v.first + row) * layer.columns + unit, sum); });
 }
 
 // gradient is [input, 1]ᵀ delta for the layers from first to end, whose tiles follow each other.
@@ -81,15 +87,28 @@ KERNEL(backward) {
 KERNEL(gradient) {
   int tile = blockIdx.x;
   for (int l = a.first; l < a.end; l++) {
-    const Layer layer = a.layers[l];
-    const int tiles = layer.frozen ? 0 : (layer.in + SIDE) / SIDE * ((layer.out + SIDE - 1) / SIDE);
-    if (tile < tiles) {
-      T* gradient = a.gradient + blockIdx.y * a.size + layer.offset;
-      multiply(Operand<false>{layer.input, layer.depth, layer.in + 1}, Operand<false>{layer.delta, layer.columns, layer.out}, tile,
-               (Index)a.rows * blockIdx.y / a.splits, (Index)a.rows * (blockIdx.y + 1) / a.splits,
+    const Layer layer = a.learning[l];
+    const int inputs = layer.in + 1 - layer.unbiased, tiles = layer.frozen ? 0 : tilesOf(inputs, layer.out);
+    if (tile < tiles * layer.variants) {
+      const Variant v(a, layer, tile / tiles);
+      T* gradient = a.gradient + blockIdx.y * a.size + v.offset;
+      multiply(Operand<false>{layer.input, layer.depth, inputs}, Operand<false>{layer.delta, layer.columns, layer.out}, tile % tiles,
+               v.first + (Index)v.rows * blockIdx.y / a.splits, v.first + (Index)v.rows * (blockIdx.y + 1) / a.splits,
                [&](Index input, int unit, T sum) { gradient[input * layer.columns + unit] = sum; });
       return;
     }
-    tile -= tiles;
+    tile -= tiles * layer.variants;
   }
+}
+
+// view makes a layer's weights as a pass reads them: with any shared variant, and the adapter that end names, and on its grid.
+KERNEL(view) {
+  const Layer layer = a.layers[a.first], down = a.learning[max(a.end, 0)], up = a.learning[a.end + 1];
+  const Index each = (Index)layer.depth * layer.columns, chosen = (layer.variants - layer.sharedVariant) * each;
+  eachIndex(chosen, [&](Index i) {
+    const Index row = i / layer.columns % layer.depth, column = i % layer.columns;
+    T w = a.base[layer.offset + i] + (layer.sharedVariant ? a.base[layer.offset + chosen + i % each] : 0);
+    for (int k = 0; a.end >= 0 && k < up.in; k++) w += a.w[down.offset + row * down.columns + k] * a.w[up.offset + (Index)k * up.columns + column];
+    a.read[layer.offset + i] = rounded(layer, w, row == layer.in);
+  });
 }

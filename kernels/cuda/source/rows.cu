@@ -10,7 +10,7 @@ KERNEL(gather) {
 
 // ones makes a bias one more row of weights.
 KERNEL(ones) {
-  for (int l = 0; l < a.count; l++) {
+  for (int l = a.sparse.size > 0; l < a.count; l++) {
     const Layer layer = a.layers[l];
     eachIndex(a.rows, [&](Index row) { layer.input[row * layer.depth + layer.in] = 1; });
   }
@@ -52,10 +52,10 @@ INLINE Score crossEntropy(const T* z, T* delta, int n, int target) {
 INLINE Score eachOutput(const Argument& a, const T* z, T* delta, int n, int row) {
   Score s = {0, 0, 0};
   for (int j = lane(); j < n; j += LANES) {
-    const T y = scaled(a, a.y, row, j), error = (a.loss == BCE ? sigmoid(z[j]) : z[j]) - y;
+    const T y = scaled(a, a.y, row, j), p = a.loss == MSE ? z[j] : sigmoid(z[j]), error = p - y;
     const double inOwnUnits = error / a.y.scale[j];
-    delta[j] = (a.loss == MSE ? 2 : 1) * error / n;
-    s.loss += a.loss == MSE ? error * error : max(z[j], (T)0) - z[j] * y + log1p(exp(-fabs(z[j])));
+    delta[j] = (a.loss == MSE ? 2 : a.loss == SIGMOID_MSE ? 2 * p * (1 - p) : 1) * error / n;
+    s.loss += a.loss != BCE ? error * error : max(z[j], (T)0) - z[j] * y + log1p(exp(-fabs(z[j])));
     s.correct += (z[j] > 0) == (y > (T)0.5);
     s.squaredError += inOwnUnits * inOwnUnits;
   }

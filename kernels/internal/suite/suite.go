@@ -26,6 +26,9 @@ func CPU[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 // Open makes a device for the problem.
 func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels.Device[T] {
 	o.Capacity, o.Threads = max(o.Capacity, p.Samples.X.Rows), max(o.Threads, 1)
+	if o.Rank = p.rank; p.Net.Table != nil && o.Entries == 0 {
+		o.Entries = p.Samples.Sparse.Total * p.Net.Table.Bags
+	}
 	d, err := maker(p.Net, p.Parameters, o)
 	if err != nil {
 		t.Fatal(err)
@@ -44,6 +47,11 @@ func Run(t *testing.T, single Maker[float32], double Maker[float64]) {
 	t.Run("finite differences", func(t *testing.T) { finiteDifferences(t, double) })
 	t.Run("random shapes", rapid.MakeCheck(func(t *rapid.T) { randomShape(t, single, double) }))
 	t.Run("steps", func(t *testing.T) { Steps(t, double) })
+	t.Run("tables and variants", func(t *testing.T) { sparseDifferences(t, double) })
+	t.Run("sparse equals dense", func(t *testing.T) { sparseEqualsDense(t, double) })
+	t.Run("quantisation", func(t *testing.T) { quantisation(t, double) })
+	t.Run("adapters", func(t *testing.T) { adapters(t, double) })
+	t.Run("room", func(t *testing.T) { room(t, double) })
 	t.Run("overflow", func(t *testing.T) { overflow(t, single) })
 }
 
@@ -51,37 +59,55 @@ func finiteDifferences(t *testing.T, maker Maker[float64]) {
 	for _, activation := range kernels.Activations {
 		for _, loss := range kernels.Losses {
 			for _, widths := range [][]int{{1, 1, 2}, {5, 7, 3}, {100, 70, 17, 9}} {
-				p := NewProblem[float64](kernels.Net{Widths: widths, Activation: activation, Loss: loss}, 5)
-				_, gradient := p.gradientBy(t, maker, kernels.Options{})
-				for l := range p.Net.Layers() {
-					const step = 1e-7
-					lo, hi := p.Layout.Range(l)
-					weights, losses, slope := slices.Clone(p.Parameters.W), [2]float64{}, 0.0
-					for side, sign := range []float64{-1, 1} {
-						random := rand.New(rand.NewPCG(2, uint64(l)))
-						for _, at := range p.used {
-							if direction := random.NormFloat64(); at >= lo && at < hi {
-								p.Parameters.W[at], slope = weights[at]+sign*step*direction, slope+gradient[at]*direction/2
-							}
-						}
-						losses[side], _ = p.gradientBy(t, maker, kernels.Options{Frozen: []int{0, 1}})
-					}
-					if want := (losses[1] - losses[0]) / (2 * step); !(math.Abs(slope-want) < 1e-6*(1+math.Abs(want))) {
-						t.Errorf("%v, layer %d: the gradient gives the slope %v, but the loss changes at %v", p.Net, l, slope, want)
-					}
-					copy(p.Parameters.W, weights)
-				}
+				differences(t, NewProblem[float64](kernels.Net{Widths: widths, Activation: activation, Loss: loss}, 5), maker)
 			}
 		}
 	}
 }
 
+// differences compares each layer's gradient with the change of the loss in a random direction.
+func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
+	_, gradient := p.gradientBy(t, maker, kernels.Options{})
+	for l := range p.Layout.Layers {
+		const step = 1e-7
+		lo, hi := p.Layout.Range(l)
+		weights, losses, slope := slices.Clone(p.Parameters.W), [2]float64{}, 0.0
+		for side, sign := range []float64{-1, 1} {
+			random := rand.New(rand.NewPCG(2, uint64(l)))
+			for _, at := range p.used {
+				if direction := random.NormFloat64(); at >= lo && at < hi {
+					p.Parameters.W[at], slope = weights[at]+sign*step*direction, slope+gradient[at]*direction/2
+				}
+			}
+			d := p.Open(t, maker, kernels.Options{})
+			p.Load(d)
+			d.Backpropagate(nil)
+			losses[side], _ = d.Loss()
+			d.Close()
+		}
+		if want := (losses[1] - losses[0]) / (2 * step); !(math.Abs(slope-want) < 1e-6*(1+math.Abs(want))) {
+			t.Errorf("%v %v, layer %d: the gradient gives the slope %v, but the loss changes at %v", p.Net, p.Net.Table, l, slope, want)
+		}
+		copy(p.Parameters.W, weights)
+	}
+}
+
 // DrawNet returns a random network, with widths on both sides of every kernel's tiles.
 func DrawNet(t *rapid.T) kernels.Net {
-	return kernels.Net{
+	net := kernels.Net{
 		Widths:     rapid.SliceOfN(rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(30, 70), rapid.IntRange(120, 270)), 2, 5).Draw(t, "widths"),
 		Activation: rapid.SampledFrom(kernels.Activations).Draw(t, "activation"), Loss: rapid.SampledFrom(kernels.Losses).Draw(t, "loss"),
 	}
+	fancy := net
+	if fancy.Variants = rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "variants"); rapid.Bool().Draw(t, "sparse") {
+		fancy.Table = &kernels.Table{
+			Bags: rapid.IntRange(1, 2).Draw(t, "bags"), Shared: rapid.IntRange(0, 5).Draw(t, "shared"), Join: rapid.SampledFrom(kernels.Joins).Draw(t, "join"),
+		}
+	}
+	if fancy.SharedVariant = fancy.Variants > 1 && rapid.Bool().Draw(t, "shared variant"); fancy.Validate() == nil {
+		return fancy
+	}
+	return net
 }
 
 func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
@@ -102,7 +128,7 @@ func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 		}
 	}
 	// At a clamp's corner, rounding to float32 could flip a slope.
-	if net.Activation == kernels.ReLU || net.Activation == kernels.ClippedReLU {
+	if net.Clamps() {
 		loss, gradient := want.gradientBy(t, double, o)
 		check(loss, func(tolerance float64) { expectClose(t, want, gradient, want, wantGradient, tolerance) }, 1e-10)
 		return
@@ -138,41 +164,83 @@ func StepOf(rule simd.Rule, i int) *simd.Step {
 
 // Steps trains by each rule, on the device's own gradient and on one that went through the host, and compares with the formulas.
 func Steps(t *testing.T, maker Maker[float64]) {
-	for _, widths := range [][]int{{6, 9, 3}, {90, 140, 3}} {
-		for _, rule := range []simd.Rule{simd.SGD, simd.Momentum, simd.Adam} {
-			t.Run(fmt.Sprint(widths, rule), func(t *testing.T) {
-				net := kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
-				got, want := NewProblem[float64](net, 60), NewProblem[float64](net, 60)
-				arrays := []*[]float64{&got.Parameters.W, &got.Parameters.M, &got.Parameters.V}
-				for _, unused := range arrays[1+rule:] {
-					*unused = nil
+	dense := func(widths ...int) kernels.Net {
+		return kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
+	}
+	tight := nnue(kernels.Plain, 8)
+	tight.Grids = []kernels.Grid{{Weight: 1 << 16, Bias: 1 << 17, Bits: 16}, {Weight: 500, Bias: 1 << 20, Bits: 8}, {Weight: 64, Bias: 64, Bits: 8}}
+	for _, rule := range []simd.Rule{simd.SGD, simd.Momentum, simd.Adam} {
+		for name, c := range map[string]struct {
+			net kernels.Net
+			kernels.Options
+		}{
+			"narrow": {net: dense(6, 9, 3)}, "wide": {net: dense(90, 140, 3)}, "adapted": {dense(6, 9, 3), kernels.Options{Rank: 2}},
+			"clipped": {tight, kernels.Options{Decays: []float64{0.5, 0, 2}}}, "idle rows": {nnue(kernels.Plain, 8), kernels.Options{Decays: []float64{0, 1, 1}}},
+			"lazy": {nnue(kernels.Plain, 8), kernels.Options{Lazy: true}},
+		} {
+			t.Run(fmt.Sprint(name, rule), func(t *testing.T) { steps(t, maker, c.net, c.Options, rule) })
+		}
+	}
+}
+
+func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Options, rule simd.Rule) {
+	got, want := NewProblem[float64](net, 60).adapt(o.Rank), NewProblem[float64](net, 60).adapt(o.Rank)
+	arrays := []*[]float64{&got.Parameters.W, &got.Parameters.M, &got.Parameters.V}
+	for _, unused := range arrays[1+rule:] {
+		*unused = nil
+	}
+	d, reference := got.Open(t, maker, o), want.Open(t, CPU, o)
+	defer d.Close()
+	gradient, table := simd.Alloc[float64](got.Layout.Size), got.Layout.Table()
+	for i := range 24 {
+		for _, device := range []kernels.Device[float64]{reference, d} {
+			device.Load(&got.Samples, from(2*i), 10-i%7/6*3)
+			device.Backpropagate(nil)
+		}
+		reference.Gradient(gradient, 0, len(gradient))
+		byFormula(want, &o, StepOf(rule, i), gradient)
+		var part []float64
+		if i >= 20 {
+			part = make([]float64, len(gradient))
+			d.Gradient(part, 0, len(part))
+		}
+		if i < 22 || net.Table == nil {
+			d.Update(StepOf(rule, i), 0, len(gradient), [][]float64{part})
+			continue
+		}
+		rows := d.TableGradient()
+		rows.Index, rows.Values = slices.Clone(rows.Index), slices.Clone(rows.Values)
+		d.UpdateTable(StepOf(rule, i), []simd.Rows[float64]{rows.Within(0, 9), rows.Within(9, table.Rows)})
+		d.Update(StepOf(rule, i), table.End(), len(gradient), [][]float64{part[table.End():]})
+	}
+	d.Fetch()
+	for i, wanted := range [][]float64{want.Parameters.W, want.Parameters.M, want.Parameters.V}[:1+rule] {
+		expectClose(t, got, *arrays[i], want, wanted, 1e-10)
+	}
+	loss, sound := d.Loss()
+	if wantLoss, _ := reference.Loss(); math.Abs(loss-wantLoss) > 1e-9 || sound != 24 {
+		t.Errorf("%d steps have the loss %v, not %v", sound, loss, wantLoss)
+	}
+}
+
+// byFormula updates every row of every panel with the portable kernel.
+func byFormula(p *Problem[float64], o *kernels.Options, step *simd.Step, gradient []float64) {
+	unit := simd.NewUnit[float64](simd.Portable)
+	for l, shape := range p.Layout.Shapes {
+		tuning := o.Tuning(p.Net, &shape)
+		for _, panel := range p.Layout.Layers[l] {
+			for row := range panel.Rows {
+				lo, own := panel.Offset+row*panel.Stride, *step
+				own.Decay, own.Shrink, own.Limit = tuning.Decay*step.Decay, 1-tuning.Decay*(1-step.Shrink), tuning.Limit
+				if row == 0 {
+					own.Limit = tuning.BiasLimit
+				} else if row > shape.In {
+					own.Limit = tuning.SharedLimit
 				}
-				d, reference := got.Open(t, maker, kernels.Options{}), want.Open(t, CPU, kernels.Options{})
-				defer d.Close()
-				gradient := simd.Alloc[float64](got.Layout.Size)
-				for i := range 24 {
-					for _, device := range []kernels.Device[float64]{reference, d} {
-						device.Load(&got.Samples, from(2*i), 10-i%7/6*3)
-						device.Backpropagate(nil)
-					}
-					reference.Gradient(gradient, 0, len(gradient))
-					simd.NewUnit[float64](simd.Portable).Update(StepOf(rule, i), want.Parameters.W, want.Parameters, [][]float64{gradient}, 0)
-					var part []float64
-					if i >= 20 {
-						part = make([]float64, len(gradient))
-						d.Gradient(part, 0, len(part))
-					}
-					d.Update(StepOf(rule, i), 0, len(gradient), [][]float64{part})
+				if !o.Lazy || !shape.Table || slices.ContainsFunc(gradient[lo:][:panel.Stride], func(x float64) bool { return x != 0 }) {
+					unit.Update(&own, p.Parameters.W[lo:], p.Parameters.Slice(lo, lo+panel.Stride), [][]float64{gradient}, lo)
 				}
-				d.Fetch()
-				for i, wanted := range [][]float64{want.Parameters.W, want.Parameters.M, want.Parameters.V}[:1+rule] {
-					expectClose(t, got, *arrays[i], want, wanted, 1e-10)
-				}
-				loss, sound := d.Loss()
-				if wantLoss, _ := reference.Loss(); math.Abs(loss-wantLoss) > 1e-9 || sound != 24 {
-					t.Errorf("%d steps have the loss %v, not %v", sound, loss, wantLoss)
-				}
-			})
+			}
 		}
 	}
 }

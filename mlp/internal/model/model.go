@@ -38,22 +38,27 @@ func New[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (*Mode
 		"format": "pt", "format_version": strconv.Itoa(Version),
 		"architecture": string(architecture), "preprocessing": string(preprocessing),
 	}
-	return &Model{net, schema, tensors.File{Metadata: metadata, Tensors: Unpack(net, "", weights)}}, errors.Join(err1, err2)
+	return &Model{net, schema, tensors.File{Metadata: metadata, Tensors: Unpack(kernels.NewLayout[T](net), "", weights)}}, errors.Join(err1, err2)
 }
 
-// Element returns the type of the model's weights.
-func (m *Model) Element() simd.Element { return m.Find(weightName("", 0)).Element }
+// Element returns the type that the model's inputs and outputs have.
+func (m *Model) Element() simd.Element {
+	return min(m.Find("layers.0"+weightPart).Element, simd.Float64)
+}
 
 // Save writes the model durably.
 func (m *Model) Save(path string) error { return durable.Write(path, m.Write) }
 
-// Read returns the bytes of a model file, or of the one in a folder.
-func Read(path string) ([]byte, error) {
+// File returns the name of a model file, or of the one in a folder.
+func File(path string) string {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, FileName)
+		return filepath.Join(path, FileName)
 	}
-	return os.ReadFile(path)
+	return path
 }
+
+// Read returns the bytes of that file.
+func Read(path string) ([]byte, error) { return os.ReadFile(File(path)) }
 
 // Parse reads a model from the content of the named file.
 func Parse(name string, content []byte) (*Model, error) {
@@ -77,18 +82,27 @@ func ParseWhole(name string, content []byte) (*Model, error) {
 	return m, err
 }
 
+// ParseTrainable is [Parse] for a model that training can start from.
+func ParseTrainable(name string, content []byte) (*Model, error) {
+	m, err := Parse(name, content)
+	if err == nil && m.isInteger() {
+		return nil, fmt.Errorf("%s has integer weights; start from the model that it was exported from", name)
+	}
+	return m, err
+}
+
 // ErrNewer marks a file that is sound, but of a later format.
 var ErrNewer = errors.New("a newer convoy wrote it")
 
-func (m *Model) describe() error {
+func (m *Model) describe() (err error) {
 	if version, _ := strconv.Atoi(m.Metadata["format_version"]); version > Version && m.Metadata["architecture"] != "" {
 		return fmt.Errorf("%w, in format %d, and this one reads up to %d", ErrNewer, version, Version)
 	}
-	widths, err := m.widths()
-	if m.Net.Widths = widths; err != nil || m.Metadata["preprocessing"] == "" {
+	if m.Metadata["preprocessing"] == "" {
+		m.Net.Widths, err = m.widths()
 		return err
 	}
-	m.Net, m.Schema = kernels.Net{}, &data.Schema{}
+	m.Schema = &data.Schema{}
 	err = errors.Join(json.Unmarshal([]byte(m.Metadata["architecture"]), &m.Net), json.Unmarshal([]byte(m.Metadata["preprocessing"]), m.Schema))
 	if err != nil {
 		return fmt.Errorf("its metadata is damaged: %w", err)
@@ -96,15 +110,23 @@ func (m *Model) describe() error {
 	if err := errors.Join(m.Net.Validate(), m.Schema.Validate()); err != nil {
 		return err
 	}
-	if !slices.Equal(widths, m.Net.Widths) || m.Schema.Loss != m.Net.Loss || m.Schema.InputWidth() != widths[0] || m.Schema.OutputWidth() != widths[len(widths)-1] {
-		return fmt.Errorf("its metadata does not fit its weights, whose widths are %v", widths)
+	if s, n := m.Schema, m.Net; s.Loss != n.Loss || s.InputWidth() != n.Widths[0] || s.OutputWidth() != n.Widths[n.Layers()] ||
+		max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.Table == nil) || s.Lists != nil && s.Lists.Bags() != n.Table.Bags {
+		return errors.New("its preprocessing does not fit its architecture")
+	}
+	for _, shape := range m.Net.Shapes() {
+		for _, t := range partsOf(&shape, "") {
+			if _, err := m.tensor(&t); err != nil {
+				return fmt.Errorf("its metadata does not fit its weights: %w", err)
+			}
+		}
 	}
 	return nil
 }
 
 func (m *Model) widths() (widths []int, err error) {
 	for l := 0; l <= kernels.MaxLayers; l++ {
-		weight, bias := m.Find(weightName("", l)), m.Find(biasName("", l))
+		weight, bias := m.Find(fmt.Sprint("layers.", l, weightPart)), m.Find(fmt.Sprint("layers.", l, biasPart))
 		if weight == nil {
 			break
 		}
@@ -118,9 +140,9 @@ func (m *Model) widths() (widths []int, err error) {
 		widths = append(widths, weight.Shape[0])
 	}
 	if widths == nil {
-		return nil, fmt.Errorf("it has no tensor %s", weightName("", 0))
+		return nil, errors.New("it has no tensor layers.0.weight")
 	}
-	if m.Metadata["preprocessing"] == "" && len(m.Tensors) != 2*(len(widths)-1) {
+	if len(m.Tensors) != 2*(len(widths)-1) {
 		return nil, fmt.Errorf("it has other tensors than the weights and biases of layers.0 to layers.%d", len(widths)-2)
 	}
 	return widths, nil

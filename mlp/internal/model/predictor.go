@@ -27,61 +27,104 @@ func Overflow(row int) error {
 
 // Predictor returns one for the model, in the precision that it is stored in.
 func (m *Model) Predictor() (Predictor, error) {
-	if m.Element() == simd.Float64 {
+	switch {
+	case m.isInteger():
+		return m.integerPredictor()
+	case m.Element() == simd.Float64:
 		return predictorOf[float64](m)
 	}
 	return predictorOf[float32](m)
 }
 
 func predictorOf[T simd.Float](m *Model) (Predictor, error) {
-	weights := simd.Alloc[T](kernels.NewLayout[T](m.Net).Size)
-	if err := Pack(m, "", weights); err != nil {
+	weights, err := weightsOf[T](m)
+	if err != nil {
 		return nil, err
 	}
-	return NewPredictor(m.Net, m.Schema, weights)
+	net, weights := cpu.Fold(m.Net, weights)
+	return NewPredictor(net, m.Schema, weights)
 }
 
 type predictor[T simd.Float] struct {
-	schema   *data.Schema
-	outputs  int
-	capacity int
-	least    int // rows that repay another thread
-	runners  sync.Pool
+	schema  *data.Schema
+	outputs int
+	options kernels.Options
+	least   int // rows that repay another thread
+	open    func(kernels.Options) (forwarder[T], error)
+	runners sync.Pool
+}
+
+// A forwarder is the part of a [cpu.Device] that predicts.
+type forwarder[T simd.Float] interface {
+	Load(samples *kernels.Samples, batch kernels.Batch, n int) int
+	Forward() (loss float64, outputs simd.Matrix[T])
+	Softmax() simd.Matrix[T]
+	Position(i int) (position, row int)
 }
 
 // A runner is a device for one goroutine at a time.
 type runner[T simd.Float] struct {
-	device *cpu.Device[T]
-	order  data.Order
-	rows   []int
+	forwarder[T]
+	order   data.Order
+	entries int
 }
 
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
 func NewPredictor[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (Predictor, error) {
-	const mostRows, mostBytes, leastWork = 256, 16 << 20, 1 << 23
-	p := &predictor[T]{schema: schema, outputs: schema.OutputWidth(), least: max(leastWork/len(weights), 16)}
-	p.capacity = min(max(mostBytes/cpu.Bytes[T](net), 1), mostRows)
-	p.runners.New = func() any {
-		device, _ := cpu.New(net, kernels.Parameters[T]{W: weights}, kernels.Options{Capacity: p.capacity, Threads: 1}) // its one failure is returned below
-		return &runner[T]{device: device, rows: make([]int, p.capacity)}
-	}
+	parameters := kernels.Parameters[T]{State: simd.State[T]{W: weights}}
+	return newPredictor(net, schema, func(o kernels.Options) (forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
+}
+
+// checkISA returns the one error that making a device can have.
+func checkISA() error {
 	_, err := simd.Chosen()
-	return p, err
+	return err
+}
+
+// PredictorOptions returns those of each thread's device.
+func PredictorOptions[T simd.Float](net kernels.Net) kernels.Options {
+	const mostRows, mostBytes, usualEntries = 256, 8 << 20, 64
+	o := kernels.Options{Capacity: 1, Entries: usualEntries, Threads: 1, Frozen: []int{0}}
+	for least := cpu.Bytes[T](net, o); o.Capacity < mostRows && cpu.Bytes[T](net, o)-least < mostBytes/2; {
+		o.Capacity, o.Entries = 2*o.Capacity, 2*o.Entries
+	}
+	return o
+}
+
+func newPredictor[T simd.Float](net kernels.Net, schema *data.Schema, open func(kernels.Options) (forwarder[T], error)) *predictor[T] {
+	const leastWork, rowsInABag = 1 << 23, 256 // counted high, since a table's rows are slower to read
+	work := net.Parameters()
+	if net.Table != nil {
+		work += (rowsInABag - net.Widths[0]) * net.Widths[1]
+	}
+	return &predictor[T]{schema: schema, outputs: schema.OutputWidth(), options: PredictorOptions[T](net), least: max(leastWork/work, 16), open: open}
+}
+
+func (p *predictor[T]) runnerFor(set *data.Set) *runner[T] {
+	o := p.options
+	if set.Sparse != nil {
+		o.Entries = max(o.Entries, set.Sparse.Longest*p.schema.Lists.Bags())
+	}
+	r, _ := p.runners.Get().(*runner[T])
+	if r == nil || r.entries < o.Entries {
+		device, _ := p.open(o) // see checkISA
+		r = &runner[T]{forwarder: device, entries: o.Entries}
+	}
+	r.order = set.InOrder()
+	return r
 }
 
 // run visits each batch's outputs, from threads that each have a run of the rows.
 func (p *predictor[T]) run(set *data.Set, lo, hi, threads int, visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T])) {
 	threads = max(1, min(threads, (hi-lo)/p.least))
 	work := func(thread int) {
-		r := p.runners.Get().(*runner[T])
+		r, end := p.runnerFor(set), lo+(hi-lo)*(thread+1)/threads
 		defer p.runners.Put(r)
-		r.order = set.InOrder()
-		end := lo + (hi-lo)*(thread+1)/threads
-		for r.order.Start = lo + (hi-lo)*thread/threads; r.order.Start < end; r.order.Start += p.capacity {
-			n := min(p.capacity, end-r.order.Start)
-			r.device.Load(&set.Samples, &r.order, n)
-			loss, outputs := r.device.Forward()
+		for r.order.Start = lo + (hi-lo)*thread/threads; r.order.Start < end; {
+			n := r.Load(&set.Samples, &r.order, end-r.order.Start)
+			loss, outputs := r.Forward()
 			visit(thread, r, n, loss, outputs)
+			r.order.Start += n
 		}
 	}
 	var others sync.WaitGroup
@@ -97,17 +140,20 @@ func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
 		finals := outputs
 		if values != nil && p.schema.Loss == kernels.CrossEntropy {
-			finals = r.device.Softmax()
+			finals = r.Softmax()
 		}
 		for i := range n {
-			at, row := r.order.Start-lo+i, outputs.Row(i, p.outputs)
-			if !Finite(row) {
+			position, row := r.Position(i)
+			at, predicted := r.order.Start-lo+position, outputs.Row(i, p.outputs)
+			if !Finite(predicted) {
 				overflows[thread] = min(overflows[thread], lo+at)
 			}
 			if classes != nil {
-				classes[at] = data.Class(row)
+				classes[at] = data.Class(predicted)
 			}
-			if values != nil {
+			if values != nil && p.schema.IsChess() {
+				values[at] = data.Centipawns(set, row, float64(predicted[0]))
+			} else if values != nil {
 				data.Values(p.schema, values[at*width:at*width], finals.Row(i, p.outputs))
 			}
 		}
@@ -122,9 +168,9 @@ func (p *predictor[T]) Score(set *data.Set, lo, hi, threads int) (total kernels.
 	scores := make([]kernels.Score, threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]) {
 		s := kernels.Score{Rows: float64(n), Loss: loss}
-		r.order.Rows(r.rows[:n], 0)
 		var values []float64
-		for i, row := range r.rows[:n] {
+		for i := range n {
+			_, row := r.Position(i)
 			predicted := outputs.Row(i, p.outputs)
 			if p.schema.Loss == kernels.CrossEntropy {
 				s.Correct += truth(data.Class(predicted) == int(set.Y.At(row, 0)))

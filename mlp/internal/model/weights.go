@@ -3,7 +3,6 @@ package model
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -11,85 +10,119 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-func weightName(prefix string, layer int) string {
-	return fmt.Sprintf("%slayers.%d.weight", prefix, layer)
+const weightPart, biasPart, sharedPart = ".weight", ".bias", ".shared"
+
+// A part is some rows of a shape's panels, which a file holds as one tensor: by variant, then output, then row.
+type part struct {
+	name        string
+	first, rows int
+	shape       []int
 }
 
-func biasName(prefix string, layer int) string { return fmt.Sprintf("%slayers.%d.bias", prefix, layer) }
-
-// eachRun pairs the layout with PyTorch's. It visits runs of one output's weights, which
-// lie a stride apart in flat, few enough at a time that the next output finds them in the cache.
-func eachRun(panels []kernels.Panel, visit func(output, input, n, offset, stride int)) {
-	const run = 64
-	for _, p := range panels {
-		for input := 0; input < p.Rows-1; input += run {
-			for j := range p.Used {
-				visit(p.Column+j, input, min(run, p.Rows-1-input), p.Offset+(1+input)*p.Stride+j, p.Stride)
-			}
-		}
+func partsOf(s *kernels.Shape, prefix string) []part {
+	var variants []int
+	if s.Variants > 1 {
+		variants = []int{s.Variants}
 	}
-}
-
-// Unpack returns an array in the net's layout as PyTorch's tensors, with a prefix to their names.
-func Unpack[T simd.Float](net kernels.Net, prefix string, flat []T) (all []tensors.Tensor) {
-	for l, panels := range kernels.NewLayout[T](net).Layers {
-		in, out := net.Widths[l], net.Widths[l+1]
-		weight, bias := make([]T, out*in), make([]T, out)
-		eachRun(panels, func(output, input, n, offset, stride int) {
-			for i := range n {
-				weight[output*in+input+i] = flat[offset+i*stride]
-			}
-		})
-		for _, p := range panels {
-			copy(bias[p.Column:], flat[p.Offset:][:p.Used])
-		}
-		all = append(all,
-			tensors.Tensor{Name: weightName(prefix, l), Element: simd.ElementOf[T](), Shape: []int{out, in}, Bytes: simd.As[byte](weight)},
-			tensors.Tensor{Name: biasName(prefix, l), Element: simd.ElementOf[T](), Shape: []int{out}, Bytes: simd.As[byte](bias)})
+	all := []part{{prefix + s.Name + weightPart, 1, s.In, slices.Concat(variants, []int{s.Out, s.In})}}
+	if !s.Unbiased {
+		all = append(all, part{prefix + s.Name + biasPart, 0, 1, append(variants, s.Out)})
+	}
+	if s.Shared > 0 {
+		all = append(all, part{prefix + s.Name + sharedPart, 1 + s.In, s.Shared, []int{s.Out, s.Shared}})
 	}
 	return all
 }
 
-// Pack is the reverse of [Unpack], from tensors of either precision.
-func Pack[T simd.Float](m *Model, prefix string, flat []T) error {
-	for l, panels := range kernels.NewLayout[T](m.Net).Layers {
-		in, out := m.Net.Widths[l], m.Net.Widths[l+1]
-		weight, err := values[T](m, weightName(prefix, l), out, in)
-		if err != nil {
-			return err
-		}
-		bias, err := values[T](m, biasName(prefix, l), out)
-		if err != nil {
-			return err
-		}
-		eachRun(panels, func(output, input, n, offset, stride int) {
-			for i, x := range weight[output*in+input:][:n] {
-				flat[offset+i*stride] = x
+// eachRun pairs the layout with the tensor. It visits runs of one output's weights, which
+// lie a stride apart in flat, few enough at a time that the next output finds them in the cache.
+func (t *part) eachRun(s *kernels.Shape, panels []kernels.Panel, visit func(at, n, offset, stride int)) {
+	const run = 64
+	for _, p := range panels {
+		for row := 0; row < t.rows; row += run {
+			for j := range p.Used {
+				visit((p.Variant*s.Out+p.Column+j)*t.rows+row, min(run, t.rows-row), p.Offset+(t.first+row)*p.Stride+j, p.Stride)
 			}
-		})
-		for _, p := range panels {
-			copy(flat[p.Offset:][:p.Used], bias[p.Column:])
+		}
+	}
+}
+
+// Unpack returns an array in a layout as PyTorch's tensors, with a prefix to their names.
+func Unpack[T simd.Float](layout *kernels.Layout, prefix string, flat []T) (all []tensors.Tensor) {
+	for l, s := range layout.Shapes {
+		for _, t := range partsOf(&s, prefix) {
+			values := make([]T, s.Variants*s.Out*t.rows)
+			t.eachRun(&s, layout.Layers[l], func(at, n, offset, stride int) {
+				for i := range n {
+					values[at+i] = flat[offset+i*stride]
+				}
+			})
+			all = append(all, tensors.Tensor{Name: t.name, Element: simd.ElementOf[T](), Shape: t.shape, Bytes: simd.As[byte](values)})
+		}
+	}
+	return all
+}
+
+// Pack is the reverse of [Unpack], from tensors of any precision.
+func Pack[T simd.Float](m *Model, layout *kernels.Layout, prefix string, flat []T) error {
+	for l := range layout.Shapes {
+		if err := PackShape(m, layout, l, prefix, flat); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func values[T simd.Float](m *Model, name string, shape ...int) ([]T, error) {
-	t := m.Find(name)
-	if t == nil || t.Element == simd.Uint8 || !slices.Equal(t.Shape, shape) {
-		return nil, fmt.Errorf("it has no tensor %s of the shape %v", name, shape)
+// PackShape is [Pack] for one of the layout's shapes.
+func PackShape[T simd.Float](m *Model, layout *kernels.Layout, l int, prefix string, flat []T) error {
+	for _, t := range partsOf(&layout.Shapes[l], prefix) {
+		all, err := values[T](m, &t)
+		if err != nil {
+			return err
+		}
+		t.eachRun(&layout.Shapes[l], layout.Layers[l], func(at, n, offset, stride int) {
+			for i, x := range all[at:][:n] {
+				flat[offset+i*stride] = x
+			}
+		})
 	}
-	all := make([]T, len(t.Bytes)/t.Element.Size())
-	if t.Element == simd.Float32 {
-		simd.Convert(all, simd.As[float32](t.Bytes))
-	} else {
-		simd.Convert(all, simd.As[float64](t.Bytes))
+	return nil
+}
+
+func weightsOf[T simd.Float](m *Model) ([]T, error) {
+	layout := kernels.NewLayout[T](m.Net)
+	weights := simd.Alloc[T](layout.Size)
+	return weights, Pack(m, layout, "", weights)
+}
+
+func (m *Model) tensor(t *part) (*tensors.Tensor, error) {
+	found := m.Find(t.name)
+	if found == nil || found.Element == simd.Uint8 || !slices.Equal(found.Shape, t.shape) {
+		return nil, fmt.Errorf("it has no tensor %s of the shape %v", t.name, t.shape)
+	}
+	return found, nil
+}
+
+func values[T simd.Float](m *Model, p *part) ([]T, error) {
+	t, err := m.tensor(p)
+	if err != nil {
+		return nil, err
+	}
+	all := simd.As[T](t.Bytes)
+	if t.Element != simd.ElementOf[T]() {
+		all = make([]T, len(t.Bytes)/t.Element.Size())
+		map[simd.Element]func([]T, []byte){
+			simd.Float32: convert[T, float32], simd.Float64: convert[T, float64],
+			simd.Int8: convert[T, int8], simd.Int16: convert[T, int16], simd.Int32: convert[T, int32],
+		}[t.Element](all, t.Bytes)
 	}
 	if !Finite(all) {
-		return nil, fmt.Errorf("%s has values that are not finite", name)
+		return nil, fmt.Errorf("%s has values that are not finite", t.Name)
 	}
 	return all, nil
 }
+
+func convert[To, From simd.Number](dst []To, src []byte) { simd.Convert(dst, simd.As[From](src)) }
 
 // Finite reports whether no value is infinite or NaN.
 func Finite[T simd.Float](values []T) bool {
@@ -104,19 +137,4 @@ func Finite[T simd.Float](values []T) bool {
 		carries |= bits&exponent + one
 	}
 	return carries&sign == 0 && (len(values) == 0 || math.Abs(float64(values[len(values)-1])) <= math.MaxFloat64)
-}
-
-// Initialise draws weights and biases uniformly, within Glorot's bound of √(6/(in + out)).
-// They are the same in either precision, up to rounding.
-func Initialise[T simd.Float](net kernels.Net, seed uint64, flat []T) {
-	for l, panels := range kernels.NewLayout[T](net).Layers {
-		random, bound := rand.NewPCG(seed, uint64(l)), math.Sqrt(6/float64(net.Widths[l]+net.Widths[l+1]))
-		for row := range net.Widths[l] + 1 {
-			for _, p := range panels {
-				for j := range p.Used {
-					flat[p.Offset+row*p.Stride+j] = T(bound * float64(int64(random.Uint64())) / (1 << 63))
-				}
-			}
-		}
-	}
 }

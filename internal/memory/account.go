@@ -1,0 +1,20 @@
+package memory
+
+import "github.com/convoy/convoy/internal/simd"
+
+// An Account counts the buffers that are taken from it. A nil one counts nothing.
+type Account struct {
+	Used int // bytes
+	// Trial has it hand out no memory, so that code which only takes buffers shows what it would need.
+	Trial bool
+}
+
+// Take returns n zeroed elements on a cache line, or none in a trial.
+func Take[T any](a *Account, n int) []T {
+	if a != nil {
+		if a.Used += simd.Allocated[T](n); a.Trial {
+			return nil
+		}
+	}
+	return simd.Alloc[T](n)
+}

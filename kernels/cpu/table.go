@@ -1,0 +1,184 @@
+package cpu
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// A table is what a sparse first layer needs beside its [layer].
+type table[T simd.Float] struct {
+	kernels.Panel
+	bags     int
+	inverted bool // the selection's lists by row are needed
+	viewed   bool // rows are not read as they are stored
+
+	// touched has a row for each that the batch touches: first as it is read, and then its gradient.
+	touched []T
+	// bagged has a row for each bag, if those cannot lie in the layer's own matrices: first its activations, and then its delta.
+	bagged     simd.Matrix[T]
+	activation activation[T]
+	ones       []T
+
+	live     []byte // by row: 1 if its moments may not be zero
+	counting []int32
+	ranges   [1]simd.Rows[T]
+}
+
+// blockBytes is the width of the columns that are summed at a time, so that those of the commonest rows stay in the L2 cache.
+var blockBytes = 512
+
+func (d *Device[T]) newTable() *table[T] {
+	layer, account := d.layers[0], d.options.Memory
+	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
+	if layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen; t.inverted {
+		t.touched = memory.Take[T](account, d.net.MostTouched(d.options.Entries)*strideFor[T](t.Used))
+	}
+	if d.net.Table.Join != kernels.Plain || t.bags > 1 && t.Used != t.Stride {
+		t.bagged, t.ones, layer.activation = d.newMatrix(t.bags*d.options.Capacity, t.Used), slices.Repeat([]T{1}, t.Used), activation[T]{}
+	} else {
+		for bag := range d.selection.Places { // a line of delta
+			d.selection.Places[bag] = int32((bag/t.bags*layer.delta.Stride + bag%t.bags*t.Stride) / simd.Line[T]())
+		}
+	}
+	if !layer.frozen && !d.options.Lazy {
+		t.live = memory.Take[byte](account, t.Rows)
+		for _, moments := range [][]T{d.parameters.M, d.parameters.V} {
+			for row := 0; row < len(t.live) && moments != nil; row++ {
+				if !allZero(moments[row*t.Stride:][:t.Used]) {
+					t.live[row] = 1
+				}
+			}
+		}
+	}
+	return t
+}
+
+func allZero[T simd.Float](values []T) bool {
+	return !slices.ContainsFunc(values, func(x T) bool { return x != 0 })
+}
+
+// inBlocks computes the sums a block of columns at a time.
+func (w *worker[T]) inBlocks(whole simd.ListSum[T]) {
+	for column, block := 0, blockBytes/simd.LineBytes*simd.Line[T](); column < whole.Cols && whole.Rows > 0; column += block {
+		s := whole
+		if s.Cols, s.Table, s.C = min(block, whole.Cols-column), s.Table.From(0, column), s.C.From(0, column); s.Start != nil {
+			s.Start = s.Start[column:]
+		}
+		w.unit.SumLists(&s)
+	}
+}
+
+// lookUp is forward for the table.
+func (w *worker[T]) lookUp() {
+	t, layer, s := w.table, w.layers[0], w.selection
+	lo, hi := w.samples()
+	sum := simd.ListSum[T]{
+		Rows: hi - lo, Cols: t.Stride, Index: s.Bags.Index, Values: s.Bags.Values, Step: t.bags,
+		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Finish: t.activation.forward, High: t.activation.high,
+	}
+	if t.viewed {
+		sum.Table, sum.Index, sum.Start = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}, s.Slots, t.touched
+		own := s.Touched[:s.ByRow.Len()]
+		for slot := len(own) * w.thread / w.threads; slot < len(own)*(w.thread+1)/w.threads; slot++ {
+			const rowsAhead = 2
+			w.reader.tableRow(sum.Table.Row(slot, t.Stride), layer.weights, int(own[slot]), int(own[min(slot+rowsAhead, len(own)-1)]))
+		}
+		w.enter(false)
+		w.bySamples = true
+	}
+	for bag := 0; bag < t.bags && lo < hi; bag++ {
+		if sum.Starts = s.Bags.Starts[lo*t.bags+bag:]; t.ones == nil {
+			sum.C = layer.out.at(lo, bag*t.Stride)
+		} else {
+			sum.C = simd.Matrix[T]{Data: t.bagged.From(lo*t.bags+bag, 0).Data, Stride: t.bags * t.bagged.Stride}
+		}
+		w.inBlocks(sum)
+	}
+	if t.ones != nil {
+		w.join(lo, hi)
+	} else if t.activation.curved && lo < hi {
+		w.unit.Activate(t.activation.curve, layer.out.at(lo, 0), layer.slope.From(lo, 0), hi-lo, t.Stride)
+	}
+}
+
+// factors returns the two vectors whose product a bag passes on.
+func (w *worker[T]) factors(bag int) (a, b []T) {
+	switch row := w.table.bagged.Row(bag, w.table.Used); w.net.Table.Join {
+	case kernels.Squared:
+		return row, row
+	case kernels.Pairwise:
+		return row[:len(row)/2], row[len(row)/2:]
+	default:
+		return row, w.table.ones
+	}
+}
+
+func (w *worker[T]) join(lo, hi int) {
+	for bag, bags := lo*w.table.bags, w.table.bags; bag < hi*bags; bag++ {
+		a, b := w.factors(bag)
+		out := w.layers[0].out.at(bag/bags, bag%bags*len(a)).Data[:len(a)]
+		simd.Combine(w.reader.combiner, simd.Prod, out, out, a, b)
+	}
+}
+
+// unjoin replaces the bags' activations by their delta.
+func (w *worker[T]) unjoin(lo, hi int) {
+	for bag, bags, high := lo*w.table.bags, w.table.bags, w.table.activation.high; bag < hi*bags; bag++ {
+		a, b := w.factors(bag)
+		switch delta := w.layers[0].delta.From(bag/bags, bag%bags*len(a)).Data; w.net.Table.Join {
+		case kernels.Squared:
+			w.unit.Gate(a, delta, a, a, 2, high)
+		case kernels.Pairwise:
+			first := w.discard(len(a))[:len(a)]
+			w.unit.Gate(first, delta, b, a, 1, high)
+			w.unit.Gate(b, delta, a, b, 1, high)
+			copy(a, first)
+		default:
+			w.unit.Gate(a, delta, b, a, 1, high)
+		}
+	}
+}
+
+// sumErrors makes the gradient of each touched row, which is the sum of the deltas of the bags that list it.
+func (w *worker[T]) sumErrors() {
+	t, s := w.table, w.selection
+	deltas, gradient := simd.Matrix[T]{Data: w.layers[0].delta.Data, Stride: simd.Line[T]()}, simd.Matrix[T]{Data: t.touched, Stride: t.Stride}
+	if t.ones != nil {
+		w.enter(false)
+		w.unjoin(w.samples())
+		deltas = t.bagged
+	}
+	w.enter(false)
+	w.sumShare(&s.ByRow, deltas, gradient)
+	if s.ByShared.Len() > 0 {
+		w.enter(false)
+		w.sumShare(&s.ByShared, gradient, gradient.From(s.ByRow.Len(), 0))
+	}
+}
+
+// sumShare sums the thread's share of the lists, which is by their lengths.
+func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T]) {
+	const rowWork = 4 // a list takes as long as this many of its entries
+	bound := func(thread int) int {
+		return sort.Search(lists.Len(), func(i int) bool {
+			return (int(lists.Starts[i])+rowWork*i)*w.threads >= (len(lists.Index)+rowWork*lists.Len())*thread
+		})
+	}
+	lo, hi := bound(w.thread), bound(w.thread+1)
+	w.inBlocks(simd.ListSum[T]{
+		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
+	})
+}
+
+// TableGradient implements [kernels.Device].
+func (d *Device[T]) TableGradient() simd.Rows[T] {
+	rows := simd.Rows[T]{Hi: d.table.Rows, Width: d.table.Stride}
+	if !d.layers[0].frozen {
+		rows.Index, rows.Values = d.selection.Touched, d.table.touched[:len(d.selection.Touched)*rows.Width]
+	}
+	return rows
+}

@@ -1,0 +1,222 @@
+package kernels
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// A Selection is the rows that a device has taken from a batch, and their bags. Every device prepares them on the host.
+type Selection[T simd.Float] struct {
+	// Rows are in the order of their variants, and Bounds gives where each variant's start. Positions are their places in the batch.
+	Rows      []int
+	Bounds    []int32
+	Positions []int32
+
+	// Bags lists, for each bag of each row, the numbers of its inputs.
+	Bags Lists[T]
+	// Places names each bag in ByRow. A device may change the names, which are the bags' numbers.
+	Places []int32
+
+	// Touched are the table's rows that the bags use, ascending: the biases, the inputs' own rows, and then shared ones.
+	// Slots gives each entry's place among them. ByRow lists the bags of each but the shared rows, and ByShared the slots of each of those.
+	Touched, Slots  []int32
+	ByRow, ByShared Lists[T]
+
+	net      Net
+	unsorted []int
+	values   []T
+	inverter inverter[T]
+}
+
+// Lists are packed end to end: list i is Index[Starts[i]:Starts[i+1]]. Values is nil if all are 1.
+type Lists[T any] struct {
+	Starts, Index []int32
+	Values        []T
+}
+
+// Len returns the number of lists.
+func (l *Lists[T]) Len() int { return max(len(l.Starts)-1, 0) }
+
+// MostTouched returns the most rows of a table that this many entries can touch.
+func (n Net) MostTouched(entries int) int {
+	return 1 + min(entries, n.Widths[0]) + min(entries, n.Table.Shared)
+}
+
+// NewSelection returns one with room for the options' samples and entries.
+func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *Selection[T] {
+	int32s := func(n int) []int32 { return memory.Take[int32](account, n) }
+	s := &Selection[T]{net: net, Rows: memory.Take[int](account, o.Capacity), Bounds: make([]int32, max(net.Variants, 1)+1)}
+	if net.Variants > 1 {
+		s.unsorted, s.Positions = memory.Take[int](account, o.Capacity), int32s(o.Capacity)
+	}
+	if net.Table == nil {
+		return s
+	}
+	bags, touched := o.Capacity*net.Table.Bags, net.MostTouched(o.Entries)
+	s.Bags, s.Places, s.values = Lists[T]{Starts: int32s(bags + 1), Index: int32s(o.Entries)}, int32s(bags), memory.Take[T](account, 2*o.Entries+bags)
+	for i := range s.Places {
+		s.Places[i] = int32(i)
+	}
+	s.Touched, s.Slots = int32s(touched), int32s(o.Entries)
+	s.ByRow = Lists[T]{Starts: int32s(touched + 1), Index: int32s(bags + o.Entries)}
+	s.ByShared = Lists[T]{Starts: int32s(net.Table.Shared + 1), Index: int32s(touched)}
+	s.inverter = inverter[T]{counts: int32s(net.Widths[0]), used: memory.Take[uint64](account, net.Widths[0]/64+1), cursors: int32s(touched), keys: int32s(touched)}
+	return s
+}
+
+// Orders reports whether Choose is needed. Otherwise the rows are just the batch's.
+func (s *Selection[T]) Orders() bool { return s.net.Table != nil || s.net.Variants > 1 }
+
+// Choose takes as many of the first n rows as there is room for, and returns how many.
+func (s *Selection[T]) Choose(samples *Samples, batch Batch, n int) int {
+	s.Rows = s.Rows[:min(n, cap(s.Rows))]
+	batch.Rows(s.Rows, 0)
+	if s.net.Table != nil && samples.Sparse.Longest*len(s.Rows)*s.net.Table.Bags > cap(s.Bags.Index) {
+		room := cap(s.Bags.Index)
+		for i, row := range s.Rows {
+			if room -= s.net.Table.Bags * samples.Sparse.Length(row); room < 0 {
+				s.Rows = s.Rows[:i]
+				break
+			}
+		}
+		if len(s.Rows) == 0 {
+			panic("kernels: a row has more entries than the device has room for")
+		}
+	}
+	if s.Bounds[1] = int32(len(s.Rows)); s.net.Variants > 1 {
+		s.sortByVariant(samples.Variant)
+	}
+	if s.net.Table != nil {
+		s.placeBags(samples.Sparse)
+	}
+	return len(s.Rows)
+}
+
+func (s *Selection[T]) sortByVariant(variantOf func(row int) int) {
+	var next [MaxVariants + 1]int32
+	for i, row := range s.Rows {
+		variant := variantOf(row)
+		s.unsorted[i] = row*MaxVariants + variant
+		next[variant+1]++
+	}
+	for v := range s.net.Variants {
+		next[v+1] += next[v]
+	}
+	copy(s.Bounds, next[:])
+	for i, both := range s.unsorted[:len(s.Rows)] {
+		at := &next[uint(both)%MaxVariants]
+		s.Rows[*at], s.Positions[*at] = both/MaxVariants, int32(i)
+		*at++
+	}
+}
+
+func (s *Selection[T]) placeBags(sparse *Sparse) {
+	starts, end := s.Bags.Starts[:1], int32(0)
+	for _, row := range s.Rows {
+		length := int32(sparse.Length(row))
+		for range s.net.Table.Bags {
+			end += length
+			starts = append(starts, end)
+		}
+	}
+	if s.Bags = (Lists[T]{Starts: starts, Index: s.Bags.Index[:end]}); sparse.Valued {
+		s.Bags.Values = s.values[:end]
+	}
+}
+
+// Expand fills the bags of rows [lo, hi). It returns the scratch, which it may have grown.
+func (s *Selection[T]) Expand(sparse *Sparse, lo, hi int, scratch []float64) []float64 {
+	for i, bags := lo, s.net.Table.Bags; i < hi; i++ {
+		first, end := s.Bags.Starts[i*bags], s.Bags.Starts[(i+1)*bags]
+		if sparse.Valued {
+			scratch = slices.Grow(scratch[:0], int(end-first))[:end-first]
+		}
+		if sparse.Expand(s.Rows[i], s.Bags.Index[first:end], scratch); sparse.Valued {
+			simd.Convert(s.Bags.Values[first:end], scratch)
+		}
+	}
+	return scratch
+}
+
+// Invert finds the touched rows and their lists, once all bags are filled.
+func (s *Selection[T]) Invert() {
+	bags, v, inputs := s.Bags.Len(), &s.inverter, int32(s.net.Widths[0])
+	s.ByRow = Lists[T]{Starts: append(s.ByRow.Starts[:0], 0, int32(bags)), Index: s.ByRow.Index[:bags+len(s.Bags.Index)]}
+	if copy(s.ByRow.Index, s.Places[:bags]); s.Bags.Values != nil {
+		s.ByRow.Values = s.values[len(s.Bags.Index):][:len(s.ByRow.Index)]
+		for i := range bags {
+			s.ByRow.Values[i] = 1
+		}
+	}
+	s.Touched = v.count(s.Bags.Index, append(s.Touched[:0], 0), 1, &s.ByRow)
+	s.Slots = s.Slots[:len(s.Bags.Index)]
+	v.fill(&s.Bags, s.Places, s.Slots, &s.ByRow)
+	own := s.Touched[1:]
+	v.reset(own, 1)
+	if s.ByShared.Starts = s.ByShared.Starts[:1]; s.net.Table.Shared == 0 {
+		return
+	}
+	keys := v.keys[:len(own)]
+	for i, row := range own {
+		keys[i] = int32(uint32(row-1) % uint32(s.net.Table.Shared))
+	}
+	s.Touched, s.ByShared.Index = v.count(keys, s.Touched, 1+inputs, &s.ByShared), s.ByShared.Index[:len(own)]
+	for i, key := range keys {
+		at := &v.cursors[v.counts[key]]
+		s.ByShared.Index[*at] = int32(1 + i)
+		*at++
+	}
+	v.reset(s.Touched[1+len(own):], 1+inputs)
+}
+
+// An inverter is a counting sort whose time follows the keys given, and hardly their range.
+type inverter[T any] struct {
+	counts        []int32 // by key; after count, the number of its list
+	used          []uint64
+	cursors, keys []int32
+}
+
+// count gives each distinct key a list in inverse, and appends key + first to rows.
+func (v *inverter[T]) count(keys, rows []int32, first int32, inverse *Lists[T]) []int32 {
+	counts := v.counts
+	for _, key := range keys {
+		if counts[key]++; counts[key] == 1 {
+			v.used[key>>6] |= 1 << (key & 63)
+		}
+	}
+	for i, word := range v.used {
+		for ; word != 0; word &= word - 1 {
+			key, list := int32(64*i+bits.TrailingZeros64(word)), inverse.Len()
+			v.cursors[list], v.used[i] = inverse.Starts[list], 0
+			rows, inverse.Starts = append(rows, first+key), append(inverse.Starts, inverse.Starts[list]+counts[key])
+			counts[key] = int32(list)
+		}
+	}
+	return rows
+}
+
+// fill writes each list's name into the inverse lists of its keys, and those lists' numbers into slots.
+func (v *inverter[T]) fill(lists *Lists[T], names, slots []int32, inverse *Lists[T]) {
+	counts, cursors, index := v.counts, v.cursors, inverse.Index
+	for i, name := range names[:lists.Len()] {
+		first, end := lists.Starts[i], lists.Starts[i+1]
+		slots := slots[first:end]
+		for k, key := range lists.Index[first:end] {
+			slot := counts[key]
+			at := cursors[slot]
+			slots[k], index[at], cursors[slot] = slot, name, at+1
+			if lists.Values != nil {
+				inverse.Values[at] = lists.Values[int(first)+k]
+			}
+		}
+	}
+}
+
+func (v *inverter[T]) reset(rows []int32, first int32) {
+	for _, row := range rows {
+		v.counts[row-first] = 0
+	}
+}

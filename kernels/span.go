@@ -1,0 +1,85 @@
+package kernels
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// A Span is a range of a layout, and how its updates differ from the step.
+type Span struct {
+	Lo, Hi int
+	Decay  float64 // a factor of the step's
+	Limit  float64 // of the weights, or 0
+}
+
+// Spans are the parts of a layout that learn, in order.
+type Spans []Span
+
+// Spans returns them for the layout of the parameters that a device with these options trains.
+func (o *Options) Spans(net Net, layout *Layout) (all Spans) {
+	add := func(s Span) {
+		if n := len(all); n > 0 && all[n-1] == (Span{all[n-1].Lo, s.Lo, s.Decay, s.Limit}) {
+			all[n-1].Hi = s.Hi
+		} else if s.Lo < s.Hi {
+			all = append(all, s)
+		}
+	}
+	for i, shape := range layout.Shapes {
+		if slices.Contains(o.Frozen, shape.Layer) {
+			continue
+		}
+		t := o.Tuning(net, &shape)
+		for _, p := range layout.Layers[i] {
+			weights, shared := p.Offset+p.Stride, p.End()-shape.Shared*p.Stride
+			add(Span{p.Offset, weights, t.Decay, t.BiasLimit})
+			add(Span{weights, shared, t.Decay, t.Limit})
+			add(Span{shared, p.End(), t.Decay, t.SharedLimit})
+		}
+	}
+	return all
+}
+
+// A Tuning is how the updates of one matrix differ from the step. A limit of 0 is none.
+type Tuning struct{ Decay, BiasLimit, Limit, SharedLimit float64 }
+
+// Tuning returns a shape's.
+func (o *Options) Tuning(net Net, shape *Shape) Tuning {
+	t := Tuning{Decay: 1}
+	if o.Decays != nil {
+		t.Decay = o.Decays[shape.Layer]
+	}
+	if net.Grids != nil && o.Rank == 0 {
+		g := net.Grids[shape.Layer]
+		if t.BiasLimit, t.Limit = g.BiasLimit(), g.Limit(); shape.Shared > 0 {
+			t.SharedLimit, t.Limit = g.SharedLimit(), t.Limit-g.SharedLimit()
+		}
+	}
+	return t
+}
+
+// Adjust returns the step as the span takes it.
+func (s *Span) Adjust(step *simd.Step) simd.Step {
+	own := *step
+	if own.Limit = s.Limit; s.Decay != 1 {
+		own.Decay, own.Shrink = s.Decay*step.Decay, 1-s.Decay*(1-step.Shrink)
+	}
+	return own
+}
+
+// From returns the spans that end after an offset.
+func (spans Spans) From(offset int) Spans {
+	return spans[sort.Search(len(spans), func(i int) bool { return spans[i].Hi > offset }):]
+}
+
+// Update is [simd.Unit.Update] for those of elements [lo, hi) of the state that learn. Next and the parts start with element lo.
+func Update[T simd.Float](u *simd.Unit[T], spans Spans, step *simd.Step, state *simd.State[T], lo, hi int, next []T, parts [][]T) {
+	for _, s := range spans.From(lo) {
+		if s.Lo >= hi {
+			break
+		}
+		own, first := s.Adjust(step), max(lo, s.Lo)
+		u.Update(&own, next[first-lo:], state.Slice(first, min(hi, s.Hi)), parts, first-lo)
+	}
+}

@@ -1,0 +1,202 @@
+// Package batch decides how many samples run at once: it splits a step that does not fit
+// into micro-batches, finds a batch size by throughput, and shares a batch among uneven ranks.
+// It serves package train, and is not meant for other programs.
+package batch
+
+import (
+	"errors"
+	"runtime/debug"
+	"slices"
+
+	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// A Device takes batches of any size. It runs one that its inner device has no room for in parts, and adds up their gradients.
+type Device[T simd.Float] struct {
+	kernels.Device[T]
+	// Capacity is the samples that the inner device has room for.
+	Capacity int
+	// OnPart, if set, is called after each part of a step.
+	OnPart func()
+
+	open   func(capacity int) (kernels.Device[T], error)
+	layout *kernels.Layout
+
+	samples  *kernels.Samples
+	rest     kernels.Rest
+	n, taken int
+	split    bool
+
+	loss           float64
+	sound, pending int // steps; those pending are still in the inner device's count
+	failed         bool
+
+	dense, piece []T // the sum past the table, and room for a piece of a part's
+	cuts         []int
+	table        [2]simd.Rows[T] // the sum, and room for the next
+	merging      [2]simd.Rows[T]
+	ranges       [1]simd.Rows[T]
+	parts        [][]T
+	combiner     *simd.Combiner
+}
+
+// NewDevice returns one that is not open yet. The layout is that of the parameters.
+func NewDevice[T simd.Float](layout *kernels.Layout, open func(capacity int) (kernels.Device[T], error)) *Device[T] {
+	return &Device[T]{open: open, layout: layout, combiner: simd.NewCombiner(simd.InUse())}
+}
+
+// Resize replaces the inner device between steps, keeping its parameters. While memory runs out, it halves the capacity.
+func (d *Device[T]) Resize(capacity int) error {
+	if d.Device != nil {
+		if d.settle(); d.failed { // a new device would go on updating
+			return nil
+		}
+		d.Fetch()
+		d.Close()
+		d.Device = nil
+		debug.FreeOSMemory()
+	}
+	for lastTry := false; ; capacity, lastTry = (capacity+1)/2, capacity == 1 {
+		inner, err := d.open(capacity)
+		if err == nil {
+			d.Device, d.Capacity = inner, capacity
+			return nil
+		} else if lastTry || !errors.Is(err, memory.ErrExhausted) {
+			return err
+		}
+	}
+}
+
+// Load implements [kernels.Device], and takes all the samples.
+func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
+	d.samples, d.rest.Batch, d.n = samples, batch, n
+	d.taken = d.Device.Load(samples, batch, n)
+	d.split = d.taken < n
+	return n
+}
+
+// Backpropagate implements [kernels.Device].
+func (d *Device[T]) Backpropagate(await func(n int)) {
+	if !d.split {
+		d.pending++
+		d.Device.Backpropagate(await)
+		return
+	}
+	d.settle()
+	parts := 0
+	for d.rest.First = 0; ; d.taken = d.Device.Load(d.samples, &d.rest, d.n-d.rest.First) {
+		d.Device.Backpropagate(await)
+		d.accumulate(parts == 0)
+		if d.OnPart != nil {
+			d.OnPart()
+		}
+		if parts, d.rest.First = parts+1, d.rest.First+d.taken; d.rest.First == d.n {
+			break
+		}
+	}
+	loss, sound := d.Device.Loss()
+	if d.loss, d.failed = d.loss+loss, d.failed || sound < parts; !d.failed {
+		d.sound++
+	}
+}
+
+func (d *Device[T]) settle() {
+	loss, sound := d.Device.Loss()
+	d.loss, d.sound, d.failed, d.pending = d.loss+loss, d.sound+sound, d.failed || sound < d.pending, 0
+}
+
+// Loss implements [kernels.Device].
+func (d *Device[T]) Loss() (sum float64, sound int) {
+	d.settle()
+	sum, sound, d.loss, d.sound = d.loss, d.sound, 0, 0
+	return sum, sound
+}
+
+// pieceElements is about how much of a part's gradient is added at a time.
+const pieceElements = 1 << 16
+
+// SplitBytes returns the memory that splitting takes, for steps that touch this many rows of a table.
+func SplitBytes[T simd.Float](layout *kernels.Layout, touched int) int {
+	table := layout.Table()
+	return simd.Allocated[T](layout.Size-table.End()) + 2*simd.Allocated[T](touched*table.Stride) + simd.Allocated[T](2*pieceElements)
+}
+
+func (d *Device[T]) accumulate(first bool) {
+	start := d.layout.Table().End()
+	if d.cuts == nil {
+		d.dense, d.cuts = simd.Alloc[T](d.layout.Size-start), d.layout.CutDense(pieceElements)
+	}
+	for i, hi := range d.cuts[1:] {
+		if lo, sum := d.cuts[i], d.dense[d.cuts[i]-start:hi-start]; first {
+			d.Device.Gradient(sum, lo, hi)
+		} else {
+			d.piece = slices.Grow(d.piece[:0], hi-lo)[:hi-lo]
+			d.Device.Gradient(d.piece, lo, hi)
+			simd.Combine(d.combiner, simd.Sum, sum, sum, sum, d.piece)
+		}
+	}
+	if start == 0 {
+		return
+	}
+	if d.merging = [2]simd.Rows[T]{d.table[0], d.Device.TableGradient()}; first {
+		d.merging[0].Index = nil
+	}
+	next, own := &d.table[1], &d.merging[1]
+	n := min(len(d.merging[0].Index)+len(own.Index), own.Hi)
+	*next = simd.Rows[T]{Hi: own.Hi, Width: own.Width, Index: slices.Grow(next.Index[:0], n), Values: slices.Grow(next.Values[:0], n*own.Width)}
+	simd.Merge(d.combiner, next, d.merging[:])
+	d.table[0], d.table[1] = d.table[1], d.table[0]
+}
+
+// TableGradient implements [kernels.Device].
+func (d *Device[T]) TableGradient() simd.Rows[T] {
+	if d.split {
+		return d.table[0]
+	}
+	return d.Device.TableGradient()
+}
+
+// inTable returns the sum's rows in a range, and where the rest of the range starts.
+func (d *Device[T]) inTable(lo, hi int) (rows []simd.Rows[T], rest int) {
+	table := d.layout.Table()
+	if lo >= table.End() {
+		return nil, lo
+	}
+	rest = min(hi, table.End())
+	d.ranges[0] = d.table[0].Within(lo/table.Stride, rest/table.Stride)
+	return d.ranges[:], rest
+}
+
+func (d *Device[T]) denseSum(lo, hi int) []T {
+	start := d.layout.Table().End()
+	return d.dense[max(lo-start, 0):max(hi-start, 0)]
+}
+
+// Gradient implements [kernels.Device].
+func (d *Device[T]) Gradient(dst []T, lo, hi int) {
+	if !d.split {
+		d.Device.Gradient(dst, lo, hi)
+		return
+	}
+	rows, rest := d.inTable(lo, hi)
+	if copy(dst[rest-lo:], d.denseSum(rest, hi)); rows != nil {
+		rows[0].Scatter(dst)
+	}
+}
+
+// Update implements [kernels.Device]. In a table's range, it takes one part.
+func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
+	if d.split {
+		if own := slices.IndexFunc(parts, func(part []T) bool { return part == nil }); own >= 0 {
+			rows, rest := d.inTable(lo, hi)
+			if rows != nil {
+				d.UpdateTable(step, rows)
+			}
+			d.parts = append(d.parts[:0], parts...)
+			lo, parts, d.parts[own] = rest, d.parts, d.denseSum(rest, hi)
+		}
+	}
+	d.Device.Update(step, lo, hi, parts)
+}

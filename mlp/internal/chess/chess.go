@@ -1,0 +1,113 @@
+// Package chess is all that convoy knows of the game: positions, their scores, and a network's view of them.
+package chess
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// A Position is the occupied squares as 64 bits, from a1 to h8; half a byte for the piece
+// on each; the side to move; and the kings' squares. White is 0. A piece is 6·side + its place in "pnbrqk".
+type Position [32]byte
+
+const piecesAt, sideAt, kingsAt = 8, 24, 25
+
+// The inputs of a network: a piece on a square, in each of the buckets if it has them.
+const (
+	Features    = 12 * 64
+	KingBuckets = 32
+	MostPieces  = 32
+)
+
+const letters = "PNBRQKpnbrqk"
+
+// Parse reads the first two fields of a FEN: the board and the side to move.
+func (p *Position) Parse(fen []byte) error {
+	placement, rest, _ := bytes.Cut(bytes.TrimSpace(fen), []byte(" "))
+	side, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
+	var board [64]byte
+	var kings [2]int
+	occupied, rank, file := uint64(0), 7, 0
+	*p = Position{}
+	for _, c := range placement {
+		switch {
+		case c == '/' && file == 8 && rank > 0:
+			rank, file = rank-1, 0
+		case c >= '1' && c <= '8':
+			file += int(c - '0')
+		default:
+			piece, square := strings.IndexByte(letters, c), 8*rank+file
+			if piece < 0 && c != '/' {
+				return fmt.Errorf("%q is not a piece", c)
+			} else if piece < 0 || file > 7 {
+				return errBoard
+			}
+			if board[square], occupied, file = byte(piece), occupied|1<<square, file+1; piece%6 == 5 {
+				kings[piece/6], p[kingsAt+piece/6] = kings[piece/6]+1, byte(square)
+			}
+		}
+	}
+	switch {
+	case rank > 0 || file != 8:
+		return errBoard
+	case kings != [2]int{1, 1} || bits.OnesCount64(occupied) > MostPieces:
+		return fmt.Errorf("a position has one king of each side, and up to %d pieces", MostPieces)
+	case len(side) != 1 || side[0]|0x20 != 'w' && side[0]|0x20 != 'b':
+		return errors.New("w or b must follow the board, for the side to move")
+	case side[0]|0x20 == 'b':
+		p[sideAt] = 1
+	}
+	binary.LittleEndian.PutUint64(p[:], occupied)
+	for i := 0; occupied != 0; i, occupied = i+1, occupied&(occupied-1) {
+		p[piecesAt+i/2] |= board[bits.TrailingZeros64(occupied)] << (i % 2 * 4)
+	}
+	return nil
+}
+
+var errBoard = errors.New("the board is not 8 ranks of 8 squares")
+
+// LooksLikeFEN reports whether text was meant as a position.
+func LooksLikeFEN(text string) bool {
+	return strings.Count(text, "/") >= 5 && !strings.Contains(text, "//")
+}
+
+// Pieces returns their number, kings included.
+func (p *Position) Pieces() int { return bits.OnesCount64(binary.LittleEndian.Uint64(p[:])) }
+
+// Variant returns which of n heads the position uses.
+func (p *Position) Variant(n int) int { return (p.Pieces() - 1) * n / MostPieces }
+
+// ForWhite returns 1 if White is to move, and else -1.
+func (p *Position) ForWhite() float64 { return float64(1 - 2*int(p[sideAt])) }
+
+// Inputs writes each piece's input as the side to move sees it, and then as the other side does. A side
+// sees its own pieces as White's, moving up the board. With buckets, it also sees its king on files a to d.
+func (p *Position) Inputs(dst []int32, buckets bool) {
+	// An input is that of White's view, with bits of the square flipped and a base added that depends on the piece's side.
+	var flips [2]int32
+	var bases [2][2]int32
+	for view := range 2 {
+		side := int32(p[sideAt]) ^ int32(view)
+		if flips[view] = 56 * side; buckets {
+			king := int32(p[kingsAt+side]) ^ flips[view]
+			flips[view] ^= 7 * (king >> 2 & 1)
+			king = int32(p[kingsAt+side]) ^ flips[view]
+			bucket := king>>3*4 + king&3
+			bases[view] = [2]int32{bucket * Features, bucket * Features}
+		}
+		bases[view][0] += side * Features / 2
+		bases[view][1] -= side * Features / 2
+	}
+	occupied := binary.LittleEndian.Uint64(p[:])
+	mover, other := dst[:len(dst)/2], dst[len(dst)/2:]
+	for i := range mover {
+		piece, square := int32(p[piecesAt+i>>1&15]>>(i&1*4)&15), int32(bits.TrailingZeros64(occupied))
+		side := (piece + 2) >> 3 & 1
+		mover[i], other[i] = bases[0][side]+piece<<6+(square^flips[0]), bases[1][side]+piece<<6+(square^flips[1])
+		occupied &= occupied - 1
+	}
+}

@@ -1,0 +1,43 @@
+package chess
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Scale is the centipawns that a network's output of 1 stands for.
+const Scale = 400
+
+var mate = regexp.MustCompile(`^(?i)[-+]?(#|m|mate ?)[-+]?\d+$`)
+
+// ParseScore reads centipawns, or a mate such as #-3, and returns the share of a point that it promises.
+func ParseScore(text []byte) (float64, error) {
+	centipawns, err := strconv.ParseFloat(string(text), 64)
+	if err == nil && centipawns == math.Trunc(centipawns) {
+		return 1 / (1 + math.Exp(-centipawns/Scale)), nil
+	}
+	switch {
+	case !mate.Match(text):
+		return 0, errors.New("a score is whole centipawns, or a mate such as #-3")
+	case bytes.Contains(text, []byte("-")):
+		return 0, nil
+	}
+	return 1, nil
+}
+
+// ParseResult reads White's points from a game.
+func ParseResult(text []byte) (float64, error) {
+	switch strings.Replace(string(bytes.Trim(text, `[]"`)), ",", ".", 1) {
+	case "1-0", "1", "1.0":
+		return 1, nil
+	case "1/2-1/2", "½-½", "1/2", "0.5", ".5":
+		return 0.5, nil
+	case "0-1", "0", "0.0":
+		return 0, nil
+	}
+	return 0, errors.New("a result is White's points: 1, 0.5 or 0, or 1-0, 1/2-1/2 or 0-1")
+}

@@ -1,0 +1,193 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/chess"
+	"github.com/convoy/convoy/mlp/optim"
+)
+
+// Architecture holds the settings of a network beyond its widths. A zero value takes Init's, or else the architecture's usual one.
+// docs/sparse.md and docs/nnue.md explain them.
+type Architecture struct {
+	Arch      string
+	Sparse    *bool
+	Pool      string
+	VariantBy string
+
+	Quantise                 *bool
+	WeightScales, BiasScales []int // by layer; the last stands for the rest
+
+	Features     string
+	Accumulator  string
+	Variants     int
+	Factorizer   *bool
+	ResultWeight *float64
+}
+
+// The choices.
+var (
+	Archs    = []string{"mlp", "nnue"}
+	Features = []string{"buckets", "plain"}
+	Pools    = []string{"sum", "mean"}
+)
+
+// NNUEDefaults returns the settings of convoy train --arch nnue.
+func NNUEDefaults() Config {
+	c := Defaults()
+	c.Arch, c.Batch, c.Optimizer = "nnue", 1024, optim.Defaults("adamw")
+	// A decay of 0.5 keeps the head within ±2, the range of its integers. Less momentum keeps its few units from being pushed out of theirs.
+	c.Optimizer.Decays, c.Optimizer.Betas, c.Optimizer.Schedule = []float64{0, 0.5}, [2]float64{0.8, 0.99}, "cosine"
+	return c
+}
+
+func (c *Config) validateArchitecture() error {
+	a, nnue := &c.Architecture, c.Arch == "nnue"
+	return firstMistake(
+		oneOf("--arch", a.Arch, Archs), oneOf("--features", a.Features, Features), oneOf("--pool", a.Pool, Pools),
+		oneOf("--accumulator", a.Accumulator, kernels.Joins), within("--variants", a.Variants, 0, chess.MostPieces),
+		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
+		unless(a.ResultWeight == nil || *a.ResultWeight >= 0 && *a.ResultWeight <= 1, "--result-weight is not from 0 to 1"),
+		unless(nnue || a.Features == "" && a.Accumulator == "" && a.Variants == 0 && a.Factorizer == nil && a.ResultWeight == nil,
+			"--features, --accumulator, --variants, --factorizer and --result-weight are for --arch nnue"),
+		unless(!nnue || a.Sparse == nil && a.Pool == "" && a.VariantBy == "" && c.Ignore == nil && c.Categorical == nil,
+			"--sparse, --pool, --variant-by, --ignore and --categorical are not for --arch nnue"),
+		unless(!nnue || c.Loss == "" || kernels.Loss(c.Loss).OfSigmoids(), "--arch nnue takes --loss sigmoid-mse or bce, not %s", c.Loss),
+		unless(c.Init != "" || c.LoRARank == 0 && c.Reinit == nil, "--lora-rank and --reinit need a model in --init"),
+		unless(c.LoRARank == 0 || c.Reinit == nil, "--lora-rank freezes the layers, so --reinit would leave them untrained"),
+	)
+}
+
+// pick returns what a setting points at, or else the usual value.
+func pick[V any](setting *V, usual V) V {
+	if setting != nil {
+		return *setting
+	}
+	return usual
+}
+
+// ofLayer returns a layer's value in a list whose last stands for the rest.
+func ofLayer[V any](list []V, layer int) V { return list[min(layer, len(list)-1)] }
+
+// chessSchema returns the schema of --arch nnue.
+func (j *job) chessSchema() (*data.Schema, error) {
+	usual := data.ChessSchema(true, 8, 0.25, "")
+	if j.init != nil {
+		if usual = j.init.Schema; usual == nil || !usual.IsChess() {
+			return nil, fmt.Errorf("--init: %s is not a chess network", j.Init)
+		}
+	}
+	buckets := j.Features == "buckets" || j.Features == "" && usual.Lists.Width > chess.Features
+	return data.ChessSchema(buckets, cmp.Or(j.Variants, usual.Lists.Variants), pick(j.ResultWeight, usual.Lists.ResultWeight), cmp.Or(kernels.Loss(j.Loss), usual.Loss)), nil
+}
+
+// usualNet has what the flags do not say. Its first and last widths mean nothing.
+func (j *job) usualNet() kernels.Net {
+	switch {
+	case j.init != nil:
+		return j.init.Net
+	case j.data.Schema.IsChess():
+		table := &kernels.Table{Shared: chess.Features, Join: kernels.Plain}
+		return kernels.Net{Widths: []int{0, 256, 16, 32, 1}, Activation: kernels.ClippedReLU, Table: table, SharedVariant: true, Grids: []kernels.Grid{}}
+	case j.Data == "":
+		return kernels.Net{Widths: []int{0, 8, 8, 8, 1}}
+	}
+	return kernels.Net{Widths: []int{0, 64, 64, 1}}
+}
+
+// chooseNet settles the network.
+func (j *job) chooseNet() error {
+	s, usual := j.data.Schema, j.usualNet()
+	hidden := usual.Widths[1:usual.Layers()]
+	if j.Hidden != nil {
+		hidden = j.Hidden
+	}
+	j.net = kernels.Net{
+		Widths:     slices.Concat([]int{s.InputWidth()}, hidden, []int{s.OutputWidth()}),
+		Activation: cmp.Or(kernels.Activation(j.Activation), usual.Activation, kernels.ReLU), Loss: s.Loss, Variants: s.Variants(),
+	}
+	if table := pick(usual.Table, kernels.Table{Join: kernels.Plain}); s.Lists != nil {
+		j.net.Table = &kernels.Table{Bags: s.Lists.Bags(), Join: cmp.Or(kernels.Join(j.Accumulator), table.Join)}
+		factorized := pick(j.Factorizer, table.Shared > 0 || usual.SharedVariant)
+		if j.net.SharedVariant = factorized && j.net.Variants > 1; factorized && s.InputWidth() > chess.Features {
+			j.net.Table.Shared = chess.Features
+		}
+	}
+	if pick(j.Quantise, usual.Grids != nil || j.WeightScales != nil || j.BiasScales != nil) {
+		j.net.Grids = j.chooseGrids(usual.Grids)
+	}
+	if j.init != nil && j.Reinit == nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
+		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one", j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))
+	}
+	if j.init != nil && j.init.Net.Shapes()[0].Shared > j.net.Shapes()[0].Shared && !slices.Contains(j.Reinit, 0) {
+		return fmt.Errorf("--init: %s has a factorizer, and would lose its rows without one", j.Init)
+	}
+	return cmp.Or(j.net.Validate(), j.checkLayers())
+}
+
+// chooseGrids gives a bias the scale of the sums that it is added to.
+func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
+	if len(stored) == j.net.Layers() && j.WeightScales == nil && j.BiasScales == nil {
+		return stored
+	}
+	scales := j.WeightScales
+	if len(scales) == 0 {
+		scales = []int{255, 64}
+	}
+	for l := range j.net.Layers() {
+		g := kernels.Grid{Weight: float64(ofLayer(scales, l)), Bias: float64(scales[0]), Bits: 16}
+		if l > 0 {
+			g.Bias, g.Bits = g.Bias*g.Weight, 8
+		}
+		if len(j.BiasScales) > 0 {
+			g.Bias = float64(ofLayer(j.BiasScales, l))
+		}
+		grids = append(grids, g)
+	}
+	return grids
+}
+
+// checkLayers refuses flags that do not suit the network.
+func (j *job) checkLayers() error {
+	layers, options := j.net.Layers(), j.deviceOptions()
+	errs := []error{
+		unless(max(len(j.Optimizer.Decays)-1, len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),
+			"--weight-decay, --weight-scales or --bias-scales has more values than the network's %d layers", layers),
+		unless(j.LoRARank == 0 || j.net.Variants <= 1, "--lora-rank is not for a network with variants"),
+		unless(j.LoRARank == 0 || options.Lowest(j.net) < layers, "--lora-rank has no dense layer to adapt"),
+		unless(!j.Optimizer.Lazy || j.net.Table != nil, "--lazy is for sparse inputs, and these are dense"),
+		unless(j.BatchTokens == 0 || j.net.Table != nil, "--batch-tokens is for sparse inputs, and these are dense"),
+		unless(j.Wire != "bf16" || !j.sparseGradient(), "--wire bf16 is for dense inputs, and these are sparse"),
+	}
+	for _, layer := range slices.Concat(j.Freeze, j.Reinit) {
+		errs = append(errs, within("a layer in --freeze or --reinit", layer, 0, layers-1))
+	}
+	return firstMistake(errs...)
+}
+
+// sparseGradient reports whether the parameters include a table.
+func (j *job) sparseGradient() bool { return j.net.Table != nil && j.LoRARank == 0 }
+
+func (j *job) describeNet() string {
+	text, table := fmt.Sprintf("%s, %s", Shape(j.net.Widths), j.net.Activation), j.net.Table
+	for _, part := range []struct {
+		has  bool
+		what string
+	}{
+		{table != nil, "sparse inputs"},
+		{table != nil && table.Bags > 1, fmt.Sprintf("two %s accumulators", pick(table, kernels.Table{}).Join)},
+		{table != nil && table.Shared > 0 || j.net.SharedVariant, "a factorizer"},
+		{j.net.Variants > 1, fmt.Sprint(j.net.Variants, " variants")},
+		{j.net.Grids != nil, "quantised"},
+		{j.LoRARank > 0, fmt.Sprint("adapters of rank ", j.LoRARank)},
+	} {
+		if part.has {
+			text += ", " + part.what
+		}
+	}
+	return text
+}
