@@ -23,16 +23,17 @@ type queues[T Number] struct {
 	arenas, results *spmd.Window[byte]
 	places, room    []int // by piece: where its sum is in the results, and the rows that fit there
 
-	round        int64
-	most, values int // that the caller may send in a round, and has
-	parcels      []parcel[T]
-	parts, sums  []Rows[T]
-	counts       []int
-	counting     []int32
-	staged       []byte
-	combiner     *simd.Combiner
-	bytesSent    int
-	pushes       spmd.Promise
+	round, awaited int64
+	most, values   int // that the caller may send in a round, and has
+	parcels        []parcel[T]
+	parts, sums    []Rows[T]
+	own            Rows[T] // room for a sum that is not published
+	counts         []int
+	counting       []int32
+	staged         []byte
+	combiner       *simd.Combiner
+	bytesSent      int
+	pushes         spmd.Promise
 }
 
 // A parcel is stored as a label, the index unless it has all of the piece's rows, and the values, each on a cache line.
@@ -193,15 +194,23 @@ func (q *queues[T]) result(piece int) (head, values []byte) {
 	return head, head[simd.LineBytes+simd.Padded[byte](4*q.room[piece]):]
 }
 
-func (q *queues[T]) merge(samples int) {
+// merge publishes the sums of the caller's pieces, or else hands each to visit while it is in the cache.
+func (q *queues[T]) merge(samples int, visit func(piece int, sum Rows[T], samples int)) {
 	parcels := q.parcels
 	for piece := slices.Index(q.owners, q.team.Rank()); piece < len(q.pieces); piece += len(q.owners) {
 		for q.parts = q.parts[:0]; len(parcels) > 0 && parcels[0].piece == piece; parcels = parcels[1:] {
 			q.parts = append(q.parts, parcels[0].rows)
 		}
+		p := q.pieces[piece]
 		head, values := q.result(piece)
-		sum := Rows[T]{Width: q.pieces[piece].Width, Index: simd.As[int32](head[simd.LineBytes:]), Values: simd.As[T](values)}
-		simd.Merge(q.combiner, &sum, q.parts)
+		sum := Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width, Index: simd.As[int32](head[simd.LineBytes:]), Values: simd.As[T](values)}
+		if visit != nil {
+			q.own.Index, q.own.Values = slices.Grow(q.own.Index, q.room[piece]), slices.Grow(q.own.Values, q.room[piece]*p.Width)
+			sum.Index, sum.Values = q.own.Index, q.own.Values
+		}
+		if simd.Merge(q.combiner, &sum, q.parts); visit != nil {
+			visit(piece, sum, samples)
+		}
 		simd.As[label](head)[0] = label{count: len(sum.Index), samples: samples}
 		q.publish(piece, head[:simd.LineBytes+q.indexBytes(piece, len(sum.Index))], simd.As[byte](sum.Values), len(head)-len(values))
 		q.team.KeepAlive()
@@ -227,18 +236,33 @@ func (q *queues[T]) publish(piece int, head, values []byte, gap int) {
 	q.pushes.Wait()
 }
 
-func (q *queues[T]) sum() (sums []Rows[T], samples int) {
+func (q *queues[T]) endRound(visit func(piece int, sum Rows[T], samples int)) {
 	if q.round, q.values = q.round+1, 0; slices.Contains(q.owners, q.team.Rank()) {
-		q.merge(q.collect())
+		q.merge(q.collect(), visit)
+	}
+}
+
+// await returns when all owners have finished the last round.
+func (q *queues[T]) await() {
+	if q.awaited == q.round {
+		return
 	}
 	q.waiting(true)
 	for piece := range q.pieces {
 		spmd.AwaitSignal(q.versions.At(q.holder, piece*lineWords), q.round)
+	}
+	q.waiting(false)
+	q.awaited = q.round
+}
+
+func (q *queues[T]) sum() (sums []Rows[T], samples int) {
+	q.endRound(nil)
+	q.await()
+	for piece := range q.pieces {
 		head, values := q.result(piece)
 		l := simd.As[label](head)[0]
 		q.sums[piece], samples = q.rowsAt(piece, l.count, head[simd.LineBytes:], values), l.samples
 	}
-	q.waiting(false)
 	return q.sums, samples
 }
 

@@ -71,7 +71,7 @@ func (s *SparseSlots[T]) waiting(now bool) {
 }
 
 // Send delivers the caller's rows of a piece, at most once a round. It does not wait for
-// them to be merged. They must stay as they are until Sum returns.
+// them to be merged. They must stay as they are until the round ends.
 func (s *SparseSlots[T]) Send(piece int, rows Rows[T]) {
 	p, n := s.near.pieces[piece], len(rows.Index)
 	if n == 0 || len(rows.Values) != n*p.Width || int(rows.Index[0]) < p.Lo || int(rows.Index[n-1]) >= p.Hi {
@@ -83,6 +83,7 @@ func (s *SparseSlots[T]) Send(piece int, rows Rows[T]) {
 		}
 	}
 	s.sent = append(s.sent, piece)
+	s.near.await()
 	s.near.send(piece, Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width, Index: rows.Index, Values: rows.Values})
 }
 
@@ -92,18 +93,14 @@ func (s *SparseSlots[T]) Announce(pieces []int, samples int) {
 		panic("collectives: a second Announce in a round, or its samples are negative or too many")
 	}
 	s.announced, s.hasAnnounced = append(s.announced[:0], pieces...), true
+	s.near.await()
 	s.near.announce(pieces, samples)
 }
 
 // Sum ends the round. It returns each piece's sum, and all ranks' samples. The ranks
 // of a node share the sums, so they may only be read, until the caller's next Announce.
 func (s *SparseSlots[T]) Sum() (sums []Rows[T], samples int) {
-	slices.Sort(s.sent)
-	slices.Sort(s.announced)
-	if !s.hasAnnounced || !slices.Equal(s.sent, s.announced) || len(slices.Compact(s.announced)) < len(s.sent) {
-		panic(fmt.Sprintf("collectives: the pieces sent, %v, are not those announced, each once", s.sent))
-	}
-	s.sent, s.hasAnnounced = s.sent[:0], false
+	s.checkRound()
 	if sums, samples = s.near.sum(); s.far == nil {
 		return sums, samples
 	}
@@ -118,6 +115,30 @@ func (s *SparseSlots[T]) Sum() (sums []Rows[T], samples int) {
 		s.far.announce(full, samples)
 	}
 	return s.far.sum()
+}
+
+// Deal ends the round in place of Sum, if all ranks do. It hands each sum to one rank of each node: piece i to the
+// node's rank i, in turn. That is faster on one node with Sharded. A sum lasts until visit returns.
+func (s *SparseSlots[T]) Deal(visit func(piece int, sum Rows[T], samples int)) {
+	node := s.near.team
+	if s.far == nil && len(s.near.owners) == min(node.Size(), len(s.near.pieces)) {
+		s.checkRound()
+		s.near.endRound(visit)
+		return
+	}
+	sums, samples := s.Sum()
+	for piece := node.Rank(); piece < len(sums); piece += node.Size() {
+		visit(piece, sums[piece], samples)
+	}
+}
+
+func (s *SparseSlots[T]) checkRound() {
+	slices.Sort(s.sent)
+	slices.Sort(s.announced)
+	if !s.hasAnnounced || !slices.Equal(s.sent, s.announced) || len(slices.Compact(s.announced)) < len(s.sent) {
+		panic(fmt.Sprintf("collectives: the pieces sent, %v, are not those announced, each once", s.sent))
+	}
+	s.sent, s.hasAnnounced = s.sent[:0], false
 }
 
 // BytesSent returns how much the caller has put into other ranks' windows, of its own rows and of sums.

@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/convoy/convoy/internal/memory"
@@ -25,10 +24,11 @@ type Selection[T simd.Float] struct {
 	Touched, Slots  []int32
 	ByRow, ByShared Lists[T]
 
-	net      Net
-	unsorted []int
-	values   []T
-	inverter inverter[T]
+	net                  Net
+	unsorted             []int
+	values               []T
+	inverters            []inverter
+	slotOf, sharedCounts []int32
 }
 
 // Lists are packed end to end: list i is Index[Starts[i]:Starts[i+1]]. Values is nil if all are 1.
@@ -63,7 +63,10 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 	s.Touched, s.Slots = int32s(touched), int32s(o.Entries)
 	s.ByRow = Lists[T]{Starts: int32s(touched + 1), Index: int32s(bags + o.Entries)}
 	s.ByShared = Lists[T]{Starts: int32s(net.Table.Shared + 1), Index: int32s(touched)}
-	s.inverter = inverter[T]{counts: int32s(net.Widths[0]), used: memory.Take[uint64](account, net.Widths[0]/64+1), cursors: int32s(touched), keys: int32s(touched)}
+	s.slotOf, s.sharedCounts = int32s(net.Widths[0]), int32s(net.Table.Shared)
+	for range min(o.Threads, MostInverters) {
+		s.inverters = append(s.inverters, newInverter(net.Widths[0], account))
+	}
 	return s
 }
 
@@ -139,84 +142,4 @@ func (s *Selection[T]) Expand(sparse *Sparse, lo, hi int, scratch []float64) []f
 		}
 	}
 	return scratch
-}
-
-// Invert finds the touched rows and their lists, once all bags are filled.
-func (s *Selection[T]) Invert() {
-	bags, v, inputs := s.Bags.Len(), &s.inverter, int32(s.net.Widths[0])
-	s.ByRow = Lists[T]{Starts: append(s.ByRow.Starts[:0], 0, int32(bags)), Index: s.ByRow.Index[:bags+len(s.Bags.Index)]}
-	if copy(s.ByRow.Index, s.Places[:bags]); s.Bags.Values != nil {
-		s.ByRow.Values = s.values[len(s.Bags.Index):][:len(s.ByRow.Index)]
-		for i := range bags {
-			s.ByRow.Values[i] = 1
-		}
-	}
-	s.Touched = v.count(s.Bags.Index, append(s.Touched[:0], 0), 1, &s.ByRow)
-	s.Slots = s.Slots[:len(s.Bags.Index)]
-	v.fill(&s.Bags, s.Places, s.Slots, &s.ByRow)
-	own := s.Touched[1:]
-	v.reset(own, 1)
-	if s.ByShared.Starts = s.ByShared.Starts[:1]; s.net.Table.Shared == 0 {
-		return
-	}
-	keys := v.keys[:len(own)]
-	for i, row := range own {
-		keys[i] = int32(uint32(row-1) % uint32(s.net.Table.Shared))
-	}
-	s.Touched, s.ByShared.Index = v.count(keys, s.Touched, 1+inputs, &s.ByShared), s.ByShared.Index[:len(own)]
-	for i, key := range keys {
-		at := &v.cursors[v.counts[key]]
-		s.ByShared.Index[*at] = int32(1 + i)
-		*at++
-	}
-	v.reset(s.Touched[1+len(own):], 1+inputs)
-}
-
-// An inverter is a counting sort whose time follows the keys given, and hardly their range.
-type inverter[T any] struct {
-	counts        []int32 // by key; after count, the number of its list
-	used          []uint64
-	cursors, keys []int32
-}
-
-// count gives each distinct key a list in inverse, and appends key + first to rows.
-func (v *inverter[T]) count(keys, rows []int32, first int32, inverse *Lists[T]) []int32 {
-	counts := v.counts
-	for _, key := range keys {
-		if counts[key]++; counts[key] == 1 {
-			v.used[key>>6] |= 1 << (key & 63)
-		}
-	}
-	for i, word := range v.used {
-		for ; word != 0; word &= word - 1 {
-			key, list := int32(64*i+bits.TrailingZeros64(word)), inverse.Len()
-			v.cursors[list], v.used[i] = inverse.Starts[list], 0
-			rows, inverse.Starts = append(rows, first+key), append(inverse.Starts, inverse.Starts[list]+counts[key])
-			counts[key] = int32(list)
-		}
-	}
-	return rows
-}
-
-// fill writes each list's name into the inverse lists of its keys, and those lists' numbers into slots.
-func (v *inverter[T]) fill(lists *Lists[T], names, slots []int32, inverse *Lists[T]) {
-	counts, cursors, index := v.counts, v.cursors, inverse.Index
-	for i, name := range names[:lists.Len()] {
-		first, end := lists.Starts[i], lists.Starts[i+1]
-		slots := slots[first:end]
-		for k, key := range lists.Index[first:end] {
-			slot := counts[key]
-			at := cursors[slot]
-			slots[k], index[at], cursors[slot] = slot, name, at+1
-			if lists.Values != nil {
-				inverse.Values[at] = lists.Values[int(first)+k]
-			}
-		}
-	}
-}
-
-func (v *inverter[T]) reset(rows []int32, first int32) {
-	for _, row := range rows {
-		v.counts[row-first] = 0
-	}
 }

@@ -51,9 +51,9 @@ func sparseRound(t *spmd.Team, s *collectives.SparseSlots[float64], round int) {
 		t.Barrier()
 	}
 	halves[1-early]()
-	sums, samples := s.Sum()
-	expect(t, "the samples of a sparse round", samples, t.Size()*(t.Size()-1)/2)
-	for piece, p := range sparsePieces {
+	checked := 0
+	check := func(piece int, sum collectives.Rows[float64], samples int) {
+		p := sparsePieces[piece]
 		got, want := make([]float64, (p.Hi-p.Lo)*p.Width), make([]float64, (p.Hi-p.Lo)*p.Width)
 		for rank := range t.Size() {
 			part := sparsePart(round, rank, piece)
@@ -61,8 +61,19 @@ func sparseRound(t *spmd.Team, s *collectives.SparseSlots[float64], round int) {
 				want[(int(part.Index[k/p.Width])-p.Lo)*p.Width+k%p.Width] += x
 			}
 		}
-		sums[piece].Scatter(got)
+		sum.Scatter(got)
 		expectEach(t, "a sparse sum", got, func(i int) float64 { return want[i] })
+		expect(t, "the samples of a sparse round", samples, t.Size()*(t.Size()-1)/2)
+		checked++
+	}
+	if node := t.Node(); round%3 == 1 {
+		s.Deal(check)
+		expect(t, "the pieces dealt", checked, (len(sparsePieces)+node.Size()-1-node.Rank())/node.Size())
+		return
+	}
+	sums, samples := s.Sum()
+	for piece := range sparsePieces {
+		check(piece, sums[piece], samples)
 	}
 }
 

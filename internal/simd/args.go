@@ -8,17 +8,17 @@ import "unsafe"
 type table struct {
 	lanes, denseVectors int
 
-	dense, sparse         [9]func(*productArgs) // by width in vectors
-	listed, weighted      [9]func(*listArgs)
-	quantise, gate        func(*mapArgs)
-	rowMasks, columnMasks func(*productArgs)
-	transpose             func(*rowsArgs)
-	curve                 [GELU + 1]func(*rowsArgs)
-	softmax, residual     func(*rowsArgs)
-	reduce                func(*updateArgs)
-	update                [Adam + 1]func(*updateArgs)
-	gather                [Float64 + 1]func(*gatherArgs)
-	combine               [unsigned + 1][Max + 1]func(*combineArgs) // nil where the CPU has no instruction
+	dense, sparse                                [9]func(*productArgs) // by width in vectors
+	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
+	quantise, quantiseWhole, gate                func(*mapArgs)
+	rowMasks, columnMasks                        func(*productArgs)
+	transpose                                    func(*rowsArgs)
+	curve                                        [GELU + 1]func(*rowsArgs)
+	softmax, residual                            func(*rowsArgs)
+	reduce                                       func(*updateArgs)
+	update                                       [Adam + 1]func(*updateArgs)
+	gather                                       [Float64 + 1]func(*gatherArgs)
+	combine                                      [unsigned + 1][Max + 1]func(*combineArgs) // nil where the CPU has no instruction
 }
 
 type productArgs struct {
@@ -41,13 +41,14 @@ type listArgs struct {
 	startsStep, unit, rows  int
 	cRow, startRow, gateRow int
 	finish                  Finish
+	scale                   float64
 	high                    uint64 // holds an element
 }
 
 type mapArgs struct {
-	a, b, c, dst          unsafe.Pointer
-	bytes                 int
-	scale, inverse, limit float64
+	a, b, c, dst unsafe.Pointer
+	bytes        int
+	scale, limit float64
 }
 
 type rowsArgs struct {

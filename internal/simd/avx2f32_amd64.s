@@ -1447,19 +1447,23 @@ done5:
 	RET
 
 // func avx2f32_listed_2(args *byte)
-// Requires: AVX
+// Requires: AVX, AVX2
 TEXT ·avx2f32_listed_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1526,19 +1530,23 @@ skip6:
 	RET
 
 // func avx2f32_weighted_2(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1605,20 +1613,203 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func avx2f32_listed_4(args *byte)
-// Requires: AVX
-TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
+// func avx2f32_listedWhole_2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_listedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
 	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y4
+	VCVTDQ2PS   Y4, Y4
+	VFMADD231PS Y4, Y0, Y2
+	VPMOVSXWD   16(R13), Y4
+	VCVTDQ2PS   Y4, Y4
+	VFMADD231PS Y4, Y0, Y3
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Y1, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      32(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y2, Y2
+	VMULPS 32(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weightedWhole_2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_weightedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y3
+	VPMOVSXWD    (R14), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VPMOVSXWD    16(R14), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y3, Y2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Y0, Y1, Y1
+	VMULPS       Y0, Y2, Y2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS listArgs_high+0(AX), Y4
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y3, Y2
+	VMINPS       Y2, Y4, Y2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS listArgs_high+0(AX), Y4
+	VMOVUPS      (DX), Y5
+	VCMPPS       $0x11, Y5, Y3, Y6
+	VANDPS       Y6, Y1, Y1
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VANDPS       Y5, Y1, Y1
+	VMOVUPS      32(DX), Y5
+	VCMPPS       $0x11, Y5, Y3, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x11, Y4, Y5, Y3
+	VANDPS       Y3, Y2, Y2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_4(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1707,19 +1898,23 @@ skip6:
 	RET
 
 // func avx2f32_weighted_4(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1808,20 +2003,259 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func avx2f32_listed_6(args *byte)
-// Requires: AVX
-TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
+// func avx2f32_listedWhole_4(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_listedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
 	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y6
+	VCVTDQ2PS   Y6, Y6
+	VFMADD231PS Y6, Y0, Y2
+	VPMOVSXWD   16(R13), Y6
+	VCVTDQ2PS   Y6, Y6
+	VFMADD231PS Y6, Y0, Y3
+	VPMOVSXWD   32(R13), Y6
+	VCVTDQ2PS   Y6, Y6
+	VFMADD231PS Y6, Y0, Y4
+	VPMOVSXWD   48(R13), Y6
+	VCVTDQ2PS   Y6, Y6
+	VFMADD231PS Y6, Y0, Y5
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Y1, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VMULPS       Y1, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMAXPS       Y2, Y6, Y2
+	VMINPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMINPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMINPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y6, Y5
+	VMINPS       Y5, Y7, Y5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      32(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      64(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      96(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y2, Y2
+	VMULPS 32(DX), Y3, Y3
+	VMULPS 64(DX), Y4, Y4
+	VMULPS 96(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weightedWhole_4(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_weightedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y5
+	VPMOVSXWD    (R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VPMOVSXWD    16(R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VPMOVSXWD    32(R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VPMOVSXWD    48(R14), Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y5, Y4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Y0, Y1, Y1
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS listArgs_high+0(AX), Y6
+	VMAXPS       Y1, Y5, Y1
+	VMINPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMINPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMINPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS listArgs_high+0(AX), Y6
+	VMOVUPS      (DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y1, Y1
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y1, Y1
+	VMOVUPS      32(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y2, Y2
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y2, Y2
+	VMOVUPS      64(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y3, Y3
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y3, Y3
+	VMOVUPS      96(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x11, Y6, Y7, Y5
+	VANDPS       Y5, Y4, Y4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_6(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1932,19 +2366,23 @@ skip6:
 	RET
 
 // func avx2f32_weighted_6(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2055,20 +2493,315 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func avx2f32_listed_8(args *byte)
-// Requires: AVX
-TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
+// func avx2f32_listedWhole_6(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_listedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	VMOVUPS 128(CX), Y6
+	VMOVUPS 160(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
 	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y2
+	VPMOVSXWD   16(R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y3
+	VPMOVSXWD   32(R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y4
+	VPMOVSXWD   48(R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y5
+	VPMOVSXWD   64(R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y6
+	VPMOVSXWD   80(R13), Y8
+	VCVTDQ2PS   Y8, Y8
+	VFMADD231PS Y8, Y0, Y7
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Y1, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VMULPS       Y1, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VMULPS       Y1, Y7, Y7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      32(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      64(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      96(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      128(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      160(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y2, Y2
+	VMULPS 32(DX), Y3, Y3
+	VMULPS 64(DX), Y4, Y4
+	VMULPS 96(DX), Y5, Y5
+	VMULPS 128(DX), Y6, Y6
+	VMULPS 160(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	VMOVUPS Y6, 128(BX)
+	VMOVUPS Y7, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weightedWhole_6(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_weightedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	VMOVUPS 128(CX), Y5
+	VMOVUPS 160(CX), Y6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y7
+	VPMOVSXWD    (R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VPMOVSXWD    16(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VPMOVSXWD    32(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VPMOVSXWD    48(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VPMOVSXWD    64(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VPMOVSXWD    80(R14), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y7, Y6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Y0, Y1, Y1
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y0, Y6, Y6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS listArgs_high+0(AX), Y8
+	VMAXPS       Y1, Y7, Y1
+	VMINPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMINPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMINPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMINPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMINPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y7, Y6
+	VMINPS       Y6, Y8, Y6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS listArgs_high+0(AX), Y8
+	VMOVUPS      (DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y1, Y1
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y1, Y1
+	VMOVUPS      32(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y2, Y2
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y2, Y2
+	VMOVUPS      64(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y3, Y3
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y3, Y3
+	VMOVUPS      96(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y4, Y4
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y4, Y4
+	VMOVUPS      128(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y5, Y5
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y5, Y5
+	VMOVUPS      160(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x11, Y8, Y9, Y7
+	VANDPS       Y7, Y6, Y6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	VMULPS 128(DX), Y5, Y5
+	VMULPS 160(DX), Y6, Y6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listed_8(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2201,19 +2934,23 @@ skip6:
 	RET
 
 // func avx2f32_weighted_8(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2346,41 +3083,423 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f32_listedWhole_8(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_listedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	VMOVUPS 128(CX), Y6
+	VMOVUPS 160(CX), Y7
+	VMOVUPS 192(CX), Y8
+	VMOVUPS 224(CX), Y9
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y2
+	VPMOVSXWD   16(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y3
+	VPMOVSXWD   32(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y4
+	VPMOVSXWD   48(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y5
+	VPMOVSXWD   64(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y6
+	VPMOVSXWD   80(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y7
+	VPMOVSXWD   96(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y8
+	VPMOVSXWD   112(R13), Y10
+	VCVTDQ2PS   Y10, Y10
+	VFMADD231PS Y10, Y0, Y9
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Y1, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VMULPS       Y1, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VMULPS       Y1, Y7, Y7
+	VMULPS       Y1, Y8, Y8
+	VMULPS       Y1, Y9, Y9
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y10, Y10, Y10
+	VBROADCASTSS listArgs_high+0(AX), Y11
+	VMAXPS       Y2, Y10, Y2
+	VMINPS       Y2, Y11, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMINPS       Y3, Y11, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMINPS       Y4, Y11, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMINPS       Y5, Y11, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMINPS       Y6, Y11, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMINPS       Y7, Y11, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMINPS       Y8, Y11, Y8
+	VMAXPS       Y9, Y10, Y9
+	VMINPS       Y9, Y11, Y9
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y10, Y10, Y10
+	VBROADCASTSS listArgs_high+0(AX), Y11
+	VMOVUPS      (DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y2, Y2
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y2, Y2
+	VMOVUPS      32(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y3, Y3
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y3, Y3
+	VMOVUPS      64(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y4, Y4
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y4, Y4
+	VMOVUPS      96(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y5, Y5
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y5, Y5
+	VMOVUPS      128(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y6, Y6
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y6, Y6
+	VMOVUPS      160(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y7, Y7
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y7, Y7
+	VMOVUPS      192(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y8, Y8
+	VCMPPS       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y8, Y8
+	VMOVUPS      224(DX), Y12
+	VCMPPS       $0x11, Y12, Y10, Y10
+	VANDPS       Y10, Y9, Y9
+	VCMPPS       $0x11, Y11, Y12, Y10
+	VANDPS       Y10, Y9, Y9
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y2, Y2
+	VMULPS 32(DX), Y3, Y3
+	VMULPS 64(DX), Y4, Y4
+	VMULPS 96(DX), Y5, Y5
+	VMULPS 128(DX), Y6, Y6
+	VMULPS 160(DX), Y7, Y7
+	VMULPS 192(DX), Y8, Y8
+	VMULPS 224(DX), Y9, Y9
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	VMOVUPS Y6, 128(BX)
+	VMOVUPS Y7, 160(BX)
+	VMOVUPS Y8, 192(BX)
+	VMOVUPS Y9, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_weightedWhole_8(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_weightedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	VMOVUPS 128(CX), Y5
+	VMOVUPS 160(CX), Y6
+	VMOVUPS 192(CX), Y7
+	VMOVUPS 224(CX), Y8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Y9
+	VPMOVSXWD    (R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VPMOVSXWD    16(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VPMOVSXWD    32(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VPMOVSXWD    48(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VPMOVSXWD    64(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VPMOVSXWD    80(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VPMOVSXWD    96(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VPMOVSXWD    112(R14), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y9, Y8
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Y0, Y1, Y1
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y0, Y6, Y6
+	VMULPS       Y0, Y7, Y7
+	VMULPS       Y0, Y8, Y8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS listArgs_high+0(AX), Y10
+	VMAXPS       Y1, Y9, Y1
+	VMINPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMINPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMINPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMINPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMINPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMINPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMINPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y9, Y8
+	VMINPS       Y8, Y10, Y8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS listArgs_high+0(AX), Y10
+	VMOVUPS      (DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y1, Y1
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y1, Y1
+	VMOVUPS      32(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y2, Y2
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y2, Y2
+	VMOVUPS      64(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y3, Y3
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y3, Y3
+	VMOVUPS      96(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y4, Y4
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y4, Y4
+	VMOVUPS      128(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y5, Y5
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y5, Y5
+	VMOVUPS      160(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y6, Y6
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y6, Y6
+	VMOVUPS      192(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y7, Y7
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y7, Y7
+	VMOVUPS      224(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x11, Y10, Y11, Y9
+	VANDPS       Y9, Y8, Y8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	VMULPS 128(DX), Y5, Y5
+	VMULPS 160(DX), Y6, Y6
+	VMULPS 192(DX), Y7, Y7
+	VMULPS 224(DX), Y8, Y8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	VMOVUPS Y7, 192(BX)
+	VMOVUPS Y8, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_quantise(args *byte)
-// Requires: AVX, AVX2, MMX+
+// Requires: AVX, AVX2
 TEXT ·avx2f32_quantise(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
 	VXORPS       Y1, Y1, Y1
-	VCVTSD2SS    mapArgs_inverse+0(AX), X1, X1
+	VCVTSD2SS    mapArgs_limit+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
 	VXORPS       Y2, Y2, Y2
-	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
-	VBROADCASTSS X2, Y2
-	VXORPS       Y3, Y3, Y3
-	VSUBPS       Y2, Y3, Y3
+	VSUBPS       Y1, Y2, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VDIVPS       Y0, Y3, Y3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), BX
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS  (CX)(SI*1), Y4
+	VADDPS   (DX)(SI*1), Y4, Y4
+	VMAXPS   Y4, Y2, Y4
+	VMINPS   Y4, Y1, Y4
+	VMULPS   Y0, Y4, Y4
+	VROUNDPS $0x00, Y4, Y4
+	VMULPS   Y3, Y4, Y4
+	VMOVUPS  Y4, (BX)(SI*1)
+	ADDQ     $0x00000020, SI
+	CMPQ     SI, mapArgs_bytes+0(AX)
+	JLT      sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f32_quantiseWhole(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_quantiseWhole(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
 	MOVQ         mapArgs_a+0(AX), CX
 	MOVQ         mapArgs_b+0(AX), DX
 	MOVQ         mapArgs_c+0(AX), BX
 	MOVQ         mapArgs_dst+0(AX), SI
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    mapArgs_limit+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VSUBPS       Y1, Y2, Y2
 	MOVQ         $0x00000000, DI
 	PCALIGN      $0x00000020
 
 sweep1:
-	PREFETCHT1 (BX)(DI*1)
-	VMOVUPS    (CX)(DI*1), Y4
-	VADDPS     (DX)(DI*1), Y4, Y4
-	VMAXPS     Y4, Y3, Y4
-	VMINPS     Y4, Y2, Y4
-	VMULPS     Y0, Y4, Y4
-	VROUNDPS   $0x00, Y4, Y4
-	VMULPS     Y1, Y4, Y4
-	VMOVUPS    Y4, (SI)(DI*1)
-	ADDQ       $0x00000020, DI
-	CMPQ       DI, mapArgs_bytes+0(AX)
-	JLT        sweep1
+	PREFETCHT1   (BX)(DI*1)
+	VMOVUPS      (CX)(DI*1), Y3
+	VADDPS       (DX)(DI*1), Y3, Y3
+	VMAXPS       Y3, Y2, Y3
+	VMINPS       Y3, Y1, Y3
+	VMULPS       Y0, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VMOVUPS      X4, (SI)
+	ADDQ         $0x00000010, SI
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, mapArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

@@ -1417,17 +1417,19 @@ done3:
 // func avx2f64_listed_2(args *byte)
 // Requires: AVX
 TEXT ·avx2f64_listed_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1496,17 +1498,19 @@ skip6:
 // func avx2f64_weighted_2(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f64_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1573,20 +1577,197 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_listedWhole_2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_listedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), X4
+	VCVTDQ2PD   X4, Y4
+	VFMADD231PD Y4, Y0, Y2
+	VPMOVSXWD   8(R13), X4
+	VCVTDQ2PD   X4, Y4
+	VFMADD231PD Y4, Y0, Y3
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Y1, Y2, Y2
+	VMULPD       Y1, Y3, Y3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSD listArgs_high+0(AX), Y5
+	VMAXPD       Y2, Y4, Y2
+	VMINPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y4, Y3
+	VMINPD       Y3, Y5, Y3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSD listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPD       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      32(DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPD       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y2, Y2
+	VMULPD 32(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_weightedWhole_2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_weightedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Y3
+	VPMOVSXWD    (R14), X4
+	VCVTDQ2PD    X4, Y4
+	VFMADD231PD  Y4, Y3, Y1
+	VPMOVSXWD    8(R14), X4
+	VCVTDQ2PD    X4, Y4
+	VFMADD231PD  Y4, Y3, Y2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSD listArgs_high+0(AX), Y4
+	VMAXPD       Y1, Y3, Y1
+	VMINPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y3, Y2
+	VMINPD       Y2, Y4, Y2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSD listArgs_high+0(AX), Y4
+	VMOVUPS      (DX), Y5
+	VCMPPD       $0x11, Y5, Y3, Y6
+	VANDPS       Y6, Y1, Y1
+	VCMPPD       $0x11, Y4, Y5, Y5
+	VANDPS       Y5, Y1, Y1
+	VMOVUPS      32(DX), Y5
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPD       $0x11, Y4, Y5, Y3
+	VANDPS       Y3, Y2, Y2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listed_4(args *byte)
 // Requires: AVX
 TEXT ·avx2f64_listed_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1677,17 +1858,19 @@ skip6:
 // func avx2f64_weighted_4(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f64_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1776,20 +1959,253 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_listedWhole_4(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_listedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), X6
+	VCVTDQ2PD   X6, Y6
+	VFMADD231PD Y6, Y0, Y2
+	VPMOVSXWD   8(R13), X6
+	VCVTDQ2PD   X6, Y6
+	VFMADD231PD Y6, Y0, Y3
+	VPMOVSXWD   16(R13), X6
+	VCVTDQ2PD   X6, Y6
+	VFMADD231PD Y6, Y0, Y4
+	VPMOVSXWD   24(R13), X6
+	VCVTDQ2PD   X6, Y6
+	VFMADD231PD Y6, Y0, Y5
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Y1, Y2, Y2
+	VMULPD       Y1, Y3, Y3
+	VMULPD       Y1, Y4, Y4
+	VMULPD       Y1, Y5, Y5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSD listArgs_high+0(AX), Y7
+	VMAXPD       Y2, Y6, Y2
+	VMINPD       Y2, Y7, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMINPD       Y3, Y7, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMINPD       Y4, Y7, Y4
+	VMAXPD       Y5, Y6, Y5
+	VMINPD       Y5, Y7, Y5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSD listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      32(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      64(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      96(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPD       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y2, Y2
+	VMULPD 32(DX), Y3, Y3
+	VMULPD 64(DX), Y4, Y4
+	VMULPD 96(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_weightedWhole_4(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_weightedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Y5
+	VPMOVSXWD    (R14), X6
+	VCVTDQ2PD    X6, Y6
+	VFMADD231PD  Y6, Y5, Y1
+	VPMOVSXWD    8(R14), X6
+	VCVTDQ2PD    X6, Y6
+	VFMADD231PD  Y6, Y5, Y2
+	VPMOVSXWD    16(R14), X6
+	VCVTDQ2PD    X6, Y6
+	VFMADD231PD  Y6, Y5, Y3
+	VPMOVSXWD    24(R14), X6
+	VCVTDQ2PD    X6, Y6
+	VFMADD231PD  Y6, Y5, Y4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VMULPD       Y0, Y3, Y3
+	VMULPD       Y0, Y4, Y4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSD listArgs_high+0(AX), Y6
+	VMAXPD       Y1, Y5, Y1
+	VMINPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMINPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMINPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y5, Y4
+	VMINPD       Y4, Y6, Y4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSD listArgs_high+0(AX), Y6
+	VMOVUPS      (DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y1, Y1
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y1, Y1
+	VMOVUPS      32(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y2, Y2
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y2, Y2
+	VMOVUPS      64(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y3, Y3
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y3, Y3
+	VMOVUPS      96(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPD       $0x11, Y6, Y7, Y5
+	VANDPS       Y5, Y4, Y4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listed_6(args *byte)
 // Requires: AVX
 TEXT ·avx2f64_listed_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -1902,17 +2318,19 @@ skip6:
 // func avx2f64_weighted_6(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f64_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2023,20 +2441,309 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_listedWhole_6(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_listedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	VMOVUPS 128(CX), Y6
+	VMOVUPS 160(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y2
+	VPMOVSXWD   8(R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y3
+	VPMOVSXWD   16(R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y4
+	VPMOVSXWD   24(R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y5
+	VPMOVSXWD   32(R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y6
+	VPMOVSXWD   40(R13), X8
+	VCVTDQ2PD   X8, Y8
+	VFMADD231PD Y8, Y0, Y7
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Y1, Y2, Y2
+	VMULPD       Y1, Y3, Y3
+	VMULPD       Y1, Y4, Y4
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y1, Y6, Y6
+	VMULPD       Y1, Y7, Y7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSD listArgs_high+0(AX), Y9
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSD listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      32(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      64(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      96(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      128(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      160(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPD       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y2, Y2
+	VMULPD 32(DX), Y3, Y3
+	VMULPD 64(DX), Y4, Y4
+	VMULPD 96(DX), Y5, Y5
+	VMULPD 128(DX), Y6, Y6
+	VMULPD 160(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	VMOVUPS Y6, 128(BX)
+	VMOVUPS Y7, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_weightedWhole_6(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_weightedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	VMOVUPS 128(CX), Y5
+	VMOVUPS 160(CX), Y6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Y7
+	VPMOVSXWD    (R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y1
+	VPMOVSXWD    8(R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y2
+	VPMOVSXWD    16(R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y3
+	VPMOVSXWD    24(R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y4
+	VPMOVSXWD    32(R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y5
+	VPMOVSXWD    40(R14), X8
+	VCVTDQ2PD    X8, Y8
+	VFMADD231PD  Y8, Y7, Y6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VMULPD       Y0, Y3, Y3
+	VMULPD       Y0, Y4, Y4
+	VMULPD       Y0, Y5, Y5
+	VMULPD       Y0, Y6, Y6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD listArgs_high+0(AX), Y8
+	VMAXPD       Y1, Y7, Y1
+	VMINPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y7, Y2
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y7, Y3
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y7, Y4
+	VMINPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y7, Y5
+	VMINPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y7, Y6
+	VMINPD       Y6, Y8, Y6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD listArgs_high+0(AX), Y8
+	VMOVUPS      (DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y1, Y1
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y1, Y1
+	VMOVUPS      32(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y2, Y2
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y2, Y2
+	VMOVUPS      64(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y3, Y3
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y3, Y3
+	VMOVUPS      96(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y4, Y4
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y4, Y4
+	VMOVUPS      128(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y5, Y5
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y5, Y5
+	VMOVUPS      160(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPD       $0x11, Y8, Y9, Y7
+	VANDPS       Y7, Y6, Y6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	VMULPD 128(DX), Y5, Y5
+	VMULPD 160(DX), Y6, Y6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listed_8(args *byte)
 // Requires: AVX
 TEXT ·avx2f64_listed_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2171,17 +2878,19 @@ skip6:
 // func avx2f64_weighted_8(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f64_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y0
@@ -2314,32 +3023,407 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_listedWhole_8(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_listedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS 64(CX), Y4
+	VMOVUPS 96(CX), Y5
+	VMOVUPS 128(CX), Y6
+	VMOVUPS 160(CX), Y7
+	VMOVUPS 192(CX), Y8
+	VMOVUPS 224(CX), Y9
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y2
+	VPMOVSXWD   8(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y3
+	VPMOVSXWD   16(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y4
+	VPMOVSXWD   24(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y5
+	VPMOVSXWD   32(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y6
+	VPMOVSXWD   40(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y7
+	VPMOVSXWD   48(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y8
+	VPMOVSXWD   56(R13), X10
+	VCVTDQ2PD   X10, Y10
+	VFMADD231PD Y10, Y0, Y9
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Y1, Y2, Y2
+	VMULPD       Y1, Y3, Y3
+	VMULPD       Y1, Y4, Y4
+	VMULPD       Y1, Y5, Y5
+	VMULPD       Y1, Y6, Y6
+	VMULPD       Y1, Y7, Y7
+	VMULPD       Y1, Y8, Y8
+	VMULPD       Y1, Y9, Y9
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y10, Y10, Y10
+	VBROADCASTSD listArgs_high+0(AX), Y11
+	VMAXPD       Y2, Y10, Y2
+	VMINPD       Y2, Y11, Y2
+	VMAXPD       Y3, Y10, Y3
+	VMINPD       Y3, Y11, Y3
+	VMAXPD       Y4, Y10, Y4
+	VMINPD       Y4, Y11, Y4
+	VMAXPD       Y5, Y10, Y5
+	VMINPD       Y5, Y11, Y5
+	VMAXPD       Y6, Y10, Y6
+	VMINPD       Y6, Y11, Y6
+	VMAXPD       Y7, Y10, Y7
+	VMINPD       Y7, Y11, Y7
+	VMAXPD       Y8, Y10, Y8
+	VMINPD       Y8, Y11, Y8
+	VMAXPD       Y9, Y10, Y9
+	VMINPD       Y9, Y11, Y9
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y10, Y10, Y10
+	VBROADCASTSD listArgs_high+0(AX), Y11
+	VMOVUPS      (DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y2, Y2
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y2, Y2
+	VMOVUPS      32(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y3, Y3
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y3, Y3
+	VMOVUPS      64(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y4, Y4
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y4, Y4
+	VMOVUPS      96(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y5, Y5
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y5, Y5
+	VMOVUPS      128(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y6, Y6
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y6, Y6
+	VMOVUPS      160(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y7, Y7
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y7, Y7
+	VMOVUPS      192(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y13
+	VANDPS       Y13, Y8, Y8
+	VCMPPD       $0x11, Y11, Y12, Y12
+	VANDPS       Y12, Y8, Y8
+	VMOVUPS      224(DX), Y12
+	VCMPPD       $0x11, Y12, Y10, Y10
+	VANDPS       Y10, Y9, Y9
+	VCMPPD       $0x11, Y11, Y12, Y10
+	VANDPS       Y10, Y9, Y9
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y2, Y2
+	VMULPD 32(DX), Y3, Y3
+	VMULPD 64(DX), Y4, Y4
+	VMULPD 96(DX), Y5, Y5
+	VMULPD 128(DX), Y6, Y6
+	VMULPD 160(DX), Y7, Y7
+	VMULPD 192(DX), Y8, Y8
+	VMULPD 224(DX), Y9, Y9
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS Y5, 96(BX)
+	VMOVUPS Y6, 128(BX)
+	VMOVUPS Y7, 160(BX)
+	VMOVUPS Y8, 192(BX)
+	VMOVUPS Y9, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_weightedWhole_8(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_weightedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y1
+	VMOVUPS 32(CX), Y2
+	VMOVUPS 64(CX), Y3
+	VMOVUPS 96(CX), Y4
+	VMOVUPS 128(CX), Y5
+	VMOVUPS 160(CX), Y6
+	VMOVUPS 192(CX), Y7
+	VMOVUPS 224(CX), Y8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Y9
+	VPMOVSXWD    (R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y1
+	VPMOVSXWD    8(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y2
+	VPMOVSXWD    16(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y3
+	VPMOVSXWD    24(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y4
+	VPMOVSXWD    32(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y5
+	VPMOVSXWD    40(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y6
+	VPMOVSXWD    48(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y7
+	VPMOVSXWD    56(R14), X10
+	VCVTDQ2PD    X10, Y10
+	VFMADD231PD  Y10, Y9, Y8
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Y0, Y1, Y1
+	VMULPD       Y0, Y2, Y2
+	VMULPD       Y0, Y3, Y3
+	VMULPD       Y0, Y4, Y4
+	VMULPD       Y0, Y5, Y5
+	VMULPD       Y0, Y6, Y6
+	VMULPD       Y0, Y7, Y7
+	VMULPD       Y0, Y8, Y8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSD listArgs_high+0(AX), Y10
+	VMAXPD       Y1, Y9, Y1
+	VMINPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y9, Y2
+	VMINPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y9, Y3
+	VMINPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y9, Y4
+	VMINPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y9, Y5
+	VMINPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y9, Y6
+	VMINPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y9, Y7
+	VMINPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y9, Y8
+	VMINPD       Y8, Y10, Y8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSD listArgs_high+0(AX), Y10
+	VMOVUPS      (DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y1, Y1
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y1, Y1
+	VMOVUPS      32(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y2, Y2
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y2, Y2
+	VMOVUPS      64(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y3, Y3
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y3, Y3
+	VMOVUPS      96(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y4, Y4
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y4, Y4
+	VMOVUPS      128(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y5, Y5
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y5, Y5
+	VMOVUPS      160(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y6, Y6
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y6, Y6
+	VMOVUPS      192(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y7, Y7
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y7, Y7
+	VMOVUPS      224(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPD       $0x11, Y10, Y11, Y9
+	VANDPS       Y9, Y8, Y8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	VMULPD 128(DX), Y5, Y5
+	VMULPD 160(DX), Y6, Y6
+	VMULPD 192(DX), Y7, Y7
+	VMULPD 224(DX), Y8, Y8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	VMOVUPS Y7, 192(BX)
+	VMOVUPS Y8, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_quantise(args *byte)
-// Requires: AVX, MMX+
+// Requires: AVX
 TEXT ·avx2f64_quantise(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	VBROADCASTSD mapArgs_scale+0(AX), Y0
-	VBROADCASTSD mapArgs_inverse+0(AX), Y1
-	VBROADCASTSD mapArgs_limit+0(AX), Y2
-	VXORPS       Y3, Y3, Y3
-	VSUBPD       Y2, Y3, Y3
+	VBROADCASTSD mapArgs_limit+0(AX), Y1
+	VXORPS       Y2, Y2, Y2
+	VSUBPD       Y1, Y2, Y2
+	VBROADCASTSD constants<>+8(SB), Y3
+	VDIVPD       Y0, Y3, Y3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), BX
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS  (CX)(SI*1), Y4
+	VADDPD   (DX)(SI*1), Y4, Y4
+	VMAXPD   Y4, Y2, Y4
+	VMINPD   Y4, Y1, Y4
+	VMULPD   Y0, Y4, Y4
+	VROUNDPD $0x00, Y4, Y4
+	VMULPD   Y3, Y4, Y4
+	VMOVUPS  Y4, (BX)(SI*1)
+	ADDQ     $0x00000020, SI
+	CMPQ     SI, mapArgs_bytes+0(AX)
+	JLT      sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f64_quantiseWhole(args *byte)
+// Requires: AVX, MMX+
+TEXT ·avx2f64_quantiseWhole(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
 	MOVQ         mapArgs_a+0(AX), CX
 	MOVQ         mapArgs_b+0(AX), DX
 	MOVQ         mapArgs_c+0(AX), BX
 	MOVQ         mapArgs_dst+0(AX), SI
+	VBROADCASTSD mapArgs_scale+0(AX), Y0
+	VBROADCASTSD mapArgs_limit+0(AX), Y1
+	VXORPS       Y2, Y2, Y2
+	VSUBPD       Y1, Y2, Y2
 	MOVQ         $0x00000000, DI
 	PCALIGN      $0x00000020
 
 sweep1:
 	PREFETCHT1 (BX)(DI*1)
-	VMOVUPS    (CX)(DI*1), Y4
-	VADDPD     (DX)(DI*1), Y4, Y4
-	VMAXPD     Y4, Y3, Y4
-	VMINPD     Y4, Y2, Y4
-	VMULPD     Y0, Y4, Y4
-	VROUNDPD   $0x00, Y4, Y4
-	VMULPD     Y1, Y4, Y4
-	VMOVUPS    Y4, (SI)(DI*1)
+	VMOVUPS    (CX)(DI*1), Y3
+	VADDPD     (DX)(DI*1), Y3, Y3
+	VMAXPD     Y3, Y2, Y3
+	VMINPD     Y3, Y1, Y3
+	VMULPD     Y0, Y3, Y3
+	VCVTPD2DQY Y3, X3
+	VPACKSSDW  X3, X3, X3
+	VMOVQ      X3, (SI)
+	ADDQ       $0x00000008, SI
 	ADDQ       $0x00000020, DI
 	CMPQ       DI, mapArgs_bytes+0(AX)
 	JLT        sweep1

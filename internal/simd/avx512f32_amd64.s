@@ -4905,17 +4905,21 @@ done5:
 // func avx512f32_listed_1(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_1(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -4973,17 +4977,21 @@ skip6:
 // func avx512f32_weighted_1(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_1(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5039,20 +5047,175 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z3
+	VCVTDQ2PS   Z3, Z3
+	VFMADD231PS Z3, Z0, Z2
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z2
+	VPMOVSXWD    (R14), Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z2, Z1
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_2(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5121,17 +5284,21 @@ skip6:
 // func avx512f32_weighted_2(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5198,20 +5365,203 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z4
+	VCVTDQ2PS   Z4, Z4
+	VFMADD231PS Z4, Z0, Z2
+	VPMOVSXWD   32(R13), Z4
+	VCVTDQ2PS   Z4, Z4
+	VFMADD231PS Z4, Z0, Z3
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z3
+	VPMOVSXWD    (R14), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VPMOVSXWD    32(R14), Z4
+	VCVTDQ2PS    Z4, Z4
+	VFMADD231PS  Z4, Z3, Z2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_3(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_3(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5291,17 +5641,21 @@ skip6:
 // func avx512f32_weighted_3(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_3(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5379,20 +5733,231 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z5
+	VCVTDQ2PS   Z5, Z5
+	VFMADD231PS Z5, Z0, Z2
+	VPMOVSXWD   32(R13), Z5
+	VCVTDQ2PS   Z5, Z5
+	VFMADD231PS Z5, Z0, Z3
+	VPMOVSXWD   64(R13), Z5
+	VCVTDQ2PS   Z5, Z5
+	VFMADD231PS Z5, Z0, Z4
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z4
+	VPMOVSXWD    (R14), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VPMOVSXWD    32(R14), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VPMOVSXWD    64(R14), Z5
+	VCVTDQ2PS    Z5, Z5
+	VFMADD231PS  Z5, Z4, Z3
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_4(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5483,17 +6048,21 @@ skip6:
 // func avx512f32_weighted_4(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5582,20 +6151,259 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z6
+	VCVTDQ2PS   Z6, Z6
+	VFMADD231PS Z6, Z0, Z2
+	VPMOVSXWD   32(R13), Z6
+	VCVTDQ2PS   Z6, Z6
+	VFMADD231PS Z6, Z0, Z3
+	VPMOVSXWD   64(R13), Z6
+	VCVTDQ2PS   Z6, Z6
+	VFMADD231PS Z6, Z0, Z4
+	VPMOVSXWD   96(R13), Z6
+	VCVTDQ2PS   Z6, Z6
+	VFMADD231PS Z6, Z0, Z5
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	VMULPS 192(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z5
+	VPMOVSXWD    (R14), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VPMOVSXWD    32(R14), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VPMOVSXWD    64(R14), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXWD    96(R14), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z1, Z5, Z1
+	VMINPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_5(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_5(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5697,17 +6505,21 @@ skip6:
 // func avx512f32_weighted_5(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_5(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5807,20 +6619,287 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z7
+	VCVTDQ2PS   Z7, Z7
+	VFMADD231PS Z7, Z0, Z2
+	VPMOVSXWD   32(R13), Z7
+	VCVTDQ2PS   Z7, Z7
+	VFMADD231PS Z7, Z0, Z3
+	VPMOVSXWD   64(R13), Z7
+	VCVTDQ2PS   Z7, Z7
+	VFMADD231PS Z7, Z0, Z4
+	VPMOVSXWD   96(R13), Z7
+	VCVTDQ2PS   Z7, Z7
+	VFMADD231PS Z7, Z0, Z5
+	VPMOVSXWD   128(R13), Z7
+	VCVTDQ2PS   Z7, Z7
+	VFMADD231PS Z7, Z0, Z6
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMULPS       Z1, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	VMULPS 192(DX), Z5, Z5
+	VMULPS 256(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z6
+	VPMOVSXWD    (R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VPMOVSXWD    32(R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VPMOVSXWD    64(R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VPMOVSXWD    96(R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VPMOVSXWD    128(R14), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_6(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5933,17 +7012,21 @@ skip6:
 // func avx512f32_weighted_6(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6054,20 +7137,315 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z2
+	VPMOVSXWD   32(R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z3
+	VPMOVSXWD   64(R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z4
+	VPMOVSXWD   96(R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z5
+	VPMOVSXWD   128(R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z6
+	VPMOVSXWD   160(R13), Z8
+	VCVTDQ2PS   Z8, Z8
+	VFMADD231PS Z8, Z0, Z7
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMULPS       Z1, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	VMULPS 192(DX), Z5, Z5
+	VMULPS 256(DX), Z6, Z6
+	VMULPS 320(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z7
+	VPMOVSXWD    (R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VPMOVSXWD    32(R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VPMOVSXWD    64(R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VPMOVSXWD    96(R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VPMOVSXWD    128(R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXWD    160(R14), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z0, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z1, Z7, Z1
+	VMINPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_7(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_7(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6191,17 +7569,21 @@ skip6:
 // func avx512f32_weighted_7(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_7(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6323,20 +7705,343 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	VMOVUPS 384(CX), Z8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z2
+	VPMOVSXWD   32(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z3
+	VPMOVSXWD   64(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z4
+	VPMOVSXWD   96(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z5
+	VPMOVSXWD   128(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z6
+	VPMOVSXWD   160(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z7
+	VPMOVSXWD   192(R13), Z9
+	VCVTDQ2PS   Z9, Z9
+	VFMADD231PS Z9, Z0, Z8
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMULPS       Z1, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMULPS       Z1, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMAXPS       Z2, Z9, Z2
+	VMINPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMINPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMINPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMINPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMINPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMINPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z9, Z8
+	VMINPS       Z8, Z10, Z8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      384(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	VMULPS 192(DX), Z5, Z5
+	VMULPS 256(DX), Z6, Z6
+	VMULPS 320(DX), Z7, Z7
+	VMULPS 384(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	VMOVUPS Z8, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	VMOVUPS 384(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z8
+	VPMOVSXWD    (R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VPMOVSXWD    32(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VPMOVSXWD    64(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VPMOVSXWD    96(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VPMOVSXWD    128(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VPMOVSXWD    160(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VPMOVSXWD    192(R14), Z9
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z9, Z8, Z7
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z0, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	VMULPS 384(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listed_8(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_listed_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6471,17 +8176,21 @@ skip6:
 // func avx512f32_weighted_8(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6614,41 +8323,421 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_listedWhole_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_listedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	VMOVUPS 384(CX), Z8
+	VMOVUPS 448(CX), Z9
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z2
+	VPMOVSXWD   32(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z3
+	VPMOVSXWD   64(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z4
+	VPMOVSXWD   96(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z5
+	VPMOVSXWD   128(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z6
+	VPMOVSXWD   160(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z7
+	VPMOVSXWD   192(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z8
+	VPMOVSXWD   224(R13), Z10
+	VCVTDQ2PS   Z10, Z10
+	VFMADD231PS Z10, Z0, Z9
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPS       Z1, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMULPS       Z1, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMULPS       Z1, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMULPS       Z1, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z10, Z10, Z10
+	VBROADCASTSS listArgs_high+0(AX), Z11
+	VMAXPS       Z2, Z10, Z2
+	VMINPS       Z2, Z11, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMINPS       Z3, Z11, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMINPS       Z4, Z11, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMINPS       Z5, Z11, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMINPS       Z6, Z11, Z6
+	VMAXPS       Z7, Z10, Z7
+	VMINPS       Z7, Z11, Z7
+	VMAXPS       Z8, Z10, Z8
+	VMINPS       Z8, Z11, Z8
+	VMAXPS       Z9, Z10, Z9
+	VMINPS       Z9, Z11, Z9
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z10, Z10, Z10
+	VBROADCASTSS listArgs_high+0(AX), Z11
+	VMOVUPS      (DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      384(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VMOVUPS      448(DX), Z12
+	VCMPPS       $0x11, Z12, Z10, K1
+	VMOVAPS.Z    Z9, K1, Z9
+	VCMPPS       $0x11, Z11, Z12, K1
+	VMOVAPS.Z    Z9, K1, Z9
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z2, Z2
+	VMULPS 64(DX), Z3, Z3
+	VMULPS 128(DX), Z4, Z4
+	VMULPS 192(DX), Z5, Z5
+	VMULPS 256(DX), Z6, Z6
+	VMULPS 320(DX), Z7, Z7
+	VMULPS 384(DX), Z8, Z8
+	VMULPS 448(DX), Z9, Z9
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	VMOVUPS Z8, 384(BX)
+	VMOVUPS Z9, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_weightedWhole_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_weightedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	VMOVUPS 384(CX), Z7
+	VMOVUPS 448(CX), Z8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSS (R8)(R12*4), Z9
+	VPMOVSXWD    (R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z1
+	VPMOVSXWD    32(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z2
+	VPMOVSXWD    64(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z3
+	VPMOVSXWD    96(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z4
+	VPMOVSXWD    128(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z5
+	VPMOVSXWD    160(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z6
+	VPMOVSXWD    192(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z7
+	VPMOVSXWD    224(R14), Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z9, Z8
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z0, Z7, Z7
+	VMULPS       Z0, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMAXPS       Z1, Z9, Z1
+	VMINPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMINPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMINPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMINPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMINPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMINPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMINPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z9, Z8
+	VMINPS       Z8, Z10, Z8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      448(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	VMULPS 384(DX), Z7, Z7
+	VMULPS 448(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	VMOVUPS Z8, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_quantise(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_quantise(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
 	VXORPS       Z1, Z1, Z1
-	VCVTSD2SS    mapArgs_inverse+0(AX), X1, X1
+	VCVTSD2SS    mapArgs_limit+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
 	VXORPS       Z2, Z2, Z2
-	VCVTSD2SS    mapArgs_limit+0(AX), X2, X2
-	VBROADCASTSS X2, Z2
-	VXORPS       Z3, Z3, Z3
-	VSUBPS       Z2, Z3, Z3
+	VSUBPS       Z1, Z2, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VDIVPS       Z0, Z3, Z3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), BX
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS     (CX)(SI*1), Z4
+	VADDPS      (DX)(SI*1), Z4, Z4
+	VMAXPS      Z4, Z2, Z4
+	VMINPS      Z4, Z1, Z4
+	VMULPS      Z0, Z4, Z4
+	VRNDSCALEPS $0x00, Z4, Z4
+	VMULPS      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(SI*1)
+	ADDQ        $0x00000040, SI
+	CMPQ        SI, mapArgs_bytes+0(AX)
+	JLT         sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f32_quantiseWhole(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_quantiseWhole(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
 	MOVQ         mapArgs_a+0(AX), CX
 	MOVQ         mapArgs_b+0(AX), DX
 	MOVQ         mapArgs_c+0(AX), BX
 	MOVQ         mapArgs_dst+0(AX), SI
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    mapArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    mapArgs_limit+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VSUBPS       Z1, Z2, Z2
 	MOVQ         $0x00000000, DI
 	PCALIGN      $0x00000020
 
 sweep1:
-	PREFETCHT1  (BX)(DI*1)
-	VMOVUPS     (CX)(DI*1), Z4
-	VADDPS      (DX)(DI*1), Z4, Z4
-	VMAXPS      Z4, Z3, Z4
-	VMINPS      Z4, Z2, Z4
-	VMULPS      Z0, Z4, Z4
-	VRNDSCALEPS $0x00, Z4, Z4
-	VMULPS      Z1, Z4, Z4
-	VMOVUPS     Z4, (SI)(DI*1)
-	ADDQ        $0x00000040, DI
-	CMPQ        DI, mapArgs_bytes+0(AX)
-	JLT         sweep1
+	PREFETCHT1 (BX)(DI*1)
+	VMOVUPS    (CX)(DI*1), Z3
+	VADDPS     (DX)(DI*1), Z3, Z3
+	VMAXPS     Z3, Z2, Z3
+	VMINPS     Z3, Z1, Z3
+	VMULPS     Z0, Z3, Z3
+	VCVTPS2DQ  Z3, Z3
+	VPMOVDW    Z3, (SI)
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000040, DI
+	CMPQ       DI, mapArgs_bytes+0(AX)
+	JLT        sweep1
 	VZEROUPPER
 	RET
 

@@ -4874,17 +4874,19 @@ done3:
 // func avx512f64_listed_1(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_1(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -4942,17 +4944,19 @@ skip6:
 // func avx512f64_weighted_1(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_1(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5008,20 +5012,169 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_1(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y3
+	VCVTDQ2PD   Y3, Z3
+	VFMADD231PD Z3, Z0, Z2
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_1(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z2
+	VPMOVSXWD    (R14), Y3
+	VCVTDQ2PD    Y3, Z3
+	VFMADD231PD  Z3, Z2, Z1
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMAXPD       Z1, Z2, Z1
+	VMINPD       Z1, Z3, Z1
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_2(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5090,17 +5243,19 @@ skip6:
 // func avx512f64_weighted_2(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5167,20 +5322,197 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_2(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y4
+	VCVTDQ2PD   Y4, Z4
+	VFMADD231PD Z4, Z0, Z2
+	VPMOVSXWD   16(R13), Y4
+	VCVTDQ2PD   Y4, Z4
+	VFMADD231PD Z4, Z0, Z3
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_2(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z3
+	VPMOVSXWD    (R14), Y4
+	VCVTDQ2PD    Y4, Z4
+	VFMADD231PD  Z4, Z3, Z1
+	VPMOVSXWD    16(R14), Y4
+	VCVTDQ2PD    Y4, Z4
+	VFMADD231PD  Z4, Z3, Z2
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z4, Z1
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_3(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_3(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5260,17 +5592,19 @@ skip6:
 // func avx512f64_weighted_3(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_3(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5348,20 +5682,225 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_3(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y5
+	VCVTDQ2PD   Y5, Z5
+	VFMADD231PD Z5, Z0, Z2
+	VPMOVSXWD   16(R13), Y5
+	VCVTDQ2PD   Y5, Z5
+	VFMADD231PD Z5, Z0, Z3
+	VPMOVSXWD   32(R13), Y5
+	VCVTDQ2PD   Y5, Z5
+	VFMADD231PD Z5, Z0, Z4
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_3(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z4
+	VPMOVSXWD    (R14), Y5
+	VCVTDQ2PD    Y5, Z5
+	VFMADD231PD  Z5, Z4, Z1
+	VPMOVSXWD    16(R14), Y5
+	VCVTDQ2PD    Y5, Z5
+	VFMADD231PD  Z5, Z4, Z2
+	VPMOVSXWD    32(R14), Y5
+	VCVTDQ2PD    Y5, Z5
+	VFMADD231PD  Z5, Z4, Z3
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_4(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5452,17 +5991,19 @@ skip6:
 // func avx512f64_weighted_4(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5551,20 +6092,253 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_4(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y6
+	VCVTDQ2PD   Y6, Z6
+	VFMADD231PD Z6, Z0, Z2
+	VPMOVSXWD   16(R13), Y6
+	VCVTDQ2PD   Y6, Z6
+	VFMADD231PD Z6, Z0, Z3
+	VPMOVSXWD   32(R13), Y6
+	VCVTDQ2PD   Y6, Z6
+	VFMADD231PD Z6, Z0, Z4
+	VPMOVSXWD   48(R13), Y6
+	VCVTDQ2PD   Y6, Z6
+	VFMADD231PD Z6, Z0, Z5
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	VMULPD       Z1, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	VMULPD 192(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_4(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z5
+	VPMOVSXWD    (R14), Y6
+	VCVTDQ2PD    Y6, Z6
+	VFMADD231PD  Z6, Z5, Z1
+	VPMOVSXWD    16(R14), Y6
+	VCVTDQ2PD    Y6, Z6
+	VFMADD231PD  Z6, Z5, Z2
+	VPMOVSXWD    32(R14), Y6
+	VCVTDQ2PD    Y6, Z6
+	VFMADD231PD  Z6, Z5, Z3
+	VPMOVSXWD    48(R14), Y6
+	VCVTDQ2PD    Y6, Z6
+	VFMADD231PD  Z6, Z5, Z4
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z1, Z5, Z1
+	VMINPD       Z1, Z6, Z1
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_5(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_5(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5666,17 +6440,19 @@ skip6:
 // func avx512f64_weighted_5(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_5(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5776,20 +6552,281 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_5(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y7
+	VCVTDQ2PD   Y7, Z7
+	VFMADD231PD Z7, Z0, Z2
+	VPMOVSXWD   16(R13), Y7
+	VCVTDQ2PD   Y7, Z7
+	VFMADD231PD Z7, Z0, Z3
+	VPMOVSXWD   32(R13), Y7
+	VCVTDQ2PD   Y7, Z7
+	VFMADD231PD Z7, Z0, Z4
+	VPMOVSXWD   48(R13), Y7
+	VCVTDQ2PD   Y7, Z7
+	VFMADD231PD Z7, Z0, Z5
+	VPMOVSXWD   64(R13), Y7
+	VCVTDQ2PD   Y7, Z7
+	VFMADD231PD Z7, Z0, Z6
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	VMULPD       Z1, Z5, Z5
+	VMULPD       Z1, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	VMULPD 192(DX), Z5, Z5
+	VMULPD 256(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_5(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z6
+	VPMOVSXWD    (R14), Y7
+	VCVTDQ2PD    Y7, Z7
+	VFMADD231PD  Z7, Z6, Z1
+	VPMOVSXWD    16(R14), Y7
+	VCVTDQ2PD    Y7, Z7
+	VFMADD231PD  Z7, Z6, Z2
+	VPMOVSXWD    32(R14), Y7
+	VCVTDQ2PD    Y7, Z7
+	VFMADD231PD  Z7, Z6, Z3
+	VPMOVSXWD    48(R14), Y7
+	VCVTDQ2PD    Y7, Z7
+	VFMADD231PD  Z7, Z6, Z4
+	VPMOVSXWD    64(R14), Y7
+	VCVTDQ2PD    Y7, Z7
+	VFMADD231PD  Z7, Z6, Z5
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	VMULPD       Z0, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z1, Z6, Z1
+	VMINPD       Z1, Z7, Z1
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_6(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -5902,17 +6939,19 @@ skip6:
 // func avx512f64_weighted_6(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6023,20 +7062,309 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_6(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z2
+	VPMOVSXWD   16(R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z3
+	VPMOVSXWD   32(R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z4
+	VPMOVSXWD   48(R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z5
+	VPMOVSXWD   64(R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z6
+	VPMOVSXWD   80(R13), Y8
+	VCVTDQ2PD   Y8, Z8
+	VFMADD231PD Z8, Z0, Z7
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	VMULPD       Z1, Z5, Z5
+	VMULPD       Z1, Z6, Z6
+	VMULPD       Z1, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	VMULPD 192(DX), Z5, Z5
+	VMULPD 256(DX), Z6, Z6
+	VMULPD 320(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_6(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z7
+	VPMOVSXWD    (R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z1
+	VPMOVSXWD    16(R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z2
+	VPMOVSXWD    32(R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z3
+	VPMOVSXWD    48(R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z4
+	VPMOVSXWD    64(R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z5
+	VPMOVSXWD    80(R14), Y8
+	VCVTDQ2PD    Y8, Z8
+	VFMADD231PD  Z8, Z7, Z6
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	VMULPD       Z0, Z5, Z5
+	VMULPD       Z0, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z1, Z7, Z1
+	VMINPD       Z1, Z8, Z1
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_7(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_7(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6160,17 +7488,19 @@ skip6:
 // func avx512f64_weighted_7(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_7(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6292,20 +7622,337 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_7(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	VMOVUPS 384(CX), Z8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z2
+	VPMOVSXWD   16(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z3
+	VPMOVSXWD   32(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z4
+	VPMOVSXWD   48(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z5
+	VPMOVSXWD   64(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z6
+	VPMOVSXWD   80(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z7
+	VPMOVSXWD   96(R13), Y9
+	VCVTDQ2PD   Y9, Z9
+	VFMADD231PD Z9, Z0, Z8
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	VMULPD       Z1, Z5, Z5
+	VMULPD       Z1, Z6, Z6
+	VMULPD       Z1, Z7, Z7
+	VMULPD       Z1, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMAXPD       Z2, Z9, Z2
+	VMINPD       Z2, Z10, Z2
+	VMAXPD       Z3, Z9, Z3
+	VMINPD       Z3, Z10, Z3
+	VMAXPD       Z4, Z9, Z4
+	VMINPD       Z4, Z10, Z4
+	VMAXPD       Z5, Z9, Z5
+	VMINPD       Z5, Z10, Z5
+	VMAXPD       Z6, Z9, Z6
+	VMINPD       Z6, Z10, Z6
+	VMAXPD       Z7, Z9, Z7
+	VMINPD       Z7, Z10, Z7
+	VMAXPD       Z8, Z9, Z8
+	VMINPD       Z8, Z10, Z8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      384(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	VMULPD 192(DX), Z5, Z5
+	VMULPD 256(DX), Z6, Z6
+	VMULPD 320(DX), Z7, Z7
+	VMULPD 384(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	VMOVUPS Z8, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_7(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	VMOVUPS 384(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z8
+	VPMOVSXWD    (R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z1
+	VPMOVSXWD    16(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z2
+	VPMOVSXWD    32(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z3
+	VPMOVSXWD    48(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z4
+	VPMOVSXWD    64(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z5
+	VPMOVSXWD    80(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z6
+	VPMOVSXWD    96(R14), Y9
+	VCVTDQ2PD    Y9, Z9
+	VFMADD231PD  Z9, Z8, Z7
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	VMULPD       Z0, Z5, Z5
+	VMULPD       Z0, Z6, Z6
+	VMULPD       Z0, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	VMULPD 384(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listed_8(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_listed_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R8
-	MOVQ    listArgs_unit+0(AX), R9
-	MOVQ    listArgs_rows+0(AX), R10
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6440,17 +8087,19 @@ skip6:
 // func avx512f64_weighted_8(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    listArgs_start+0(AX), CX
-	MOVQ    listArgs_gate+0(AX), DX
-	MOVQ    listArgs_c+0(AX), BX
-	MOVQ    listArgs_starts+0(AX), SI
-	MOVQ    listArgs_index+0(AX), DI
-	MOVQ    listArgs_values+0(AX), R8
-	MOVQ    listArgs_table+0(AX), R9
-	MOVQ    listArgs_unit+0(AX), R10
-	MOVQ    listArgs_rows+0(AX), R11
-	PCALIGN $0x00000020
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
@@ -6583,35 +8232,411 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_listedWhole_8(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_listedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
+	MOVQ         listArgs_rows+0(AX), R10
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS 128(CX), Z4
+	VMOVUPS 192(CX), Z5
+	VMOVUPS 256(CX), Z6
+	VMOVUPS 320(CX), Z7
+	VMOVUPS 384(CX), Z8
+	VMOVUPS 448(CX), Z9
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R11
+	MOVLQZX 4(SI), R12
+	CMPQ    R11, R12
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX     (DI)(R11*4), R13
+	IMULQ       R9, R13
+	ADDQ        R8, R13
+	VPMOVSXWD   (R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z2
+	VPMOVSXWD   16(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z3
+	VPMOVSXWD   32(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z4
+	VPMOVSXWD   48(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z5
+	VPMOVSXWD   64(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z6
+	VPMOVSXWD   80(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z7
+	VPMOVSXWD   96(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z8
+	VPMOVSXWD   112(R13), Y10
+	VCVTDQ2PD   Y10, Z10
+	VFMADD231PD Z10, Z0, Z9
+	INCQ        R11
+	CMPQ        R11, R12
+	JLT         next3
+
+done2:
+	VMULPD       Z1, Z2, Z2
+	VMULPD       Z1, Z3, Z3
+	VMULPD       Z1, Z4, Z4
+	VMULPD       Z1, Z5, Z5
+	VMULPD       Z1, Z6, Z6
+	VMULPD       Z1, Z7, Z7
+	VMULPD       Z1, Z8, Z8
+	VMULPD       Z1, Z9, Z9
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z10, Z10, Z10
+	VBROADCASTSD listArgs_high+0(AX), Z11
+	VMAXPD       Z2, Z10, Z2
+	VMINPD       Z2, Z11, Z2
+	VMAXPD       Z3, Z10, Z3
+	VMINPD       Z3, Z11, Z3
+	VMAXPD       Z4, Z10, Z4
+	VMINPD       Z4, Z11, Z4
+	VMAXPD       Z5, Z10, Z5
+	VMINPD       Z5, Z11, Z5
+	VMAXPD       Z6, Z10, Z6
+	VMINPD       Z6, Z11, Z6
+	VMAXPD       Z7, Z10, Z7
+	VMINPD       Z7, Z11, Z7
+	VMAXPD       Z8, Z10, Z8
+	VMINPD       Z8, Z11, Z8
+	VMAXPD       Z9, Z10, Z9
+	VMINPD       Z9, Z11, Z9
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z10, Z10, Z10
+	VBROADCASTSD listArgs_high+0(AX), Z11
+	VMOVUPS      (DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      64(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      128(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      192(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      256(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      320(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      384(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VMOVUPS      448(DX), Z12
+	VCMPPD       $0x11, Z12, Z10, K1
+	VMOVAPD.Z    Z9, K1, Z9
+	VCMPPD       $0x11, Z11, Z12, K1
+	VMOVAPD.Z    Z9, K1, Z9
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z2, Z2
+	VMULPD 64(DX), Z3, Z3
+	VMULPD 128(DX), Z4, Z4
+	VMULPD 192(DX), Z5, Z5
+	VMULPD 256(DX), Z6, Z6
+	VMULPD 320(DX), Z7, Z7
+	VMULPD 384(DX), Z8, Z8
+	VMULPD 448(DX), Z9, Z9
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS Z5, 192(BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z7, 320(BX)
+	VMOVUPS Z8, 384(BX)
+	VMOVUPS Z9, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R10
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_weightedWhole_8(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F
+TEXT ·avx512f64_weightedWhole_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z1
+	VMOVUPS 64(CX), Z2
+	VMOVUPS 128(CX), Z3
+	VMOVUPS 192(CX), Z4
+	VMOVUPS 256(CX), Z5
+	VMOVUPS 320(CX), Z6
+	VMOVUPS 384(CX), Z7
+	VMOVUPS 448(CX), Z8
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	MOVLQZX      (DI)(R12*4), R14
+	IMULQ        R10, R14
+	ADDQ         R9, R14
+	VBROADCASTSD (R8)(R12*8), Z9
+	VPMOVSXWD    (R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z1
+	VPMOVSXWD    16(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z2
+	VPMOVSXWD    32(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z3
+	VPMOVSXWD    48(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z4
+	VPMOVSXWD    64(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z5
+	VPMOVSXWD    80(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z6
+	VPMOVSXWD    96(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z7
+	VPMOVSXWD    112(R14), Y10
+	VCVTDQ2PD    Y10, Z10
+	VFMADD231PD  Z10, Z9, Z8
+	INCQ         R12
+	CMPQ         R12, R13
+	JLT          next3
+
+done2:
+	VMULPD       Z0, Z1, Z1
+	VMULPD       Z0, Z2, Z2
+	VMULPD       Z0, Z3, Z3
+	VMULPD       Z0, Z4, Z4
+	VMULPD       Z0, Z5, Z5
+	VMULPD       Z0, Z6, Z6
+	VMULPD       Z0, Z7, Z7
+	VMULPD       Z0, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip4
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMAXPD       Z1, Z9, Z1
+	VMINPD       Z1, Z10, Z1
+	VMAXPD       Z2, Z9, Z2
+	VMINPD       Z2, Z10, Z2
+	VMAXPD       Z3, Z9, Z3
+	VMINPD       Z3, Z10, Z3
+	VMAXPD       Z4, Z9, Z4
+	VMINPD       Z4, Z10, Z4
+	VMAXPD       Z5, Z9, Z5
+	VMINPD       Z5, Z10, Z5
+	VMAXPD       Z6, Z9, Z6
+	VMINPD       Z6, Z10, Z6
+	VMAXPD       Z7, Z9, Z7
+	VMINPD       Z7, Z10, Z7
+	VMAXPD       Z8, Z9, Z8
+	VMINPD       Z8, Z10, Z8
+
+skip4:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      448(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip5:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip6
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	VMULPD 384(DX), Z7, Z7
+	VMULPD 448(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip6:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	VMOVUPS Z8, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_quantise(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_quantise(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	VBROADCASTSD mapArgs_scale+0(AX), Z0
-	VBROADCASTSD mapArgs_inverse+0(AX), Z1
-	VBROADCASTSD mapArgs_limit+0(AX), Z2
-	VXORPS       Z3, Z3, Z3
-	VSUBPD       Z2, Z3, Z3
+	VBROADCASTSD mapArgs_limit+0(AX), Z1
+	VXORPS       Z2, Z2, Z2
+	VSUBPD       Z1, Z2, Z2
+	VBROADCASTSD constants<>+8(SB), Z3
+	VDIVPD       Z0, Z3, Z3
+	MOVQ         mapArgs_a+0(AX), CX
+	MOVQ         mapArgs_b+0(AX), DX
+	MOVQ         mapArgs_c+0(AX), BX
+	MOVQ         mapArgs_dst+0(AX), BX
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMOVUPS     (CX)(SI*1), Z4
+	VADDPD      (DX)(SI*1), Z4, Z4
+	VMAXPD      Z4, Z2, Z4
+	VMINPD      Z4, Z1, Z4
+	VMULPD      Z0, Z4, Z4
+	VRNDSCALEPD $0x00, Z4, Z4
+	VMULPD      Z3, Z4, Z4
+	VMOVUPS     Z4, (BX)(SI*1)
+	ADDQ        $0x00000040, SI
+	CMPQ        SI, mapArgs_bytes+0(AX)
+	JLT         sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f64_quantiseWhole(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_quantiseWhole(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
 	MOVQ         mapArgs_a+0(AX), CX
 	MOVQ         mapArgs_b+0(AX), DX
 	MOVQ         mapArgs_c+0(AX), BX
 	MOVQ         mapArgs_dst+0(AX), SI
+	VBROADCASTSD mapArgs_scale+0(AX), Z0
+	VBROADCASTSD mapArgs_limit+0(AX), Z1
+	VXORPS       Z2, Z2, Z2
+	VSUBPD       Z1, Z2, Z2
 	MOVQ         $0x00000000, DI
 	PCALIGN      $0x00000020
 
 sweep1:
-	PREFETCHT1  (BX)(DI*1)
-	VMOVUPS     (CX)(DI*1), Z4
-	VADDPD      (DX)(DI*1), Z4, Z4
-	VMAXPD      Z4, Z3, Z4
-	VMINPD      Z4, Z2, Z4
-	VMULPD      Z0, Z4, Z4
-	VRNDSCALEPD $0x00, Z4, Z4
-	VMULPD      Z1, Z4, Z4
-	VMOVUPS     Z4, (SI)(DI*1)
-	ADDQ        $0x00000040, DI
-	CMPQ        DI, mapArgs_bytes+0(AX)
-	JLT         sweep1
+	PREFETCHT1   (BX)(DI*1)
+	VMOVUPS      (CX)(DI*1), Z3
+	VADDPD       (DX)(DI*1), Z3, Z3
+	VMAXPD       Z3, Z2, Z3
+	VMINPD       Z3, Z1, Z3
+	VMULPD       Z0, Z3, Z3
+	VCVTPD2DQ    Z3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKSSDW    X4, X3, X4
+	VMOVUPS      X4, (SI)
+	ADDQ         $0x00000010, SI
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, mapArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

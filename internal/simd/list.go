@@ -12,9 +12,11 @@ type ListSum[T Float] struct {
 	Step          int
 	Values        []T // nil: ones
 
-	Table, C Matrix[T] // the caller sees to it that Index names only rows of Table
-	Start    []T       // nil: zeros
-	Finish   Finish    // Store or Clamp
+	Table, C Matrix[T]     // the caller sees to it that Index names only rows of Table
+	Whole    Matrix[int16] // in place of Table, and then the sums are multiplied by Scale
+	Scale    float64
+	Start    []T    // nil: zeros
+	Finish   Finish // Store or Clamp
 	High     T
 }
 
@@ -26,16 +28,21 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 		sumLists(s)
 		return
 	}
-	args, size, kernels := &u.list, sizeOf[T](), &u.asm.listed
+	args, size, table, stride := &u.list, sizeOf[T](), address(s.Table.Data), s.Table.Stride
+	plain, weighted := &u.asm.listed, &u.asm.weighted
+	if s.Whole.Data != nil {
+		size, table, stride, plain, weighted = 2, address(s.Whole.Data), s.Whole.Stride, &u.asm.listedWhole, &u.asm.weightedWhole
+	}
+	kernels := plain
 	if end := s.Starts[(s.Rows-1)*s.Step+1]; s.Values != nil {
-		args.values, kernels = address(s.Values[:end]), &u.asm.weighted
+		args.values, kernels = address(s.Values[:end]), weighted
 	}
 	args.starts, args.startsStep, args.index, args.rows = &s.Starts[0], 4*s.Step, address(s.Index), s.Rows
-	args.unit, args.finish, args.start = s.Table.Stride*size, s.Finish, address(u.zeros)
+	args.unit, args.finish, args.start, args.scale = stride*size, s.Finish, address(u.zeros), s.Scale
 	*(*T)(unsafe.Pointer(&args.high)) = s.High
 	for column, most := 0, 8*u.asm.lanes; column < s.Cols; column += most {
 		cols := min(most, s.Cols-column)
-		if args.table = address(s.Table.Data[column:]); s.Start != nil {
+		if args.table = unsafe.Add(table, column*size); s.Start != nil {
 			args.start = address(s.Start[column:][:cols])
 		}
 		args.c, args.cRow = s.C.From(0, column).checked(s.Rows, cols)
@@ -43,14 +50,33 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 	}
 }
 
-// Quantise sets dst to a + b, kept within ±limit and rounded to a multiple of 1/scale. The caller will use ahead next.
-func (u *Unit[T]) Quantise(dst, a, b, ahead []T, scale, limit float64) {
+// QuantiseWhole is [Unit.Quantise] for the whole numbers that are dst times the scale. The caller will use ahead next.
+func (u *Unit[T]) QuantiseWhole(dst []int16, a, b, ahead []T, scale, limit float64) {
 	if a, b = a[:len(dst)], b[:len(dst)]; u.asm == nil {
-		quantise(dst, a, b, T(scale), T(1/scale), T(limit))
+		for i := range dst {
+			dst[i] = int16(onGrid(a[i]+b[i], T(scale), T(limit)))
+		}
 		return
 	}
-	u.mapping = mapArgs{address(a), address(b), address(ahead), address(dst), len(dst) * sizeOf[T](), scale, 1 / scale, limit}
-	u.asm.quantise(&u.mapping)
+	u.asm.quantiseWhole(u.setMap(address(dst), a, b, ahead, scale, limit))
+}
+
+func (u *Unit[T]) setMap(dst unsafe.Pointer, a, b, c []T, scale, limit float64) *mapArgs {
+	args := &u.mapping
+	args.a, args.b, args.c, args.dst = address(a), address(b), address(c), dst
+	args.bytes, args.scale, args.limit = len(a)*sizeOf[T](), scale, limit
+	return args
+}
+
+// Quantise sets dst to a + b, kept within ±limit and rounded to a multiple of 1/scale.
+func (u *Unit[T]) Quantise(dst, a, b []T, scale, limit float64) {
+	if a, b = a[:len(dst)], b[:len(dst)]; u.asm == nil {
+		for i := range dst {
+			dst[i] = onGrid(a[i]+b[i], T(scale), T(limit)) * (1 / T(scale))
+		}
+		return
+	}
+	u.asm.quantise(u.setMap(address(dst), a, b, nil, scale, limit))
 }
 
 // Gate sets dst to scale·a·b where 0 < gate < high, and to 0 elsewhere. It takes any length.
@@ -59,8 +85,7 @@ func (u *Unit[T]) Gate(dst, a, b, gate []T, scale, high T) {
 	done := 0
 	if u.asm != nil && len(dst) >= Line[T]() {
 		done = len(dst) &^ (Line[T]() - 1)
-		u.mapping = mapArgs{address(a), address(b), address(gate), address(dst), done * sizeOf[T](), float64(scale), 0, float64(high)}
-		u.asm.gate(&u.mapping)
+		u.asm.gate(u.setMap(address(dst), a[:done], b, gate, float64(scale), float64(high)))
 	}
 	for i := done; i < len(dst); i++ {
 		if 0 < gate[i] && gate[i] < high {

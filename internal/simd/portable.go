@@ -62,20 +62,27 @@ func sumLists[T Float](s *ListSum[T]) {
 			if s.Values != nil {
 				factor = s.Values[k]
 			}
-			for j, x := range s.Table.Row(int(s.Index[k]), s.Cols) {
-				sum[j] += factor * x
+			for j := range sum {
+				if s.Whole.Data != nil {
+					sum[j] += factor * T(s.Whole.Row(int(s.Index[k]), s.Cols)[j])
+				} else {
+					sum[j] += factor * s.Table.Row(int(s.Index[k]), s.Cols)[j]
+				}
 			}
 		}
-		for j := 0; j < len(sum) && s.Finish == Clamp; j++ {
-			sum[j] = min(max(sum[j], 0), s.High)
+		for j := range sum {
+			if s.Whole.Data != nil {
+				sum[j] *= T(s.Scale)
+			}
+			if s.Finish == Clamp {
+				sum[j] = min(max(sum[j], 0), s.High)
+			}
 		}
 	}
 }
 
-func quantise[T Float](dst, a, b []T, scale, inverse, limit T) {
-	for i := range dst {
-		dst[i] = T(math.RoundToEven(float64(min(max(a[i]+b[i], -limit), limit)*scale))) * inverse
-	}
+func onGrid[T Float](x, scale, limit T) T {
+	return T(math.RoundToEven(float64(min(max(x, -limit), limit) * scale)))
 }
 
 func activate[T Float](curve Curve, x, slope Matrix[T], rows, cols int) {

@@ -214,16 +214,27 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 		if trial%3 > 0 {
 			s.Values, s.Start = randomMatrix[T](r, 1, len(s.Index), 1).Data, s.Table.Row(3, cols)
 		}
+		portable := NewUnit[T](Portable)
+		if trial%7 > 3 {
+			s.Whole, s.Scale = Matrix[int16]{make([]int16, 9*cols), cols}, 1.0/255
+			wanted := make([]int16, cols)
+			for i := range 9 {
+				u.QuantiseWhole(s.Whole.Row(i, cols), s.Table.Row(i, cols), s.Table.Data, nil, 255, 2)
+				if portable.QuantiseWhole(wanted, s.Table.Row(i, cols), s.Table.Data, nil, 255, 2); !slices.Equal(s.Whole.Row(i, cols), wanted) {
+					t.Fatalf("the whole numbers are %v, not %v", s.Whole.Row(i, cols), wanted)
+				}
+			}
+		}
 		want := s
 		want.C = clone(s.C)
 		u.SumLists(&s)
 		sumLists(&want)
 		near(t, "sums", s.C.Data, want.C.Data, 16)
 
-		portable, a, b, c := NewUnit[T](Portable), s.Table.Row(0, cols), s.Table.Row(1, cols), s.Table.Row(2, cols)
+		a, b, c := s.Table.Row(0, cols), s.Table.Row(1, cols), s.Table.Row(2, cols)
 		got, wanted := make([]T, cols), make([]T, cols)
-		u.Quantise(got, a, b, nil, 255, 2)
-		portable.Quantise(wanted, a, b, nil, 255, 2)
+		u.Quantise(got, a, b, 255, 2)
+		portable.Quantise(wanted, a, b, 255, 2)
 		near(t, "quantised", got, wanted, 0)
 		u.Gate(got[trial%7:], a, b, c, 2, 1)
 		portable.Gate(wanted[trial%7:], a, b, c, 2, 1)

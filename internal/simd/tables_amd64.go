@@ -53,10 +53,22 @@ func avx512f32_listed_1(args *listArgs)
 func avx512f32_weighted_1(args *listArgs)
 
 //go:noescape
+func avx512f32_listedWhole_1(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_1(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_2(args *listArgs)
 
 //go:noescape
 func avx512f32_weighted_2(args *listArgs)
+
+//go:noescape
+func avx512f32_listedWhole_2(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_2(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_3(args *listArgs)
@@ -65,10 +77,22 @@ func avx512f32_listed_3(args *listArgs)
 func avx512f32_weighted_3(args *listArgs)
 
 //go:noescape
+func avx512f32_listedWhole_3(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_3(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_4(args *listArgs)
 
 //go:noescape
 func avx512f32_weighted_4(args *listArgs)
+
+//go:noescape
+func avx512f32_listedWhole_4(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_4(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_5(args *listArgs)
@@ -77,10 +101,22 @@ func avx512f32_listed_5(args *listArgs)
 func avx512f32_weighted_5(args *listArgs)
 
 //go:noescape
+func avx512f32_listedWhole_5(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_5(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_6(args *listArgs)
 
 //go:noescape
 func avx512f32_weighted_6(args *listArgs)
+
+//go:noescape
+func avx512f32_listedWhole_6(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_6(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_7(args *listArgs)
@@ -89,13 +125,28 @@ func avx512f32_listed_7(args *listArgs)
 func avx512f32_weighted_7(args *listArgs)
 
 //go:noescape
+func avx512f32_listedWhole_7(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_7(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_8(args *listArgs)
 
 //go:noescape
 func avx512f32_weighted_8(args *listArgs)
 
 //go:noescape
+func avx512f32_listedWhole_8(args *listArgs)
+
+//go:noescape
+func avx512f32_weightedWhole_8(args *listArgs)
+
+//go:noescape
 func avx512f32_quantise(args *mapArgs)
+
+//go:noescape
+func avx512f32_quantiseWhole(args *mapArgs)
 
 //go:noescape
 func avx512f32_gate(args *mapArgs)
@@ -193,21 +244,38 @@ func avx512f32() *table {
 	t.columnMasks = avx512f32_columnMasks
 	t.listed[1] = avx512f32_listed_1
 	t.weighted[1] = avx512f32_weighted_1
+	t.listedWhole[1] = avx512f32_listedWhole_1
+	t.weightedWhole[1] = avx512f32_weightedWhole_1
 	t.listed[2] = avx512f32_listed_2
 	t.weighted[2] = avx512f32_weighted_2
+	t.listedWhole[2] = avx512f32_listedWhole_2
+	t.weightedWhole[2] = avx512f32_weightedWhole_2
 	t.listed[3] = avx512f32_listed_3
 	t.weighted[3] = avx512f32_weighted_3
+	t.listedWhole[3] = avx512f32_listedWhole_3
+	t.weightedWhole[3] = avx512f32_weightedWhole_3
 	t.listed[4] = avx512f32_listed_4
 	t.weighted[4] = avx512f32_weighted_4
+	t.listedWhole[4] = avx512f32_listedWhole_4
+	t.weightedWhole[4] = avx512f32_weightedWhole_4
 	t.listed[5] = avx512f32_listed_5
 	t.weighted[5] = avx512f32_weighted_5
+	t.listedWhole[5] = avx512f32_listedWhole_5
+	t.weightedWhole[5] = avx512f32_weightedWhole_5
 	t.listed[6] = avx512f32_listed_6
 	t.weighted[6] = avx512f32_weighted_6
+	t.listedWhole[6] = avx512f32_listedWhole_6
+	t.weightedWhole[6] = avx512f32_weightedWhole_6
 	t.listed[7] = avx512f32_listed_7
 	t.weighted[7] = avx512f32_weighted_7
+	t.listedWhole[7] = avx512f32_listedWhole_7
+	t.weightedWhole[7] = avx512f32_weightedWhole_7
 	t.listed[8] = avx512f32_listed_8
 	t.weighted[8] = avx512f32_weighted_8
+	t.listedWhole[8] = avx512f32_listedWhole_8
+	t.weightedWhole[8] = avx512f32_weightedWhole_8
 	t.quantise = avx512f32_quantise
+	t.quantiseWhole = avx512f32_quantiseWhole
 	t.gate = avx512f32_gate
 	t.transpose = avx512f32_transpose
 	t.curve[Sigmoid] = avx512f32_curve_Sigmoid
@@ -286,10 +354,22 @@ func avx512f64_listed_1(args *listArgs)
 func avx512f64_weighted_1(args *listArgs)
 
 //go:noescape
+func avx512f64_listedWhole_1(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_1(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_2(args *listArgs)
 
 //go:noescape
 func avx512f64_weighted_2(args *listArgs)
+
+//go:noescape
+func avx512f64_listedWhole_2(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_2(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_3(args *listArgs)
@@ -298,10 +378,22 @@ func avx512f64_listed_3(args *listArgs)
 func avx512f64_weighted_3(args *listArgs)
 
 //go:noescape
+func avx512f64_listedWhole_3(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_3(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_4(args *listArgs)
 
 //go:noescape
 func avx512f64_weighted_4(args *listArgs)
+
+//go:noescape
+func avx512f64_listedWhole_4(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_4(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_5(args *listArgs)
@@ -310,10 +402,22 @@ func avx512f64_listed_5(args *listArgs)
 func avx512f64_weighted_5(args *listArgs)
 
 //go:noescape
+func avx512f64_listedWhole_5(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_5(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_6(args *listArgs)
 
 //go:noescape
 func avx512f64_weighted_6(args *listArgs)
+
+//go:noescape
+func avx512f64_listedWhole_6(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_6(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_7(args *listArgs)
@@ -322,13 +426,28 @@ func avx512f64_listed_7(args *listArgs)
 func avx512f64_weighted_7(args *listArgs)
 
 //go:noescape
+func avx512f64_listedWhole_7(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_7(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_8(args *listArgs)
 
 //go:noescape
 func avx512f64_weighted_8(args *listArgs)
 
 //go:noescape
+func avx512f64_listedWhole_8(args *listArgs)
+
+//go:noescape
+func avx512f64_weightedWhole_8(args *listArgs)
+
+//go:noescape
 func avx512f64_quantise(args *mapArgs)
+
+//go:noescape
+func avx512f64_quantiseWhole(args *mapArgs)
 
 //go:noescape
 func avx512f64_gate(args *mapArgs)
@@ -426,21 +545,38 @@ func avx512f64() *table {
 	t.columnMasks = avx512f64_columnMasks
 	t.listed[1] = avx512f64_listed_1
 	t.weighted[1] = avx512f64_weighted_1
+	t.listedWhole[1] = avx512f64_listedWhole_1
+	t.weightedWhole[1] = avx512f64_weightedWhole_1
 	t.listed[2] = avx512f64_listed_2
 	t.weighted[2] = avx512f64_weighted_2
+	t.listedWhole[2] = avx512f64_listedWhole_2
+	t.weightedWhole[2] = avx512f64_weightedWhole_2
 	t.listed[3] = avx512f64_listed_3
 	t.weighted[3] = avx512f64_weighted_3
+	t.listedWhole[3] = avx512f64_listedWhole_3
+	t.weightedWhole[3] = avx512f64_weightedWhole_3
 	t.listed[4] = avx512f64_listed_4
 	t.weighted[4] = avx512f64_weighted_4
+	t.listedWhole[4] = avx512f64_listedWhole_4
+	t.weightedWhole[4] = avx512f64_weightedWhole_4
 	t.listed[5] = avx512f64_listed_5
 	t.weighted[5] = avx512f64_weighted_5
+	t.listedWhole[5] = avx512f64_listedWhole_5
+	t.weightedWhole[5] = avx512f64_weightedWhole_5
 	t.listed[6] = avx512f64_listed_6
 	t.weighted[6] = avx512f64_weighted_6
+	t.listedWhole[6] = avx512f64_listedWhole_6
+	t.weightedWhole[6] = avx512f64_weightedWhole_6
 	t.listed[7] = avx512f64_listed_7
 	t.weighted[7] = avx512f64_weighted_7
+	t.listedWhole[7] = avx512f64_listedWhole_7
+	t.weightedWhole[7] = avx512f64_weightedWhole_7
 	t.listed[8] = avx512f64_listed_8
 	t.weighted[8] = avx512f64_weighted_8
+	t.listedWhole[8] = avx512f64_listedWhole_8
+	t.weightedWhole[8] = avx512f64_weightedWhole_8
 	t.quantise = avx512f64_quantise
+	t.quantiseWhole = avx512f64_quantiseWhole
 	t.gate = avx512f64_gate
 	t.transpose = avx512f64_transpose
 	t.curve[Sigmoid] = avx512f64_curve_Sigmoid
@@ -498,10 +634,22 @@ func avx2f32_listed_2(args *listArgs)
 func avx2f32_weighted_2(args *listArgs)
 
 //go:noescape
+func avx2f32_listedWhole_2(args *listArgs)
+
+//go:noescape
+func avx2f32_weightedWhole_2(args *listArgs)
+
+//go:noescape
 func avx2f32_listed_4(args *listArgs)
 
 //go:noescape
 func avx2f32_weighted_4(args *listArgs)
+
+//go:noescape
+func avx2f32_listedWhole_4(args *listArgs)
+
+//go:noescape
+func avx2f32_weightedWhole_4(args *listArgs)
 
 //go:noescape
 func avx2f32_listed_6(args *listArgs)
@@ -510,13 +658,28 @@ func avx2f32_listed_6(args *listArgs)
 func avx2f32_weighted_6(args *listArgs)
 
 //go:noescape
+func avx2f32_listedWhole_6(args *listArgs)
+
+//go:noescape
+func avx2f32_weightedWhole_6(args *listArgs)
+
+//go:noescape
 func avx2f32_listed_8(args *listArgs)
 
 //go:noescape
 func avx2f32_weighted_8(args *listArgs)
 
 //go:noescape
+func avx2f32_listedWhole_8(args *listArgs)
+
+//go:noescape
+func avx2f32_weightedWhole_8(args *listArgs)
+
+//go:noescape
 func avx2f32_quantise(args *mapArgs)
+
+//go:noescape
+func avx2f32_quantiseWhole(args *mapArgs)
 
 //go:noescape
 func avx2f32_gate(args *mapArgs)
@@ -607,13 +770,22 @@ func avx2f32() *table {
 	t.columnMasks = avx2f32_columnMasks
 	t.listed[2] = avx2f32_listed_2
 	t.weighted[2] = avx2f32_weighted_2
+	t.listedWhole[2] = avx2f32_listedWhole_2
+	t.weightedWhole[2] = avx2f32_weightedWhole_2
 	t.listed[4] = avx2f32_listed_4
 	t.weighted[4] = avx2f32_weighted_4
+	t.listedWhole[4] = avx2f32_listedWhole_4
+	t.weightedWhole[4] = avx2f32_weightedWhole_4
 	t.listed[6] = avx2f32_listed_6
 	t.weighted[6] = avx2f32_weighted_6
+	t.listedWhole[6] = avx2f32_listedWhole_6
+	t.weightedWhole[6] = avx2f32_weightedWhole_6
 	t.listed[8] = avx2f32_listed_8
 	t.weighted[8] = avx2f32_weighted_8
+	t.listedWhole[8] = avx2f32_listedWhole_8
+	t.weightedWhole[8] = avx2f32_weightedWhole_8
 	t.quantise = avx2f32_quantise
+	t.quantiseWhole = avx2f32_quantiseWhole
 	t.gate = avx2f32_gate
 	t.transpose = avx2f32_transpose
 	t.curve[Sigmoid] = avx2f32_curve_Sigmoid
@@ -671,10 +843,22 @@ func avx2f64_listed_2(args *listArgs)
 func avx2f64_weighted_2(args *listArgs)
 
 //go:noescape
+func avx2f64_listedWhole_2(args *listArgs)
+
+//go:noescape
+func avx2f64_weightedWhole_2(args *listArgs)
+
+//go:noescape
 func avx2f64_listed_4(args *listArgs)
 
 //go:noescape
 func avx2f64_weighted_4(args *listArgs)
+
+//go:noescape
+func avx2f64_listedWhole_4(args *listArgs)
+
+//go:noescape
+func avx2f64_weightedWhole_4(args *listArgs)
 
 //go:noescape
 func avx2f64_listed_6(args *listArgs)
@@ -683,13 +867,28 @@ func avx2f64_listed_6(args *listArgs)
 func avx2f64_weighted_6(args *listArgs)
 
 //go:noescape
+func avx2f64_listedWhole_6(args *listArgs)
+
+//go:noescape
+func avx2f64_weightedWhole_6(args *listArgs)
+
+//go:noescape
 func avx2f64_listed_8(args *listArgs)
 
 //go:noescape
 func avx2f64_weighted_8(args *listArgs)
 
 //go:noescape
+func avx2f64_listedWhole_8(args *listArgs)
+
+//go:noescape
+func avx2f64_weightedWhole_8(args *listArgs)
+
+//go:noescape
 func avx2f64_quantise(args *mapArgs)
+
+//go:noescape
+func avx2f64_quantiseWhole(args *mapArgs)
 
 //go:noescape
 func avx2f64_gate(args *mapArgs)
@@ -762,13 +961,22 @@ func avx2f64() *table {
 	t.columnMasks = avx2f64_columnMasks
 	t.listed[2] = avx2f64_listed_2
 	t.weighted[2] = avx2f64_weighted_2
+	t.listedWhole[2] = avx2f64_listedWhole_2
+	t.weightedWhole[2] = avx2f64_weightedWhole_2
 	t.listed[4] = avx2f64_listed_4
 	t.weighted[4] = avx2f64_weighted_4
+	t.listedWhole[4] = avx2f64_listedWhole_4
+	t.weightedWhole[4] = avx2f64_weightedWhole_4
 	t.listed[6] = avx2f64_listed_6
 	t.weighted[6] = avx2f64_weighted_6
+	t.listedWhole[6] = avx2f64_listedWhole_6
+	t.weightedWhole[6] = avx2f64_weightedWhole_6
 	t.listed[8] = avx2f64_listed_8
 	t.weighted[8] = avx2f64_weighted_8
+	t.listedWhole[8] = avx2f64_listedWhole_8
+	t.weightedWhole[8] = avx2f64_weightedWhole_8
 	t.quantise = avx2f64_quantise
+	t.quantiseWhole = avx2f64_quantiseWhole
 	t.gate = avx2f64_gate
 	t.transpose = avx2f64_transpose
 	t.curve[Sigmoid] = avx2f64_curve_Sigmoid

@@ -26,6 +26,7 @@ type Device[T simd.Float] struct {
 	rows      int // of the current batch
 	work      int // multiplications in its forward pass
 	taped     bool
+	tileRows  int
 	lowest    int // layer that learns
 
 	lossSum float64
@@ -36,7 +37,7 @@ type Device[T simd.Float] struct {
 	workers  []*worker[T]
 	pool     *pool
 	request  request[T]
-	tasks    struct{ load, pass, gradient, table func(thread, threads int) }
+	tasks    struct{ load, invert, pass, gradient, table func(thread, threads int) }
 }
 
 // A request holds the arguments of the running task, for all threads.
@@ -63,6 +64,8 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 	d.tasks.gradient = func(thread, threads int) { d.workers[thread].gradient(thread, threads) }
 	d.tasks.table = func(thread, threads int) { d.workers[thread].updateTable(thread, threads) }
 	d.pool = newPool(o.Threads)
+	barrier := d.pool.barrier
+	d.tasks.invert = func(thread, threads int) { d.selection.Invert(thread, threads, barrier) }
 	return d, nil
 }
 
@@ -86,6 +89,7 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	if net.Viewed() || o.Rank > 0 {
 		d.newView()
 	}
+	d.tileRows = d.rowsInATile()
 	for range o.Threads {
 		d.workers = append(d.workers, newWorker(d))
 	}
@@ -109,7 +113,7 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
 	}
 	if d.pool.run(d.tasks.load, d.threadsFor(d.work)); d.table != nil && d.table.inverted {
-		s.Invert()
+		d.pool.run(d.tasks.invert, min(d.threadsFor(d.work), kernels.MostInverters))
 	}
 	return d.rows
 }
@@ -154,7 +158,7 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 		await = nil
 	}
 	d.partials = d.partials[:0]
-	for i := 0; i < threads && backward && d.workers[i].partial != nil && d.sharesSamples(d.rows, threads); i++ {
+	for i := 0; i < threads && backward && d.workers[i].partial != nil && d.suitsTiles(d.rows, threads); i++ {
 		d.partials = append(d.partials, d.workers[i].partial)
 	}
 	d.request.backward, d.request.await = backward, await
@@ -163,18 +167,6 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 		loss += w.loss
 	}
 	return loss
-}
-
-// sharesSamples reports whether threads should each make the gradient of their own samples.
-// In a narrow network, less then passes between them than if they read each other's activations.
-func (d *Device[T]) sharesSamples(rows, threads int) bool {
-	activations := 0
-	for _, l := range d.learning {
-		if activations += rows * (l.In + l.width); len(l.panels) > 1 || l.Table || l.Unbiased {
-			return false
-		}
-	}
-	return threads > 1 && rows >= threads && activations > threads*d.layout.Size
 }
 
 // Gradient implements [kernels.Device].

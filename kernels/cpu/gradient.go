@@ -41,39 +41,33 @@ func (w *worker[T]) gradient(thread, threads int) {
 	}
 }
 
-// ownGradient writes the whole gradient of samples [lo, hi).
-func (w *worker[T]) ownGradient(dst []T, lo, hi int) {
-	for _, layer := range w.learning {
-		for i := range layer.panels {
-			if p := &layer.panels[i]; !layer.frozen {
-				w.multiplyGradient(dst[p.Offset:], p, 0, p.Rows, lo, hi, nil)
-			}
-		}
-	}
-}
-
 // block returns rows [first, end) of a panel's gradient, in the scratch.
 func (w *worker[T]) block(p *kernels.Panel, first, end int, ahead [][]T) []T {
 	block := w.scratch[:(end-first)*p.Stride]
 	if len(w.partials) > 0 {
-		w.unit.Reduce(block, w.partials, p.Offset+first*p.Stride)
+		w.unit.Reduce(block, w.partials, p.Offset+first*p.Stride-w.layout.Table().End())
 	} else {
-		w.multiplyGradient(block, p, first, end, 0, w.rows, ahead)
+		w.multiplyGradient(block, p, first, end, 0, w.rows, false, ahead)
 	}
 	return block
 }
 
-// multiplyGradient writes rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ delta.
-func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, hi int, ahead [][]T) {
+// multiplyGradient writes or adds rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ delta.
+func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, hi int, adds bool, ahead [][]T) {
 	layer := w.learning[p.Layer]
 	if lo, hi = w.ofVariant(layer, p.Variant, lo, hi); lo == hi {
-		clear(dst[:(end-first)*p.Stride])
+		if !adds {
+			clear(dst[:(end-first)*p.Stride])
+		}
 		return
 	}
 	w.product = simd.Product[T]{
 		Rows: end - first, Cols: p.Stride, Depth: hi - lo, Transposed: true, Sparse: layer.zerosIn,
 		A: layer.in.at(lo, first-1), B: layer.delta.From(lo, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
 		Ahead: ahead,
+	}
+	if adds {
+		w.product.Start = w.product.C
 	}
 	if w.unit.Multiply(&w.product); layer.Unbiased && first == 0 {
 		clear(dst[:p.Stride])

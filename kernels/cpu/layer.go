@@ -38,7 +38,7 @@ func (a activations[T]) at(sample, unit int) simd.Matrix[T] {
 }
 
 // strideFor is an odd number of lines, so that a column spreads over all sets of the cache.
-func strideFor[T simd.Float](width int) int { return simd.Padded[T](width) | simd.Line[T]() }
+func strideFor[T any](width int) int { return simd.Padded[T](width) | simd.Line[T]() }
 
 func (d *Device[T]) newMatrix(rows, width int) simd.Matrix[T] {
 	stride := strideFor[T](width)

@@ -15,6 +15,9 @@ type worker[T simd.Float] struct {
 	*Device[T]
 	unit            *simd.Unit[T]
 	reader          reader[T]
+	lookup          simd.ListSum[T]
+	biases          []T    // a table's, as they are read
+	tile            [2]int // the samples at hand, in a pass by tiles
 	values          []float64
 	thread, threads int
 	bySamples       bool // how the last phase was shared
@@ -36,15 +39,17 @@ func scratchSize[T simd.Float]() int { return max(transposeDepth, gradientRows) 
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
 	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]())}
-	if w.unit = w.reader.unit; d.options.Threads > 1 && d.sharesSamples(max(d.options.Capacity, 2), 2) {
-		w.partial = memory.Take[T](d.options.Memory, d.layout.Size)
+	if w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride); d.suitsTiles(d.options.Capacity, min(d.options.Threads, 2)) {
+		w.partial = memory.Take[T](d.options.Memory, d.dense(0, d.layout.Size))
 	}
 	return w
 }
 
 // samples returns the thread's share of the batch.
 func (w *worker[T]) samples() (lo, hi int) {
-	if w.threads == 1 {
+	if w.tile[1] > 0 {
+		return w.tile[0], w.tile[1]
+	} else if w.threads == 1 {
 		return 0, w.rows
 	}
 	return w.rows * w.thread / w.threads, w.rows * (w.thread + 1) / w.threads
@@ -52,7 +57,7 @@ func (w *worker[T]) samples() (lo, hi int) {
 
 // share returns the thread's samples in the columns [column, column+columns) of width.
 func (w *worker[T]) share(column, columns, width int) (lo, hi int) {
-	if w.threads == 1 || columns == width {
+	if w.threads == 1 || columns == width || w.tile[1] > 0 {
 		return w.samples()
 	}
 	return rowsWithin(w.rows*width*w.thread/w.threads, w.rows*width*(w.thread+1)/w.threads, w.rows*column, w.rows, columns)
@@ -75,7 +80,7 @@ func rowsWithin(lo, hi, offset, rows, stride int) (first, end int) {
 
 // enter starts a phase. It waits for the other threads if it reads what they wrote.
 func (w *worker[T]) enter(bySamples bool) {
-	if w.threads > 1 && (!bySamples || !w.bySamples) {
+	if w.threads > 1 && w.tile[1] == 0 && (!bySamples || !w.bySamples) {
 		w.pool.barrier(w.threads)
 	}
 	w.bySamples = bySamples
@@ -103,10 +108,27 @@ func (w *worker[T]) load(thread, threads int) {
 
 func (w *worker[T]) pass(thread, threads int) {
 	w.thread, w.threads, w.loss = thread, threads, 0
+	if w.table != nil {
+		w.prepareLookUp()
+	}
 	if w.view != nil {
 		w.refreshView()
+	}
+	if w.view != nil || w.table != nil && w.table.viewed {
 		w.enter(false)
 	}
+	if len(w.partials) > 0 {
+		w.passByTiles()
+	} else {
+		w.thereAndBack()
+	}
+	if w.request.backward && w.table != nil && w.lowest == 0 {
+		w.sumErrors()
+	}
+}
+
+// thereAndBack takes the samples forward to their loss and, in training, back to each layer's delta.
+func (w *worker[T]) thereAndBack() {
 	for l, layer := range w.layers {
 		if l == 0 {
 			w.bySamples = layer.narrow()
@@ -124,29 +146,23 @@ func (w *worker[T]) pass(thread, threads int) {
 	}
 	w.enter(true)
 	if lo, hi := w.samples(); lo < hi {
-		w.loss = w.Device.loss(w, lo, hi)
+		w.loss += w.Device.loss(w, lo, hi)
 	}
-	if w.request.backward {
-		w.backpropagate()
+	if !w.request.backward {
+		return
 	}
-}
-
-func (w *worker[T]) backpropagate() {
 	for l := len(w.layers) - 1; l > w.lowest; l-- {
 		w.enter(w.layers[l-1].width <= simd.Panel[T]())
 		w.backward(w.layers[l], w.layers[l-1])
 	}
-	if w.table != nil && w.lowest == 0 {
-		w.sumErrors()
+	if w.table != nil && w.table.ones != nil && w.lowest == 0 {
+		w.enter(true)
+		w.unjoin(w.samples())
 	}
 	for i := 0; i < len(w.learning) && w.options.Rank > 0; i += 2 {
 		w.enter(false)
 		w.forward(w.learning[i])
 		w.backward(w.learning[i+1], w.learning[i])
-	}
-	if len(w.partials) > 0 {
-		lo, hi := w.samples()
-		w.ownGradient(w.partials[w.thread], lo, hi)
 	}
 }
 

@@ -56,7 +56,7 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 
 // smallUpdate applies the whole of the device's own gradient at once.
 func (w *worker[T]) smallUpdate(step *simd.Step) {
-	w.unit.Play(&w.tapesFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows) })
+	w.unit.Play(&w.tapesFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows, false) })
 	w.parts = append(w.parts[:0], w.scratch)
 	w.unit.Update(step, w.parameters.W, w.parameters.State, w.parts, 0)
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -28,14 +29,11 @@ type table[T simd.Float] struct {
 	ranges   [1]simd.Rows[T]
 }
 
-// blockBytes is the width of the columns that are summed at a time, so that those of the commonest rows stay in the L2 cache.
-var blockBytes = 512
-
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
 	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
 	if layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen; t.inverted {
-		t.touched = memory.Take[T](account, d.net.MostTouched(d.options.Entries)*strideFor[T](t.Used))
+		t.touched = memory.Take[T](account, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
 	}
 	if d.net.Table.Join != kernels.Plain || t.bags > 1 && t.Used != t.Stride {
 		t.bagged, t.ones, layer.activation = d.newMatrix(t.bags*d.options.Capacity, t.Used), slices.Repeat([]T{1}, t.Used), activation[T]{}
@@ -61,42 +59,56 @@ func allZero[T simd.Float](values []T) bool {
 	return !slices.ContainsFunc(values, func(x T) bool { return x != 0 })
 }
 
-// inBlocks computes the sums a block of columns at a time.
-func (w *worker[T]) inBlocks(whole simd.ListSum[T]) {
-	for column, block := 0, blockBytes/simd.LineBytes*simd.Line[T](); column < whole.Cols && whole.Rows > 0; column += block {
-		s := whole
-		if s.Cols, s.Table, s.C = min(block, whole.Cols-column), s.Table.From(0, column), s.C.From(0, column); s.Start != nil {
-			s.Start = s.Start[column:]
+// viewTable writes the thread's share of the touched rows as they are read, and points the sum at them.
+// On a grid they are whole numbers, which halves what the sums must read.
+func (w *worker[T]) viewTable() {
+	const rowsAhead = 2
+	t, s, weights := w.table, w.selection, w.layers[0].weights
+	own, sum := s.Touched[:s.ByRow.Len()], &w.lookup
+	if sum.Index = s.Slots; w.net.Grids == nil {
+		sum.Table = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}
+	} else {
+		g := w.net.Grids[0]
+		sum.Whole, sum.Scale = simd.Matrix[int16]{Data: simd.As[int16](t.touched), Stride: strideFor[int16](t.Used)}, 1/g.Weight
+		sum.Start = w.biases
+		w.reader.tableRow(sum.Start, weights, 0)
+		for j, bias := range sum.Start {
+			sum.Start[j] = T(math.Round(float64(bias)*g.Bias) * (g.Weight / g.Bias))
 		}
-		w.unit.SumLists(&s)
+	}
+	for slot := max(len(own)*w.thread/w.threads, 1); slot < len(own)*(w.thread+1)/w.threads; slot++ {
+		if row := int(own[slot]); sum.Whole.Data == nil {
+			w.reader.tableRow(sum.Table.Row(slot, t.Stride), weights, row)
+		} else {
+			g, later := &w.reader.grids[0][1], int(own[min(slot+rowsAhead, len(own)-1)])
+			w.unit.QuantiseWhole(sum.Whole.Row(slot, t.Stride), weights[row*t.Stride:], w.reader.sharedRow(weights, row), weights[later*t.Stride:], g.scale, g.limit)
+		}
+	}
+}
+
+// prepareLookUp comes before a pass's barrier.
+func (w *worker[T]) prepareLookUp() {
+	t, layer, bags := w.table, w.layers[0], &w.selection.Bags
+	w.lookup = simd.ListSum[T]{
+		Cols: t.Stride, Index: bags.Index, Values: bags.Values, Step: t.bags,
+		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Finish: t.activation.forward, High: t.activation.high,
+	}
+	if t.viewed {
+		w.viewTable()
 	}
 }
 
 // lookUp is forward for the table.
 func (w *worker[T]) lookUp() {
-	t, layer, s := w.table, w.layers[0], w.selection
+	t, layer, sum := w.table, w.layers[0], &w.lookup
 	lo, hi := w.samples()
-	sum := simd.ListSum[T]{
-		Rows: hi - lo, Cols: t.Stride, Index: s.Bags.Index, Values: s.Bags.Values, Step: t.bags,
-		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Finish: t.activation.forward, High: t.activation.high,
-	}
-	if t.viewed {
-		sum.Table, sum.Index, sum.Start = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}, s.Slots, t.touched
-		own := s.Touched[:s.ByRow.Len()]
-		for slot := len(own) * w.thread / w.threads; slot < len(own)*(w.thread+1)/w.threads; slot++ {
-			const rowsAhead = 2
-			w.reader.tableRow(sum.Table.Row(slot, t.Stride), layer.weights, int(own[slot]), int(own[min(slot+rowsAhead, len(own)-1)]))
-		}
-		w.enter(false)
-		w.bySamples = true
-	}
 	for bag := 0; bag < t.bags && lo < hi; bag++ {
-		if sum.Starts = s.Bags.Starts[lo*t.bags+bag:]; t.ones == nil {
+		if sum.Rows, sum.Starts = hi-lo, w.selection.Bags.Starts[lo*t.bags+bag:]; t.ones == nil {
 			sum.C = layer.out.at(lo, bag*t.Stride)
 		} else {
 			sum.C = simd.Matrix[T]{Data: t.bagged.From(lo*t.bags+bag, 0).Data, Stride: t.bags * t.bagged.Stride}
 		}
-		w.inBlocks(sum)
+		w.unit.SumLists(sum)
 	}
 	if t.ones != nil {
 		w.join(lo, hi)
@@ -148,8 +160,6 @@ func (w *worker[T]) sumErrors() {
 	t, s := w.table, w.selection
 	deltas, gradient := simd.Matrix[T]{Data: w.layers[0].delta.Data, Stride: simd.Line[T]()}, simd.Matrix[T]{Data: t.touched, Stride: t.Stride}
 	if t.ones != nil {
-		w.enter(false)
-		w.unjoin(w.samples())
 		deltas = t.bagged
 	}
 	w.enter(false)
@@ -169,7 +179,7 @@ func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T])
 		})
 	}
 	lo, hi := bound(w.thread), bound(w.thread+1)
-	w.inBlocks(simd.ListSum[T]{
+	w.unit.SumLists(&simd.ListSum[T]{
 		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
 	})
 }

@@ -100,7 +100,7 @@ func Fold[T simd.Float](net kernels.Net, weights []T) (kernels.Net, []T) {
 				continue
 			}
 			for row := range p.Rows {
-				r.tableRow(dst[row*p.Stride:][:p.Stride], src, row, row)
+				r.tableRow(dst[row*p.Stride:][:p.Stride], src, row)
 			}
 		}
 	}
@@ -140,25 +140,28 @@ func (r *reader[T]) panel(dst, weights []T, p *kernels.Panel) {
 		if shape.SharedVariant {
 			shared = weights[(shape.Chosen()-p.Variant)*(end-first)/shape.Variants+lo:]
 		}
-		r.sum(dst[lo:hi], weights[lo:], shared, dst[lo:], p.Layer, lo)
+		r.sum(dst[lo:hi], weights[lo:], shared, p.Layer, lo)
 	}
 }
 
 // sum adds two runs of a layer's biases, if row is 0, or else of its weights.
-func (r *reader[T]) sum(dst, a, b, ahead []T, layer, row int) {
+func (r *reader[T]) sum(dst, a, b []T, layer, row int) {
 	if r.grids == nil {
 		simd.Combine(r.combiner, simd.Sum, dst, dst, a, b)
 		return
 	}
 	g := r.grids[layer][min(row, 1)]
-	r.unit.Quantise(dst, a, b, ahead, g.scale, g.limit)
+	r.unit.Quantise(dst, a, b, g.scale, g.limit)
 }
 
-// tableRow writes one with its shared row added, and prefetches a later one.
-func (r *reader[T]) tableRow(dst, table []T, row, later int) {
-	own, shared := table[row*len(dst):], r.zeros
-	if r.shared > 0 && row > 0 {
-		shared = table[(1+r.inputs+int(uint32(row-1)%uint32(r.shared)))*len(dst):]
+// tableRow writes one with its shared row added.
+func (r *reader[T]) tableRow(dst, table []T, row int) {
+	r.sum(dst, table[row*len(dst):], r.sharedRow(table, row), 0, row)
+}
+
+func (r *reader[T]) sharedRow(table []T, row int) []T {
+	if r.shared == 0 || row == 0 {
+		return r.zeros
 	}
-	r.sum(dst, own, shared, table[later*len(dst):], 0, row)
+	return table[(1+r.inputs+int(uint32(row-1)%uint32(r.shared)))*r.layout.Layers[0][0].Stride:]
 }

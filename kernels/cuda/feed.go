@@ -120,7 +120,7 @@ func (d *Device[T]) fill(f *feed, batch kernels.Batch, n int, training bool) int
 		}
 	})
 	if training && d.tableLearns() {
-		s.Invert()
+		s.Invert(0, 1, func(int) {})
 	}
 	if s.Orders() {
 		packSelection(d.plan, &packer{t, simd.Padded[byte](stepBytes + 4*d.room)}, s, f.valued)

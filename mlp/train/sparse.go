@@ -20,8 +20,9 @@ type sparseAggregator[T simd.Float] struct {
 
 	gradient, scratch []T
 	full              []int
-	rows              []simd.Rows[T]
+	rows              [1]simd.Rows[T]
 	parts             [1][]T
+	visit             func(piece int, sum simd.Rows[T], samples int) // applyOne
 	unit              *simd.Unit[T]
 	updating, halted  bool
 }
@@ -51,7 +52,7 @@ func newSparseAggregator[T simd.Float](t *trainer[T]) *sparseAggregator[T] {
 		a.pieces = []collectives.Piece{{Hi: 1, Width: 1}}
 	}
 	a.slots = collectives.NewSparseSlots[T](t.team, a.pieces, collectives.SparseOptions{Sharded: t.Aggregate == "sharded", Most: t.mostSent()})
-	a.slots.OnWait = t.clock.wait
+	a.slots.OnWait, a.visit = t.clock.wait, a.applyOne
 	return a
 }
 
@@ -97,10 +98,10 @@ func (a *sparseAggregator[T]) Round(samples int) {
 	}
 	a.clock.enter(communicating)
 	a.slots.Announce(a.full, samples)
-	sums, total := a.slots.Sum()
-	a.clock.enter(computing)
-	if a.halted = a.halted || total != a.samples || a.Optimizer.Clip > 0 && !a.clip(a.squares(sums)); !a.halted && !a.idle() {
-		a.applySums(sums)
+	if a.state != nil && a.Optimizer.Clip == 0 {
+		a.slots.Deal(a.visit)
+	} else {
+		a.applyAll(a.slots.Sum())
 	}
 	a.updating, a.bytesSent = a.state != nil, a.slots.BytesSent()
 }
@@ -133,21 +134,35 @@ func (a *sparseAggregator[T]) squares(sums []simd.Rows[T]) (total float64) {
 	return total
 }
 
-func (a *sparseAggregator[T]) applySums(sums []simd.Rows[T]) {
-	first, step := a.team.Node().Rank(), a.team.Node().Size()
-	if a.state == nil {
-		first, step = 0, 1
+func (a *sparseAggregator[T]) applyAll(sums []simd.Rows[T], samples int) {
+	a.clock.enter(computing)
+	if a.halted = a.halted || samples != a.samples || a.Optimizer.Clip > 0 && !a.clip(a.squares(sums)); a.halted || a.idle() {
+		return
 	}
-	for a.rows = a.rows[:0]; first < a.tables; first += step {
-		a.rows = append(a.rows, sums[first])
+	piece, step := a.team.Node().Rank(), a.team.Node().Size()
+	if a.state == nil { // a GPU takes the whole table at once
+		if piece, step = a.tables, 1; a.tables > 0 {
+			a.device.UpdateTable(&a.update, sums[:a.tables])
+		}
 	}
-	if len(a.rows) > 0 {
-		a.device.UpdateTable(&a.update, a.rows)
+	for ; piece < len(sums); piece += step {
+		a.applyOne(piece, sums[piece], samples)
 	}
-	for i := first - a.tables; i < len(a.cuts)-1; i += step {
-		a.parts[0] = sums[a.tables+i].Values
+}
+
+func (a *sparseAggregator[T]) applyOne(piece int, sum simd.Rows[T], samples int) {
+	a.clock.enter(computing)
+	switch i := piece - a.tables; {
+	case a.halted || samples != a.samples:
+		a.halted = true
+	case i < 0:
+		a.rows[0] = sum
+		a.device.UpdateTable(&a.update, a.rows[:])
+	case i < len(a.cuts)-1:
+		a.parts[0] = sum.Values
 		a.device.Update(&a.update, a.cuts[i], a.cuts[i+1], a.parts[:])
 	}
+	a.clock.enter(communicating)
 }
 
 func (a *sparseAggregator[T]) Free() {

@@ -10,14 +10,18 @@ import (
 func (t *target) lists() {
 	perLine := 64 / t.bytes
 	for vectors := perLine; vectors <= sparseVectors; vectors += perLine {
-		t.kernel(fmt.Sprintf("listed[%d]", vectors), "listArgs", func() { t.sumListed(vectors, false) })
-		t.kernel(fmt.Sprintf("weighted[%d]", vectors), "listArgs", func() { t.sumListed(vectors, true) })
+		t.kernel(fmt.Sprintf("listed[%d]", vectors), "listArgs", func() { t.sumListed(vectors, false, false) })
+		t.kernel(fmt.Sprintf("weighted[%d]", vectors), "listArgs", func() { t.sumListed(vectors, true, false) })
+		t.kernel(fmt.Sprintf("listedWhole[%d]", vectors), "listArgs", func() { t.sumListed(vectors, false, true) })
+		t.kernel(fmt.Sprintf("weightedWhole[%d]", vectors), "listArgs", func() { t.sumListed(vectors, true, true) })
 	}
 }
 
-func (t *target) sumListed(vectors int, weighted bool) {
+// sumListed reads a table of int16 if it is whole, and then scales the sums.
+func (t *target) sumListed(vectors int, weighted, whole bool) {
 	c, starts, index, values := t.cursors(), t.arg("starts"), t.arg("index"), t.arg("values")
 	table, unit := t.arg("table"), t.arg("unit")
+	one, scale := t.constant(1), t.realArg("scale")
 	t.repeat(t.arg("rows"), func() {
 		sums, k, end, done := t.startTile(c, 1, vectors), t.GP64(), t.GP64(), t.label("done")
 		t.MOVLQZX(at(starts, 0), k)
@@ -28,21 +32,62 @@ func (t *target) sumListed(vectors int, weighted bool) {
 		t.MOVLQZX(indexed(index, k, 4), row)
 		t.IMULQ(unit, row)
 		t.ADDQ(table, row)
-		add := func(sum vector, place mem) { t.addTo(sum, place) }
+		factor := one
 		if weighted {
-			factor := t.broadcast(indexed(values, k, t.size))
-			add = func(sum vector, place mem) { t.addProduct(sum, factor, place) }
+			factor = t.broadcast(indexed(values, k, t.size))
 		}
 		for j, sum := range sums[0] {
-			add(sum, at(row, j*t.bytes))
+			switch {
+			case whole: // a product with 1 leaves the adders free to convert
+				t.addProduct(sum, factor, t.loadWhole(at(row, 2*j*t.lanes)))
+			case weighted:
+				t.addProduct(sum, factor, at(row, j*t.bytes))
+			default:
+				t.addTo(sum, at(row, j*t.bytes))
+			}
 		}
 		t.INCQ(k)
 		t.CMPQ(k, end)
 		t.JLT(next)
 		t.here(done)
+		for j := 0; j < vectors && whole; j++ {
+			pick(t, t.VMULPS, t.VMULPD)(scale, sums[0][j], sums[0][j])
+		}
 		t.finishTile(c, sums)
 		t.ADDQ(t.field("startsStep"), starts)
 	})
+}
+
+// loadWhole converts a vector's worth of int16.
+func (t *target) loadWhole(src mem) vector {
+	ints, v := pick(t, t.vec, t.halfVector)(), t.vec()
+	t.VPMOVSXWD(src, ints)
+	pick(t, t.VCVTDQ2PS, t.VCVTDQ2PD)(ints, v)
+	return v
+}
+
+// storeWhole rounds x to int16.
+func (t *target) storeWhole(x vector, dst mem) {
+	ints := pick(t, t.vec, t.halfVector)()
+	switch {
+	case t.size == 4:
+		t.VCVTPS2DQ(x, ints)
+	case t.avx512():
+		t.VCVTPD2DQ(x, ints)
+	default:
+		t.VCVTPD2DQY(x, ints)
+	}
+	switch upper := t.XMM(); t.lanes {
+	case 16:
+		t.VPMOVDW(ints, dst)
+	case 8:
+		t.VEXTRACTI128(operand.U8(1), ints, upper)
+		t.VPACKSSDW(upper, ints.AsX(), upper)
+		t.VMOVUPS(upper, dst)
+	default:
+		t.VPACKSSDW(ints, ints, upper)
+		t.VMOVQ(upper, dst)
+	}
 }
 
 // maps emits the kernels that make each element of dst from those of a and b.
@@ -54,9 +99,9 @@ func (t *target) maps() {
 		})
 	}
 	t.kernel("quantise", "mapArgs", func() {
-		scale, inverse, clamp := t.realArg("scale"), t.realArg("inverse"), t.clamper()
-		each(func(a, b, ahead mem) vector {
-			t.PREFETCHT1(ahead)
+		scale, clamp := t.realArg("scale"), t.clamper()
+		inverse := t.div(t.constant(1), scale)
+		each(func(a, b, _ mem) vector {
 			x := t.mul(clamp(t.add(t.load(a), b)), scale)
 			if nearest := operand.U8(0); t.avx512() {
 				pick(t, t.VRNDSCALEPS, t.VRNDSCALEPD)(nearest, x, x)
@@ -64,6 +109,15 @@ func (t *target) maps() {
 				pick(t, t.VROUNDPS, t.VROUNDPD)(nearest, x, x)
 			}
 			return t.mul(x, inverse)
+		})
+	})
+	t.kernel("quantiseWhole", "mapArgs", func() {
+		a, b, ahead, dst := t.arg("a"), t.arg("b"), t.arg("c"), t.arg("dst")
+		scale, clamp := t.realArg("scale"), t.clamper()
+		t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
+			t.PREFETCHT1(indexed(ahead, offset, 1))
+			t.storeWhole(t.mul(clamp(t.add(t.load(indexed(a, offset, 1)), indexed(b, offset, 1))), scale), at(dst, 0))
+			t.ADDQ(imm(2*t.lanes), dst)
 		})
 	})
 	t.kernel("gate", "mapArgs", func() {

@@ -87,10 +87,14 @@ INLINE T finishForward(const Argument& a, const Layer& layer, bool hidden, Index
 // within keeps x within plus and minus a limit, if that is not 0.
 INLINE T within(T x, T limit) { return limit == 0 ? x : x < -limit ? -limit : x > limit ? limit : x; }
 
-// rounded returns a weight or a bias on its layer's grid, if it has one.
+// whole returns a weight or a bias as a number of steps of its layer's grid.
+INLINE T whole(const Layer& layer, T x, bool bias) {
+  return rint(within(x, bias ? layer.biasReadLimit : layer.readLimit) * (T)(bias ? layer.biasScale : layer.scale));
+}
+
+// rounded returns it on the grid, if there is one.
 INLINE T rounded(const Layer& layer, T x, bool bias) {
-  const T scale = bias ? layer.biasScale : layer.scale;
-  return scale == 0 ? x : rint(within(x, bias ? layer.biasReadLimit : layer.readLimit) * scale) * (1 / scale);
+  return layer.scale == 0 ? x : whole(layer, x, bias) * (1 / (T)(bias ? layer.biasScale : layer.scale));
 }
 
 // A Variant is the rows of the batch that use one of a layer's matrices, and where that is.

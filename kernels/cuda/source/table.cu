@@ -1,16 +1,16 @@
 // A sparse first layer. The host lists each row's bags as well as each bag's rows, so a gradient is gathered, and nothing is cleared.
 
-// sumOfBag is a unit of a bag's sum, of the rows as they are read.
+// sumOfBag is a unit of a bag's sum, of the rows as they are read. On a grid it adds whole numbers, so that a sum of 0 is exact.
 INLINE T sumOfBag(const Argument& a, const Layer& layer, Index bag, int unit) {
   const Sparse& s = a.sparse;
   const T* column = a.base + unit;
-  T sum = rounded(layer, column[0], true);
+  T sum = layer.scale == 0 ? column[0] : whole(layer, column[0], true) * (layer.scale / layer.biasScale);
   for (int k = s.bags.starts[bag]; k < s.bags.starts[bag + 1]; k++) {
     const int input = s.bags.index[k];
-    const T common = s.sharedRows ? column[(Index)(1 + s.inputs + input % s.sharedRows) * s.columns] : 0;
-    sum += (s.bags.values ? s.bags.values[k] : 1) * rounded(layer, column[(Index)(1 + input) * s.columns] + common, false);
+    const T w = column[(Index)(1 + input) * s.columns] + (s.sharedRows ? column[(Index)(1 + s.inputs + input % s.sharedRows) * s.columns] : 0);
+    sum += (s.bags.values ? s.bags.values[k] : 1) * (layer.scale == 0 ? w : whole(layer, w, false));
   }
-  return sum;
+  return layer.scale == 0 ? sum : sum * (T)(1 / layer.scale);
 }
 
 // lookUp is forward for the table. With a join, it leaves each unit's partial derivative in the errors.

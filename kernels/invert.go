@@ -1,0 +1,110 @@
+package kernels
+
+import (
+	"math/bits"
+
+	"github.com/convoy/convoy/internal/memory"
+)
+
+// MostInverters is the most threads that share [Selection.Invert].
+const MostInverters = 4
+
+// An inverter is one thread's part in a counting sort whose time follows the entries, and hardly the table's size.
+type inverter struct {
+	counts []int32 // by input: its entries in the thread's bags, and then where the next of those goes
+	used   []uint64
+}
+
+func newInverter(inputs int, account *memory.Account) inverter {
+	return inverter{memory.Take[int32](account, inputs), memory.Take[uint64](account, inputs/64+1)}
+}
+
+// Invert finds the touched rows and their lists, once all bags are filled. Each of its threads calls it, with a barrier for them all.
+func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
+	v, first, end := &s.inverters[thread], s.Bags.Len()*thread/threads, s.Bags.Len()*(thread+1)/threads
+	counts := v.counts
+	for _, input := range s.Bags.Index[s.Bags.Starts[first]:s.Bags.Starts[end]] {
+		if counts[input]++; counts[input] == 1 {
+			v.used[input>>6] |= 1 << (input & 63)
+		}
+	}
+	if barrier(threads); thread == 0 {
+		s.placeRows(s.inverters[:threads])
+	}
+	barrier(threads)
+	s.fill(counts, first, end)
+	for _, row := range s.Touched[1:s.ByRow.Len()] {
+		counts[row-1] = 0
+	}
+}
+
+// placeRows gives each touched row its list. The biases' has every bag.
+func (s *Selection[T]) placeRows(inverters []inverter) {
+	bags := s.Bags.Len()
+	touched, starts, at := append(s.Touched[:0], 0), append(s.ByRow.Starts[:0], 0, int32(bags)), int32(bags)
+	for i := range inverters[0].used {
+		var word uint64
+		for t := range inverters {
+			word, inverters[t].used[i] = word|inverters[t].used[i], 0
+		}
+		for ; word != 0; word &= word - 1 {
+			input := 64*i + bits.TrailingZeros64(word)
+			for t := range inverters {
+				count := &inverters[t].counts[input]
+				at, *count = at+*count, at
+			}
+			s.slotOf[input] = int32(len(touched))
+			touched, starts = append(touched, int32(1+input)), append(starts, at)
+		}
+	}
+	s.Touched, s.Slots, s.ByRow = touched, s.Slots[:len(s.Bags.Index)], Lists[T]{Starts: starts, Index: s.ByRow.Index[:at]}
+	if copy(s.ByRow.Index, s.Places[:bags]); s.Bags.Values != nil {
+		s.ByRow.Values = s.values[len(s.Bags.Index):][:at]
+		for i := range bags {
+			s.ByRow.Values[i] = 1
+		}
+	}
+	if s.ByShared.Starts = s.ByShared.Starts[:1]; s.net.Table.Shared > 0 {
+		s.placeShared(touched[1:])
+	}
+}
+
+func (s *Selection[T]) placeShared(own []int32) {
+	next, n, at := s.sharedCounts, uint32(len(s.sharedCounts)), int32(0)
+	clear(next)
+	for _, row := range own {
+		next[uint32(row-1)%n]++
+	}
+	for i, count := range next {
+		if next[i], at = at, at+count; count > 0 {
+			s.Touched, s.ByShared.Starts = append(s.Touched, int32(1+s.net.Widths[0]+i)), append(s.ByShared.Starts, at)
+		}
+	}
+	s.ByShared.Index = s.ByShared.Index[:at]
+	for slot, row := range own {
+		place := &next[uint32(row-1)%n]
+		s.ByShared.Index[*place] = int32(1 + slot)
+		*place++
+	}
+}
+
+// fill enters bags [first, end) in their rows' lists.
+func (s *Selection[T]) fill(next []int32, first, end int) {
+	index, slotOf := s.ByRow.Index, s.slotOf[:len(next)]
+	for bag := first; bag < end; bag++ {
+		lo, hi, place := s.Bags.Starts[bag], s.Bags.Starts[bag+1], s.Places[bag]
+		inputs := s.Bags.Index[lo:hi]
+		if s.Bags.Values != nil {
+			for k, input := range inputs {
+				s.ByRow.Values[next[input]], index[next[input]], s.Slots[int(lo)+k] = s.Bags.Values[int(lo)+k], place, slotOf[input]
+				next[input]++
+			}
+			continue
+		}
+		slots := s.Slots[lo:hi][:len(inputs)]
+		for k, input := range inputs {
+			at := next[input]
+			slots[k], index[at], next[input] = slotOf[input], place, at+1
+		}
+	}
+}
