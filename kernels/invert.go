@@ -57,7 +57,7 @@ func (s *Selection[T]) placeRows(inverters []inverter) {
 			touched, starts = append(touched, int32(1+input)), append(starts, at)
 		}
 	}
-	s.Touched, s.Slots, s.ByRow = touched, s.Slots[:len(s.Bags.Index)], Lists[T]{Starts: starts, Index: s.ByRow.Index[:at]}
+	s.Touched, s.ByRow = touched, Lists[T]{Starts: starts, Index: s.ByRow.Index[:at]}
 	if copy(s.ByRow.Index, s.Places[:bags]); s.Bags.Values != nil {
 		s.ByRow.Values = s.values[len(s.Bags.Index):][:at]
 		for i := range bags {
@@ -92,19 +92,28 @@ func (s *Selection[T]) placeShared(own []int32) {
 func (s *Selection[T]) fill(next []int32, first, end int) {
 	index, slotOf := s.ByRow.Index, s.slotOf[:len(next)]
 	for bag := first; bag < end; bag++ {
-		lo, hi, place := s.Bags.Starts[bag], s.Bags.Starts[bag+1], s.Places[bag]
-		inputs := s.Bags.Index[lo:hi]
+		lo, place := s.Bags.Starts[bag], s.Places[bag]
+		inputs := s.Bags.Index[lo:s.Bags.Starts[bag+1]]
 		if s.Bags.Values != nil {
 			for k, input := range inputs {
-				s.ByRow.Values[next[input]], index[next[input]], s.Slots[int(lo)+k] = s.Bags.Values[int(lo)+k], place, slotOf[input]
+				s.ByRow.Values[next[input]], index[next[input]] = s.Bags.Values[int(lo)+k], place
 				next[input]++
 			}
-			continue
+		} else {
+			enter(index, next, inputs, place)
 		}
-		slots := s.Slots[lo:hi][:len(inputs)]
-		for k, input := range inputs {
-			at := next[input]
-			slots[k], index[at], next[input] = slotOf[input], place, at+1
+		for k := 0; k < len(inputs) && s.Renumber; k++ {
+			inputs[k] = slotOf[inputs[k]]
 		}
+	}
+}
+
+// enter is not inlined, since its variables would then not all have registers.
+//
+//go:noinline
+func enter(index, next, inputs []int32, place int32) {
+	for _, input := range inputs {
+		at := next[input]
+		index[at], next[input] = place, at+1
 	}
 }

@@ -20,9 +20,12 @@ type Selection[T simd.Float] struct {
 	Places []int32
 
 	// Touched are the table's rows that the bags use, ascending: the biases, the inputs' own rows, and then shared ones.
-	// Slots gives each entry's place among them. ByRow lists the bags of each but the shared rows, and ByShared the slots of each of those.
-	Touched, Slots  []int32
+	// ByRow lists the bags of each but the shared rows, and ByShared the places in Touched of each of those.
+	Touched         []int32
 	ByRow, ByShared Lists[T]
+
+	// Renumber has Invert turn the inputs in Bags into their places in Touched.
+	Renumber bool
 
 	net                  Net
 	unsorted             []int
@@ -60,7 +63,7 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 	for i := range s.Places {
 		s.Places[i] = int32(i)
 	}
-	s.Touched, s.Slots = int32s(touched), int32s(o.Entries)
+	s.Touched = int32s(touched)
 	s.ByRow = Lists[T]{Starts: int32s(touched + 1), Index: int32s(bags + o.Entries)}
 	s.ByShared = Lists[T]{Starts: int32s(net.Table.Shared + 1), Index: int32s(touched)}
 	s.slotOf, s.sharedCounts = int32s(net.Widths[0]), int32s(net.Table.Shared)

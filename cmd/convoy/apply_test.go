@@ -88,9 +88,9 @@ func TestEveryWayToPredictAgrees(t *testing.T) {
 }
 
 func TestRanksShareLargeFilesFaithfully(t *testing.T) {
-	flags := parcelFlags(t, 150_000) + "--steps 20 --precision f64 --hidden 8 "
+	flags := parcelFlags(t, 700_000) + "--steps 20 --precision f64 --hidden 8 "
 	want := trainNew(t, alone, flags)
-	o := ranks(3).Succeed(t, convoy("train --memory-limit 4MiB "+flags, "--out", filepath.Join(want.Out, "mapped"))...)
+	o := ranks(3).Succeed(t, convoy("train --memory-limit 60MiB "+flags, "--out", filepath.Join(want.Out, "mapped"))...)
 	expectText(t, o.Stderr, "mapped from a file")
 	expectClose(t, weightsIn(want.Out, "mapped", modelFile), weightsIn(want.Out, modelFile), 1e-10)
 }
@@ -120,7 +120,7 @@ func TestProgramsBuildInAnotherModule(t *testing.T) {
 func TestImportsPointDown(t *testing.T) {
 	for from, banned := range map[string]string{
 		"./spmd/...": "collectives|kernels|mlp", "./collectives": "kernels|mlp", "./kernels/...": "spmd|collectives|mlp",
-		"./mlp ./mlp/data ./mlp/optim ./mlp/checkpoint": "spmd|collectives|mlp/train",
+		"./mlp ./mlp/data ./mlp/optim ./mlp/batch ./mlp/checkpoint": "spmd|collectives|mlp/train",
 	} {
 		o := mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, append([]string{"go", "list", "-deps"}, strings.Fields(from)...)...)
 		if found := regexp.MustCompile("/convoy/(" + banned + ")").FindString(o.Stdout); found != "" {

@@ -46,7 +46,7 @@ func benchCommand(f *flags) action {
 	only := g.StringSlice("only", nil, "`NAMES` of the workloads or collectives to run (default: all)")
 	each := g.Duration("time", 100*time.Millisecond, "for each measurement of a collective or kernel")
 	g.Func("bytes", "`SIZES` of the collectives (default: 8 B to 64 MiB)", numbers(&sizes))
-	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "for train: "+choices(train.Aggregates))
+	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "for train: "+choices(train.Aggregates)+" (default: as in training)")
 	g.StringVar(&c.Device, "device", c.Device, "for train: "+choices(train.Devices))
 	f.declareMachine(g, &c.Common)
 	f.declareJSON(g)

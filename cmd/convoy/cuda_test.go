@@ -124,3 +124,52 @@ func TestCUDAFaultsAreNotHidden(t *testing.T) {
 	mixed := slices.Concat(convoy(flags), []string{":", "-np", "1", "env", "STANDIN_GPUS=0"}, convoy(flags))
 	mpitest.Job{Ranks: 2, Dir: t.TempDir()}.Run(t, mixed...).FailedOnce(t, binary, "rank 2", "1 of the 2 workers")
 }
+
+func TestCUDASparseAndAdaptedNetworks(t *testing.T) {
+	cudatest.Use(t)
+	chess, table := "--arch nnue --features plain --hidden 6,4 --batch 40 --epochs 2 --data "+write(t, "a.csv", positions(90, 1)), parcelFlags(t, 200)
+	for flags, jobs := range map[string][]int{
+		chess + " --accumulator pairwise":     {0, 3},
+		chess + " --freeze 0 --aggregate mpi": {3},
+		"--hidden 5 --batch-tokens 300 --pool mean --clip 0.05 --lazy --epochs 1 --data " + write(t, "a", sequences(90)): {2, 3},
+		table + "--epochs 2 --lora-rank 2 --init " + trainNew(t, alone, table+"--hidden 9 --device cpu").Out:             {3},
+	} {
+		want := trainNew(t, alone, flags+" --precision f64 --device cpu")
+		for _, n := range jobs {
+			expectSameRun(t, trainNew(t, ranks(n), flags+" --precision f64 --device cuda"), want, 1e-8)
+		}
+	}
+}
+
+func TestCUDASurvivesRunningOutOfMemoryAnywhere(t *testing.T) {
+	cudatest.UseStandIn(t)
+	flags := parcelFlags(t, 400) + "--hidden none --batch 36 --steps 6 --precision f64 "
+	want, refusals := trainNew(t, alone, flags+"--device cpu"), make([]bool, 52)
+	t.Run("", func(t *testing.T) {
+		for n := range refusals {
+			t.Run(fmt.Sprint(n+1), func(t *testing.T) {
+				t.Parallel()
+				command := convoy("train --json "+flags, "--out", t.TempDir())
+				o := ranks(2).Succeed(t, slices.Concat(command, strings.Fields(fmt.Sprint(": -np 1 env STANDIN_TELL=1 STANDIN_REFUSE=", n+1)), command)...)
+				refusals[n] = strings.Contains(o.Stdout, "refused\n")
+				expectSameRun(t, decode[train.Summary](t, strings.Replace(o.Stdout, "refused\n", "", 1)), want, 1e-10)
+			})
+		}
+	})
+	if sites := slices.Index(refusals, false); sites < 30 {
+		t.Errorf("the first allocation that was never made is number %d", sites+1)
+	}
+}
+
+func TestCUDAMicroBatchesShrinkAndGrowBack(t *testing.T) {
+	cudatest.UseStandIn(t)
+	flags := parcelFlags(t, 5000) + "--hidden 30 --precision f64 --clip 0.1 "
+	large := flags + "--batch 4000 --steps 2 "
+	got := trainNew(t, withEnv(0, "STANDIN_MEMORY=1500000"), large)
+	if expectSameRun(t, got, trainNew(t, alone, large+"--device cpu"), 1e-10); got.Memory.MicroBatch == 0 || got.Utilisation.GPU != nil {
+		t.Error(&got)
+	}
+	o := withEnv(0, "STANDIN_REFUSE=3", "STANDIN_BUSY=20").Succeed(t, convoy("train --batch 8 --steps 600 "+flags, "--out", t.TempDir())...)
+	expectText(t, o.Stderr, "its 8 samples 4 at a time", "its 8 samples 8 at a time")
+	expectText(t, got.String(), "GPU utilisation is unavailable")
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -95,12 +96,12 @@ func (s *sweep) run() (folders []string, err error) {
 	for repeat := 1; repeat <= s.repeats; repeat++ {
 		for _, ranks := range s.counts {
 			for _, mode := range s.modes {
-				folder := filepath.Join(s.out, fmt.Sprintf("np%d-%s-%d", ranks, mode, repeat))
+				folder := filepath.Join(s.out, fmt.Sprintf("np%d-%s-%d", ranks, cmp.Or(mode, "default"), repeat))
 				summary, err := s.launch(ctx, ranks, mode, folder)
 				if err != nil {
 					return nil, fmt.Errorf("the run with -np %d failed: %w", ranks, err)
 				}
-				fmt.Fprintf(os.Stderr, "run %d/%d, -np %d, %s: %.3f s, loss %.4g\n", repeat, s.repeats, ranks, mode, summary.Seconds, summary.Loss)
+				fmt.Fprintf(os.Stderr, "run %d/%d, -np %d, %s: %.3f s, loss %.4g\n", repeat, s.repeats, ranks, summary.Aggregate, summary.Seconds, summary.Loss)
 				folders = append(folders, folder)
 			}
 		}
@@ -113,7 +114,10 @@ func (s *sweep) launch(ctx context.Context, ranks int, mode, folder string) (*tr
 	if err != nil {
 		return nil, err
 	}
-	program := slices.Concat([]string{self, "train"}, s.flags, []string{"--aggregate", mode, "--out", folder, "--log-level=error"})
+	program := slices.Concat([]string{self, "train"}, s.flags, []string{"--out", folder, "--log-level=error"})
+	if mode != "" {
+		program = append(program, "--aggregate", mode)
+	}
 	if workers := ranks; s.weak {
 		if s.config.DedicatedRoot {
 			workers--

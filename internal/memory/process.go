@@ -12,11 +12,12 @@ var ErrExhausted = errors.New("out of memory")
 
 // A Usage is the memory that a process has resident, in bytes.
 type Usage struct {
-	Own    int // its heap and its code
+	Own    int
+	Code   int // which the kernel can drop, and read again
 	Shared int // windows and data, which other ranks of its node map too
 }
 
-// Resident measures the process. It leaves out files beyond the size of a program, since those pages can be dropped.
+// Resident measures the process. It leaves out mapped files beyond the size of a program.
 func Resident() Usage {
 	const program = 48 << 20
 	self, err := procfs.Self()
@@ -24,7 +25,7 @@ func Resident() Usage {
 		return Usage{}
 	}
 	status, _ := self.NewStatus() // zeros, without /proc
-	return Usage{int(status.RssAnon + min(status.RssFile, program)), int(status.RssShmem)}
+	return Usage{int(status.RssAnon), int(min(status.RssFile, program)), int(status.RssShmem)}
 }
 
 // Available returns the bytes that the machine can still give out without swapping.

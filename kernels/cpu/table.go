@@ -32,6 +32,7 @@ type table[T simd.Float] struct {
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
 	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
+	d.selection.Renumber = t.viewed
 	if layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen; t.inverted {
 		t.touched = memory.Take[T](account, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
 	}
@@ -65,7 +66,7 @@ func (w *worker[T]) viewTable() {
 	const rowsAhead = 2
 	t, s, weights := w.table, w.selection, w.layers[0].weights
 	own, sum := s.Touched[:s.ByRow.Len()], &w.lookup
-	if sum.Index = s.Slots; w.net.Grids == nil {
+	if w.net.Grids == nil {
 		sum.Table = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}
 	} else {
 		g := w.net.Grids[0]

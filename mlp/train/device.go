@@ -87,7 +87,7 @@ func (j *job) entries(rows int) int {
 	}
 	usual := int(1.25*float64(rows)*float64(train.Total)/float64(j.data.Train.X.Rows)) + train.Longest
 	room := max(min(rows*train.Longest, usual, 1<<29), 1)
-	if set := j.watched(); set != nil && j.gpu != nil {
+	if set := j.watched(); set != nil && j.onGPUs {
 		room = max(room, set.Sparse.Longest)
 	}
 	return j.net.Table.Bags * room

@@ -53,7 +53,7 @@ type claim struct {
 }
 
 // A census is the claims on the memory that a rank's device uses.
-type census struct{ used, limit, batches, wanted, ranks int }
+type census struct{ used, code, limit, batches, wanted, ranks int }
 
 func (t *trainer[T]) takeCensus() (c census, host census) {
 	own := claim{Usage: memory.Resident(), Wanted: t.batchBytes(t.wantedCapacity()), Total: t.memory(), Free: memory.Available()}
@@ -69,7 +69,7 @@ func (t *trainer[T]) takeCensus() (c census, host census) {
 	claims, shared := make([]claim, t.team.Node().Size()), 0
 	collectives.Allgather(t.team.Node(), claims, []claim{own})
 	for _, other := range claims {
-		if host.used, shared = host.used+other.Own, max(shared, other.Shared); other.GPU == own.GPU {
+		if host.used, host.code, shared = host.used+other.Own+other.Code, host.code+other.Code, max(shared, other.Shared); other.GPU == own.GPU {
 			c.batches, c.wanted, c.ranks = c.batches+other.Batch, c.wanted+other.Wanted, c.ranks+1
 		}
 	}
@@ -125,7 +125,7 @@ func (t *trainer[T]) planMemory() error {
 	debug.FreeOSMemory() // what loading has left
 	c, host := t.takeCensus()
 	kept, reserve := t.modelBytes()
-	needed := host.used + kept + reserve
+	needed := host.used - host.code + kept + reserve
 	if m := &t.manager; t.gpu == nil {
 		m.fixed, m.reserve, needed = host.used+kept, reserve, needed+c.ranks*t.batchBytes(1)
 	} else {

@@ -40,7 +40,7 @@ func newSparseAggregator[T simd.Float](t *trainer[T]) *sparseAggregator[T] {
 	}
 	// Ranks take pieces in turn, and the rows in use lie together, so there are many.
 	if !slices.Contains(t.Freeze, 0) {
-		a.tables = min(table.Rows, max(table.End()>>16, node.Size()), 256, t.touched(t.largestBatch())/16+node.Size())
+		a.tables = min(table.Rows, max(table.End()>>16, t.team.Size()), 256, t.touched(t.largestBatch())/16+t.team.Size())
 	}
 	for i := range a.tables {
 		a.pieces = append(a.pieces, collectives.Piece{Lo: table.Rows * i / a.tables, Hi: table.Rows * (i + 1) / a.tables, Width: table.Stride})

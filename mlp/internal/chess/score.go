@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+// The parsers of this file return NaN with an error.
+
 // Scale is the centipawns that a network's output of 1 stands for.
 const Scale = 400
 
@@ -22,7 +24,7 @@ func ParseScore(text []byte) (float64, error) {
 	}
 	switch {
 	case !mate.Match(text):
-		return 0, errors.New("a score is whole centipawns, or a mate such as #-3")
+		return math.NaN(), errors.New("a score is whole centipawns, or a mate such as #-3")
 	case bytes.Contains(text, []byte("-")):
 		return 0, nil
 	}
@@ -39,5 +41,5 @@ func ParseResult(text []byte) (float64, error) {
 	case "0-1", "0", "0.0":
 		return 0, nil
 	}
-	return 0, errors.New("a result is White's points: 1, 0.5 or 0, or 1-0, 1/2-1/2 or 0-1")
+	return math.NaN(), errors.New("a result is White's points: 1, 0.5 or 0, or 1-0, 1/2-1/2 or 0-1")
 }

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/mlp"
+	"github.com/convoy/convoy/mlp/train"
+)
+
+// positions are pieces strewn at random, whose score is their worth.
+func positions(rows int, seed uint64) string {
+	random, text := rand.New(rand.NewPCG(seed, 2)), []byte("FEN,Score,Result\n")
+	for range rows {
+		board, score := []byte("Kk"+strings.Repeat("1", 62)), 0
+		for i := range random.IntN(31) {
+			piece := random.IntN(6)
+			board[2+i], score = "PNRpnr"[piece], score+[]int{100, 300, 500, -100, -300, -500}[piece]
+		}
+		random.Shuffle(64, func(i, j int) { board[i], board[j] = board[j], board[i] })
+		ranks := strings.Join(regexp.MustCompile(".{8}").FindAllString(string(board), -1), "/")
+		text = fmt.Appendf(text, "%s %c - - 0 1,%d,%v\n", ranks, "wb"[random.IntN(2)], score, float64(min(max(score/100, -1), 1)+1)/2)
+	}
+	return string(text)
+}
+
+// expectPyTorchAgrees trains for the 12 steps that the script does.
+func expectPyTorchAgrees(t *testing.T, kind, data, flags string) {
+	t.Helper()
+	flags += " --optimizer adamw --betas 0.9,0.999 --schedule constant --batch 16 --precision f64 --shuffle=false --val-split 0 --data " + data
+	first, want := trainNew(t, alone, flags+" --lr 0 --steps 1"), filepath.Join(t.TempDir(), "trained")
+	alone.Succeed(t, python(t), mpitest.Root("scripts/peers/continue_run.py"), kind, filepath.Join(first.Out, checkpointFile), data, want)
+	expectClose(t, weightsIn(trainNew(t, ranks(2), flags+" --lr 0.01 --steps 12").Out, modelFile), weightsIn(want), 1e-7)
+}
+
+func TestNNUEMatchesPyTorch(t *testing.T) {
+	expectPyTorchAgrees(t, "nnue", write(t, "a.csv", positions(200, 1)), "--arch nnue --hidden 8,5 --accumulator pairwise --weight-decay 0.1,0.5")
+}
+
+func TestAnExportedNetworkPlaysAsTheFloatOneDoes(t *testing.T) {
+	data, test := write(t, "train.csv", positions(20_000, 1)), write(t, "test.csv", positions(1000, 2))
+	for _, flags := range []string{"--hidden 32,16,32", "--hidden 20,8 --features plain --accumulator squared"} {
+		s := trainNew(t, ranks(2), "--arch nnue --batch 256 --lr 0.003 --epochs 5 "+flags, "--data", data, "--test", test)
+		exported := strings.TrimSpace(alone.Succeed(t, convoy("export --model", s.Out)...).Stdout)
+		scored := decode[train.Metrics](t, ranks(2).Succeed(t, convoy("eval --json --data", test, "--model", exported)...).Stdout)
+		if *s.TestLoss > 0.03 || math.Abs(*scored.TestLoss / *s.TestLoss - 1) > 0.02 || *scored.TestLoss == *s.TestLoss {
+			t.Errorf("%v; as integers, %s", &s, train.DescribeMetrics(scored))
+		}
+		expectText(t, read(exported), `"layers.0.weight":{"dtype":"I16"`, `"layers.1.weight":{"dtype":"I8","shape":[8,`, `"layers.1.bias":{"dtype":"I32"`)
+
+		fens := []string{"rrr1k3/8/8/8/8/8/8/4K3 w - - 0 1", "4k3/8/8/8/8/8/8/RRR1K3 b - - 0 1"} // one position, from either side
+		rows := records(alone.Succeed(t, convoy("predict --data", write(t, "fens", strings.Join(fens, "\n")), "--model", exported)...).Stdout)
+		inGo := must(must(mlp.Load(exported)).Predict(mlp.Row{"fen": fens[0]}))
+		if black := number(rows[1][0]); black > -300 || number(rows[2][0]) != -black || inGo.Values[0] != black {
+			t.Errorf("the scores are %v, and %v in Go", rows, inGo)
+		}
+		alone.Run(t, convoy("export --model", s.Out, "--out", test)...).FailedOnce(t, binary, "exists already")
+	}
+}
+
+func TestANewHeadOnAFrozenTransformer(t *testing.T) {
+	flags := "--arch nnue --batch 64 --epochs 1 --data " + write(t, "a.csv", positions(500, 1)) + " "
+	first := trainNew(t, ranks(2), flags+"--hidden 16,4")
+	second := trainNew(t, ranks(2), flags+"--hidden 16,6 --freeze 0 --reinit 1,2 --init "+first.Out)
+	before, after := weightsIn(first.Out, modelFile), weightsIn(second.Out, modelFile)
+	if !slices.Equal(before["layers.0.weight"], after["layers.0.weight"]) || len(after["layers.1.bias"]) != 9*6 || second.BytesSent > first.BytesSent/4 {
+		t.Errorf("%d bytes were sent, against %d, or the layers are wrong", second.BytesSent, first.BytesSent)
+	}
+}
+
+func TestPlainNetworksTakeVariantsAndQuantisation(t *testing.T) {
+	data := parcelFlags(t, 1500)
+	s := trainNew(t, ranks(2), data+"--hidden 30,10 --variant-by carrier --quantise --weight-decay 0,0.001 --epochs 30")
+	exported := strings.TrimSpace(alone.Succeed(t, convoy("export --model", s.Out)...).Stdout)
+	scored := decode[train.Metrics](t, alone.Succeed(t, convoy("eval --json "+data+"--model", exported)...).Stdout)
+	p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"weight": 5, "distance": 900, "carrier": "road", "price": 690}))
+	if *scored.TestAccuracy < 0.97 || p.Label != "slow" || len(weightsIn(s.Out, modelFile)["layers.2.bias"]) != 3*3 {
+		t.Errorf("%s; a prediction is %v", train.DescribeMetrics(scored), p)
+	}
+	alone.Run(t, convoy("export --model testdata/format-1")...).FailedOnce(t, binary, "--quantise")
+}
