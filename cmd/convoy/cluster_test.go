@@ -44,7 +44,7 @@ func TestScaleAndReport(t *testing.T) {
 func TestWeakScalingKeepsEachRanksWork(t *testing.T) {
 	out := t.TempDir()
 	o := alone.Succeed(t, convoy("scale --weak --np 1,2 --repeats 1 --json --out "+out+" -- --epochs 2 --batch 10 "+parcelFlags(t, 200))...)
-	s := decode[train.Summary](t, read(out, "np2-root-1", "summary.json"))
+	s := decode[train.Summary](t, read(out, "np2-default-1", "summary.json"))
 	if r := decode[report.Report](t, o.Stdout); r.Scaling != "weak" || s.Batch != 20 || s.Steps != 36 {
 		t.Errorf("%+v with %v", r, &s)
 	}

@@ -23,6 +23,7 @@ const (
 	leastGain   = 1.03
 	nearly      = 0.96
 	mostWindows = 4
+	leastToStop = 512 // smaller batches are quick to try, and their windows so short that one stall can span several
 	underused   = 0.5 // below this share of computing, a larger batch is always worth a try
 )
 
@@ -36,7 +37,7 @@ func (t *Tuner) Observe(rate, utilisation float64) {
 	if t.windows < mostWindows && (t.Batch == t.Most || n > 1 && t.tried[n-1].rate < clearGain*best(t.tried[:n-1])) {
 		return
 	}
-	flat := n > 2 && best(t.tried) < leastGain*best(t.tried[:n-2]) && utilisation > underused
+	flat := n > 2 && t.Batch >= leastToStop && best(t.tried) < leastGain*best(t.tried[:n-2]) && utilisation > underused
 	if t.windows = 0; t.Batch < t.Most && !flat {
 		t.Batch = min(2*t.Batch, t.Most)
 		return

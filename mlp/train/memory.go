@@ -151,6 +151,9 @@ func (t *trainer[T]) shareOut(c census) {
 	left := float64(c.limit - m.fixed - m.reserve)
 	room := max(left-(1-usable)*float64(c.limit), left/4)
 	m.Limit, m.budget = c.limit, int(room*float64(t.batchBytes(t.wantedCapacity()))/float64(c.wanted))
+	if t.gpu == nil { // a few samples take next to nothing, and one at a time would crawl
+		m.budget = max(m.budget, min(t.batchBytes(32), t.batchBytes(1)+1<<20))
+	}
 }
 
 // fit gives the device the capacity that the budget allows, unless it is near that already.
