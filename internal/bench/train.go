@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/durable"
@@ -20,7 +22,7 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
-// A Workload is a network, trained on the sine set if it has one input, and else on random rows.
+// A Workload is a network, trained on the sine set if it has one input, on random positions if it is named nnue, and else on random rows.
 type Workload struct {
 	Name         string
 	Widths       []int
@@ -33,6 +35,7 @@ var Workloads = []Workload{
 	{"tabular", []int{54, 64, 64, 64, 7}, 256, 10_000},
 	{"fashion", []int{784, 256, 128, 10}, 128, 2_000},
 	{"wide", []int{1024, 1024, 1024, 1024, 10}, 1024, 32},
+	{"nnue", []int{24576, 256, 16, 32, 1}, 4096, 100},
 }
 
 // Train runs the workload through a file and [train.Run], with the parallelism of c.
@@ -41,9 +44,13 @@ func (w Workload) Train(world *spmd.Team, c train.Config) (s *train.Summary, err
 	collectives.Broadcast(world, name, 0)
 	folder := filepath.Join(os.TempDir(), fmt.Sprintf("convoy-bench-%x", name[0]))
 	c.Out, c.Hidden, c.Batch, c.Steps, c.ValSplit = folder, w.Widths[1:len(w.Widths)-1], w.Batch, w.Steps, 0
-	if w.Widths[0] == 1 {
+	write := w.writeRows
+	switch {
+	case w.Widths[0] == 1:
 		c.Optimizer = optim.Defaults("sgd")
-	} else {
+	case w.Name == "nnue":
+		c.Data, c.Arch, c.Optimizer, write = filepath.Join(folder, "positions.txt"), "nnue", train.NNUEDefaults().Optimizer, writePositions
+	default:
 		c.Data, c.Loss = filepath.Join(folder, "rows.npy"), "xent"
 	}
 	if world.Node().Rank() == 0 {
@@ -54,7 +61,7 @@ func (w Workload) Train(world *spmd.Team, c train.Config) (s *train.Summary, err
 			}
 			// Nodes that share the folder write the same rows.
 			own := fmt.Sprint(c.Data, world.Rank())
-			return cmp.Or(durable.Write(own, w.writeRows), os.Rename(own, c.Data))
+			return cmp.Or(durable.Write(own, write), os.Rename(own, c.Data))
 		})
 		if err != nil {
 			return nil, err
@@ -78,6 +85,22 @@ func (w Workload) writeRows(file io.Writer) error {
 		if err := binary.Write(out, binary.LittleEndian, row); err != nil {
 			return err
 		}
+	}
+	return out.Flush()
+}
+
+// writePositions strews 30 pieces at random, which uses all rows of the table. The score is how many more White has.
+func writePositions(file io.Writer) error {
+	const rows, pieces = 1 << 16, 30
+	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2))
+	for range rows {
+		board, score := []byte("Kk"+strings.Repeat("1", 62)), 0
+		for i := 2; i < pieces; i++ {
+			piece := random.IntN(10)
+			board[i], score = "PNBRQpnbrq"[piece], score+100-200*(piece/5)
+		}
+		random.Shuffle(len(board), func(i, j int) { board[i], board[j] = board[j], board[i] })
+		fmt.Fprintf(out, "%s %c | %d\n", bytes.Join(slices.Collect(slices.Chunk(board, 8)), []byte("/")), "wb"[random.IntN(2)], score)
 	}
 	return out.Flush()
 }

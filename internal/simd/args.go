@@ -10,7 +10,7 @@ type table struct {
 
 	dense, sparse                                [9]func(*productArgs) // by width in vectors
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
-	quantise, quantiseWhole, gate                func(*mapArgs)
+	quantise, quantiseWhole, prefetch, gate                func(*mapArgs)
 	rowMasks, columnMasks                        func(*productArgs)
 	transpose                                    func(*rowsArgs)
 	curve                                        [GELU + 1]func(*rowsArgs)

@@ -8741,6 +8741,26 @@ sweep1:
 	VZEROUPPER
 	RET
 
+// func avx512f32_prefetch(args *byte)
+// Requires: AVX, MMX+
+TEXT ·avx512f32_prefetch(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    mapArgs_a+0(AX), CX
+	MOVQ    mapArgs_b+0(AX), DX
+	MOVQ    mapArgs_c+0(AX), BX
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep1:
+	PREFETCHT0 (CX)(SI*1)
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 (BX)(SI*1)
+	ADDQ       $0x00000040, SI
+	CMPQ       SI, mapArgs_bytes+0(AX)
+	JLT        sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f32_gate(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_gate(SB), NOSPLIT, $0-8

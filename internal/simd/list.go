@@ -79,6 +79,13 @@ func (u *Unit[T]) Quantise(dst, a, b []T, scale, limit float64) {
 	u.asm.quantise(u.setMap(address(dst), a, b, nil, scale, limit))
 }
 
+// Prefetch starts to bring weights and their moments into the cache.
+func (u *Unit[T]) Prefetch(s State[T]) {
+	if u.asm != nil {
+		u.asm.prefetch(u.setMap(nil, s.W, s.M, s.V, 0, 0))
+	}
+}
+
 // Gate sets dst to scale·a·b where 0 < gate < high, and to 0 elsewhere. It takes any length.
 func (u *Unit[T]) Gate(dst, a, b, gate []T, scale, high T) {
 	a, b, gate = a[:len(dst)], b[:len(dst)], gate[:len(dst)]

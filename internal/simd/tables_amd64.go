@@ -149,6 +149,9 @@ func avx512f32_quantise(args *mapArgs)
 func avx512f32_quantiseWhole(args *mapArgs)
 
 //go:noescape
+func avx512f32_prefetch(args *mapArgs)
+
+//go:noescape
 func avx512f32_gate(args *mapArgs)
 
 //go:noescape
@@ -276,6 +279,7 @@ func avx512f32() *table {
 	t.weightedWhole[8] = avx512f32_weightedWhole_8
 	t.quantise = avx512f32_quantise
 	t.quantiseWhole = avx512f32_quantiseWhole
+	t.prefetch = avx512f32_prefetch
 	t.gate = avx512f32_gate
 	t.transpose = avx512f32_transpose
 	t.curve[Sigmoid] = avx512f32_curve_Sigmoid
@@ -450,6 +454,9 @@ func avx512f64_quantise(args *mapArgs)
 func avx512f64_quantiseWhole(args *mapArgs)
 
 //go:noescape
+func avx512f64_prefetch(args *mapArgs)
+
+//go:noescape
 func avx512f64_gate(args *mapArgs)
 
 //go:noescape
@@ -577,6 +584,7 @@ func avx512f64() *table {
 	t.weightedWhole[8] = avx512f64_weightedWhole_8
 	t.quantise = avx512f64_quantise
 	t.quantiseWhole = avx512f64_quantiseWhole
+	t.prefetch = avx512f64_prefetch
 	t.gate = avx512f64_gate
 	t.transpose = avx512f64_transpose
 	t.curve[Sigmoid] = avx512f64_curve_Sigmoid
@@ -680,6 +688,9 @@ func avx2f32_quantise(args *mapArgs)
 
 //go:noescape
 func avx2f32_quantiseWhole(args *mapArgs)
+
+//go:noescape
+func avx2f32_prefetch(args *mapArgs)
 
 //go:noescape
 func avx2f32_gate(args *mapArgs)
@@ -786,6 +797,7 @@ func avx2f32() *table {
 	t.weightedWhole[8] = avx2f32_weightedWhole_8
 	t.quantise = avx2f32_quantise
 	t.quantiseWhole = avx2f32_quantiseWhole
+	t.prefetch = avx2f32_prefetch
 	t.gate = avx2f32_gate
 	t.transpose = avx2f32_transpose
 	t.curve[Sigmoid] = avx2f32_curve_Sigmoid
@@ -891,6 +903,9 @@ func avx2f64_quantise(args *mapArgs)
 func avx2f64_quantiseWhole(args *mapArgs)
 
 //go:noescape
+func avx2f64_prefetch(args *mapArgs)
+
+//go:noescape
 func avx2f64_gate(args *mapArgs)
 
 //go:noescape
@@ -977,6 +992,7 @@ func avx2f64() *table {
 	t.weightedWhole[8] = avx2f64_weightedWhole_8
 	t.quantise = avx2f64_quantise
 	t.quantiseWhole = avx2f64_quantiseWhole
+	t.prefetch = avx2f64_prefetch
 	t.gate = avx2f64_gate
 	t.transpose = avx2f64_transpose
 	t.curve[Sigmoid] = avx2f64_curve_Sigmoid

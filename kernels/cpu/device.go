@@ -113,7 +113,8 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
 	}
 	if d.pool.run(d.tasks.load, d.threadsFor(d.work)); d.table != nil && d.table.inverted {
-		d.pool.run(d.tasks.invert, min(d.threadsFor(d.work), kernels.MostInverters))
+		const leastEntries = 1 << 15 // that repay reading another thread's counts
+		d.pool.run(d.tasks.invert, min(len(s.Bags.Index)/leastEntries+1, len(d.workers), kernels.MostInverters))
 	}
 	return d.rows
 }

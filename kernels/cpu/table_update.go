@@ -51,9 +51,14 @@ func (w *worker[T]) updateTable(thread, threads int) {
 }
 
 func (w *worker[T]) updateRows(g simd.Rows[T]) {
+	const rowsAhead = 6
 	step, live, done := w.request.step, w.table.live, g.Lo
 	for k := 0; k < len(g.Index); {
 		first, n := int(g.Index[k]), 1
+		if k+rowsAhead < len(g.Index) {
+			later := int(g.Index[k+rowsAhead]) * g.Width
+			w.unit.Prefetch(w.parameters.Slice(later, later+min(g.Width, 4*simd.Line[T]())))
+		}
 		if w.options.Lazy {
 			if !allZero(g.Values[k*g.Width:][:g.Width]) {
 				w.applyToRows(step, first, first+1, g.Values[k*g.Width:])

@@ -120,6 +120,14 @@ func (t *target) maps() {
 			t.ADDQ(imm(2*t.lanes), dst)
 		})
 	})
+	t.kernel("prefetch", "mapArgs", func() {
+		arrays := []scalar{t.arg("a"), t.arg("b"), t.arg("c")}
+		t.sweep(t.field("bytes"), 64, func(offset scalar) {
+			for _, array := range arrays {
+				t.PREFETCHT0(indexed(array, offset, 1))
+			}
+		})
+	})
 	t.kernel("gate", "mapArgs", func() {
 		scale, low, high := t.realArg("scale"), t.zero(), t.realArg("limit")
 		each(func(a, b, c mem) vector {
