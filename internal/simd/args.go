@@ -10,7 +10,7 @@ type table struct {
 
 	dense, sparse                                [9]func(*productArgs) // by width in vectors
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
-	quantise, quantiseWhole, prefetch, gate                func(*mapArgs)
+	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
 	rowMasks, columnMasks                        func(*productArgs)
 	transpose                                    func(*rowsArgs)
 	curve                                        [GELU + 1]func(*rowsArgs)
@@ -35,14 +35,14 @@ type productArgs struct {
 }
 
 type listArgs struct {
-	starts                  *int32
-	index, values, table    unsafe.Pointer
-	c, start, gate          unsafe.Pointer
-	startsStep, unit, rows  int
-	cRow, startRow, gateRow int
-	finish                  Finish
-	scale                   float64
-	high                    uint64 // holds an element
+	starts                      *int32
+	index, ahead, values, table unsafe.Pointer
+	c, start, gate              unsafe.Pointer
+	startsStep, unit, rows      int
+	cRow, startRow, gateRow     int
+	finish                      Finish
+	scale                       float64
+	high                        uint64 // holds an element
 }
 
 type mapArgs struct {

@@ -1447,7 +1447,7 @@ done5:
 	RET
 
 // func avx2f32_listed_2(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1458,89 +1458,7 @@ TEXT ·avx2f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Y0
-	VXORPS       Y0, Y0, Y0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Y0, Y0
-	VADDPS  32(R13), Y1, Y1
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS listArgs_high+0(AX), Y3
-	VMAXPS       Y0, Y2, Y0
-	VMINPS       Y0, Y3, Y0
-	VMAXPS       Y1, Y2, Y1
-	VMINPS       Y1, Y3, Y1
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y2, Y2, Y2
-	VBROADCASTSS listArgs_high+0(AX), Y3
-	VMOVUPS      (DX), Y4
-	VCMPPS       $0x11, Y4, Y2, Y5
-	VANDPS       Y5, Y0, Y0
-	VCMPPS       $0x11, Y3, Y4, Y4
-	VANDPS       Y4, Y0, Y0
-	VMOVUPS      32(DX), Y4
-	VCMPPS       $0x11, Y4, Y2, Y2
-	VANDPS       Y2, Y1, Y1
-	VCMPPS       $0x11, Y3, Y4, Y2
-	VANDPS       Y2, Y1, Y1
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Y0, Y0
-	VMULPS 32(DX), Y1, Y1
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f32_weighted_2(args *byte)
-// Requires: AVX, AVX2, FMA3
-TEXT ·avx2f32_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -1559,19 +1477,26 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y2
-	VFMADD231PS  (R14), Y2, Y0
-	VFMADD231PS  32(R14), Y2, Y1
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSS listArgs_high+0(AX), Y3
 	VMAXPS       Y0, Y2, Y0
@@ -1579,9 +1504,9 @@ done2:
 	VMAXPS       Y1, Y2, Y1
 	VMINPS       Y1, Y3, Y1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSS listArgs_high+0(AX), Y3
 	VMOVUPS      (DX), Y4
@@ -1596,14 +1521,14 @@ skip4:
 	VANDPS       Y2, Y1, Y1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y0, Y0
 	VMULPS 32(DX), Y1, Y1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
@@ -1613,8 +1538,101 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f32_weighted_2(args *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2f32_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y2
+	VFMADD231PS  (R15), Y2, Y0
+	VFMADD231PS  32(R15), Y2, Y1
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y2, Y1
+	VMINPS       Y1, Y3, Y1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS listArgs_high+0(AX), Y3
+	VMOVUPS      (DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y5
+	VANDPS       Y5, Y0, Y0
+	VCMPPS       $0x11, Y3, Y4, Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      32(DX), Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VANDPS       Y2, Y1, Y1
+	VCMPPS       $0x11, Y3, Y4, Y2
+	VANDPS       Y2, Y1, Y1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_listedWhole_2(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1625,42 +1643,51 @@ TEXT ·avx2f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y2
 	VMOVUPS 32(CX), Y3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y4
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y4
 	VCVTDQ2PS   Y4, Y4
 	VFMADD231PS Y4, Y0, Y2
-	VPMOVSXWD   16(R13), Y4
+	VPMOVSXWD   16(R14), Y4
 	VCVTDQ2PS   Y4, Y4
 	VFMADD231PS Y4, Y0, Y3
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPS       Y1, Y2, Y2
 	VMULPS       Y1, Y3, Y3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSS listArgs_high+0(AX), Y5
 	VMAXPS       Y2, Y4, Y2
@@ -1668,9 +1695,9 @@ done2:
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSS listArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1685,25 +1712,25 @@ skip4:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y2, Y2
 	VMULPS 32(DX), Y3, Y3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_weightedWhole_2(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1714,43 +1741,52 @@ TEXT ·avx2f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y1
 	VMOVUPS 32(CX), Y2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y3
-	VPMOVSXWD    (R14), Y4
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y3
+	VPMOVSXWD    (R15), Y4
 	VCVTDQ2PS    Y4, Y4
 	VFMADD231PS  Y4, Y3, Y1
-	VPMOVSXWD    16(R14), Y4
+	VPMOVSXWD    16(R15), Y4
 	VCVTDQ2PS    Y4, Y4
 	VFMADD231PS  Y4, Y3, Y2
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPS       Y0, Y1, Y1
 	VMULPS       Y0, Y2, Y2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y3, Y3, Y3
 	VBROADCASTSS listArgs_high+0(AX), Y4
 	VMAXPS       Y1, Y3, Y1
@@ -1758,9 +1794,9 @@ done2:
 	VMAXPS       Y2, Y3, Y2
 	VMINPS       Y2, Y4, Y2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y3, Y3, Y3
 	VBROADCASTSS listArgs_high+0(AX), Y4
 	VMOVUPS      (DX), Y5
@@ -1775,25 +1811,25 @@ skip4:
 	VANDPS       Y3, Y2, Y2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y1, Y1
 	VMULPS 32(DX), Y2, Y2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_listed_4(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1804,111 +1840,7 @@ TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Y0
-	VXORPS       Y0, Y0, Y0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Y0, Y0
-	VADDPS  32(R13), Y1, Y1
-	VADDPS  64(R13), Y2, Y2
-	VADDPS  96(R13), Y3, Y3
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y4, Y4, Y4
-	VBROADCASTSS listArgs_high+0(AX), Y5
-	VMAXPS       Y0, Y4, Y0
-	VMINPS       Y0, Y5, Y0
-	VMAXPS       Y1, Y4, Y1
-	VMINPS       Y1, Y5, Y1
-	VMAXPS       Y2, Y4, Y2
-	VMINPS       Y2, Y5, Y2
-	VMAXPS       Y3, Y4, Y3
-	VMINPS       Y3, Y5, Y3
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y4, Y4, Y4
-	VBROADCASTSS listArgs_high+0(AX), Y5
-	VMOVUPS      (DX), Y6
-	VCMPPS       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y0, Y0
-	VCMPPS       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y0, Y0
-	VMOVUPS      32(DX), Y6
-	VCMPPS       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y1, Y1
-	VCMPPS       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y1, Y1
-	VMOVUPS      64(DX), Y6
-	VCMPPS       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y2, Y2
-	VCMPPS       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y2, Y2
-	VMOVUPS      96(DX), Y6
-	VCMPPS       $0x11, Y6, Y4, Y4
-	VANDPS       Y4, Y3, Y3
-	VCMPPS       $0x11, Y5, Y6, Y4
-	VANDPS       Y4, Y3, Y3
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Y0, Y0
-	VMULPS 32(DX), Y1, Y1
-	VMULPS 64(DX), Y2, Y2
-	VMULPS 96(DX), Y3, Y3
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f32_weighted_4(args *byte)
-// Requires: AVX, AVX2, FMA3
-TEXT ·avx2f32_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -1929,21 +1861,29 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y4
-	VFMADD231PS  (R14), Y4, Y0
-	VFMADD231PS  32(R14), Y4, Y1
-	VFMADD231PS  64(R14), Y4, Y2
-	VFMADD231PS  96(R14), Y4, Y3
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	VADDPS  64(R14), Y2, Y2
+	VADDPS  96(R14), Y3, Y3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSS listArgs_high+0(AX), Y5
 	VMAXPS       Y0, Y4, Y0
@@ -1955,9 +1895,9 @@ done2:
 	VMAXPS       Y3, Y4, Y3
 	VMINPS       Y3, Y5, Y3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSS listArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1982,16 +1922,16 @@ skip4:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y0, Y0
 	VMULPS 32(DX), Y1, Y1
 	VMULPS 64(DX), Y2, Y2
 	VMULPS 96(DX), Y3, Y3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -2003,8 +1943,124 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f32_weighted_4(args *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2f32_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y4
+	VFMADD231PS  (R15), Y4, Y0
+	VFMADD231PS  32(R15), Y4, Y1
+	VFMADD231PS  64(R15), Y4, Y2
+	VFMADD231PS  96(R15), Y4, Y3
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMAXPS       Y0, Y4, Y0
+	VMINPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMINPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMINPS       Y3, Y5, Y3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y0, Y0
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y0, Y0
+	VMOVUPS      32(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y1, Y1
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y1, Y1
+	VMOVUPS      64(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPS       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      96(DX), Y6
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPS       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_listedWhole_4(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2015,11 +2071,12 @@ TEXT ·avx2f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2028,30 +2085,38 @@ repeat1:
 	VMOVUPS 64(CX), Y4
 	VMOVUPS 96(CX), Y5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y6
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y6
 	VCVTDQ2PS   Y6, Y6
 	VFMADD231PS Y6, Y0, Y2
-	VPMOVSXWD   16(R13), Y6
+	VPMOVSXWD   16(R14), Y6
 	VCVTDQ2PS   Y6, Y6
 	VFMADD231PS Y6, Y0, Y3
-	VPMOVSXWD   32(R13), Y6
+	VPMOVSXWD   32(R14), Y6
 	VCVTDQ2PS   Y6, Y6
 	VFMADD231PS Y6, Y0, Y4
-	VPMOVSXWD   48(R13), Y6
+	VPMOVSXWD   48(R14), Y6
 	VCVTDQ2PS   Y6, Y6
 	VFMADD231PS Y6, Y0, Y5
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -2060,7 +2125,7 @@ done2:
 	VMULPS       Y1, Y4, Y4
 	VMULPS       Y1, Y5, Y5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSS listArgs_high+0(AX), Y7
 	VMAXPS       Y2, Y6, Y2
@@ -2072,9 +2137,9 @@ done2:
 	VMAXPS       Y5, Y6, Y5
 	VMINPS       Y5, Y7, Y5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSS listArgs_high+0(AX), Y7
 	VMOVUPS      (DX), Y8
@@ -2099,29 +2164,29 @@ skip4:
 	VANDPS       Y6, Y5, Y5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y2, Y2
 	VMULPS 32(DX), Y3, Y3
 	VMULPS 64(DX), Y4, Y4
 	VMULPS 96(DX), Y5, Y5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
 	VMOVUPS Y5, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_weightedWhole_4(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2132,11 +2197,12 @@ TEXT ·avx2f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2145,31 +2211,39 @@ repeat1:
 	VMOVUPS 64(CX), Y3
 	VMOVUPS 96(CX), Y4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y5
-	VPMOVSXWD    (R14), Y6
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y5
+	VPMOVSXWD    (R15), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y5, Y1
-	VPMOVSXWD    16(R14), Y6
+	VPMOVSXWD    16(R15), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y5, Y2
-	VPMOVSXWD    32(R14), Y6
+	VPMOVSXWD    32(R15), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y5, Y3
-	VPMOVSXWD    48(R14), Y6
+	VPMOVSXWD    48(R15), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y5, Y4
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -2178,7 +2252,7 @@ done2:
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y0, Y4, Y4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y5, Y5, Y5
 	VBROADCASTSS listArgs_high+0(AX), Y6
 	VMAXPS       Y1, Y5, Y1
@@ -2190,9 +2264,9 @@ done2:
 	VMAXPS       Y4, Y5, Y4
 	VMINPS       Y4, Y6, Y4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y5, Y5, Y5
 	VBROADCASTSS listArgs_high+0(AX), Y6
 	VMOVUPS      (DX), Y7
@@ -2217,29 +2291,29 @@ skip4:
 	VANDPS       Y5, Y4, Y4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y1, Y1
 	VMULPS 32(DX), Y2, Y2
 	VMULPS 64(DX), Y3, Y3
 	VMULPS 96(DX), Y4, Y4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
 	VMOVUPS Y4, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_listed_6(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2250,133 +2324,7 @@ TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Y0
-	VXORPS       Y0, Y0, Y0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	VMOVUPS 128(CX), Y4
-	VMOVUPS 160(CX), Y5
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Y0, Y0
-	VADDPS  32(R13), Y1, Y1
-	VADDPS  64(R13), Y2, Y2
-	VADDPS  96(R13), Y3, Y3
-	VADDPS  128(R13), Y4, Y4
-	VADDPS  160(R13), Y5, Y5
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y6, Y6, Y6
-	VBROADCASTSS listArgs_high+0(AX), Y7
-	VMAXPS       Y0, Y6, Y0
-	VMINPS       Y0, Y7, Y0
-	VMAXPS       Y1, Y6, Y1
-	VMINPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y6, Y2
-	VMINPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y6, Y3
-	VMINPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y6, Y4
-	VMINPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMINPS       Y5, Y7, Y5
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y6, Y6, Y6
-	VBROADCASTSS listArgs_high+0(AX), Y7
-	VMOVUPS      (DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y0, Y0
-	VCMPPS       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y0, Y0
-	VMOVUPS      32(DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y1, Y1
-	VCMPPS       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y1, Y1
-	VMOVUPS      64(DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y2, Y2
-	VCMPPS       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y2, Y2
-	VMOVUPS      96(DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y3, Y3
-	VCMPPS       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y3, Y3
-	VMOVUPS      128(DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y4, Y4
-	VCMPPS       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y4, Y4
-	VMOVUPS      160(DX), Y8
-	VCMPPS       $0x11, Y8, Y6, Y6
-	VANDPS       Y6, Y5, Y5
-	VCMPPS       $0x11, Y7, Y8, Y6
-	VANDPS       Y6, Y5, Y5
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Y0, Y0
-	VMULPS 32(DX), Y1, Y1
-	VMULPS 64(DX), Y2, Y2
-	VMULPS 96(DX), Y3, Y3
-	VMULPS 128(DX), Y4, Y4
-	VMULPS 160(DX), Y5, Y5
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	VMOVUPS Y4, 128(BX)
-	VMOVUPS Y5, 160(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f32_weighted_6(args *byte)
-// Requires: AVX, AVX2, FMA3
-TEXT ·avx2f32_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -2399,23 +2347,32 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y6
-	VFMADD231PS  (R14), Y6, Y0
-	VFMADD231PS  32(R14), Y6, Y1
-	VFMADD231PS  64(R14), Y6, Y2
-	VFMADD231PS  96(R14), Y6, Y3
-	VFMADD231PS  128(R14), Y6, Y4
-	VFMADD231PS  160(R14), Y6, Y5
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	VADDPS  64(R14), Y2, Y2
+	VADDPS  96(R14), Y3, Y3
+	VADDPS  128(R14), Y4, Y4
+	VADDPS  160(R14), Y5, Y5
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSS listArgs_high+0(AX), Y7
 	VMAXPS       Y0, Y6, Y0
@@ -2431,9 +2388,9 @@ done2:
 	VMAXPS       Y5, Y6, Y5
 	VMINPS       Y5, Y7, Y5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSS listArgs_high+0(AX), Y7
 	VMOVUPS      (DX), Y8
@@ -2468,9 +2425,9 @@ skip4:
 	VANDPS       Y6, Y5, Y5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y0, Y0
 	VMULPS 32(DX), Y1, Y1
 	VMULPS 64(DX), Y2, Y2
@@ -2479,7 +2436,7 @@ skip5:
 	VMULPS 160(DX), Y5, Y5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -2493,8 +2450,147 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f32_weighted_6(args *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2f32_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y6
+	VFMADD231PS  (R15), Y6, Y0
+	VFMADD231PS  32(R15), Y6, Y1
+	VFMADD231PS  64(R15), Y6, Y2
+	VFMADD231PS  96(R15), Y6, Y3
+	VFMADD231PS  128(R15), Y6, Y4
+	VFMADD231PS  160(R15), Y6, Y5
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMAXPS       Y0, Y6, Y0
+	VMINPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMINPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMINPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMINPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMINPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y6, Y5
+	VMINPS       Y5, Y7, Y5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y0, Y0
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y0, Y0
+	VMOVUPS      32(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y1, Y1
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y1, Y1
+	VMOVUPS      64(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      96(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      128(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPS       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      160(DX), Y8
+	VCMPPS       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPS       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_listedWhole_6(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2505,11 +2601,12 @@ TEXT ·avx2f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2520,36 +2617,45 @@ repeat1:
 	VMOVUPS 128(CX), Y6
 	VMOVUPS 160(CX), Y7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y8
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y2
-	VPMOVSXWD   16(R13), Y8
+	VPMOVSXWD   16(R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y3
-	VPMOVSXWD   32(R13), Y8
+	VPMOVSXWD   32(R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y4
-	VPMOVSXWD   48(R13), Y8
+	VPMOVSXWD   48(R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y5
-	VPMOVSXWD   64(R13), Y8
+	VPMOVSXWD   64(R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y6
-	VPMOVSXWD   80(R13), Y8
+	VPMOVSXWD   80(R14), Y8
 	VCVTDQ2PS   Y8, Y8
 	VFMADD231PS Y8, Y0, Y7
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -2560,7 +2666,7 @@ done2:
 	VMULPS       Y1, Y6, Y6
 	VMULPS       Y1, Y7, Y7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSS listArgs_high+0(AX), Y9
 	VMAXPS       Y2, Y8, Y2
@@ -2576,9 +2682,9 @@ done2:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSS listArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -2613,9 +2719,9 @@ skip4:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y2, Y2
 	VMULPS 32(DX), Y3, Y3
 	VMULPS 64(DX), Y4, Y4
@@ -2624,7 +2730,7 @@ skip5:
 	VMULPS 160(DX), Y7, Y7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
@@ -2633,13 +2739,13 @@ skip6:
 	VMOVUPS Y7, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_weightedWhole_6(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2650,11 +2756,12 @@ TEXT ·avx2f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2665,37 +2772,46 @@ repeat1:
 	VMOVUPS 128(CX), Y5
 	VMOVUPS 160(CX), Y6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y7
-	VPMOVSXWD    (R14), Y8
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y7
+	VPMOVSXWD    (R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y1
-	VPMOVSXWD    16(R14), Y8
+	VPMOVSXWD    16(R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y2
-	VPMOVSXWD    32(R14), Y8
+	VPMOVSXWD    32(R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y3
-	VPMOVSXWD    48(R14), Y8
+	VPMOVSXWD    48(R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y4
-	VPMOVSXWD    64(R14), Y8
+	VPMOVSXWD    64(R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y5
-	VPMOVSXWD    80(R14), Y8
+	VPMOVSXWD    80(R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y6
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -2706,7 +2822,7 @@ done2:
 	VMULPS       Y0, Y5, Y5
 	VMULPS       Y0, Y6, Y6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSS listArgs_high+0(AX), Y8
 	VMAXPS       Y1, Y7, Y1
@@ -2722,9 +2838,9 @@ done2:
 	VMAXPS       Y6, Y7, Y6
 	VMINPS       Y6, Y8, Y6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSS listArgs_high+0(AX), Y8
 	VMOVUPS      (DX), Y9
@@ -2759,9 +2875,9 @@ skip4:
 	VANDPS       Y7, Y6, Y6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y1, Y1
 	VMULPS 32(DX), Y2, Y2
 	VMULPS 64(DX), Y3, Y3
@@ -2770,7 +2886,7 @@ skip5:
 	VMULPS 160(DX), Y6, Y6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -2779,13 +2895,13 @@ skip6:
 	VMOVUPS Y6, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_listed_8(args *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2796,155 +2912,7 @@ TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Y0
-	VXORPS       Y0, Y0, Y0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	VMOVUPS 128(CX), Y4
-	VMOVUPS 160(CX), Y5
-	VMOVUPS 192(CX), Y6
-	VMOVUPS 224(CX), Y7
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Y0, Y0
-	VADDPS  32(R13), Y1, Y1
-	VADDPS  64(R13), Y2, Y2
-	VADDPS  96(R13), Y3, Y3
-	VADDPS  128(R13), Y4, Y4
-	VADDPS  160(R13), Y5, Y5
-	VADDPS  192(R13), Y6, Y6
-	VADDPS  224(R13), Y7, Y7
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y8, Y8, Y8
-	VBROADCASTSS listArgs_high+0(AX), Y9
-	VMAXPS       Y0, Y8, Y0
-	VMINPS       Y0, Y9, Y0
-	VMAXPS       Y1, Y8, Y1
-	VMINPS       Y1, Y9, Y1
-	VMAXPS       Y2, Y8, Y2
-	VMINPS       Y2, Y9, Y2
-	VMAXPS       Y3, Y8, Y3
-	VMINPS       Y3, Y9, Y3
-	VMAXPS       Y4, Y8, Y4
-	VMINPS       Y4, Y9, Y4
-	VMAXPS       Y5, Y8, Y5
-	VMINPS       Y5, Y9, Y5
-	VMAXPS       Y6, Y8, Y6
-	VMINPS       Y6, Y9, Y6
-	VMAXPS       Y7, Y8, Y7
-	VMINPS       Y7, Y9, Y7
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y8, Y8, Y8
-	VBROADCASTSS listArgs_high+0(AX), Y9
-	VMOVUPS      (DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y0, Y0
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y1, Y1
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y1, Y1
-	VMOVUPS      64(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y2, Y2
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y2, Y2
-	VMOVUPS      96(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y3, Y3
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y3, Y3
-	VMOVUPS      128(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y4, Y4
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y4, Y4
-	VMOVUPS      160(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y5, Y5
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y5, Y5
-	VMOVUPS      192(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y6, Y6
-	VCMPPS       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y6, Y6
-	VMOVUPS      224(DX), Y10
-	VCMPPS       $0x11, Y10, Y8, Y8
-	VANDPS       Y8, Y7, Y7
-	VCMPPS       $0x11, Y9, Y10, Y8
-	VANDPS       Y8, Y7, Y7
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Y0, Y0
-	VMULPS 32(DX), Y1, Y1
-	VMULPS 64(DX), Y2, Y2
-	VMULPS 96(DX), Y3, Y3
-	VMULPS 128(DX), Y4, Y4
-	VMULPS 160(DX), Y5, Y5
-	VMULPS 192(DX), Y6, Y6
-	VMULPS 224(DX), Y7, Y7
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	VMOVUPS Y4, 128(BX)
-	VMOVUPS Y5, 160(BX)
-	VMOVUPS Y6, 192(BX)
-	VMOVUPS Y7, 224(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f32_weighted_8(args *byte)
-// Requires: AVX, AVX2, FMA3
-TEXT ·avx2f32_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -2969,25 +2937,35 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y8
-	VFMADD231PS  (R14), Y8, Y0
-	VFMADD231PS  32(R14), Y8, Y1
-	VFMADD231PS  64(R14), Y8, Y2
-	VFMADD231PS  96(R14), Y8, Y3
-	VFMADD231PS  128(R14), Y8, Y4
-	VFMADD231PS  160(R14), Y8, Y5
-	VFMADD231PS  192(R14), Y8, Y6
-	VFMADD231PS  224(R14), Y8, Y7
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Y0, Y0
+	VADDPS  32(R14), Y1, Y1
+	VADDPS  64(R14), Y2, Y2
+	VADDPS  96(R14), Y3, Y3
+	VADDPS  128(R14), Y4, Y4
+	VADDPS  160(R14), Y5, Y5
+	VADDPS  192(R14), Y6, Y6
+	VADDPS  224(R14), Y7, Y7
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSS listArgs_high+0(AX), Y9
 	VMAXPS       Y0, Y8, Y0
@@ -3007,9 +2985,9 @@ done2:
 	VMAXPS       Y7, Y8, Y7
 	VMINPS       Y7, Y9, Y7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSS listArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -3054,9 +3032,9 @@ skip4:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y0, Y0
 	VMULPS 32(DX), Y1, Y1
 	VMULPS 64(DX), Y2, Y2
@@ -3067,7 +3045,7 @@ skip5:
 	VMULPS 224(DX), Y7, Y7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -3083,8 +3061,170 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f32_weighted_8(args *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·avx2f32_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Y0
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y8
+	VFMADD231PS  (R15), Y8, Y0
+	VFMADD231PS  32(R15), Y8, Y1
+	VFMADD231PS  64(R15), Y8, Y2
+	VFMADD231PS  96(R15), Y8, Y3
+	VFMADD231PS  128(R15), Y8, Y4
+	VFMADD231PS  160(R15), Y8, Y5
+	VFMADD231PS  192(R15), Y8, Y6
+	VFMADD231PS  224(R15), Y8, Y7
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMAXPS       Y0, Y8, Y0
+	VMINPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMINPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMINPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMINPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMINPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMINPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMINPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMINPS       Y7, Y9, Y7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSS listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y0, Y0
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y1, Y1
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y1, Y1
+	VMOVUPS      64(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      96(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      128(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      160(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      192(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPS       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      224(DX), Y10
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPS       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y0, Y0
+	VMULPS 32(DX), Y1, Y1
+	VMULPS 64(DX), Y2, Y2
+	VMULPS 96(DX), Y3, Y3
+	VMULPS 128(DX), Y4, Y4
+	VMULPS 160(DX), Y5, Y5
+	VMULPS 192(DX), Y6, Y6
+	VMULPS 224(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_listedWhole_8(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -3095,11 +3235,12 @@ TEXT ·avx2f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -3112,42 +3253,51 @@ repeat1:
 	VMOVUPS 192(CX), Y8
 	VMOVUPS 224(CX), Y9
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y10
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y2
-	VPMOVSXWD   16(R13), Y10
+	VPMOVSXWD   16(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y3
-	VPMOVSXWD   32(R13), Y10
+	VPMOVSXWD   32(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y4
-	VPMOVSXWD   48(R13), Y10
+	VPMOVSXWD   48(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y5
-	VPMOVSXWD   64(R13), Y10
+	VPMOVSXWD   64(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y6
-	VPMOVSXWD   80(R13), Y10
+	VPMOVSXWD   80(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y7
-	VPMOVSXWD   96(R13), Y10
+	VPMOVSXWD   96(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y8
-	VPMOVSXWD   112(R13), Y10
+	VPMOVSXWD   112(R14), Y10
 	VCVTDQ2PS   Y10, Y10
 	VFMADD231PS Y10, Y0, Y9
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -3160,7 +3310,7 @@ done2:
 	VMULPS       Y1, Y8, Y8
 	VMULPS       Y1, Y9, Y9
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y10, Y10, Y10
 	VBROADCASTSS listArgs_high+0(AX), Y11
 	VMAXPS       Y2, Y10, Y2
@@ -3180,9 +3330,9 @@ done2:
 	VMAXPS       Y9, Y10, Y9
 	VMINPS       Y9, Y11, Y9
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y10, Y10, Y10
 	VBROADCASTSS listArgs_high+0(AX), Y11
 	VMOVUPS      (DX), Y12
@@ -3227,9 +3377,9 @@ skip4:
 	VANDPS       Y10, Y9, Y9
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y2, Y2
 	VMULPS 32(DX), Y3, Y3
 	VMULPS 64(DX), Y4, Y4
@@ -3240,7 +3390,7 @@ skip5:
 	VMULPS 224(DX), Y9, Y9
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
@@ -3251,13 +3401,13 @@ skip6:
 	VMOVUPS Y9, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f32_weightedWhole_8(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -3268,11 +3418,12 @@ TEXT ·avx2f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -3285,43 +3436,52 @@ repeat1:
 	VMOVUPS 192(CX), Y7
 	VMOVUPS 224(CX), Y8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Y9
-	VPMOVSXWD    (R14), Y10
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Y9
+	VPMOVSXWD    (R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y1
-	VPMOVSXWD    16(R14), Y10
+	VPMOVSXWD    16(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y2
-	VPMOVSXWD    32(R14), Y10
+	VPMOVSXWD    32(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y3
-	VPMOVSXWD    48(R14), Y10
+	VPMOVSXWD    48(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y4
-	VPMOVSXWD    64(R14), Y10
+	VPMOVSXWD    64(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y5
-	VPMOVSXWD    80(R14), Y10
+	VPMOVSXWD    80(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y6
-	VPMOVSXWD    96(R14), Y10
+	VPMOVSXWD    96(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y7
-	VPMOVSXWD    112(R14), Y10
+	VPMOVSXWD    112(R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y8
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -3334,7 +3494,7 @@ done2:
 	VMULPS       Y0, Y7, Y7
 	VMULPS       Y0, Y8, Y8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y9, Y9, Y9
 	VBROADCASTSS listArgs_high+0(AX), Y10
 	VMAXPS       Y1, Y9, Y1
@@ -3354,9 +3514,9 @@ done2:
 	VMAXPS       Y8, Y9, Y8
 	VMINPS       Y8, Y10, Y8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y9, Y9, Y9
 	VBROADCASTSS listArgs_high+0(AX), Y10
 	VMOVUPS      (DX), Y11
@@ -3401,9 +3561,9 @@ skip4:
 	VANDPS       Y9, Y8, Y8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Y1, Y1
 	VMULPS 32(DX), Y2, Y2
 	VMULPS 64(DX), Y3, Y3
@@ -3414,7 +3574,7 @@ skip5:
 	VMULPS 224(DX), Y8, Y8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -3425,7 +3585,7 @@ skip6:
 	VMOVUPS Y8, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET

@@ -1415,7 +1415,7 @@ done3:
 	RET
 
 // func avx2f64_listed_2(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·avx2f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1426,87 +1426,7 @@ TEXT ·avx2f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Y0, Y0
-	VADDPD  32(R13), Y1, Y1
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y2, Y2, Y2
-	VBROADCASTSD listArgs_high+0(AX), Y3
-	VMAXPD       Y0, Y2, Y0
-	VMINPD       Y0, Y3, Y0
-	VMAXPD       Y1, Y2, Y1
-	VMINPD       Y1, Y3, Y1
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y2, Y2, Y2
-	VBROADCASTSD listArgs_high+0(AX), Y3
-	VMOVUPS      (DX), Y4
-	VCMPPD       $0x11, Y4, Y2, Y5
-	VANDPS       Y5, Y0, Y0
-	VCMPPD       $0x11, Y3, Y4, Y4
-	VANDPS       Y4, Y0, Y0
-	VMOVUPS      32(DX), Y4
-	VCMPPD       $0x11, Y4, Y2, Y2
-	VANDPS       Y2, Y1, Y1
-	VCMPPD       $0x11, Y3, Y4, Y2
-	VANDPS       Y2, Y1, Y1
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Y0, Y0
-	VMULPD 32(DX), Y1, Y1
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f64_weighted_2(args *byte)
-// Requires: AVX, FMA3
-TEXT ·avx2f64_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -1523,19 +1443,26 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y2
-	VFMADD231PD  (R14), Y2, Y0
-	VFMADD231PD  32(R14), Y2, Y1
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Y0, Y0
+	VADDPD  32(R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSD listArgs_high+0(AX), Y3
 	VMAXPD       Y0, Y2, Y0
@@ -1543,9 +1470,9 @@ done2:
 	VMAXPD       Y1, Y2, Y1
 	VMINPD       Y1, Y3, Y1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSD listArgs_high+0(AX), Y3
 	VMOVUPS      (DX), Y4
@@ -1560,14 +1487,14 @@ skip4:
 	VANDPS       Y2, Y1, Y1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
@@ -1577,8 +1504,99 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_weighted_2(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2f64_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y2
+	VFMADD231PD  (R15), Y2, Y0
+	VFMADD231PD  32(R15), Y2, Y1
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSD listArgs_high+0(AX), Y3
+	VMAXPD       Y0, Y2, Y0
+	VMINPD       Y0, Y3, Y0
+	VMAXPD       Y1, Y2, Y1
+	VMINPD       Y1, Y3, Y1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSD listArgs_high+0(AX), Y3
+	VMOVUPS      (DX), Y4
+	VCMPPD       $0x11, Y4, Y2, Y5
+	VANDPS       Y5, Y0, Y0
+	VCMPPD       $0x11, Y3, Y4, Y4
+	VANDPS       Y4, Y0, Y0
+	VMOVUPS      32(DX), Y4
+	VCMPPD       $0x11, Y4, Y2, Y2
+	VANDPS       Y2, Y1, Y1
+	VCMPPD       $0x11, Y3, Y4, Y2
+	VANDPS       Y2, Y1, Y1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y0, Y0
+	VMULPD 32(DX), Y1, Y1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listedWhole_2(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1589,40 +1607,49 @@ TEXT ·avx2f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y2
 	VMOVUPS 32(CX), Y3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), X4
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), X4
 	VCVTDQ2PD   X4, Y4
 	VFMADD231PD Y4, Y0, Y2
-	VPMOVSXWD   8(R13), X4
+	VPMOVSXWD   8(R14), X4
 	VCVTDQ2PD   X4, Y4
 	VFMADD231PD Y4, Y0, Y3
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPD       Y1, Y2, Y2
 	VMULPD       Y1, Y3, Y3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD listArgs_high+0(AX), Y5
 	VMAXPD       Y2, Y4, Y2
@@ -1630,9 +1657,9 @@ done2:
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD listArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1647,25 +1674,25 @@ skip4:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y2, Y2
 	VMULPD 32(DX), Y3, Y3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_weightedWhole_2(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1676,41 +1703,50 @@ TEXT ·avx2f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Y1
 	VMOVUPS 32(CX), Y2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y3
-	VPMOVSXWD    (R14), X4
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y3
+	VPMOVSXWD    (R15), X4
 	VCVTDQ2PD    X4, Y4
 	VFMADD231PD  Y4, Y3, Y1
-	VPMOVSXWD    8(R14), X4
+	VPMOVSXWD    8(R15), X4
 	VCVTDQ2PD    X4, Y4
 	VFMADD231PD  Y4, Y3, Y2
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPD       Y0, Y1, Y1
 	VMULPD       Y0, Y2, Y2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y3, Y3, Y3
 	VBROADCASTSD listArgs_high+0(AX), Y4
 	VMAXPD       Y1, Y3, Y1
@@ -1718,9 +1754,9 @@ done2:
 	VMAXPD       Y2, Y3, Y2
 	VMINPD       Y2, Y4, Y2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y3, Y3, Y3
 	VBROADCASTSD listArgs_high+0(AX), Y4
 	VMOVUPS      (DX), Y5
@@ -1735,25 +1771,25 @@ skip4:
 	VANDPS       Y3, Y2, Y2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y1, Y1
 	VMULPD 32(DX), Y2, Y2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_listed_4(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·avx2f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1764,109 +1800,7 @@ TEXT ·avx2f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Y0, Y0
-	VADDPD  32(R13), Y1, Y1
-	VADDPD  64(R13), Y2, Y2
-	VADDPD  96(R13), Y3, Y3
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y4, Y4, Y4
-	VBROADCASTSD listArgs_high+0(AX), Y5
-	VMAXPD       Y0, Y4, Y0
-	VMINPD       Y0, Y5, Y0
-	VMAXPD       Y1, Y4, Y1
-	VMINPD       Y1, Y5, Y1
-	VMAXPD       Y2, Y4, Y2
-	VMINPD       Y2, Y5, Y2
-	VMAXPD       Y3, Y4, Y3
-	VMINPD       Y3, Y5, Y3
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y4, Y4, Y4
-	VBROADCASTSD listArgs_high+0(AX), Y5
-	VMOVUPS      (DX), Y6
-	VCMPPD       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y0, Y0
-	VCMPPD       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y0, Y0
-	VMOVUPS      32(DX), Y6
-	VCMPPD       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y1, Y1
-	VCMPPD       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y1, Y1
-	VMOVUPS      64(DX), Y6
-	VCMPPD       $0x11, Y6, Y4, Y7
-	VANDPS       Y7, Y2, Y2
-	VCMPPD       $0x11, Y5, Y6, Y6
-	VANDPS       Y6, Y2, Y2
-	VMOVUPS      96(DX), Y6
-	VCMPPD       $0x11, Y6, Y4, Y4
-	VANDPS       Y4, Y3, Y3
-	VCMPPD       $0x11, Y5, Y6, Y4
-	VANDPS       Y4, Y3, Y3
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Y0, Y0
-	VMULPD 32(DX), Y1, Y1
-	VMULPD 64(DX), Y2, Y2
-	VMULPD 96(DX), Y3, Y3
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f64_weighted_4(args *byte)
-// Requires: AVX, FMA3
-TEXT ·avx2f64_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -1885,21 +1819,29 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y4
-	VFMADD231PD  (R14), Y4, Y0
-	VFMADD231PD  32(R14), Y4, Y1
-	VFMADD231PD  64(R14), Y4, Y2
-	VFMADD231PD  96(R14), Y4, Y3
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Y0, Y0
+	VADDPD  32(R14), Y1, Y1
+	VADDPD  64(R14), Y2, Y2
+	VADDPD  96(R14), Y3, Y3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD listArgs_high+0(AX), Y5
 	VMAXPD       Y0, Y4, Y0
@@ -1911,9 +1853,9 @@ done2:
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD listArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1938,16 +1880,16 @@ skip4:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
 	VMULPD 96(DX), Y3, Y3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -1959,8 +1901,122 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_weighted_4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2f64_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
+	VFMADD231PD  64(R15), Y4, Y2
+	VFMADD231PD  96(R15), Y4, Y3
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSD listArgs_high+0(AX), Y5
+	VMAXPD       Y0, Y4, Y0
+	VMINPD       Y0, Y5, Y0
+	VMAXPD       Y1, Y4, Y1
+	VMINPD       Y1, Y5, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMINPD       Y2, Y5, Y2
+	VMAXPD       Y3, Y4, Y3
+	VMINPD       Y3, Y5, Y3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSD listArgs_high+0(AX), Y5
+	VMOVUPS      (DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y0, Y0
+	VCMPPD       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y0, Y0
+	VMOVUPS      32(DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y1, Y1
+	VCMPPD       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y1, Y1
+	VMOVUPS      64(DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y7
+	VANDPS       Y7, Y2, Y2
+	VCMPPD       $0x11, Y5, Y6, Y6
+	VANDPS       Y6, Y2, Y2
+	VMOVUPS      96(DX), Y6
+	VCMPPD       $0x11, Y6, Y4, Y4
+	VANDPS       Y4, Y3, Y3
+	VCMPPD       $0x11, Y5, Y6, Y4
+	VANDPS       Y4, Y3, Y3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y0, Y0
+	VMULPD 32(DX), Y1, Y1
+	VMULPD 64(DX), Y2, Y2
+	VMULPD 96(DX), Y3, Y3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listedWhole_4(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -1971,9 +2027,10 @@ TEXT ·avx2f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -1982,30 +2039,38 @@ repeat1:
 	VMOVUPS 64(CX), Y4
 	VMOVUPS 96(CX), Y5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), X6
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), X6
 	VCVTDQ2PD   X6, Y6
 	VFMADD231PD Y6, Y0, Y2
-	VPMOVSXWD   8(R13), X6
+	VPMOVSXWD   8(R14), X6
 	VCVTDQ2PD   X6, Y6
 	VFMADD231PD Y6, Y0, Y3
-	VPMOVSXWD   16(R13), X6
+	VPMOVSXWD   16(R14), X6
 	VCVTDQ2PD   X6, Y6
 	VFMADD231PD Y6, Y0, Y4
-	VPMOVSXWD   24(R13), X6
+	VPMOVSXWD   24(R14), X6
 	VCVTDQ2PD   X6, Y6
 	VFMADD231PD Y6, Y0, Y5
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -2014,7 +2079,7 @@ done2:
 	VMULPD       Y1, Y4, Y4
 	VMULPD       Y1, Y5, Y5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD listArgs_high+0(AX), Y7
 	VMAXPD       Y2, Y6, Y2
@@ -2026,9 +2091,9 @@ done2:
 	VMAXPD       Y5, Y6, Y5
 	VMINPD       Y5, Y7, Y5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD listArgs_high+0(AX), Y7
 	VMOVUPS      (DX), Y8
@@ -2053,29 +2118,29 @@ skip4:
 	VANDPS       Y6, Y5, Y5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y2, Y2
 	VMULPD 32(DX), Y3, Y3
 	VMULPD 64(DX), Y4, Y4
 	VMULPD 96(DX), Y5, Y5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
 	VMOVUPS Y5, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_weightedWhole_4(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2086,9 +2151,10 @@ TEXT ·avx2f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2097,31 +2163,39 @@ repeat1:
 	VMOVUPS 64(CX), Y3
 	VMOVUPS 96(CX), Y4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y5
-	VPMOVSXWD    (R14), X6
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y5
+	VPMOVSXWD    (R15), X6
 	VCVTDQ2PD    X6, Y6
 	VFMADD231PD  Y6, Y5, Y1
-	VPMOVSXWD    8(R14), X6
+	VPMOVSXWD    8(R15), X6
 	VCVTDQ2PD    X6, Y6
 	VFMADD231PD  Y6, Y5, Y2
-	VPMOVSXWD    16(R14), X6
+	VPMOVSXWD    16(R15), X6
 	VCVTDQ2PD    X6, Y6
 	VFMADD231PD  Y6, Y5, Y3
-	VPMOVSXWD    24(R14), X6
+	VPMOVSXWD    24(R15), X6
 	VCVTDQ2PD    X6, Y6
 	VFMADD231PD  Y6, Y5, Y4
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -2130,7 +2204,7 @@ done2:
 	VMULPD       Y0, Y3, Y3
 	VMULPD       Y0, Y4, Y4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y5, Y5, Y5
 	VBROADCASTSD listArgs_high+0(AX), Y6
 	VMAXPD       Y1, Y5, Y1
@@ -2142,9 +2216,9 @@ done2:
 	VMAXPD       Y4, Y5, Y4
 	VMINPD       Y4, Y6, Y4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y5, Y5, Y5
 	VBROADCASTSD listArgs_high+0(AX), Y6
 	VMOVUPS      (DX), Y7
@@ -2169,29 +2243,29 @@ skip4:
 	VANDPS       Y5, Y4, Y4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y1, Y1
 	VMULPD 32(DX), Y2, Y2
 	VMULPD 64(DX), Y3, Y3
 	VMULPD 96(DX), Y4, Y4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
 	VMOVUPS Y4, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_listed_6(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·avx2f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2202,131 +2276,7 @@ TEXT ·avx2f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	VMOVUPS 128(CX), Y4
-	VMOVUPS 160(CX), Y5
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Y0, Y0
-	VADDPD  32(R13), Y1, Y1
-	VADDPD  64(R13), Y2, Y2
-	VADDPD  96(R13), Y3, Y3
-	VADDPD  128(R13), Y4, Y4
-	VADDPD  160(R13), Y5, Y5
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y6, Y6, Y6
-	VBROADCASTSD listArgs_high+0(AX), Y7
-	VMAXPD       Y0, Y6, Y0
-	VMINPD       Y0, Y7, Y0
-	VMAXPD       Y1, Y6, Y1
-	VMINPD       Y1, Y7, Y1
-	VMAXPD       Y2, Y6, Y2
-	VMINPD       Y2, Y7, Y2
-	VMAXPD       Y3, Y6, Y3
-	VMINPD       Y3, Y7, Y3
-	VMAXPD       Y4, Y6, Y4
-	VMINPD       Y4, Y7, Y4
-	VMAXPD       Y5, Y6, Y5
-	VMINPD       Y5, Y7, Y5
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y6, Y6, Y6
-	VBROADCASTSD listArgs_high+0(AX), Y7
-	VMOVUPS      (DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y0, Y0
-	VCMPPD       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y0, Y0
-	VMOVUPS      32(DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y1, Y1
-	VCMPPD       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y1, Y1
-	VMOVUPS      64(DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y2, Y2
-	VCMPPD       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y2, Y2
-	VMOVUPS      96(DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y3, Y3
-	VCMPPD       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y3, Y3
-	VMOVUPS      128(DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y9
-	VANDPS       Y9, Y4, Y4
-	VCMPPD       $0x11, Y7, Y8, Y8
-	VANDPS       Y8, Y4, Y4
-	VMOVUPS      160(DX), Y8
-	VCMPPD       $0x11, Y8, Y6, Y6
-	VANDPS       Y6, Y5, Y5
-	VCMPPD       $0x11, Y7, Y8, Y6
-	VANDPS       Y6, Y5, Y5
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Y0, Y0
-	VMULPD 32(DX), Y1, Y1
-	VMULPD 64(DX), Y2, Y2
-	VMULPD 96(DX), Y3, Y3
-	VMULPD 128(DX), Y4, Y4
-	VMULPD 160(DX), Y5, Y5
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	VMOVUPS Y4, 128(BX)
-	VMOVUPS Y5, 160(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f64_weighted_6(args *byte)
-// Requires: AVX, FMA3
-TEXT ·avx2f64_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -2347,23 +2297,32 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y6
-	VFMADD231PD  (R14), Y6, Y0
-	VFMADD231PD  32(R14), Y6, Y1
-	VFMADD231PD  64(R14), Y6, Y2
-	VFMADD231PD  96(R14), Y6, Y3
-	VFMADD231PD  128(R14), Y6, Y4
-	VFMADD231PD  160(R14), Y6, Y5
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Y0, Y0
+	VADDPD  32(R14), Y1, Y1
+	VADDPD  64(R14), Y2, Y2
+	VADDPD  96(R14), Y3, Y3
+	VADDPD  128(R14), Y4, Y4
+	VADDPD  160(R14), Y5, Y5
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD listArgs_high+0(AX), Y7
 	VMAXPD       Y0, Y6, Y0
@@ -2379,9 +2338,9 @@ done2:
 	VMAXPD       Y5, Y6, Y5
 	VMINPD       Y5, Y7, Y5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD listArgs_high+0(AX), Y7
 	VMOVUPS      (DX), Y8
@@ -2416,9 +2375,9 @@ skip4:
 	VANDPS       Y6, Y5, Y5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
@@ -2427,7 +2386,7 @@ skip5:
 	VMULPD 160(DX), Y5, Y5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -2441,8 +2400,145 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_weighted_6(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2f64_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSD listArgs_high+0(AX), Y7
+	VMAXPD       Y0, Y6, Y0
+	VMINPD       Y0, Y7, Y0
+	VMAXPD       Y1, Y6, Y1
+	VMINPD       Y1, Y7, Y1
+	VMAXPD       Y2, Y6, Y2
+	VMINPD       Y2, Y7, Y2
+	VMAXPD       Y3, Y6, Y3
+	VMINPD       Y3, Y7, Y3
+	VMAXPD       Y4, Y6, Y4
+	VMINPD       Y4, Y7, Y4
+	VMAXPD       Y5, Y6, Y5
+	VMINPD       Y5, Y7, Y5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSD listArgs_high+0(AX), Y7
+	VMOVUPS      (DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y0, Y0
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y0, Y0
+	VMOVUPS      32(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y1, Y1
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y1, Y1
+	VMOVUPS      64(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y2, Y2
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      96(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y3, Y3
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y3, Y3
+	VMOVUPS      128(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y9
+	VANDPS       Y9, Y4, Y4
+	VCMPPD       $0x11, Y7, Y8, Y8
+	VANDPS       Y8, Y4, Y4
+	VMOVUPS      160(DX), Y8
+	VCMPPD       $0x11, Y8, Y6, Y6
+	VANDPS       Y6, Y5, Y5
+	VCMPPD       $0x11, Y7, Y8, Y6
+	VANDPS       Y6, Y5, Y5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y0, Y0
+	VMULPD 32(DX), Y1, Y1
+	VMULPD 64(DX), Y2, Y2
+	VMULPD 96(DX), Y3, Y3
+	VMULPD 128(DX), Y4, Y4
+	VMULPD 160(DX), Y5, Y5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listedWhole_6(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2453,9 +2549,10 @@ TEXT ·avx2f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2466,36 +2563,44 @@ repeat1:
 	VMOVUPS 128(CX), Y6
 	VMOVUPS 160(CX), Y7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), X8
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y2
-	VPMOVSXWD   8(R13), X8
+	VPMOVSXWD   8(R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y3
-	VPMOVSXWD   16(R13), X8
+	VPMOVSXWD   16(R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y4
-	VPMOVSXWD   24(R13), X8
+	VPMOVSXWD   24(R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y5
-	VPMOVSXWD   32(R13), X8
+	VPMOVSXWD   32(R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y6
-	VPMOVSXWD   40(R13), X8
+	VPMOVSXWD   40(R14), X8
 	VCVTDQ2PD   X8, Y8
 	VFMADD231PD Y8, Y0, Y7
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -2506,7 +2611,7 @@ done2:
 	VMULPD       Y1, Y6, Y6
 	VMULPD       Y1, Y7, Y7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD listArgs_high+0(AX), Y9
 	VMAXPD       Y2, Y8, Y2
@@ -2522,9 +2627,9 @@ done2:
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD listArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -2559,9 +2664,9 @@ skip4:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y2, Y2
 	VMULPD 32(DX), Y3, Y3
 	VMULPD 64(DX), Y4, Y4
@@ -2570,7 +2675,7 @@ skip5:
 	VMULPD 160(DX), Y7, Y7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
@@ -2579,13 +2684,13 @@ skip6:
 	VMOVUPS Y7, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_weightedWhole_6(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2596,9 +2701,10 @@ TEXT ·avx2f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -2609,37 +2715,45 @@ repeat1:
 	VMOVUPS 128(CX), Y5
 	VMOVUPS 160(CX), Y6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y7
-	VPMOVSXWD    (R14), X8
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y7
+	VPMOVSXWD    (R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y1
-	VPMOVSXWD    8(R14), X8
+	VPMOVSXWD    8(R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y2
-	VPMOVSXWD    16(R14), X8
+	VPMOVSXWD    16(R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y3
-	VPMOVSXWD    24(R14), X8
+	VPMOVSXWD    24(R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y4
-	VPMOVSXWD    32(R14), X8
+	VPMOVSXWD    32(R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y5
-	VPMOVSXWD    40(R14), X8
+	VPMOVSXWD    40(R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y6
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -2650,7 +2764,7 @@ done2:
 	VMULPD       Y0, Y5, Y5
 	VMULPD       Y0, Y6, Y6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSD listArgs_high+0(AX), Y8
 	VMAXPD       Y1, Y7, Y1
@@ -2666,9 +2780,9 @@ done2:
 	VMAXPD       Y6, Y7, Y6
 	VMINPD       Y6, Y8, Y6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y7, Y7, Y7
 	VBROADCASTSD listArgs_high+0(AX), Y8
 	VMOVUPS      (DX), Y9
@@ -2703,9 +2817,9 @@ skip4:
 	VANDPS       Y7, Y6, Y6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y1, Y1
 	VMULPD 32(DX), Y2, Y2
 	VMULPD 64(DX), Y3, Y3
@@ -2714,7 +2828,7 @@ skip5:
 	VMULPD 160(DX), Y6, Y6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -2723,13 +2837,13 @@ skip6:
 	VMOVUPS Y6, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_listed_8(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·avx2f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -2740,153 +2854,7 @@ TEXT ·avx2f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Y0
-	VMOVUPS 32(CX), Y1
-	VMOVUPS 64(CX), Y2
-	VMOVUPS 96(CX), Y3
-	VMOVUPS 128(CX), Y4
-	VMOVUPS 160(CX), Y5
-	VMOVUPS 192(CX), Y6
-	VMOVUPS 224(CX), Y7
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Y0, Y0
-	VADDPD  32(R13), Y1, Y1
-	VADDPD  64(R13), Y2, Y2
-	VADDPD  96(R13), Y3, Y3
-	VADDPD  128(R13), Y4, Y4
-	VADDPD  160(R13), Y5, Y5
-	VADDPD  192(R13), Y6, Y6
-	VADDPD  224(R13), Y7, Y7
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Y8, Y8, Y8
-	VBROADCASTSD listArgs_high+0(AX), Y9
-	VMAXPD       Y0, Y8, Y0
-	VMINPD       Y0, Y9, Y0
-	VMAXPD       Y1, Y8, Y1
-	VMINPD       Y1, Y9, Y1
-	VMAXPD       Y2, Y8, Y2
-	VMINPD       Y2, Y9, Y2
-	VMAXPD       Y3, Y8, Y3
-	VMINPD       Y3, Y9, Y3
-	VMAXPD       Y4, Y8, Y4
-	VMINPD       Y4, Y9, Y4
-	VMAXPD       Y5, Y8, Y5
-	VMINPD       Y5, Y9, Y5
-	VMAXPD       Y6, Y8, Y6
-	VMINPD       Y6, Y9, Y6
-	VMAXPD       Y7, Y8, Y7
-	VMINPD       Y7, Y9, Y7
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Y8, Y8, Y8
-	VBROADCASTSD listArgs_high+0(AX), Y9
-	VMOVUPS      (DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y0, Y0
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y0, Y0
-	VMOVUPS      32(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y1, Y1
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y1, Y1
-	VMOVUPS      64(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y2, Y2
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y2, Y2
-	VMOVUPS      96(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y3, Y3
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y3, Y3
-	VMOVUPS      128(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y4, Y4
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y4, Y4
-	VMOVUPS      160(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y5, Y5
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y5, Y5
-	VMOVUPS      192(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y11
-	VANDPS       Y11, Y6, Y6
-	VCMPPD       $0x11, Y9, Y10, Y10
-	VANDPS       Y10, Y6, Y6
-	VMOVUPS      224(DX), Y10
-	VCMPPD       $0x11, Y10, Y8, Y8
-	VANDPS       Y8, Y7, Y7
-	VCMPPD       $0x11, Y9, Y10, Y8
-	VANDPS       Y8, Y7, Y7
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Y0, Y0
-	VMULPD 32(DX), Y1, Y1
-	VMULPD 64(DX), Y2, Y2
-	VMULPD 96(DX), Y3, Y3
-	VMULPD 128(DX), Y4, Y4
-	VMULPD 160(DX), Y5, Y5
-	VMULPD 192(DX), Y6, Y6
-	VMULPD 224(DX), Y7, Y7
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Y0, (BX)
-	VMOVUPS Y1, 32(BX)
-	VMOVUPS Y2, 64(BX)
-	VMOVUPS Y3, 96(BX)
-	VMOVUPS Y4, 128(BX)
-	VMOVUPS Y5, 160(BX)
-	VMOVUPS Y6, 192(BX)
-	VMOVUPS Y7, 224(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx2f64_weighted_8(args *byte)
-// Requires: AVX, FMA3
-TEXT ·avx2f64_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -2909,25 +2877,35 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y8
-	VFMADD231PD  (R14), Y8, Y0
-	VFMADD231PD  32(R14), Y8, Y1
-	VFMADD231PD  64(R14), Y8, Y2
-	VFMADD231PD  96(R14), Y8, Y3
-	VFMADD231PD  128(R14), Y8, Y4
-	VFMADD231PD  160(R14), Y8, Y5
-	VFMADD231PD  192(R14), Y8, Y6
-	VFMADD231PD  224(R14), Y8, Y7
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Y0, Y0
+	VADDPD  32(R14), Y1, Y1
+	VADDPD  64(R14), Y2, Y2
+	VADDPD  96(R14), Y3, Y3
+	VADDPD  128(R14), Y4, Y4
+	VADDPD  160(R14), Y5, Y5
+	VADDPD  192(R14), Y6, Y6
+	VADDPD  224(R14), Y7, Y7
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD listArgs_high+0(AX), Y9
 	VMAXPD       Y0, Y8, Y0
@@ -2947,9 +2925,9 @@ done2:
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD listArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -2994,9 +2972,9 @@ skip4:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
@@ -3007,7 +2985,7 @@ skip5:
 	VMULPD 224(DX), Y7, Y7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -3023,8 +3001,168 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2f64_weighted_8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2f64_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSD listArgs_high+0(AX), Y9
+	VMAXPD       Y0, Y8, Y0
+	VMINPD       Y0, Y9, Y0
+	VMAXPD       Y1, Y8, Y1
+	VMINPD       Y1, Y9, Y1
+	VMAXPD       Y2, Y8, Y2
+	VMINPD       Y2, Y9, Y2
+	VMAXPD       Y3, Y8, Y3
+	VMINPD       Y3, Y9, Y3
+	VMAXPD       Y4, Y8, Y4
+	VMINPD       Y4, Y9, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMINPD       Y5, Y9, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMINPD       Y6, Y9, Y6
+	VMAXPD       Y7, Y8, Y7
+	VMINPD       Y7, Y9, Y7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y8, Y8, Y8
+	VBROADCASTSD listArgs_high+0(AX), Y9
+	VMOVUPS      (DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y0, Y0
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y0, Y0
+	VMOVUPS      32(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y1, Y1
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y1, Y1
+	VMOVUPS      64(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y2, Y2
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y2, Y2
+	VMOVUPS      96(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y3, Y3
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y3, Y3
+	VMOVUPS      128(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y4, Y4
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y4, Y4
+	VMOVUPS      160(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y5, Y5
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y5, Y5
+	VMOVUPS      192(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y11
+	VANDPS       Y11, Y6, Y6
+	VCMPPD       $0x11, Y9, Y10, Y10
+	VANDPS       Y10, Y6, Y6
+	VMOVUPS      224(DX), Y10
+	VCMPPD       $0x11, Y10, Y8, Y8
+	VANDPS       Y8, Y7, Y7
+	VCMPPD       $0x11, Y9, Y10, Y8
+	VANDPS       Y8, Y7, Y7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y0, Y0
+	VMULPD 32(DX), Y1, Y1
+	VMULPD 64(DX), Y2, Y2
+	VMULPD 96(DX), Y3, Y3
+	VMULPD 128(DX), Y4, Y4
+	VMULPD 160(DX), Y5, Y5
+	VMULPD 192(DX), Y6, Y6
+	VMULPD 224(DX), Y7, Y7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_listedWhole_8(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -3035,9 +3173,10 @@ TEXT ·avx2f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -3050,42 +3189,50 @@ repeat1:
 	VMOVUPS 192(CX), Y8
 	VMOVUPS 224(CX), Y9
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), X10
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y2
-	VPMOVSXWD   8(R13), X10
+	VPMOVSXWD   8(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y3
-	VPMOVSXWD   16(R13), X10
+	VPMOVSXWD   16(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y4
-	VPMOVSXWD   24(R13), X10
+	VPMOVSXWD   24(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y5
-	VPMOVSXWD   32(R13), X10
+	VPMOVSXWD   32(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y6
-	VPMOVSXWD   40(R13), X10
+	VPMOVSXWD   40(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y7
-	VPMOVSXWD   48(R13), X10
+	VPMOVSXWD   48(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y8
-	VPMOVSXWD   56(R13), X10
+	VPMOVSXWD   56(R14), X10
 	VCVTDQ2PD   X10, Y10
 	VFMADD231PD Y10, Y0, Y9
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -3098,7 +3245,7 @@ done2:
 	VMULPD       Y1, Y8, Y8
 	VMULPD       Y1, Y9, Y9
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y10, Y10, Y10
 	VBROADCASTSD listArgs_high+0(AX), Y11
 	VMAXPD       Y2, Y10, Y2
@@ -3118,9 +3265,9 @@ done2:
 	VMAXPD       Y9, Y10, Y9
 	VMINPD       Y9, Y11, Y9
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y10, Y10, Y10
 	VBROADCASTSD listArgs_high+0(AX), Y11
 	VMOVUPS      (DX), Y12
@@ -3165,9 +3312,9 @@ skip4:
 	VANDPS       Y10, Y9, Y9
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y2, Y2
 	VMULPD 32(DX), Y3, Y3
 	VMULPD 64(DX), Y4, Y4
@@ -3178,7 +3325,7 @@ skip5:
 	VMULPD 224(DX), Y9, Y9
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y2, (BX)
 	VMOVUPS Y3, 32(BX)
 	VMOVUPS Y4, 64(BX)
@@ -3189,13 +3336,13 @@ skip6:
 	VMOVUPS Y9, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx2f64_weightedWhole_8(args *byte)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -3206,9 +3353,10 @@ TEXT ·avx2f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Y0
 	VBROADCASTSD listArgs_scale+0(AX), Y0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -3221,43 +3369,51 @@ repeat1:
 	VMOVUPS 192(CX), Y7
 	VMOVUPS 224(CX), Y8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Y9
-	VPMOVSXWD    (R14), X10
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Y9
+	VPMOVSXWD    (R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y1
-	VPMOVSXWD    8(R14), X10
+	VPMOVSXWD    8(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y2
-	VPMOVSXWD    16(R14), X10
+	VPMOVSXWD    16(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y3
-	VPMOVSXWD    24(R14), X10
+	VPMOVSXWD    24(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y4
-	VPMOVSXWD    32(R14), X10
+	VPMOVSXWD    32(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y5
-	VPMOVSXWD    40(R14), X10
+	VPMOVSXWD    40(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y6
-	VPMOVSXWD    48(R14), X10
+	VPMOVSXWD    48(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y7
-	VPMOVSXWD    56(R14), X10
+	VPMOVSXWD    56(R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y8
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -3270,7 +3426,7 @@ done2:
 	VMULPD       Y0, Y7, Y7
 	VMULPD       Y0, Y8, Y8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Y9, Y9, Y9
 	VBROADCASTSD listArgs_high+0(AX), Y10
 	VMAXPD       Y1, Y9, Y1
@@ -3290,9 +3446,9 @@ done2:
 	VMAXPD       Y8, Y9, Y8
 	VMINPD       Y8, Y10, Y8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Y9, Y9, Y9
 	VBROADCASTSD listArgs_high+0(AX), Y10
 	VMOVUPS      (DX), Y11
@@ -3337,9 +3493,9 @@ skip4:
 	VANDPS       Y9, Y8, Y8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Y1, Y1
 	VMULPD 32(DX), Y2, Y2
 	VMULPD 64(DX), Y3, Y3
@@ -3350,7 +3506,7 @@ skip5:
 	VMULPD 224(DX), Y8, Y8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	VMOVUPS Y3, 64(BX)
@@ -3361,7 +3517,7 @@ skip6:
 	VMOVUPS Y8, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET

@@ -4903,7 +4903,7 @@ done5:
 	RET
 
 // func avx512f32_listed_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -4914,42 +4914,51 @@ TEXT ·avx512f32_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	INCQ    R11
-	CMPQ    R11, R12
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	INCQ    R12
+	CMPQ    R12, R13
 	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS listArgs_high+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS listArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -4959,23 +4968,23 @@ skip4:
 	VMOVAPS.Z    Z0, K1, Z0
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weighted_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -4986,43 +4995,52 @@ TEXT ·avx512f32_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z1
-	VFMADD231PS  (R14), Z1, Z0
-	INCQ         R12
-	CMPQ         R12, R13
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z1
+	VFMADD231PS  (R15), Z1, Z0
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS listArgs_high+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS listArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -5032,23 +5050,23 @@ skip4:
 	VMOVAPS.Z    Z0, K1, Z0
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listedWhole_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5059,45 +5077,54 @@ TEXT ·avx512f32_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z3
 	VCVTDQ2PS   Z3, Z3
 	VFMADD231PS Z3, Z0, Z2
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPS       Z1, Z2, Z2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5107,23 +5134,23 @@ skip4:
 	VMOVAPS.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5134,46 +5161,55 @@ TEXT ·avx512f32_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z2
-	VPMOVSXWD    (R14), Z3
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z2
+	VPMOVSXWD    (R15), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPS       Z0, Z1, Z1
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS listArgs_high+0(AX), Z3
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS listArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -5183,23 +5219,23 @@ skip4:
 	VMOVAPS.Z    Z1, K1, Z1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5210,89 +5246,7 @@ TEXT ·avx512f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS listArgs_high+0(AX), Z3
-	VMAXPS       Z0, Z2, Z0
-	VMINPS       Z0, Z3, Z0
-	VMAXPS       Z1, Z2, Z1
-	VMINPS       Z1, Z3, Z1
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z2, Z2, Z2
-	VBROADCASTSS listArgs_high+0(AX), Z3
-	VMOVUPS      (DX), Z4
-	VCMPPS       $0x11, Z4, Z2, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z3, Z4, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z4
-	VCMPPS       $0x11, Z4, Z2, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z3, Z4, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -5311,19 +5265,27 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z2
-	VFMADD231PS  (R14), Z2, Z0
-	VFMADD231PS  64(R14), Z2, Z1
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS listArgs_high+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
@@ -5331,9 +5293,9 @@ done2:
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS listArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -5348,14 +5310,14 @@ skip4:
 	VMOVAPS.Z    Z1, K1, Z1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
@@ -5365,8 +5327,102 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z2
+	VFMADD231PS  (R15), Z2, Z0
+	VFMADD231PS  64(R15), Z2, Z1
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMAXPS       Z0, Z2, Z0
+	VMINPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5377,42 +5433,51 @@ TEXT ·avx512f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z2
 	VMOVUPS 64(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z4
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z4
 	VCVTDQ2PS   Z4, Z4
 	VFMADD231PS Z4, Z0, Z2
-	VPMOVSXWD   32(R13), Z4
+	VPMOVSXWD   32(R14), Z4
 	VCVTDQ2PS   Z4, Z4
 	VFMADD231PS Z4, Z0, Z3
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPS       Z1, Z2, Z2
 	VMULPS       Z1, Z3, Z3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMAXPS       Z2, Z4, Z2
@@ -5420,9 +5485,9 @@ done2:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5437,25 +5502,25 @@ skip4:
 	VMOVAPS.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5466,43 +5531,52 @@ TEXT ·avx512f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	VMOVUPS 64(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z3
-	VPMOVSXWD    (R14), Z4
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z3
+	VPMOVSXWD    (R15), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z4, Z3, Z1
-	VPMOVSXWD    32(R14), Z4
+	VPMOVSXWD    32(R15), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z4, Z3, Z2
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPS       Z0, Z1, Z1
 	VMULPS       Z0, Z2, Z2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMAXPS       Z1, Z3, Z1
@@ -5510,9 +5584,9 @@ done2:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5527,25 +5601,25 @@ skip4:
 	VMOVAPS.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5556,100 +5630,7 @@ TEXT ·avx512f32_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z3, Z3, Z3
-	VBROADCASTSS listArgs_high+0(AX), Z4
-	VMAXPS       Z0, Z3, Z0
-	VMINPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z3, Z1
-	VMINPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMINPS       Z2, Z4, Z2
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z3, Z3, Z3
-	VBROADCASTSS listArgs_high+0(AX), Z4
-	VMOVUPS      (DX), Z5
-	VCMPPS       $0x11, Z5, Z3, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z4, Z5, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z5
-	VCMPPS       $0x11, Z5, Z3, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z4, Z5, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z5
-	VCMPPS       $0x11, Z5, Z3, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z4, Z5, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_3(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -5669,20 +5650,29 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z3
-	VFMADD231PS  (R14), Z3, Z0
-	VFMADD231PS  64(R14), Z3, Z1
-	VFMADD231PS  128(R14), Z3, Z2
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
@@ -5692,9 +5682,9 @@ done2:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5714,15 +5704,15 @@ skip4:
 	VMOVAPS.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5733,8 +5723,114 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z3
+	VFMADD231PS  (R15), Z3, Z0
+	VFMADD231PS  64(R15), Z3, Z1
+	VFMADD231PS  128(R15), Z3, Z2
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z0, Z3, Z0
+	VMINPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5745,11 +5841,12 @@ TEXT ·avx512f32_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -5757,27 +5854,36 @@ repeat1:
 	VMOVUPS 64(CX), Z3
 	VMOVUPS 128(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z5
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z5
 	VCVTDQ2PS   Z5, Z5
 	VFMADD231PS Z5, Z0, Z2
-	VPMOVSXWD   32(R13), Z5
+	VPMOVSXWD   32(R14), Z5
 	VCVTDQ2PS   Z5, Z5
 	VFMADD231PS Z5, Z0, Z3
-	VPMOVSXWD   64(R13), Z5
+	VPMOVSXWD   64(R14), Z5
 	VCVTDQ2PS   Z5, Z5
 	VFMADD231PS Z5, Z0, Z4
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -5785,7 +5891,7 @@ done2:
 	VMULPS       Z1, Z3, Z3
 	VMULPS       Z1, Z4, Z4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMAXPS       Z2, Z5, Z2
@@ -5795,9 +5901,9 @@ done2:
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -5817,27 +5923,27 @@ skip4:
 	VMOVAPS.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5848,11 +5954,12 @@ TEXT ·avx512f32_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -5860,28 +5967,37 @@ repeat1:
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z4
-	VPMOVSXWD    (R14), Z5
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z4
+	VPMOVSXWD    (R15), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z5, Z4, Z1
-	VPMOVSXWD    32(R14), Z5
+	VPMOVSXWD    32(R15), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z5, Z4, Z2
-	VPMOVSXWD    64(R14), Z5
+	VPMOVSXWD    64(R15), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z5, Z4, Z3
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -5889,7 +6005,7 @@ done2:
 	VMULPS       Z0, Z2, Z2
 	VMULPS       Z0, Z3, Z3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMAXPS       Z1, Z4, Z1
@@ -5899,9 +6015,9 @@ done2:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5921,27 +6037,27 @@ skip4:
 	VMOVAPS.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5952,111 +6068,7 @@ TEXT ·avx512f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	VADDPS  192(R13), Z3, Z3
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z4, Z4, Z4
-	VBROADCASTSS listArgs_high+0(AX), Z5
-	VMAXPS       Z0, Z4, Z0
-	VMINPS       Z0, Z5, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMINPS       Z1, Z5, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMINPS       Z2, Z5, Z2
-	VMAXPS       Z3, Z4, Z3
-	VMINPS       Z3, Z5, Z3
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z4, Z4, Z4
-	VBROADCASTSS listArgs_high+0(AX), Z5
-	VMOVUPS      (DX), Z6
-	VCMPPS       $0x11, Z6, Z4, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z5, Z6, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z6
-	VCMPPS       $0x11, Z6, Z4, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z5, Z6, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z6
-	VCMPPS       $0x11, Z6, Z4, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z5, Z6, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z6
-	VCMPPS       $0x11, Z6, Z4, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VCMPPS       $0x11, Z5, Z6, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	VMULPS 192(DX), Z3, Z3
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -6077,21 +6089,31 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z4
-	VFMADD231PS  (R14), Z4, Z0
-	VFMADD231PS  64(R14), Z4, Z1
-	VFMADD231PS  128(R14), Z4, Z2
-	VFMADD231PS  192(R14), Z4, Z3
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	VADDPS  192(R14), Z3, Z3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
@@ -6103,9 +6125,9 @@ done2:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -6130,16 +6152,16 @@ skip4:
 	VMOVAPS.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
 	VMULPS 192(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6151,8 +6173,126 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z4
+	VFMADD231PS  (R15), Z4, Z0
+	VFMADD231PS  64(R15), Z4, Z1
+	VFMADD231PS  128(R15), Z4, Z2
+	VFMADD231PS  192(R15), Z4, Z3
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z0, Z4, Z0
+	VMINPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6163,11 +6303,12 @@ TEXT ·avx512f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6176,30 +6317,39 @@ repeat1:
 	VMOVUPS 128(CX), Z4
 	VMOVUPS 192(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z6
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z6
 	VCVTDQ2PS   Z6, Z6
 	VFMADD231PS Z6, Z0, Z2
-	VPMOVSXWD   32(R13), Z6
+	VPMOVSXWD   32(R14), Z6
 	VCVTDQ2PS   Z6, Z6
 	VFMADD231PS Z6, Z0, Z3
-	VPMOVSXWD   64(R13), Z6
+	VPMOVSXWD   64(R14), Z6
 	VCVTDQ2PS   Z6, Z6
 	VFMADD231PS Z6, Z0, Z4
-	VPMOVSXWD   96(R13), Z6
+	VPMOVSXWD   96(R14), Z6
 	VCVTDQ2PS   Z6, Z6
 	VFMADD231PS Z6, Z0, Z5
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -6208,7 +6358,7 @@ done2:
 	VMULPS       Z1, Z4, Z4
 	VMULPS       Z1, Z5, Z5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMAXPS       Z2, Z6, Z2
@@ -6220,9 +6370,9 @@ done2:
 	VMAXPS       Z5, Z6, Z5
 	VMINPS       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -6247,29 +6397,29 @@ skip4:
 	VMOVAPS.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
 	VMULPS 192(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
 	VMOVUPS Z5, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6280,11 +6430,12 @@ TEXT ·avx512f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6293,31 +6444,40 @@ repeat1:
 	VMOVUPS 128(CX), Z3
 	VMOVUPS 192(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z5
-	VPMOVSXWD    (R14), Z6
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z5
+	VPMOVSXWD    (R15), Z6
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z5, Z1
-	VPMOVSXWD    32(R14), Z6
+	VPMOVSXWD    32(R15), Z6
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z5, Z2
-	VPMOVSXWD    64(R14), Z6
+	VPMOVSXWD    64(R15), Z6
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z5, Z3
-	VPMOVSXWD    96(R14), Z6
+	VPMOVSXWD    96(R15), Z6
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z5, Z4
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -6326,7 +6486,7 @@ done2:
 	VMULPS       Z0, Z3, Z3
 	VMULPS       Z0, Z4, Z4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMAXPS       Z1, Z5, Z1
@@ -6338,9 +6498,9 @@ done2:
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6365,29 +6525,29 @@ skip4:
 	VMOVAPS.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
 	VMULPS 192(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	VMOVUPS Z4, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6398,122 +6558,7 @@ TEXT ·avx512f32_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	VADDPS  192(R13), Z3, Z3
-	VADDPS  256(R13), Z4, Z4
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS listArgs_high+0(AX), Z6
-	VMAXPS       Z0, Z5, Z0
-	VMINPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z5, Z1
-	VMINPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z5, Z2
-	VMINPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z5, Z3
-	VMINPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z5, Z4
-	VMINPS       Z4, Z6, Z4
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z5, Z5, Z5
-	VBROADCASTSS listArgs_high+0(AX), Z6
-	VMOVUPS      (DX), Z7
-	VCMPPS       $0x11, Z7, Z5, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z6, Z7, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z7
-	VCMPPS       $0x11, Z7, Z5, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z6, Z7, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z7
-	VCMPPS       $0x11, Z7, Z5, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z6, Z7, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z7
-	VCMPPS       $0x11, Z7, Z5, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VCMPPS       $0x11, Z6, Z7, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z7
-	VCMPPS       $0x11, Z7, Z5, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VCMPPS       $0x11, Z6, Z7, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	VMULPS 192(DX), Z3, Z3
-	VMULPS 256(DX), Z4, Z4
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_5(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -6535,22 +6580,33 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z5
-	VFMADD231PS  (R14), Z5, Z0
-	VFMADD231PS  64(R14), Z5, Z1
-	VFMADD231PS  128(R14), Z5, Z2
-	VFMADD231PS  192(R14), Z5, Z3
-	VFMADD231PS  256(R14), Z5, Z4
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	VADDPS  192(R14), Z3, Z3
+	VADDPS  256(R14), Z4, Z4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMAXPS       Z0, Z5, Z0
@@ -6564,9 +6620,9 @@ done2:
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6596,9 +6652,9 @@ skip4:
 	VMOVAPS.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -6606,7 +6662,7 @@ skip5:
 	VMULPS 256(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6619,8 +6675,138 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z5
+	VFMADD231PS  (R15), Z5, Z0
+	VFMADD231PS  64(R15), Z5, Z1
+	VFMADD231PS  128(R15), Z5, Z2
+	VFMADD231PS  192(R15), Z5, Z3
+	VFMADD231PS  256(R15), Z5, Z4
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z0, Z5, Z0
+	VMINPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMINPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6631,11 +6817,12 @@ TEXT ·avx512f32_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6645,33 +6832,43 @@ repeat1:
 	VMOVUPS 192(CX), Z5
 	VMOVUPS 256(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z7
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z7
 	VCVTDQ2PS   Z7, Z7
 	VFMADD231PS Z7, Z0, Z2
-	VPMOVSXWD   32(R13), Z7
+	VPMOVSXWD   32(R14), Z7
 	VCVTDQ2PS   Z7, Z7
 	VFMADD231PS Z7, Z0, Z3
-	VPMOVSXWD   64(R13), Z7
+	VPMOVSXWD   64(R14), Z7
 	VCVTDQ2PS   Z7, Z7
 	VFMADD231PS Z7, Z0, Z4
-	VPMOVSXWD   96(R13), Z7
+	VPMOVSXWD   96(R14), Z7
 	VCVTDQ2PS   Z7, Z7
 	VFMADD231PS Z7, Z0, Z5
-	VPMOVSXWD   128(R13), Z7
+	VPMOVSXWD   128(R14), Z7
 	VCVTDQ2PS   Z7, Z7
 	VFMADD231PS Z7, Z0, Z6
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -6681,7 +6878,7 @@ done2:
 	VMULPS       Z1, Z5, Z5
 	VMULPS       Z1, Z6, Z6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMAXPS       Z2, Z7, Z2
@@ -6695,9 +6892,9 @@ done2:
 	VMAXPS       Z6, Z7, Z6
 	VMINPS       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -6727,9 +6924,9 @@ skip4:
 	VMOVAPS.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
@@ -6737,7 +6934,7 @@ skip5:
 	VMULPS 256(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -6745,13 +6942,13 @@ skip6:
 	VMOVUPS Z6, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6762,11 +6959,12 @@ TEXT ·avx512f32_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6776,34 +6974,44 @@ repeat1:
 	VMOVUPS 192(CX), Z4
 	VMOVUPS 256(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z6
-	VPMOVSXWD    (R14), Z7
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z6
+	VPMOVSXWD    (R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z1
-	VPMOVSXWD    32(R14), Z7
+	VPMOVSXWD    32(R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z2
-	VPMOVSXWD    64(R14), Z7
+	VPMOVSXWD    64(R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z3
-	VPMOVSXWD    96(R14), Z7
+	VPMOVSXWD    96(R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z4
-	VPMOVSXWD    128(R14), Z7
+	VPMOVSXWD    128(R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z5
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -6813,7 +7021,7 @@ done2:
 	VMULPS       Z0, Z4, Z4
 	VMULPS       Z0, Z5, Z5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMAXPS       Z1, Z6, Z1
@@ -6827,9 +7035,9 @@ done2:
 	VMAXPS       Z5, Z6, Z5
 	VMINPS       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -6859,9 +7067,9 @@ skip4:
 	VMOVAPS.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
@@ -6869,7 +7077,7 @@ skip5:
 	VMULPS 256(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -6877,13 +7085,13 @@ skip6:
 	VMOVUPS Z5, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6894,133 +7102,7 @@ TEXT ·avx512f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	VADDPS  192(R13), Z3, Z3
-	VADDPS  256(R13), Z4, Z4
-	VADDPS  320(R13), Z5, Z5
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z6, Z6, Z6
-	VBROADCASTSS listArgs_high+0(AX), Z7
-	VMAXPS       Z0, Z6, Z0
-	VMINPS       Z0, Z7, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMINPS       Z1, Z7, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z7, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMINPS       Z3, Z7, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z7, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMINPS       Z5, Z7, Z5
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z6, Z6, Z6
-	VBROADCASTSS listArgs_high+0(AX), Z7
-	VMOVUPS      (DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z8
-	VCMPPS       $0x11, Z8, Z6, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	VCMPPS       $0x11, Z7, Z8, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	VMULPS 192(DX), Z3, Z3
-	VMULPS 256(DX), Z4, Z4
-	VMULPS 320(DX), Z5, Z5
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -7043,23 +7125,35 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z6
-	VFMADD231PS  (R14), Z6, Z0
-	VFMADD231PS  64(R14), Z6, Z1
-	VFMADD231PS  128(R14), Z6, Z2
-	VFMADD231PS  192(R14), Z6, Z3
-	VFMADD231PS  256(R14), Z6, Z4
-	VFMADD231PS  320(R14), Z6, Z5
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	VADDPS  192(R14), Z3, Z3
+	VADDPS  256(R14), Z4, Z4
+	VADDPS  320(R14), Z5, Z5
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMAXPS       Z0, Z6, Z0
@@ -7075,9 +7169,9 @@ done2:
 	VMAXPS       Z5, Z6, Z5
 	VMINPS       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -7112,9 +7206,9 @@ skip4:
 	VMOVAPS.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -7123,7 +7217,7 @@ skip5:
 	VMULPS 320(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -7137,8 +7231,150 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z6
+	VFMADD231PS  (R15), Z6, Z0
+	VFMADD231PS  64(R15), Z6, Z1
+	VFMADD231PS  128(R15), Z6, Z2
+	VFMADD231PS  192(R15), Z6, Z3
+	VFMADD231PS  256(R15), Z6, Z4
+	VFMADD231PS  320(R15), Z6, Z5
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z0, Z6, Z0
+	VMINPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7149,11 +7385,12 @@ TEXT ·avx512f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7164,36 +7401,46 @@ repeat1:
 	VMOVUPS 256(CX), Z6
 	VMOVUPS 320(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z8
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z2
-	VPMOVSXWD   32(R13), Z8
+	VPMOVSXWD   32(R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z3
-	VPMOVSXWD   64(R13), Z8
+	VPMOVSXWD   64(R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z4
-	VPMOVSXWD   96(R13), Z8
+	VPMOVSXWD   96(R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z5
-	VPMOVSXWD   128(R13), Z8
+	VPMOVSXWD   128(R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z6
-	VPMOVSXWD   160(R13), Z8
+	VPMOVSXWD   160(R14), Z8
 	VCVTDQ2PS   Z8, Z8
 	VFMADD231PS Z8, Z0, Z7
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -7204,7 +7451,7 @@ done2:
 	VMULPS       Z1, Z6, Z6
 	VMULPS       Z1, Z7, Z7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMAXPS       Z2, Z8, Z2
@@ -7220,9 +7467,9 @@ done2:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -7257,9 +7504,9 @@ skip4:
 	VMOVAPS.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
@@ -7268,7 +7515,7 @@ skip5:
 	VMULPS 320(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -7277,13 +7524,13 @@ skip6:
 	VMOVUPS Z7, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7294,11 +7541,12 @@ TEXT ·avx512f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7309,37 +7557,47 @@ repeat1:
 	VMOVUPS 256(CX), Z5
 	VMOVUPS 320(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z7
-	VPMOVSXWD    (R14), Z8
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z7
+	VPMOVSXWD    (R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z1
-	VPMOVSXWD    32(R14), Z8
+	VPMOVSXWD    32(R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z2
-	VPMOVSXWD    64(R14), Z8
+	VPMOVSXWD    64(R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z3
-	VPMOVSXWD    96(R14), Z8
+	VPMOVSXWD    96(R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z4
-	VPMOVSXWD    128(R14), Z8
+	VPMOVSXWD    128(R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z5
-	VPMOVSXWD    160(R14), Z8
+	VPMOVSXWD    160(R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z6
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -7350,7 +7608,7 @@ done2:
 	VMULPS       Z0, Z5, Z5
 	VMULPS       Z0, Z6, Z6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMAXPS       Z1, Z7, Z1
@@ -7366,9 +7624,9 @@ done2:
 	VMAXPS       Z6, Z7, Z6
 	VMINPS       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -7403,9 +7661,9 @@ skip4:
 	VMOVAPS.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
@@ -7414,7 +7672,7 @@ skip5:
 	VMULPS 320(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -7423,13 +7681,13 @@ skip6:
 	VMOVUPS Z6, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7440,144 +7698,7 @@ TEXT ·avx512f32_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	VMOVUPS 384(CX), Z6
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	VADDPS  192(R13), Z3, Z3
-	VADDPS  256(R13), Z4, Z4
-	VADDPS  320(R13), Z5, Z5
-	VADDPS  384(R13), Z6, Z6
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z7, Z7, Z7
-	VBROADCASTSS listArgs_high+0(AX), Z8
-	VMAXPS       Z0, Z7, Z0
-	VMINPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z7, Z1
-	VMINPS       Z1, Z8, Z1
-	VMAXPS       Z2, Z7, Z2
-	VMINPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z7, Z3
-	VMINPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z7, Z4
-	VMINPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z7, Z5
-	VMINPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z7, Z6
-	VMINPS       Z6, Z8, Z6
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z7, Z7, Z7
-	VBROADCASTSS listArgs_high+0(AX), Z8
-	VMOVUPS      (DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	VMOVUPS      384(DX), Z9
-	VCMPPS       $0x11, Z9, Z7, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	VCMPPS       $0x11, Z8, Z9, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	VMULPS 192(DX), Z3, Z3
-	VMULPS 256(DX), Z4, Z4
-	VMULPS 320(DX), Z5, Z5
-	VMULPS 384(DX), Z6, Z6
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	VMOVUPS Z6, 384(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_7(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -7601,24 +7722,37 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z7
-	VFMADD231PS  (R14), Z7, Z0
-	VFMADD231PS  64(R14), Z7, Z1
-	VFMADD231PS  128(R14), Z7, Z2
-	VFMADD231PS  192(R14), Z7, Z3
-	VFMADD231PS  256(R14), Z7, Z4
-	VFMADD231PS  320(R14), Z7, Z5
-	VFMADD231PS  384(R14), Z7, Z6
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 384(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	VADDPS  192(R14), Z3, Z3
+	VADDPS  256(R14), Z4, Z4
+	VADDPS  320(R14), Z5, Z5
+	VADDPS  384(R14), Z6, Z6
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMAXPS       Z0, Z7, Z0
@@ -7636,9 +7770,9 @@ done2:
 	VMAXPS       Z6, Z7, Z6
 	VMINPS       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -7678,9 +7812,9 @@ skip4:
 	VMOVAPS.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -7690,7 +7824,7 @@ skip5:
 	VMULPS 384(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -7705,8 +7839,162 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+	PREFETCHT1 384(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z7
+	VFMADD231PS  (R15), Z7, Z0
+	VFMADD231PS  64(R15), Z7, Z1
+	VFMADD231PS  128(R15), Z7, Z2
+	VFMADD231PS  192(R15), Z7, Z3
+	VFMADD231PS  256(R15), Z7, Z4
+	VFMADD231PS  320(R15), Z7, Z5
+	VFMADD231PS  384(R15), Z7, Z6
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z0, Z7, Z0
+	VMINPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMINPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7717,11 +8005,12 @@ TEXT ·avx512f32_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7733,39 +8022,50 @@ repeat1:
 	VMOVUPS 320(CX), Z7
 	VMOVUPS 384(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z9
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z2
-	VPMOVSXWD   32(R13), Z9
+	VPMOVSXWD   32(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z3
-	VPMOVSXWD   64(R13), Z9
+	VPMOVSXWD   64(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z4
-	VPMOVSXWD   96(R13), Z9
+	VPMOVSXWD   96(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z5
-	VPMOVSXWD   128(R13), Z9
+	VPMOVSXWD   128(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z6
-	VPMOVSXWD   160(R13), Z9
+	VPMOVSXWD   160(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z7
-	VPMOVSXWD   192(R13), Z9
+	VPMOVSXWD   192(R14), Z9
 	VCVTDQ2PS   Z9, Z9
 	VFMADD231PS Z9, Z0, Z8
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -7777,7 +8077,7 @@ done2:
 	VMULPS       Z1, Z7, Z7
 	VMULPS       Z1, Z8, Z8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSS listArgs_high+0(AX), Z10
 	VMAXPS       Z2, Z9, Z2
@@ -7795,9 +8095,9 @@ done2:
 	VMAXPS       Z8, Z9, Z8
 	VMINPS       Z8, Z10, Z8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSS listArgs_high+0(AX), Z10
 	VMOVUPS      (DX), Z11
@@ -7837,9 +8137,9 @@ skip4:
 	VMOVAPS.Z    Z8, K1, Z8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
@@ -7849,7 +8149,7 @@ skip5:
 	VMULPS 384(DX), Z8, Z8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -7859,13 +8159,13 @@ skip6:
 	VMOVUPS Z8, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7876,11 +8176,12 @@ TEXT ·avx512f32_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7892,40 +8193,51 @@ repeat1:
 	VMOVUPS 320(CX), Z6
 	VMOVUPS 384(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z8
-	VPMOVSXWD    (R14), Z9
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z8
+	VPMOVSXWD    (R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z1
-	VPMOVSXWD    32(R14), Z9
+	VPMOVSXWD    32(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z2
-	VPMOVSXWD    64(R14), Z9
+	VPMOVSXWD    64(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z3
-	VPMOVSXWD    96(R14), Z9
+	VPMOVSXWD    96(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z4
-	VPMOVSXWD    128(R14), Z9
+	VPMOVSXWD    128(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z5
-	VPMOVSXWD    160(R14), Z9
+	VPMOVSXWD    160(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z6
-	VPMOVSXWD    192(R14), Z9
+	VPMOVSXWD    192(R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z7
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -7937,7 +8249,7 @@ done2:
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z7, Z7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMAXPS       Z1, Z8, Z1
@@ -7955,9 +8267,9 @@ done2:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -7997,9 +8309,9 @@ skip4:
 	VMOVAPS.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
@@ -8009,7 +8321,7 @@ skip5:
 	VMULPS 384(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -8019,13 +8331,13 @@ skip6:
 	VMOVUPS Z7, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_listed_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -8036,155 +8348,7 @@ TEXT ·avx512f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSS constants<>+8(SB), Z0
-	VXORPS       Z0, Z0, Z0
-	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
-	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	VMOVUPS 384(CX), Z6
-	VMOVUPS 448(CX), Z7
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPS  (R13), Z0, Z0
-	VADDPS  64(R13), Z1, Z1
-	VADDPS  128(R13), Z2, Z2
-	VADDPS  192(R13), Z3, Z3
-	VADDPS  256(R13), Z4, Z4
-	VADDPS  320(R13), Z5, Z5
-	VADDPS  384(R13), Z6, Z6
-	VADDPS  448(R13), Z7, Z7
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z8, Z8, Z8
-	VBROADCASTSS listArgs_high+0(AX), Z9
-	VMAXPS       Z0, Z8, Z0
-	VMINPS       Z0, Z9, Z0
-	VMAXPS       Z1, Z8, Z1
-	VMINPS       Z1, Z9, Z1
-	VMAXPS       Z2, Z8, Z2
-	VMINPS       Z2, Z9, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMINPS       Z3, Z9, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMINPS       Z4, Z9, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMINPS       Z5, Z9, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMINPS       Z6, Z9, Z6
-	VMAXPS       Z7, Z8, Z7
-	VMINPS       Z7, Z9, Z7
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z8, Z8, Z8
-	VBROADCASTSS listArgs_high+0(AX), Z9
-	VMOVUPS      (DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z5, K1, Z5
-	VMOVUPS      384(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	VMOVUPS      448(DX), Z10
-	VCMPPS       $0x11, Z10, Z8, K1
-	VMOVAPS.Z    Z7, K1, Z7
-	VCMPPS       $0x11, Z9, Z10, K1
-	VMOVAPS.Z    Z7, K1, Z7
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPS (DX), Z0, Z0
-	VMULPS 64(DX), Z1, Z1
-	VMULPS 128(DX), Z2, Z2
-	VMULPS 192(DX), Z3, Z3
-	VMULPS 256(DX), Z4, Z4
-	VMULPS 320(DX), Z5, Z5
-	VMULPS 384(DX), Z6, Z6
-	VMULPS 448(DX), Z7, Z7
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	VMOVUPS Z6, 384(BX)
-	VMOVUPS Z7, 448(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f32_weighted_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f32_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
@@ -8209,25 +8373,39 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z8
-	VFMADD231PS  (R14), Z8, Z0
-	VFMADD231PS  64(R14), Z8, Z1
-	VFMADD231PS  128(R14), Z8, Z2
-	VFMADD231PS  192(R14), Z8, Z3
-	VFMADD231PS  256(R14), Z8, Z4
-	VFMADD231PS  320(R14), Z8, Z5
-	VFMADD231PS  384(R14), Z8, Z6
-	VFMADD231PS  448(R14), Z8, Z7
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 448(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
+	VADDPS  128(R14), Z2, Z2
+	VADDPS  192(R14), Z3, Z3
+	VADDPS  256(R14), Z4, Z4
+	VADDPS  320(R14), Z5, Z5
+	VADDPS  384(R14), Z6, Z6
+	VADDPS  448(R14), Z7, Z7
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -8247,9 +8425,9 @@ done2:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -8294,9 +8472,9 @@ skip4:
 	VMOVAPS.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -8307,7 +8485,7 @@ skip5:
 	VMULPS 448(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -8323,8 +8501,174 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f32_weighted_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSS constants<>+8(SB), Z0
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+	PREFETCHT1 384(R15)
+	PREFETCHT1 448(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z8
+	VFMADD231PS  (R15), Z8, Z0
+	VFMADD231PS  64(R15), Z8, Z1
+	VFMADD231PS  128(R15), Z8, Z2
+	VFMADD231PS  192(R15), Z8, Z3
+	VFMADD231PS  256(R15), Z8, Z4
+	VFMADD231PS  320(R15), Z8, Z5
+	VFMADD231PS  384(R15), Z8, Z6
+	VFMADD231PS  448(R15), Z8, Z7
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z0, Z8, Z0
+	VMINPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z0, Z0
+	VMULPS 64(DX), Z1, Z1
+	VMULPS 128(DX), Z2, Z2
+	VMULPS 192(DX), Z3, Z3
+	VMULPS 256(DX), Z4, Z4
+	VMULPS 320(DX), Z5, Z5
+	VMULPS 384(DX), Z6, Z6
+	VMULPS 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_listedWhole_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -8335,11 +8679,12 @@ TEXT ·avx512f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -8352,42 +8697,53 @@ repeat1:
 	VMOVUPS 384(CX), Z8
 	VMOVUPS 448(CX), Z9
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Z10
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z2
-	VPMOVSXWD   32(R13), Z10
+	VPMOVSXWD   32(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z3
-	VPMOVSXWD   64(R13), Z10
+	VPMOVSXWD   64(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z4
-	VPMOVSXWD   96(R13), Z10
+	VPMOVSXWD   96(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z5
-	VPMOVSXWD   128(R13), Z10
+	VPMOVSXWD   128(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z6
-	VPMOVSXWD   160(R13), Z10
+	VPMOVSXWD   160(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z7
-	VPMOVSXWD   192(R13), Z10
+	VPMOVSXWD   192(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z8
-	VPMOVSXWD   224(R13), Z10
+	VPMOVSXWD   224(R14), Z10
 	VCVTDQ2PS   Z10, Z10
 	VFMADD231PS Z10, Z0, Z9
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -8400,7 +8756,7 @@ done2:
 	VMULPS       Z1, Z8, Z8
 	VMULPS       Z1, Z9, Z9
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSS listArgs_high+0(AX), Z11
 	VMAXPS       Z2, Z10, Z2
@@ -8420,9 +8776,9 @@ done2:
 	VMAXPS       Z9, Z10, Z9
 	VMINPS       Z9, Z11, Z9
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSS listArgs_high+0(AX), Z11
 	VMOVUPS      (DX), Z12
@@ -8467,9 +8823,9 @@ skip4:
 	VMOVAPS.Z    Z9, K1, Z9
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z2, Z2
 	VMULPS 64(DX), Z3, Z3
 	VMULPS 128(DX), Z4, Z4
@@ -8480,7 +8836,7 @@ skip5:
 	VMULPS 448(DX), Z9, Z9
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -8491,13 +8847,13 @@ skip6:
 	VMOVUPS Z9, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f32_weightedWhole_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -8508,11 +8864,12 @@ TEXT ·avx512f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -8525,43 +8882,54 @@ repeat1:
 	VMOVUPS 384(CX), Z7
 	VMOVUPS 448(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSS (R8)(R12*4), Z9
-	VPMOVSXWD    (R14), Z10
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSS (R8)(R13*4), Z9
+	VPMOVSXWD    (R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z1
-	VPMOVSXWD    32(R14), Z10
+	VPMOVSXWD    32(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z2
-	VPMOVSXWD    64(R14), Z10
+	VPMOVSXWD    64(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z3
-	VPMOVSXWD    96(R14), Z10
+	VPMOVSXWD    96(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z4
-	VPMOVSXWD    128(R14), Z10
+	VPMOVSXWD    128(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z5
-	VPMOVSXWD    160(R14), Z10
+	VPMOVSXWD    160(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z6
-	VPMOVSXWD    192(R14), Z10
+	VPMOVSXWD    192(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z7
-	VPMOVSXWD    224(R14), Z10
+	VPMOVSXWD    224(R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z8
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -8574,7 +8942,7 @@ done2:
 	VMULPS       Z0, Z7, Z7
 	VMULPS       Z0, Z8, Z8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSS listArgs_high+0(AX), Z10
 	VMAXPS       Z1, Z9, Z1
@@ -8594,9 +8962,9 @@ done2:
 	VMAXPS       Z8, Z9, Z8
 	VMINPS       Z8, Z10, Z8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSS listArgs_high+0(AX), Z10
 	VMOVUPS      (DX), Z11
@@ -8641,9 +9009,9 @@ skip4:
 	VMOVAPS.Z    Z8, K1, Z8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPS (DX), Z1, Z1
 	VMULPS 64(DX), Z2, Z2
 	VMULPS 128(DX), Z3, Z3
@@ -8654,7 +9022,7 @@ skip5:
 	VMULPS 448(DX), Z8, Z8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -8665,7 +9033,7 @@ skip6:
 	VMOVUPS Z8, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET

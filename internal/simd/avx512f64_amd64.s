@@ -4872,7 +4872,7 @@ done3:
 	RET
 
 // func avx512f64_listed_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -4883,40 +4883,49 @@ TEXT ·avx512f64_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	INCQ    R11
-	CMPQ    R11, R12
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	INCQ    R12
+	CMPQ    R12, R13
 	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD listArgs_high+0(AX), Z2
 	VMAXPD       Z0, Z1, Z0
 	VMINPD       Z0, Z2, Z0
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD listArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -4926,23 +4935,23 @@ skip4:
 	VMOVAPD.Z    Z0, K1, Z0
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weighted_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -4953,41 +4962,50 @@ TEXT ·avx512f64_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z1
-	VFMADD231PD  (R14), Z1, Z0
-	INCQ         R12
-	CMPQ         R12, R13
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z1
+	VFMADD231PD  (R15), Z1, Z0
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD listArgs_high+0(AX), Z2
 	VMAXPD       Z0, Z1, Z0
 	VMINPD       Z0, Z2, Z0
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD listArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -4997,23 +5015,23 @@ skip4:
 	VMOVAPD.Z    Z0, K1, Z0
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listedWhole_1(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5024,43 +5042,52 @@ TEXT ·avx512f64_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y3
 	VCVTDQ2PD   Y3, Z3
 	VFMADD231PD Z3, Z0, Z2
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPD       Z1, Z2, Z2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMAXPD       Z2, Z3, Z2
 	VMINPD       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5070,23 +5097,23 @@ skip4:
 	VMOVAPD.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_1(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5097,44 +5124,53 @@ TEXT ·avx512f64_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z2
-	VPMOVSXWD    (R14), Y3
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z2
+	VPMOVSXWD    (R15), Y3
 	VCVTDQ2PD    Y3, Z3
 	VFMADD231PD  Z3, Z2, Z1
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPD       Z0, Z1, Z1
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD listArgs_high+0(AX), Z3
 	VMAXPD       Z1, Z2, Z1
 	VMINPD       Z1, Z3, Z1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD listArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -5144,23 +5180,23 @@ skip4:
 	VMOVAPD.Z    Z1, K1, Z1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5171,87 +5207,7 @@ TEXT ·avx512f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z2, Z2, Z2
-	VBROADCASTSD listArgs_high+0(AX), Z3
-	VMAXPD       Z0, Z2, Z0
-	VMINPD       Z0, Z3, Z0
-	VMAXPD       Z1, Z2, Z1
-	VMINPD       Z1, Z3, Z1
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z2, Z2, Z2
-	VBROADCASTSD listArgs_high+0(AX), Z3
-	VMOVUPS      (DX), Z4
-	VCMPPD       $0x11, Z4, Z2, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z3, Z4, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z4
-	VCMPPD       $0x11, Z4, Z2, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z3, Z4, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_2(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -5268,19 +5224,27 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z2
-	VFMADD231PD  (R14), Z2, Z0
-	VFMADD231PD  64(R14), Z2, Z1
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD listArgs_high+0(AX), Z3
 	VMAXPD       Z0, Z2, Z0
@@ -5288,9 +5252,9 @@ done2:
 	VMAXPD       Z1, Z2, Z1
 	VMINPD       Z1, Z3, Z1
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD listArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -5305,14 +5269,14 @@ skip4:
 	VMOVAPD.Z    Z1, K1, Z1
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
@@ -5322,8 +5286,100 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z2
+	VFMADD231PD  (R15), Z2, Z0
+	VFMADD231PD  64(R15), Z2, Z1
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMAXPD       Z0, Z2, Z0
+	VMINPD       Z0, Z3, Z0
+	VMAXPD       Z1, Z2, Z1
+	VMINPD       Z1, Z3, Z1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_2(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5334,40 +5390,49 @@ TEXT ·avx512f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z2
 	VMOVUPS 64(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y4
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y4
 	VCVTDQ2PD   Y4, Z4
 	VFMADD231PD Z4, Z0, Z2
-	VPMOVSXWD   16(R13), Y4
+	VPMOVSXWD   16(R14), Y4
 	VCVTDQ2PD   Y4, Z4
 	VFMADD231PD Z4, Z0, Z3
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
 	VMULPD       Z1, Z2, Z2
 	VMULPD       Z1, Z3, Z3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMAXPD       Z2, Z4, Z2
@@ -5375,9 +5440,9 @@ done2:
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5392,25 +5457,25 @@ skip4:
 	VMOVAPD.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_2(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5421,41 +5486,50 @@ TEXT ·avx512f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	VMOVUPS 64(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z3
-	VPMOVSXWD    (R14), Y4
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z3
+	VPMOVSXWD    (R15), Y4
 	VCVTDQ2PD    Y4, Z4
 	VFMADD231PD  Z4, Z3, Z1
-	VPMOVSXWD    16(R14), Y4
+	VPMOVSXWD    16(R15), Y4
 	VCVTDQ2PD    Y4, Z4
 	VFMADD231PD  Z4, Z3, Z2
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
 	VMULPD       Z0, Z1, Z1
 	VMULPD       Z0, Z2, Z2
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMAXPD       Z1, Z3, Z1
@@ -5463,9 +5537,9 @@ done2:
 	VMAXPD       Z2, Z3, Z2
 	VMINPD       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5480,25 +5554,25 @@ skip4:
 	VMOVAPD.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5509,98 +5583,7 @@ TEXT ·avx512f64_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z3, Z3, Z3
-	VBROADCASTSD listArgs_high+0(AX), Z4
-	VMAXPD       Z0, Z3, Z0
-	VMINPD       Z0, Z4, Z0
-	VMAXPD       Z1, Z3, Z1
-	VMINPD       Z1, Z4, Z1
-	VMAXPD       Z2, Z3, Z2
-	VMINPD       Z2, Z4, Z2
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z3, Z3, Z3
-	VBROADCASTSD listArgs_high+0(AX), Z4
-	VMOVUPS      (DX), Z5
-	VCMPPD       $0x11, Z5, Z3, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z4, Z5, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z5
-	VCMPPD       $0x11, Z5, Z3, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z4, Z5, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z5
-	VCMPPD       $0x11, Z5, Z3, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z4, Z5, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_3(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -5618,20 +5601,29 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z3
-	VFMADD231PD  (R14), Z3, Z0
-	VFMADD231PD  64(R14), Z3, Z1
-	VFMADD231PD  128(R14), Z3, Z2
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMAXPD       Z0, Z3, Z0
@@ -5641,9 +5633,9 @@ done2:
 	VMAXPD       Z2, Z3, Z2
 	VMINPD       Z2, Z4, Z2
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD listArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -5663,15 +5655,15 @@ skip4:
 	VMOVAPD.Z    Z2, K1, Z2
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5682,8 +5674,112 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_3(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z3
+	VFMADD231PD  (R15), Z3, Z0
+	VFMADD231PD  64(R15), Z3, Z1
+	VFMADD231PD  128(R15), Z3, Z2
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z0, Z3, Z0
+	VMINPD       Z0, Z4, Z0
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z4, Z1
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_3(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5694,9 +5790,10 @@ TEXT ·avx512f64_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -5704,27 +5801,35 @@ repeat1:
 	VMOVUPS 64(CX), Z3
 	VMOVUPS 128(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y5
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y5
 	VCVTDQ2PD   Y5, Z5
 	VFMADD231PD Z5, Z0, Z2
-	VPMOVSXWD   16(R13), Y5
+	VPMOVSXWD   16(R14), Y5
 	VCVTDQ2PD   Y5, Z5
 	VFMADD231PD Z5, Z0, Z3
-	VPMOVSXWD   32(R13), Y5
+	VPMOVSXWD   32(R14), Y5
 	VCVTDQ2PD   Y5, Z5
 	VFMADD231PD Z5, Z0, Z4
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -5732,7 +5837,7 @@ done2:
 	VMULPD       Z1, Z3, Z3
 	VMULPD       Z1, Z4, Z4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMAXPD       Z2, Z5, Z2
@@ -5742,9 +5847,9 @@ done2:
 	VMAXPD       Z4, Z5, Z4
 	VMINPD       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -5764,27 +5869,27 @@ skip4:
 	VMOVAPD.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_3(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5795,9 +5900,10 @@ TEXT ·avx512f64_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -5805,28 +5911,36 @@ repeat1:
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z4
-	VPMOVSXWD    (R14), Y5
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z4
+	VPMOVSXWD    (R15), Y5
 	VCVTDQ2PD    Y5, Z5
 	VFMADD231PD  Z5, Z4, Z1
-	VPMOVSXWD    16(R14), Y5
+	VPMOVSXWD    16(R15), Y5
 	VCVTDQ2PD    Y5, Z5
 	VFMADD231PD  Z5, Z4, Z2
-	VPMOVSXWD    32(R14), Y5
+	VPMOVSXWD    32(R15), Y5
 	VCVTDQ2PD    Y5, Z5
 	VFMADD231PD  Z5, Z4, Z3
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -5834,7 +5948,7 @@ done2:
 	VMULPD       Z0, Z2, Z2
 	VMULPD       Z0, Z3, Z3
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMAXPD       Z1, Z4, Z1
@@ -5844,9 +5958,9 @@ done2:
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5866,27 +5980,27 @@ skip4:
 	VMOVAPD.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -5897,109 +6011,7 @@ TEXT ·avx512f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	VADDPD  192(R13), Z3, Z3
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z4, Z4, Z4
-	VBROADCASTSD listArgs_high+0(AX), Z5
-	VMAXPD       Z0, Z4, Z0
-	VMINPD       Z0, Z5, Z0
-	VMAXPD       Z1, Z4, Z1
-	VMINPD       Z1, Z5, Z1
-	VMAXPD       Z2, Z4, Z2
-	VMINPD       Z2, Z5, Z2
-	VMAXPD       Z3, Z4, Z3
-	VMINPD       Z3, Z5, Z3
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z4, Z4, Z4
-	VBROADCASTSD listArgs_high+0(AX), Z5
-	VMOVUPS      (DX), Z6
-	VCMPPD       $0x11, Z6, Z4, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z5, Z6, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z6
-	VCMPPD       $0x11, Z6, Z4, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z5, Z6, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z6
-	VCMPPD       $0x11, Z6, Z4, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z5, Z6, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z6
-	VCMPPD       $0x11, Z6, Z4, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VCMPPD       $0x11, Z5, Z6, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	VMULPD 192(DX), Z3, Z3
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_4(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -6018,21 +6030,31 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z4
-	VFMADD231PD  (R14), Z4, Z0
-	VFMADD231PD  64(R14), Z4, Z1
-	VFMADD231PD  128(R14), Z4, Z2
-	VFMADD231PD  192(R14), Z4, Z3
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	VADDPD  192(R14), Z3, Z3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMAXPD       Z0, Z4, Z0
@@ -6044,9 +6066,9 @@ done2:
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD listArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -6071,16 +6093,16 @@ skip4:
 	VMOVAPD.Z    Z3, K1, Z3
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
 	VMULPD 192(DX), Z3, Z3
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6092,8 +6114,124 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_4(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
+	VFMADD231PD  128(R15), Z4, Z2
+	VFMADD231PD  192(R15), Z4, Z3
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z0, Z4, Z0
+	VMINPD       Z0, Z5, Z0
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_4(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6104,9 +6242,10 @@ TEXT ·avx512f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6115,30 +6254,38 @@ repeat1:
 	VMOVUPS 128(CX), Z4
 	VMOVUPS 192(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y6
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y6
 	VCVTDQ2PD   Y6, Z6
 	VFMADD231PD Z6, Z0, Z2
-	VPMOVSXWD   16(R13), Y6
+	VPMOVSXWD   16(R14), Y6
 	VCVTDQ2PD   Y6, Z6
 	VFMADD231PD Z6, Z0, Z3
-	VPMOVSXWD   32(R13), Y6
+	VPMOVSXWD   32(R14), Y6
 	VCVTDQ2PD   Y6, Z6
 	VFMADD231PD Z6, Z0, Z4
-	VPMOVSXWD   48(R13), Y6
+	VPMOVSXWD   48(R14), Y6
 	VCVTDQ2PD   Y6, Z6
 	VFMADD231PD Z6, Z0, Z5
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -6147,7 +6294,7 @@ done2:
 	VMULPD       Z1, Z4, Z4
 	VMULPD       Z1, Z5, Z5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMAXPD       Z2, Z6, Z2
@@ -6159,9 +6306,9 @@ done2:
 	VMAXPD       Z5, Z6, Z5
 	VMINPD       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -6186,29 +6333,29 @@ skip4:
 	VMOVAPD.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
 	VMULPD 192(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
 	VMOVUPS Z5, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_4(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6219,9 +6366,10 @@ TEXT ·avx512f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6230,31 +6378,39 @@ repeat1:
 	VMOVUPS 128(CX), Z3
 	VMOVUPS 192(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z5
-	VPMOVSXWD    (R14), Y6
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z5
+	VPMOVSXWD    (R15), Y6
 	VCVTDQ2PD    Y6, Z6
 	VFMADD231PD  Z6, Z5, Z1
-	VPMOVSXWD    16(R14), Y6
+	VPMOVSXWD    16(R15), Y6
 	VCVTDQ2PD    Y6, Z6
 	VFMADD231PD  Z6, Z5, Z2
-	VPMOVSXWD    32(R14), Y6
+	VPMOVSXWD    32(R15), Y6
 	VCVTDQ2PD    Y6, Z6
 	VFMADD231PD  Z6, Z5, Z3
-	VPMOVSXWD    48(R14), Y6
+	VPMOVSXWD    48(R15), Y6
 	VCVTDQ2PD    Y6, Z6
 	VFMADD231PD  Z6, Z5, Z4
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -6263,7 +6419,7 @@ done2:
 	VMULPD       Z0, Z3, Z3
 	VMULPD       Z0, Z4, Z4
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMAXPD       Z1, Z5, Z1
@@ -6275,9 +6431,9 @@ done2:
 	VMAXPD       Z4, Z5, Z4
 	VMINPD       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6302,29 +6458,29 @@ skip4:
 	VMOVAPD.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
 	VMULPD 192(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	VMOVUPS Z4, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6335,120 +6491,7 @@ TEXT ·avx512f64_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	VADDPD  192(R13), Z3, Z3
-	VADDPD  256(R13), Z4, Z4
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z5, Z5, Z5
-	VBROADCASTSD listArgs_high+0(AX), Z6
-	VMAXPD       Z0, Z5, Z0
-	VMINPD       Z0, Z6, Z0
-	VMAXPD       Z1, Z5, Z1
-	VMINPD       Z1, Z6, Z1
-	VMAXPD       Z2, Z5, Z2
-	VMINPD       Z2, Z6, Z2
-	VMAXPD       Z3, Z5, Z3
-	VMINPD       Z3, Z6, Z3
-	VMAXPD       Z4, Z5, Z4
-	VMINPD       Z4, Z6, Z4
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z5, Z5, Z5
-	VBROADCASTSD listArgs_high+0(AX), Z6
-	VMOVUPS      (DX), Z7
-	VCMPPD       $0x11, Z7, Z5, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z6, Z7, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z7
-	VCMPPD       $0x11, Z7, Z5, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z6, Z7, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z7
-	VCMPPD       $0x11, Z7, Z5, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z6, Z7, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z7
-	VCMPPD       $0x11, Z7, Z5, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VCMPPD       $0x11, Z6, Z7, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z7
-	VCMPPD       $0x11, Z7, Z5, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VCMPPD       $0x11, Z6, Z7, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	VMULPD 192(DX), Z3, Z3
-	VMULPD 256(DX), Z4, Z4
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_5(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -6468,22 +6511,33 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z5
-	VFMADD231PD  (R14), Z5, Z0
-	VFMADD231PD  64(R14), Z5, Z1
-	VFMADD231PD  128(R14), Z5, Z2
-	VFMADD231PD  192(R14), Z5, Z3
-	VFMADD231PD  256(R14), Z5, Z4
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	VADDPD  192(R14), Z3, Z3
+	VADDPD  256(R14), Z4, Z4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMAXPD       Z0, Z5, Z0
@@ -6497,9 +6551,9 @@ done2:
 	VMAXPD       Z4, Z5, Z4
 	VMINPD       Z4, Z6, Z4
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD listArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6529,9 +6583,9 @@ skip4:
 	VMOVAPD.Z    Z4, K1, Z4
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -6539,7 +6593,7 @@ skip5:
 	VMULPD 256(DX), Z4, Z4
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6552,8 +6606,136 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_5(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z0, Z5, Z0
+	VMINPD       Z0, Z6, Z0
+	VMAXPD       Z1, Z5, Z1
+	VMINPD       Z1, Z6, Z1
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_5(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6564,9 +6746,10 @@ TEXT ·avx512f64_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6576,33 +6759,42 @@ repeat1:
 	VMOVUPS 192(CX), Z5
 	VMOVUPS 256(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y7
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y7
 	VCVTDQ2PD   Y7, Z7
 	VFMADD231PD Z7, Z0, Z2
-	VPMOVSXWD   16(R13), Y7
+	VPMOVSXWD   16(R14), Y7
 	VCVTDQ2PD   Y7, Z7
 	VFMADD231PD Z7, Z0, Z3
-	VPMOVSXWD   32(R13), Y7
+	VPMOVSXWD   32(R14), Y7
 	VCVTDQ2PD   Y7, Z7
 	VFMADD231PD Z7, Z0, Z4
-	VPMOVSXWD   48(R13), Y7
+	VPMOVSXWD   48(R14), Y7
 	VCVTDQ2PD   Y7, Z7
 	VFMADD231PD Z7, Z0, Z5
-	VPMOVSXWD   64(R13), Y7
+	VPMOVSXWD   64(R14), Y7
 	VCVTDQ2PD   Y7, Z7
 	VFMADD231PD Z7, Z0, Z6
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -6612,7 +6804,7 @@ done2:
 	VMULPD       Z1, Z5, Z5
 	VMULPD       Z1, Z6, Z6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMAXPD       Z2, Z7, Z2
@@ -6626,9 +6818,9 @@ done2:
 	VMAXPD       Z6, Z7, Z6
 	VMINPD       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -6658,9 +6850,9 @@ skip4:
 	VMOVAPD.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
@@ -6668,7 +6860,7 @@ skip5:
 	VMULPD 256(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -6676,13 +6868,13 @@ skip6:
 	VMOVUPS Z6, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_5(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6693,9 +6885,10 @@ TEXT ·avx512f64_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -6705,34 +6898,43 @@ repeat1:
 	VMOVUPS 192(CX), Z4
 	VMOVUPS 256(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z6
-	VPMOVSXWD    (R14), Y7
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z6
+	VPMOVSXWD    (R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z1
-	VPMOVSXWD    16(R14), Y7
+	VPMOVSXWD    16(R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z2
-	VPMOVSXWD    32(R14), Y7
+	VPMOVSXWD    32(R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z3
-	VPMOVSXWD    48(R14), Y7
+	VPMOVSXWD    48(R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z4
-	VPMOVSXWD    64(R14), Y7
+	VPMOVSXWD    64(R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z5
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -6742,7 +6944,7 @@ done2:
 	VMULPD       Z0, Z4, Z4
 	VMULPD       Z0, Z5, Z5
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMAXPD       Z1, Z6, Z1
@@ -6756,9 +6958,9 @@ done2:
 	VMAXPD       Z5, Z6, Z5
 	VMINPD       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -6788,9 +6990,9 @@ skip4:
 	VMOVAPD.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
@@ -6798,7 +7000,7 @@ skip5:
 	VMULPD 256(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -6806,13 +7008,13 @@ skip6:
 	VMOVUPS Z5, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -6823,131 +7025,7 @@ TEXT ·avx512f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	VADDPD  192(R13), Z3, Z3
-	VADDPD  256(R13), Z4, Z4
-	VADDPD  320(R13), Z5, Z5
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z6, Z6, Z6
-	VBROADCASTSD listArgs_high+0(AX), Z7
-	VMAXPD       Z0, Z6, Z0
-	VMINPD       Z0, Z7, Z0
-	VMAXPD       Z1, Z6, Z1
-	VMINPD       Z1, Z7, Z1
-	VMAXPD       Z2, Z6, Z2
-	VMINPD       Z2, Z7, Z2
-	VMAXPD       Z3, Z6, Z3
-	VMINPD       Z3, Z7, Z3
-	VMAXPD       Z4, Z6, Z4
-	VMINPD       Z4, Z7, Z4
-	VMAXPD       Z5, Z6, Z5
-	VMINPD       Z5, Z7, Z5
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z6, Z6, Z6
-	VBROADCASTSD listArgs_high+0(AX), Z7
-	VMOVUPS      (DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z8
-	VCMPPD       $0x11, Z8, Z6, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	VCMPPD       $0x11, Z7, Z8, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	VMULPD 192(DX), Z3, Z3
-	VMULPD 256(DX), Z4, Z4
-	VMULPD 320(DX), Z5, Z5
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_6(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -6968,23 +7046,35 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z6
-	VFMADD231PD  (R14), Z6, Z0
-	VFMADD231PD  64(R14), Z6, Z1
-	VFMADD231PD  128(R14), Z6, Z2
-	VFMADD231PD  192(R14), Z6, Z3
-	VFMADD231PD  256(R14), Z6, Z4
-	VFMADD231PD  320(R14), Z6, Z5
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	VADDPD  192(R14), Z3, Z3
+	VADDPD  256(R14), Z4, Z4
+	VADDPD  320(R14), Z5, Z5
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMAXPD       Z0, Z6, Z0
@@ -7000,9 +7090,9 @@ done2:
 	VMAXPD       Z5, Z6, Z5
 	VMINPD       Z5, Z7, Z5
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD listArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -7037,9 +7127,9 @@ skip4:
 	VMOVAPD.Z    Z5, K1, Z5
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -7048,7 +7138,7 @@ skip5:
 	VMULPD 320(DX), Z5, Z5
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -7062,8 +7152,148 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_6(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z0, Z6, Z0
+	VMINPD       Z0, Z7, Z0
+	VMAXPD       Z1, Z6, Z1
+	VMINPD       Z1, Z7, Z1
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_6(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7074,9 +7304,10 @@ TEXT ·avx512f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7087,36 +7318,45 @@ repeat1:
 	VMOVUPS 256(CX), Z6
 	VMOVUPS 320(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y8
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z2
-	VPMOVSXWD   16(R13), Y8
+	VPMOVSXWD   16(R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z3
-	VPMOVSXWD   32(R13), Y8
+	VPMOVSXWD   32(R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z4
-	VPMOVSXWD   48(R13), Y8
+	VPMOVSXWD   48(R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z5
-	VPMOVSXWD   64(R13), Y8
+	VPMOVSXWD   64(R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z6
-	VPMOVSXWD   80(R13), Y8
+	VPMOVSXWD   80(R14), Y8
 	VCVTDQ2PD   Y8, Z8
 	VFMADD231PD Z8, Z0, Z7
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -7127,7 +7367,7 @@ done2:
 	VMULPD       Z1, Z6, Z6
 	VMULPD       Z1, Z7, Z7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMAXPD       Z2, Z8, Z2
@@ -7143,9 +7383,9 @@ done2:
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -7180,9 +7420,9 @@ skip4:
 	VMOVAPD.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
@@ -7191,7 +7431,7 @@ skip5:
 	VMULPD 320(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -7200,13 +7440,13 @@ skip6:
 	VMOVUPS Z7, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_6(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7217,9 +7457,10 @@ TEXT ·avx512f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7230,37 +7471,46 @@ repeat1:
 	VMOVUPS 256(CX), Z5
 	VMOVUPS 320(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z7
-	VPMOVSXWD    (R14), Y8
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z7
+	VPMOVSXWD    (R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z1
-	VPMOVSXWD    16(R14), Y8
+	VPMOVSXWD    16(R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z2
-	VPMOVSXWD    32(R14), Y8
+	VPMOVSXWD    32(R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z3
-	VPMOVSXWD    48(R14), Y8
+	VPMOVSXWD    48(R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z4
-	VPMOVSXWD    64(R14), Y8
+	VPMOVSXWD    64(R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z5
-	VPMOVSXWD    80(R14), Y8
+	VPMOVSXWD    80(R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z6
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -7271,7 +7521,7 @@ done2:
 	VMULPD       Z0, Z5, Z5
 	VMULPD       Z0, Z6, Z6
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMAXPD       Z1, Z7, Z1
@@ -7287,9 +7537,9 @@ done2:
 	VMAXPD       Z6, Z7, Z6
 	VMINPD       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -7324,9 +7574,9 @@ skip4:
 	VMOVAPD.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
@@ -7335,7 +7585,7 @@ skip5:
 	VMULPD 320(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -7344,13 +7594,13 @@ skip6:
 	VMOVUPS Z6, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7361,142 +7611,7 @@ TEXT ·avx512f64_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	VMOVUPS 384(CX), Z6
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	VADDPD  192(R13), Z3, Z3
-	VADDPD  256(R13), Z4, Z4
-	VADDPD  320(R13), Z5, Z5
-	VADDPD  384(R13), Z6, Z6
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z7, Z7, Z7
-	VBROADCASTSD listArgs_high+0(AX), Z8
-	VMAXPD       Z0, Z7, Z0
-	VMINPD       Z0, Z8, Z0
-	VMAXPD       Z1, Z7, Z1
-	VMINPD       Z1, Z8, Z1
-	VMAXPD       Z2, Z7, Z2
-	VMINPD       Z2, Z8, Z2
-	VMAXPD       Z3, Z7, Z3
-	VMINPD       Z3, Z8, Z3
-	VMAXPD       Z4, Z7, Z4
-	VMINPD       Z4, Z8, Z4
-	VMAXPD       Z5, Z7, Z5
-	VMINPD       Z5, Z8, Z5
-	VMAXPD       Z6, Z7, Z6
-	VMINPD       Z6, Z8, Z6
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z7, Z7, Z7
-	VBROADCASTSD listArgs_high+0(AX), Z8
-	VMOVUPS      (DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	VMOVUPS      384(DX), Z9
-	VCMPPD       $0x11, Z9, Z7, K1
-	VMOVAPD.Z    Z6, K1, Z6
-	VCMPPD       $0x11, Z8, Z9, K1
-	VMOVAPD.Z    Z6, K1, Z6
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	VMULPD 192(DX), Z3, Z3
-	VMULPD 256(DX), Z4, Z4
-	VMULPD 320(DX), Z5, Z5
-	VMULPD 384(DX), Z6, Z6
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	VMOVUPS Z6, 384(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_7(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -7518,24 +7633,37 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z7
-	VFMADD231PD  (R14), Z7, Z0
-	VFMADD231PD  64(R14), Z7, Z1
-	VFMADD231PD  128(R14), Z7, Z2
-	VFMADD231PD  192(R14), Z7, Z3
-	VFMADD231PD  256(R14), Z7, Z4
-	VFMADD231PD  320(R14), Z7, Z5
-	VFMADD231PD  384(R14), Z7, Z6
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 384(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	VADDPD  192(R14), Z3, Z3
+	VADDPD  256(R14), Z4, Z4
+	VADDPD  320(R14), Z5, Z5
+	VADDPD  384(R14), Z6, Z6
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMAXPD       Z0, Z7, Z0
@@ -7553,9 +7681,9 @@ done2:
 	VMAXPD       Z6, Z7, Z6
 	VMINPD       Z6, Z8, Z6
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD listArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -7595,9 +7723,9 @@ skip4:
 	VMOVAPD.Z    Z6, K1, Z6
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -7607,7 +7735,7 @@ skip5:
 	VMULPD 384(DX), Z6, Z6
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -7622,8 +7750,160 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_7(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+	PREFETCHT1 384(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z0, Z7, Z0
+	VMINPD       Z0, Z8, Z0
+	VMAXPD       Z1, Z7, Z1
+	VMINPD       Z1, Z8, Z1
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_7(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7634,9 +7914,10 @@ TEXT ·avx512f64_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7648,39 +7929,48 @@ repeat1:
 	VMOVUPS 320(CX), Z7
 	VMOVUPS 384(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y9
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z2
-	VPMOVSXWD   16(R13), Y9
+	VPMOVSXWD   16(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z3
-	VPMOVSXWD   32(R13), Y9
+	VPMOVSXWD   32(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z4
-	VPMOVSXWD   48(R13), Y9
+	VPMOVSXWD   48(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z5
-	VPMOVSXWD   64(R13), Y9
+	VPMOVSXWD   64(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z6
-	VPMOVSXWD   80(R13), Y9
+	VPMOVSXWD   80(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z7
-	VPMOVSXWD   96(R13), Y9
+	VPMOVSXWD   96(R14), Y9
 	VCVTDQ2PD   Y9, Z9
 	VFMADD231PD Z9, Z0, Z8
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -7692,7 +7982,7 @@ done2:
 	VMULPD       Z1, Z7, Z7
 	VMULPD       Z1, Z8, Z8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSD listArgs_high+0(AX), Z10
 	VMAXPD       Z2, Z9, Z2
@@ -7710,9 +8000,9 @@ done2:
 	VMAXPD       Z8, Z9, Z8
 	VMINPD       Z8, Z10, Z8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSD listArgs_high+0(AX), Z10
 	VMOVUPS      (DX), Z11
@@ -7752,9 +8042,9 @@ skip4:
 	VMOVAPD.Z    Z8, K1, Z8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
@@ -7764,7 +8054,7 @@ skip5:
 	VMULPD 384(DX), Z8, Z8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -7774,13 +8064,13 @@ skip6:
 	VMOVUPS Z8, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_7(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7791,9 +8081,10 @@ TEXT ·avx512f64_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -7805,40 +8096,49 @@ repeat1:
 	VMOVUPS 320(CX), Z6
 	VMOVUPS 384(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z8
-	VPMOVSXWD    (R14), Y9
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z8
+	VPMOVSXWD    (R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z1
-	VPMOVSXWD    16(R14), Y9
+	VPMOVSXWD    16(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z2
-	VPMOVSXWD    32(R14), Y9
+	VPMOVSXWD    32(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z3
-	VPMOVSXWD    48(R14), Y9
+	VPMOVSXWD    48(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z4
-	VPMOVSXWD    64(R14), Y9
+	VPMOVSXWD    64(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z5
-	VPMOVSXWD    80(R14), Y9
+	VPMOVSXWD    80(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z6
-	VPMOVSXWD    96(R14), Y9
+	VPMOVSXWD    96(R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z7
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -7850,7 +8150,7 @@ done2:
 	VMULPD       Z0, Z6, Z6
 	VMULPD       Z0, Z7, Z7
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMAXPD       Z1, Z8, Z1
@@ -7868,9 +8168,9 @@ done2:
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -7910,9 +8210,9 @@ skip4:
 	VMOVAPD.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
@@ -7922,7 +8222,7 @@ skip5:
 	VMULPD 384(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -7932,13 +8232,13 @@ skip6:
 	VMOVUPS Z7, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_listed_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -7949,153 +8249,7 @@ TEXT ·avx512f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R10
-	PCALIGN      $0x00000020
-
-repeat1:
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z1
-	VMOVUPS 128(CX), Z2
-	VMOVUPS 192(CX), Z3
-	VMOVUPS 256(CX), Z4
-	VMOVUPS 320(CX), Z5
-	VMOVUPS 384(CX), Z6
-	VMOVUPS 448(CX), Z7
-	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
-	JGE     done2
-	PCALIGN $0x00000020
-
-next3:
-	MOVLQZX (DI)(R11*4), R13
-	IMULQ   R9, R13
-	ADDQ    R8, R13
-	VADDPD  (R13), Z0, Z0
-	VADDPD  64(R13), Z1, Z1
-	VADDPD  128(R13), Z2, Z2
-	VADDPD  192(R13), Z3, Z3
-	VADDPD  256(R13), Z4, Z4
-	VADDPD  320(R13), Z5, Z5
-	VADDPD  384(R13), Z6, Z6
-	VADDPD  448(R13), Z7, Z7
-	INCQ    R11
-	CMPQ    R11, R12
-	JLT     next3
-
-done2:
-	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
-	VXORPS       Z8, Z8, Z8
-	VBROADCASTSD listArgs_high+0(AX), Z9
-	VMAXPD       Z0, Z8, Z0
-	VMINPD       Z0, Z9, Z0
-	VMAXPD       Z1, Z8, Z1
-	VMINPD       Z1, Z9, Z1
-	VMAXPD       Z2, Z8, Z2
-	VMINPD       Z2, Z9, Z2
-	VMAXPD       Z3, Z8, Z3
-	VMINPD       Z3, Z9, Z3
-	VMAXPD       Z4, Z8, Z4
-	VMINPD       Z4, Z9, Z4
-	VMAXPD       Z5, Z8, Z5
-	VMINPD       Z5, Z9, Z5
-	VMAXPD       Z6, Z8, Z6
-	VMINPD       Z6, Z9, Z6
-	VMAXPD       Z7, Z8, Z7
-	VMINPD       Z7, Z9, Z7
-
-skip4:
-	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
-	VXORPS       Z8, Z8, Z8
-	VBROADCASTSD listArgs_high+0(AX), Z9
-	VMOVUPS      (DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z0, K1, Z0
-	VMOVUPS      64(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z1, K1, Z1
-	VMOVUPS      128(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z2, K1, Z2
-	VMOVUPS      192(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z3, K1, Z3
-	VMOVUPS      256(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z4, K1, Z4
-	VMOVUPS      320(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z5, K1, Z5
-	VMOVUPS      384(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z6, K1, Z6
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z6, K1, Z6
-	VMOVUPS      448(DX), Z10
-	VCMPPD       $0x11, Z10, Z8, K1
-	VMOVAPD.Z    Z7, K1, Z7
-	VCMPPD       $0x11, Z9, Z10, K1
-	VMOVAPD.Z    Z7, K1, Z7
-	ADDQ         listArgs_gateRow+0(AX), DX
-
-skip5:
-	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
-	VMULPD (DX), Z0, Z0
-	VMULPD 64(DX), Z1, Z1
-	VMULPD 128(DX), Z2, Z2
-	VMULPD 192(DX), Z3, Z3
-	VMULPD 256(DX), Z4, Z4
-	VMULPD 320(DX), Z5, Z5
-	VMULPD 384(DX), Z6, Z6
-	VMULPD 448(DX), Z7, Z7
-	ADDQ   listArgs_gateRow+0(AX), DX
-
-skip6:
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	VMOVUPS Z2, 128(BX)
-	VMOVUPS Z3, 192(BX)
-	VMOVUPS Z4, 256(BX)
-	VMOVUPS Z5, 320(BX)
-	VMOVUPS Z6, 384(BX)
-	VMOVUPS Z7, 448(BX)
-	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
-	JNZ     repeat1
-	VZEROUPPER
-	RET
-
-// func avx512f64_weighted_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512f64_weighted_8(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         listArgs_start+0(AX), CX
-	MOVQ         listArgs_gate+0(AX), DX
-	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
@@ -8118,25 +8272,39 @@ repeat1:
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z8
-	VFMADD231PD  (R14), Z8, Z0
-	VFMADD231PD  64(R14), Z8, Z1
-	VFMADD231PD  128(R14), Z8, Z2
-	VFMADD231PD  192(R14), Z8, Z3
-	VFMADD231PD  256(R14), Z8, Z4
-	VFMADD231PD  320(R14), Z8, Z5
-	VFMADD231PD  384(R14), Z8, Z6
-	VFMADD231PD  448(R14), Z8, Z7
-	INCQ         R12
-	CMPQ         R12, R13
-	JLT          next3
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+	PREFETCHT1 256(R14)
+	PREFETCHT1 320(R14)
+	PREFETCHT1 384(R14)
+	PREFETCHT1 448(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VADDPD  (R14), Z0, Z0
+	VADDPD  64(R14), Z1, Z1
+	VADDPD  128(R14), Z2, Z2
+	VADDPD  192(R14), Z3, Z3
+	VADDPD  256(R14), Z4, Z4
+	VADDPD  320(R14), Z5, Z5
+	VADDPD  384(R14), Z6, Z6
+	VADDPD  448(R14), Z7, Z7
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
 
 done2:
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMAXPD       Z0, Z8, Z0
@@ -8156,9 +8324,9 @@ done2:
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD listArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -8203,9 +8371,9 @@ skip4:
 	VMOVAPD.Z    Z7, K1, Z7
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -8216,7 +8384,7 @@ skip5:
 	VMULPD 448(DX), Z7, Z7
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -8232,8 +8400,172 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512f64_weighted_8(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_weighted_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_rows+0(AX), R12
+	PCALIGN      $0x00000020
+
+repeat1:
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
+	ADDQ    listArgs_startRow+0(AX), CX
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+	PREFETCHT1 128(R15)
+	PREFETCHT1 192(R15)
+	PREFETCHT1 256(R15)
+	PREFETCHT1 320(R15)
+	PREFETCHT1 384(R15)
+	PREFETCHT1 448(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
+	INCQ         R13
+	CMPQ         R13, R14
+	JLT          next3
+
+done2:
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z0, Z8, Z0
+	VMINPD       Z0, Z9, Z0
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z0, K1, Z0
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      384(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      448(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z0, Z0
+	VMULPD 64(DX), Z1, Z1
+	VMULPD 128(DX), Z2, Z2
+	VMULPD 192(DX), Z3, Z3
+	VMULPD 256(DX), Z4, Z4
+	VMULPD 320(DX), Z5, Z5
+	VMULPD 384(DX), Z6, Z6
+	VMULPD 448(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_listedWhole_8(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -8244,9 +8576,10 @@ TEXT ·avx512f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z1
-	MOVQ         listArgs_rows+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -8259,42 +8592,51 @@ repeat1:
 	VMOVUPS 384(CX), Z8
 	VMOVUPS 448(CX), Z9
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R11
-	MOVLQZX 4(SI), R12
-	CMPQ    R11, R12
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX     (DI)(R11*4), R13
-	IMULQ       R9, R13
-	ADDQ        R8, R13
-	VPMOVSXWD   (R13), Y10
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX     (DI)(R12*4), R14
+	IMULQ       R9, R14
+	ADDQ        R8, R14
+	VPMOVSXWD   (R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z2
-	VPMOVSXWD   16(R13), Y10
+	VPMOVSXWD   16(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z3
-	VPMOVSXWD   32(R13), Y10
+	VPMOVSXWD   32(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z4
-	VPMOVSXWD   48(R13), Y10
+	VPMOVSXWD   48(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z5
-	VPMOVSXWD   64(R13), Y10
+	VPMOVSXWD   64(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z6
-	VPMOVSXWD   80(R13), Y10
+	VPMOVSXWD   80(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z7
-	VPMOVSXWD   96(R13), Y10
+	VPMOVSXWD   96(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z8
-	VPMOVSXWD   112(R13), Y10
+	VPMOVSXWD   112(R14), Y10
 	VCVTDQ2PD   Y10, Z10
 	VFMADD231PD Z10, Z0, Z9
-	INCQ        R11
-	CMPQ        R11, R12
+	INCQ        R12
+	CMPQ        R12, R13
 	JLT         next3
 
 done2:
@@ -8307,7 +8649,7 @@ done2:
 	VMULPD       Z1, Z8, Z8
 	VMULPD       Z1, Z9, Z9
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSD listArgs_high+0(AX), Z11
 	VMAXPD       Z2, Z10, Z2
@@ -8327,9 +8669,9 @@ done2:
 	VMAXPD       Z9, Z10, Z9
 	VMINPD       Z9, Z11, Z9
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSD listArgs_high+0(AX), Z11
 	VMOVUPS      (DX), Z12
@@ -8374,9 +8716,9 @@ skip4:
 	VMOVAPD.Z    Z9, K1, Z9
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z2, Z2
 	VMULPD 64(DX), Z3, Z3
 	VMULPD 128(DX), Z4, Z4
@@ -8387,7 +8729,7 @@ skip5:
 	VMULPD 448(DX), Z9, Z9
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z2, (BX)
 	VMOVUPS Z3, 64(BX)
 	VMOVUPS Z4, 128(BX)
@@ -8398,13 +8740,13 @@ skip6:
 	VMOVUPS Z9, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R10
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
 
 // func avx512f64_weightedWhole_8(args *byte)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
 	MOVQ         listArgs_start+0(AX), CX
@@ -8415,9 +8757,10 @@ TEXT ·avx512f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	VBROADCASTSD constants<>+8(SB), Z0
 	VBROADCASTSD listArgs_scale+0(AX), Z0
-	MOVQ         listArgs_rows+0(AX), R11
+	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
@@ -8430,43 +8773,52 @@ repeat1:
 	VMOVUPS 384(CX), Z7
 	VMOVUPS 448(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R12
-	MOVLQZX 4(SI), R13
-	CMPQ    R12, R13
+	MOVLQZX (SI), R13
+	MOVLQZX 4(SI), R14
+	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
 
 next3:
-	MOVLQZX      (DI)(R12*4), R14
-	IMULQ        R10, R14
-	ADDQ         R9, R14
-	VBROADCASTSD (R8)(R12*8), Z9
-	VPMOVSXWD    (R14), Y10
+	TESTQ      R11, R11
+	JZ         fetched4
+	MOVLQZX    (R11)(R13*4), R15
+	IMULQ      R10, R15
+	ADDQ       R9, R15
+	PREFETCHT1 (R15)
+	PREFETCHT1 64(R15)
+
+fetched4:
+	MOVLQZX      (DI)(R13*4), R15
+	IMULQ        R10, R15
+	ADDQ         R9, R15
+	VBROADCASTSD (R8)(R13*8), Z9
+	VPMOVSXWD    (R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z1
-	VPMOVSXWD    16(R14), Y10
+	VPMOVSXWD    16(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z2
-	VPMOVSXWD    32(R14), Y10
+	VPMOVSXWD    32(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z3
-	VPMOVSXWD    48(R14), Y10
+	VPMOVSXWD    48(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z4
-	VPMOVSXWD    64(R14), Y10
+	VPMOVSXWD    64(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z5
-	VPMOVSXWD    80(R14), Y10
+	VPMOVSXWD    80(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z6
-	VPMOVSXWD    96(R14), Y10
+	VPMOVSXWD    96(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z7
-	VPMOVSXWD    112(R14), Y10
+	VPMOVSXWD    112(R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z8
-	INCQ         R12
-	CMPQ         R12, R13
+	INCQ         R13
+	CMPQ         R13, R14
 	JLT          next3
 
 done2:
@@ -8479,7 +8831,7 @@ done2:
 	VMULPD       Z0, Z7, Z7
 	VMULPD       Z0, Z8, Z8
 	CMPQ         listArgs_finish+0(AX), $const_Clamp
-	JNE          skip4
+	JNE          skip5
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSD listArgs_high+0(AX), Z10
 	VMAXPD       Z1, Z9, Z1
@@ -8499,9 +8851,9 @@ done2:
 	VMAXPD       Z8, Z9, Z8
 	VMINPD       Z8, Z10, Z8
 
-skip4:
+skip5:
 	CMPQ         listArgs_finish+0(AX), $const_Unclamped
-	JNE          skip5
+	JNE          skip6
 	VXORPS       Z9, Z9, Z9
 	VBROADCASTSD listArgs_high+0(AX), Z10
 	VMOVUPS      (DX), Z11
@@ -8546,9 +8898,9 @@ skip4:
 	VMOVAPD.Z    Z8, K1, Z8
 	ADDQ         listArgs_gateRow+0(AX), DX
 
-skip5:
+skip6:
 	CMPQ   listArgs_finish+0(AX), $const_Times
-	JNE    skip6
+	JNE    skip7
 	VMULPD (DX), Z1, Z1
 	VMULPD 64(DX), Z2, Z2
 	VMULPD 128(DX), Z3, Z3
@@ -8559,7 +8911,7 @@ skip5:
 	VMULPD 448(DX), Z8, Z8
 	ADDQ   listArgs_gateRow+0(AX), DX
 
-skip6:
+skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
@@ -8570,7 +8922,7 @@ skip6:
 	VMOVUPS Z8, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
 	ADDQ    listArgs_startsStep+0(AX), SI
-	DECQ    R11
+	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
 	RET

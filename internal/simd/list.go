@@ -10,6 +10,7 @@ type ListSum[T Float] struct {
 	Rows, Cols    int // Cols is whole lines
 	Starts, Index []int32
 	Step          int
+	Ahead         int // if not 0, each entry prefetches the row of the one this far on, where Index has the capacity
 	Values        []T // nil: ones
 
 	Table, C Matrix[T]     // the caller sees to it that Index names only rows of Table
@@ -34,6 +35,9 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 		size, table, stride, plain, weighted = 2, address(s.Whole.Data), s.Whole.Stride, &u.asm.listedWhole, &u.asm.weightedWhole
 	}
 	kernels := plain
+	if args.ahead = nil; s.Ahead > 0 && int(s.Starts[(s.Rows-1)*s.Step+1])+s.Ahead <= cap(s.Index) {
+		args.ahead = address(s.Index[s.Ahead:cap(s.Index)])
+	}
 	if end := s.Starts[(s.Rows-1)*s.Step+1]; s.Values != nil {
 		args.values, kernels = address(s.Values[:end]), weighted
 	}

@@ -203,7 +203,7 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 	r := seeded()
 	for trial := range 80 {
 		rows, cols := r.IntN(6), Line[T]()*(1+trial%20)
-		s := ListSum[T]{Rows: rows, Cols: cols, Starts: []int32{0}, Step: 1 + r.IntN(2), Finish: Finish(r.IntN(2)), High: 1}
+		s := ListSum[T]{Rows: rows, Cols: cols, Starts: []int32{0}, Step: 1 + r.IntN(2), Ahead: trial % 4, Finish: Finish(r.IntN(2)), High: 1}
 		s.Table, s.C = randomMatrix[T](r, 9, cols, 1), randomMatrix[T](r, rows, cols, 1)
 		for range rows * s.Step {
 			for range r.IntN(7) {

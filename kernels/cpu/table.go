@@ -29,6 +29,9 @@ type table[T simd.Float] struct {
 	ranges   [1]simd.Rows[T]
 }
 
+// entriesAhead is how long before its use a listed row is prefetched.
+const entriesAhead = 16
+
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
 	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
@@ -94,6 +97,7 @@ func (w *worker[T]) prepareLookUp() {
 		Cols: t.Stride, Index: bags.Index, Values: bags.Values, Step: t.bags,
 		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Finish: t.activation.forward, High: t.activation.high,
 	}
+	w.lookup.Ahead = t.bags * max(len(bags.Index)/max(bags.Len(), 1), entriesAhead) // in the same bag of the next sample
 	if t.viewed {
 		w.viewTable()
 	}
@@ -181,7 +185,7 @@ func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T])
 	}
 	lo, hi := bound(w.thread), bound(w.thread+1)
 	w.unit.SumLists(&simd.ListSum[T]{
-		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
+		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Ahead: entriesAhead, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
 	})
 }
 

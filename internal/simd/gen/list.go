@@ -21,6 +21,7 @@ func (t *target) lists() {
 func (t *target) sumListed(vectors int, weighted, whole bool) {
 	c, starts, index, values := t.cursors(), t.arg("starts"), t.arg("index"), t.arg("values")
 	table, unit := t.arg("table"), t.arg("unit")
+	ahead, stored := t.arg("ahead"), map[bool]int{true: 2, false: t.size}[whole]
 	one, scale := t.constant(1), t.realArg("scale")
 	t.repeat(t.arg("rows"), func() {
 		sums, k, end, done := t.startTile(c, 1, vectors), t.GP64(), t.GP64(), t.label("done")
@@ -28,10 +29,21 @@ func (t *target) sumListed(vectors int, weighted, whole bool) {
 		t.MOVLQZX(at(starts, 4), end)
 		t.CMPQ(k, end)
 		t.JGE(done)
-		next, row := t.loopHead("next"), t.GP64()
-		t.MOVLQZX(indexed(index, k, 4), row)
-		t.IMULQ(unit, row)
-		t.ADDQ(table, row)
+		next, fetched := t.loopHead("next"), t.label("fetched")
+		rowIn := func(index scalar) scalar {
+			row := t.GP64()
+			t.MOVLQZX(indexed(index, k, 4), row)
+			t.IMULQ(unit, row)
+			t.ADDQ(table, row)
+			return row
+		}
+		t.TESTQ(ahead, ahead)
+		t.JZ(fetched)
+		for later, offset := rowIn(ahead), 0; offset < vectors*t.lanes*stored; offset += 64 {
+			t.PREFETCHT1(at(later, offset))
+		}
+		t.here(fetched)
+		row := rowIn(index)
 		factor := one
 		if weighted {
 			factor = t.broadcast(indexed(values, k, t.size))
