@@ -9,10 +9,13 @@ LINT := $(CURDIR)/.tools/lint/bin
 FUZZ_TIME ?= 30s
 export RAPID_SEED ?= 1
 
-.PHONY: build run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench clean mpi fashion-data
+.PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench clean mpi fashion-data
 
 build: mpi
 	$(MPI) go build -o bin/convoy ./cmd/convoy
+
+dist: build
+	@scripts/dist
 
 run: build
 	$(LAUNCH) bin/convoy train $(ARGS)
@@ -27,7 +30,7 @@ test: mpi
 	$(MPI) go test -race -run TestGoroutines ./internal/conformance
 	go test -race -tags purego ./kernels/cpu
 	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
-	CGO_ENABLED=0 GOARCH=arm64 go build ./kernels/cpu
+	CGO_ENABLED=0 GOARCH=arm64 go build ./kernels/cpu ./mlp
 
 test-mpis:
 	scripts/install mpich openmpi5
@@ -51,7 +54,7 @@ lint: mpi
 	$(MPI) $(LINT)/golangci-lint run
 	cd internal/simd/gen && go vet . && $(LINT)/golangci-lint run
 	$(LINT)/ruff check scripts && $(LINT)/ruff format --check scripts && $(LINT)/mypy scripts/peers
-	$(LINT)/shellcheck -x .ci/run scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/* scripts/gpu-check/*
+	$(LINT)/shellcheck -x .ci/run scripts/dist scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/* scripts/gpu-check/*
 
 check-generated:
 	go generate ./internal/simd
@@ -65,7 +68,7 @@ fuzz:
 
 bench: build fashion-data
 	scripts/install peers
-	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(ARGS)
+	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(or $(ARGS),--page docs/performance.md)
 	$(LAUNCH) bin/convoy bench collectives
 
 clean:

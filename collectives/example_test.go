@@ -61,3 +61,20 @@ func ExampleSlots() {
 	})
 	// Output: 1.5
 }
+
+func ExampleSparseSlots() {
+	spmd.RunGoroutines(3, func(world *spmd.Team) error {
+		slots := collectives.NewSparseSlots[float32](world, []collectives.Piece{{Hi: 1000, Width: 2}}, collectives.SparseOptions{})
+		var sent []int
+		if rank := int32(world.Rank()); rank > 0 {
+			slots.Send(0, collectives.Rows[float32]{Index: []int32{7, 100 * rank}, Values: []float32{1, 2, 3, 4}})
+			sent = []int{0}
+		}
+		slots.Announce(sent, 1)
+		if sums, _ := slots.Sum(); world.Rank() == 0 {
+			fmt.Println(sums[0].Index, sums[0].Values)
+		}
+		return nil
+	})
+	// Output: [7 100 200] [2 4 3 4 3 4]
+}

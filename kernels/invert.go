@@ -41,7 +41,8 @@ func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
 // placeRows gives each touched row its list. The biases' has every bag.
 func (s *Selection[T]) placeRows(inverters []inverter) {
 	bags := s.Bags.Len()
-	touched, starts, at := append(s.Touched[:0], 0), append(s.ByRow.Starts[:0], 0, int32(bags)), int32(bags)
+	touched, starts, at := s.Touched[:1], s.ByRow.Starts[:2], int32(bags)
+	starts[1] = at
 	for i := range inverters[0].used {
 		var word uint64
 		for t := range inverters {

@@ -35,6 +35,7 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 		size, table, stride, plain, weighted = 2, address(s.Whole.Data), s.Whole.Stride, &u.asm.listedWhole, &u.asm.weightedWhole
 	}
 	kernels := plain
+	args.startRow, args.gate, args.gateRow = 0, nil, 0
 	if args.ahead = nil; s.Ahead > 0 && int(s.Starts[(s.Rows-1)*s.Step+1])+s.Ahead <= cap(s.Index) {
 		args.ahead = address(s.Index[s.Ahead:cap(s.Index)])
 	}

@@ -185,7 +185,7 @@ func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T])
 	}
 	lo, hi := bound(w.thread), bound(w.thread+1)
 	w.unit.SumLists(&simd.ListSum[T]{
-		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Ahead: entriesAhead, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
+		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
 	})
 }
 

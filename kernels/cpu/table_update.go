@@ -13,7 +13,8 @@ func (d *Device[T]) updateTableFrom(step *simd.Step, lo, hi int, parts [][]T) {
 	first, end := lo/t.Stride, min(hi, t.End())/t.Stride
 	if len(parts) != 1 {
 		panic("cpu: a table's update takes one gradient")
-	} else if parts[0] == nil {
+	}
+	if parts[0] == nil {
 		own := d.TableGradient()
 		t.ranges[0] = own.Within(first, end)
 	} else {
