@@ -64,8 +64,19 @@ type Options struct {
 	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the net's own as Base.
 	Rank int
 
+	Forward bool // the device only predicts
+	Crew    *Crew
+
 	// Memory is the account that the device's buffers in the host's memory are taken from. It may be nil.
 	Memory *memory.Account
+}
+
+// A Crew is processes that work as the threads of one CPU device, for a plain dense net. Each makes the device with one
+// thread and with parameters that they share, and all call its methods alike. Each gets the loss of all the samples.
+type Crew struct {
+	Index, Size int
+	Barrier     func()
+	Memory      []byte // that they share: as much as the device takes, zeroed
 }
 
 // LayoutFor returns that of the parameters which a device with these options trains.
@@ -78,7 +89,7 @@ func LayoutFor[T simd.Float](net Net, o *Options) *Layout {
 
 // Learns reports whether a layer's weights change.
 func (o *Options) Learns(net Net, layer int) bool {
-	return !slices.Contains(o.Frozen, layer) && (o.Rank == 0 || layer > 0 || net.Table == nil)
+	return !o.Forward && !slices.Contains(o.Frozen, layer) && (o.Rank == 0 || layer > 0 || net.Table == nil)
 }
 
 // Lowest returns the first layer that learns. No error needs to go back past it.

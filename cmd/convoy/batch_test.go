@@ -32,10 +32,14 @@ func TestABatchThatDoesNotFitIsSplit(t *testing.T) {
 		if expectSameRun(t, got, want, 1e-9); peak > whole/4 || got.Memory.MicroBatch == 0 || want.Memory.MicroBatch > 0 {
 			t.Errorf("the peak is %d, and %d without a limit: %v", peak, whole, &got)
 		}
-		if m := want.Memory; math.Abs(float64(m.Predicted)/float64(whole)-1) > 0.1 {
-			t.Errorf("the peak is %d, against %+v", whole, m)
-		}
 		expectSameRun(t, trainNew(t, ranks(3), flags+fmt.Sprint("--memory-limit ", whole/2)), want, 1e-9)
+	}
+}
+
+func TestTheEstimateIsNearThePeak(t *testing.T) {
+	s, peak := peakOf(t, parcelFlags(t, 22_000)+"--hidden 500 --batch 19000 --steps 120 --precision f64")
+	if math.Abs(float64(s.Memory.Estimated)/float64(peak)-1) > 0.1 {
+		t.Errorf("the peak is %d, against %+v", peak, s.Memory)
 	}
 }
 

@@ -50,7 +50,7 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Parallelism")
 	g.StringVar(&c.Device, "device", c.Device, choices(train.Devices))
-	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates)+" (default root; sharded for sparse inputs)")
+	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates)+" (default: root, unless the network suits another way better)")
 	g.BoolVar(&c.DedicatedRoot, "dedicated-root", false, "rank 0 takes no samples")
 	g.StringVar(&c.Wire, "wire", c.Wire, "precision of gradients between nodes: "+choices(train.Wires))
 	f.declareMachine(g, &c.Common)

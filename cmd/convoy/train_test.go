@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -70,6 +71,17 @@ func TestAllLaunchesAgree(t *testing.T) {
 		}
 		check(mpitest.Job{Ranks: 3, Env: []string{"CONVOY_RANKS_PER_NODE=1", "CONVOY_TRANSPORT=messages"}}, "")
 	}
+}
+
+func TestRanksThatExchangeActivationsAgree(t *testing.T) {
+	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
+	flags := parcelFlags(t, 210) + "--hidden 300,270 --batch 23 --patience 99 --freeze 2 --precision f64 --threads 1 --steps "
+	got := trainNew(t, ranks(2), flags+"120")
+	if expectSameRun(t, got, trainNew(t, alone, flags+"120"), 1e-10); got.Aggregate != "activations" {
+		t.Error(got.Aggregate)
+	}
+	expectSameModel(t, trainIn(t, ranks(2), trainNew(t, ranks(2), flags+"11").Out, flags+"120").Out, got.Out)
+	ranks(2).Run(t, convoy("train --hidden 900,900 --threads 1 "+overflowFlags(t), "--out", t.TempDir())...).FailedOnce(t, binary, "at step 4", "last-good")
 }
 
 func TestBF16BetweenNodesRoundsALittle(t *testing.T) {

@@ -52,11 +52,11 @@ type mapArgs struct {
 }
 
 type rowsArgs struct {
-	x, y        unsafe.Pointer
-	stats       *float64
-	xRow, yRow  int
-	rows, bytes int
-	scale       float64
+	x, y, from          unsafe.Pointer
+	stats               *float64
+	xRow, yRow, fromRow int
+	rows, bytes         int
+	scale               float64
 }
 
 type updateArgs struct {
@@ -68,10 +68,10 @@ type updateArgs struct {
 }
 
 type gatherArgs struct {
-	table, dst, centre, scale unsafe.Pointer
-	index                     *int
-	tableRow, dstRow          int
-	rows, columns             int
+	table, dst, centre, scale, mask unsafe.Pointer
+	index                           *int
+	tableRow, dstRow                int
+	rows, columns, lead             int
 }
 
 type combineArgs struct {

@@ -3697,17 +3697,18 @@ loaded2:
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f64_curve_Sigmoid(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Y0
+	VMOVUPS      (CX)(DI*1), Y0
 	VBROADCASTSD constants<>+8(SB), Y1
 	VXORPS       Y2, Y2, Y2
 	VSUBPD       Y0, Y2, Y0
@@ -3756,14 +3757,15 @@ sweep2:
 	VDIVPD       Y0, Y1, Y0
 	VSUBPD       Y0, Y1, Y1
 	VMULPD       Y1, Y0, Y1
-	VMOVUPS      Y0, (CX)(SI*1)
-	VMOVUPS      Y1, (DX)(SI*1)
-	ADDQ         $0x00000020, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Y0, (DX)(DI*1)
+	VMOVUPS      Y1, (BX)(DI*1)
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -3772,17 +3774,18 @@ sweep2:
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f64_curve_Tanh(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Y0
+	VMOVUPS      (CX)(DI*1), Y0
 	VBROADCASTSD constants<>+160(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VBROADCASTSD constants<>+168(SB), Y2
@@ -3837,14 +3840,15 @@ sweep2:
 	VXORPS       Y0, Y1, Y0
 	VBROADCASTSD constants<>+8(SB), Y1
 	VFNMADD231PD Y0, Y0, Y1
-	VMOVUPS      Y0, (CX)(SI*1)
-	VMOVUPS      Y1, (DX)(SI*1)
-	ADDQ         $0x00000020, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Y0, (DX)(DI*1)
+	VMOVUPS      Y1, (BX)(DI*1)
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -3853,17 +3857,18 @@ sweep2:
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f64_curve_GELU(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Y0
+	VMOVUPS      (CX)(DI*1), Y0
 	VBROADCASTSD constants<>+160(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VXORPS       Y1, Y0, Y1
@@ -3978,14 +3983,15 @@ sweep2:
 	VMULPD       Y3, Y0, Y0
 	VBROADCASTSD constants<>+408(SB), Y3
 	VFMADD231PD  Y3, Y0, Y1
-	VMOVUPS      Y2, (CX)(SI*1)
-	VMOVUPS      Y1, (DX)(SI*1)
-	ADDQ         $0x00000020, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Y2, (DX)(DI*1)
+	VMOVUPS      Y1, (BX)(DI*1)
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -4358,39 +4364,48 @@ TEXT ·avx2f64_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Y0
 	SUBQ    $0x00000004, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*1)
-	VPMOVZXBD  (R10)(R11*1), X0
-	VCVTDQ2PD  X0, Y0
-	VSUBPD     (BX)(R11*8), Y0, Y0
-	VMULPD     (SI)(R11*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(R11*8)
-	ADDQ       $0x00000004, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*1)
-	VPMOVZXBD  (R10)(DI*1), X0
-	VCVTDQ2PD  X0, Y0
-	VSUBPD     (BX)(DI*8), Y0, Y0
-	VMULPD     (SI)(DI*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*1)
+	VPMOVZXBD  (R11)(R12*1), X1
+	VCVTDQ2PD  X1, Y1
+	VSUBPD     (BX)(R12*8), Y1, Y1
+	VMULPD     (SI)(R12*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(R12*8)
+	ADDQ       $0x00000004, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*1)
+	VPMOVZXBD  (R11)(DI*1), X1
+	VCVTDQ2PD  X1, Y1
+	VSUBPD     (BX)(DI*8), Y1, Y1
+	VMULPD     (SI)(DI*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -4408,37 +4423,46 @@ TEXT ·avx2f64_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Y0
 	SUBQ    $0x00000004, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*4)
-	VCVTPS2PD  (R10)(R11*4), Y0
-	VSUBPD     (BX)(R11*8), Y0, Y0
-	VMULPD     (SI)(R11*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(R11*8)
-	ADDQ       $0x00000004, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*4)
-	VCVTPS2PD  (R10)(DI*4), Y0
-	VSUBPD     (BX)(DI*8), Y0, Y0
-	VMULPD     (SI)(DI*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*4)
+	VCVTPS2PD  (R11)(R12*4), Y1
+	VSUBPD     (BX)(R12*8), Y1, Y1
+	VMULPD     (SI)(R12*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(R12*8)
+	ADDQ       $0x00000004, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*4)
+	VCVTPS2PD  (R11)(DI*4), Y1
+	VSUBPD     (BX)(DI*8), Y1, Y1
+	VMULPD     (SI)(DI*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -4456,37 +4480,46 @@ TEXT ·avx2f64_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Y0
 	SUBQ    $0x00000004, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*8)
-	VMOVUPS    (R10)(R11*8), Y0
-	VSUBPD     (BX)(R11*8), Y0, Y0
-	VMULPD     (SI)(R11*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(R11*8)
-	ADDQ       $0x00000004, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*8)
-	VMOVUPS    (R10)(DI*8), Y0
-	VSUBPD     (BX)(DI*8), Y0, Y0
-	VMULPD     (SI)(DI*8), Y0, Y0
-	VMOVUPS    Y0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*8)
+	VMOVUPS    (R11)(R12*8), Y1
+	VSUBPD     (BX)(R12*8), Y1, Y1
+	VMULPD     (SI)(R12*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(R12*8)
+	ADDQ       $0x00000004, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*8)
+	VMOVUPS    (R11)(DI*8), Y1
+	VSUBPD     (BX)(DI*8), Y1, Y1
+	VMULPD     (SI)(DI*8), Y1, Y1
+	VANDPS     Y1, Y0, Y1
+	VMOVUPS    Y1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8

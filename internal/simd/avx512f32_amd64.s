@@ -9364,17 +9364,18 @@ loaded2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_curve_Sigmoid(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSS constants<>+8(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	VSUBPS       Z0, Z2, Z0
@@ -9411,14 +9412,15 @@ sweep2:
 	VDIVPS       Z0, Z1, Z0
 	VSUBPS       Z0, Z1, Z1
 	VMULPS       Z1, Z0, Z1
-	VMOVUPS      Z0, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z0, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -9427,17 +9429,18 @@ sweep2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_curve_Tanh(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSS constants<>+112(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS constants<>+120(SB), Z2
@@ -9480,14 +9483,15 @@ sweep2:
 	VXORPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+8(SB), Z1
 	VFNMADD231PS Z0, Z0, Z1
-	VMOVUPS      Z0, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z0, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -9496,17 +9500,18 @@ sweep2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_curve_GELU(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSS constants<>+112(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VXORPS       Z1, Z0, Z1
@@ -9579,14 +9584,15 @@ sweep2:
 	VMULPS       Z3, Z0, Z0
 	VBROADCASTSS constants<>+240(SB), Z3
 	VFMADD231PS  Z3, Z0, Z1
-	VMOVUPS      Z2, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z2, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -10010,7 +10016,7 @@ done3:
 	RET
 
 // func avx512f32_gather_Uint8(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f32_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -10019,39 +10025,48 @@ TEXT ·avx512f32_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000010, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*1)
-	VPMOVZXBD  (R10)(R11*1), Z0
-	VCVTDQ2PS  Z0, Z0
-	VSUBPS     (BX)(R11*4), Z0, Z0
-	VMULPS     (SI)(R11*4), Z0, Z0
-	VMOVUPS    Z0, (DX)(R11*4)
-	ADDQ       $0x00000010, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*1)
-	VPMOVZXBD  (R10)(DI*1), Z0
-	VCVTDQ2PS  Z0, Z0
-	VSUBPS     (BX)(DI*4), Z0, Z0
-	VMULPS     (SI)(DI*4), Z0, Z0
-	VMOVUPS    Z0, (DX)(DI*4)
+sweep3:
+	PREFETCHT0 (R10)(R12*1)
+	VPMOVZXBD  (R11)(R12*1), Z1
+	VCVTDQ2PS  Z1, Z1
+	VSUBPS     (BX)(R12*4), Z1, Z1
+	VMULPS     (SI)(R12*4), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(R12*4)
+	ADDQ       $0x00000010, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*1)
+	VPMOVZXBD  (R11)(DI*1), Z1
+	VCVTDQ2PS  Z1, Z1
+	VSUBPS     (BX)(DI*4), Z1, Z1
+	VMULPS     (SI)(DI*4), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(DI*4)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -10060,7 +10075,7 @@ sweep2:
 	RET
 
 // func avx512f32_gather_Float32(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f32_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -10069,37 +10084,46 @@ TEXT ·avx512f32_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000010, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*4)
-	VMOVUPS    (R10)(R11*4), Z0
-	VSUBPS     (BX)(R11*4), Z0, Z0
-	VMULPS     (SI)(R11*4), Z0, Z0
-	VMOVUPS    Z0, (DX)(R11*4)
-	ADDQ       $0x00000010, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*4)
-	VMOVUPS    (R10)(DI*4), Z0
-	VSUBPS     (BX)(DI*4), Z0, Z0
-	VMULPS     (SI)(DI*4), Z0, Z0
-	VMOVUPS    Z0, (DX)(DI*4)
+sweep3:
+	PREFETCHT0 (R10)(R12*4)
+	VMOVUPS    (R11)(R12*4), Z1
+	VSUBPS     (BX)(R12*4), Z1, Z1
+	VMULPS     (SI)(R12*4), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(R12*4)
+	ADDQ       $0x00000010, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*4)
+	VMOVUPS    (R11)(DI*4), Z1
+	VSUBPS     (BX)(DI*4), Z1, Z1
+	VMULPS     (SI)(DI*4), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(DI*4)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -10108,7 +10132,7 @@ sweep2:
 	RET
 
 // func avx512f32_gather_Float64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f32_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -10117,39 +10141,48 @@ TEXT ·avx512f32_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000008, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*8)
-	VMOVUPS    (R10)(R11*8), Z0
-	VSUBPD     (BX)(R11*8), Z0, Z0
-	VMULPD     (SI)(R11*8), Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, (DX)(R11*4)
-	ADDQ       $0x00000008, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*8)
-	VMOVUPS    (R10)(DI*8), Z0
-	VSUBPD     (BX)(DI*8), Z0, Z0
-	VMULPD     (SI)(DI*8), Z0, Z0
-	VCVTPD2PS  Z0, Y0
-	VMOVUPS    Y0, (DX)(DI*4)
+sweep3:
+	PREFETCHT0 (R10)(R12*8)
+	VMOVUPS    (R11)(R12*8), Z1
+	VSUBPD     (BX)(R12*8), Z1, Z1
+	VMULPD     (SI)(R12*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VCVTPD2PS  Z1, Y1
+	VMOVUPS    Y1, (DX)(R12*4)
+	ADDQ       $0x00000008, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*8)
+	VMOVUPS    (R11)(DI*8), Z1
+	VSUBPD     (BX)(DI*8), Z1, Z1
+	VMULPD     (SI)(DI*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VCVTPD2PS  Z1, Y1
+	VMOVUPS    Y1, (DX)(DI*4)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8

@@ -9147,17 +9147,18 @@ loaded2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_curve_Sigmoid(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSD constants<>+8(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	VSUBPD       Z0, Z2, Z0
@@ -9206,14 +9207,15 @@ sweep2:
 	VDIVPD       Z0, Z1, Z0
 	VSUBPD       Z0, Z1, Z1
 	VMULPD       Z1, Z0, Z1
-	VMOVUPS      Z0, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z0, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -9222,17 +9224,18 @@ sweep2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_curve_Tanh(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSD constants<>+160(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VBROADCASTSD constants<>+168(SB), Z2
@@ -9287,14 +9290,15 @@ sweep2:
 	VXORPS       Z0, Z1, Z0
 	VBROADCASTSD constants<>+8(SB), Z1
 	VFNMADD231PD Z0, Z0, Z1
-	VMOVUPS      Z0, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z0, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -9303,17 +9307,18 @@ sweep2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_curve_GELU(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    rowsArgs_x+0(AX), CX
-	MOVQ    rowsArgs_y+0(AX), DX
-	MOVQ    rowsArgs_rows+0(AX), BX
+	MOVQ    rowsArgs_from+0(AX), CX
+	MOVQ    rowsArgs_x+0(AX), DX
+	MOVQ    rowsArgs_y+0(AX), BX
+	MOVQ    rowsArgs_rows+0(AX), SI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000000, SI
+	MOVQ    $0x00000000, DI
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (CX)(SI*1), Z0
+	VMOVUPS      (CX)(DI*1), Z0
 	VBROADCASTSD constants<>+160(SB), Z1
 	VANDPS       Z0, Z1, Z1
 	VXORPS       Z1, Z0, Z1
@@ -9428,14 +9433,15 @@ sweep2:
 	VMULPD       Z3, Z0, Z0
 	VBROADCASTSD constants<>+408(SB), Z3
 	VFMADD231PD  Z3, Z0, Z1
-	VMOVUPS      Z2, (CX)(SI*1)
-	VMOVUPS      Z1, (DX)(SI*1)
-	ADDQ         $0x00000040, SI
-	CMPQ         SI, rowsArgs_bytes+0(AX)
+	VMOVUPS      Z2, (DX)(DI*1)
+	VMOVUPS      Z1, (BX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, rowsArgs_bytes+0(AX)
 	JLT          sweep2
-	ADDQ         rowsArgs_xRow+0(AX), CX
-	ADDQ         rowsArgs_yRow+0(AX), DX
-	DECQ         BX
+	ADDQ         rowsArgs_fromRow+0(AX), CX
+	ADDQ         rowsArgs_xRow+0(AX), DX
+	ADDQ         rowsArgs_yRow+0(AX), BX
+	DECQ         SI
 	JNZ          repeat1
 	VZEROUPPER
 	RET
@@ -9807,7 +9813,7 @@ done3:
 	RET
 
 // func avx512f64_gather_Uint8(args *byte)
-// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -9816,39 +9822,48 @@ TEXT ·avx512f64_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000008, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*1)
-	VPMOVZXBD  (R10)(R11*1), Y0
-	VCVTDQ2PD  Y0, Z0
-	VSUBPD     (BX)(R11*8), Z0, Z0
-	VMULPD     (SI)(R11*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(R11*8)
-	ADDQ       $0x00000008, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*1)
-	VPMOVZXBD  (R10)(DI*1), Y0
-	VCVTDQ2PD  Y0, Z0
-	VSUBPD     (BX)(DI*8), Z0, Z0
-	VMULPD     (SI)(DI*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*1)
+	VPMOVZXBD  (R11)(R12*1), Y1
+	VCVTDQ2PD  Y1, Z1
+	VSUBPD     (BX)(R12*8), Z1, Z1
+	VMULPD     (SI)(R12*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(R12*8)
+	ADDQ       $0x00000008, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*1)
+	VPMOVZXBD  (R11)(DI*1), Y1
+	VCVTDQ2PD  Y1, Z1
+	VSUBPD     (BX)(DI*8), Z1, Z1
+	VMULPD     (SI)(DI*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -9857,7 +9872,7 @@ sweep2:
 	RET
 
 // func avx512f64_gather_Float32(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -9866,37 +9881,46 @@ TEXT ·avx512f64_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000008, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*4)
-	VCVTPS2PD  (R10)(R11*4), Z0
-	VSUBPD     (BX)(R11*8), Z0, Z0
-	VMULPD     (SI)(R11*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(R11*8)
-	ADDQ       $0x00000008, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*4)
-	VCVTPS2PD  (R10)(DI*4), Z0
-	VSUBPD     (BX)(DI*8), Z0, Z0
-	VMULPD     (SI)(DI*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*4)
+	VCVTPS2PD  (R11)(R12*4), Z1
+	VSUBPD     (BX)(R12*8), Z1, Z1
+	VMULPD     (SI)(R12*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(R12*8)
+	ADDQ       $0x00000008, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*4)
+	VCVTPS2PD  (R11)(DI*4), Z1
+	VSUBPD     (BX)(DI*8), Z1, Z1
+	VMULPD     (SI)(DI*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8
@@ -9905,7 +9929,7 @@ sweep2:
 	RET
 
 // func avx512f64_gather_Float64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    gatherArgs_index+0(AX), CX
@@ -9914,37 +9938,46 @@ TEXT ·avx512f64_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    gatherArgs_scale+0(AX), SI
 	MOVQ    gatherArgs_columns+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
+	MOVQ    $0x00000000, R9
+	MOVQ    gatherArgs_mask+0(AX), R10
+	VMOVUPS (R10), Z0
 	SUBQ    $0x00000008, DI
+	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    $0x00000004, R9
-	CMPQ    R8, R9
-	MOVQ    $0x00000000, R10
-	CMOVQLE R10, R9
-	MOVQ    (CX), R10
+	MOVQ    gatherArgs_lead+0(AX), R10
+	CMPQ    R8, R10
+	CMOVQLE R9, R10
+	MOVQ    (CX), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    (CX)(R10*8), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	MOVQ    (CX)(R9*8), R9
-	IMULQ   gatherArgs_tableRow+0(AX), R9
-	ADDQ    gatherArgs_table+0(AX), R9
-	MOVQ    $0x00000000, R11
+	TESTQ   DI, DI
+	JZ      short2
+	MOVQ    $0x00000000, R12
 	PCALIGN $0x00000020
 
-sweep2:
-	PREFETCHT0 (R9)(R11*8)
-	VMOVUPS    (R10)(R11*8), Z0
-	VSUBPD     (BX)(R11*8), Z0, Z0
-	VMULPD     (SI)(R11*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(R11*8)
-	ADDQ       $0x00000008, R11
-	CMPQ       R11, DI
-	JLT        sweep2
-	PREFETCHT0 (R9)(DI*8)
-	VMOVUPS    (R10)(DI*8), Z0
-	VSUBPD     (BX)(DI*8), Z0, Z0
-	VMULPD     (SI)(DI*8), Z0, Z0
-	VMOVUPS    Z0, (DX)(DI*8)
+sweep3:
+	PREFETCHT0 (R10)(R12*8)
+	VMOVUPS    (R11)(R12*8), Z1
+	VSUBPD     (BX)(R12*8), Z1, Z1
+	VMULPD     (SI)(R12*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(R12*8)
+	ADDQ       $0x00000008, R12
+	CMPQ       R12, DI
+	JLT        sweep3
+
+short2:
+	PREFETCHT0 (R10)(DI*8)
+	VMOVUPS    (R11)(DI*8), Z1
+	VSUBPD     (BX)(DI*8), Z1, Z1
+	VMULPD     (SI)(DI*8), Z1, Z1
+	VANDPS     Z1, Z0, Z1
+	VMOVUPS    Z1, (DX)(DI*8)
 	ADDQ       $0x00000008, CX
 	ADDQ       gatherArgs_dstRow+0(AX), DX
 	DECQ       R8

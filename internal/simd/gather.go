@@ -1,5 +1,10 @@
 package simd
 
+import (
+	"bytes"
+	"slices"
+)
+
 // A Scaling maps a value x of column j to (x - Centre[j]) * Scale[j]. Do not change it once made.
 type Scaling struct {
 	Centre, Scale     []float64
@@ -8,14 +13,15 @@ type Scaling struct {
 
 // NewScaling returns the scaling with these factors.
 func NewScaling(centre, scale []float64) *Scaling {
-	s := &Scaling{centre, scale, Alloc[float32](len(scale)), Alloc[float32](len(scale))}
+	n := len(scale)
+	s := &Scaling{append(Alloc[float64](n)[:0], centre...), append(Alloc[float64](n)[:0], scale...), Alloc[float32](n), Alloc[float32](n)}
 	for j := range scale {
 		s.centre32[j], s.scale32[j] = float32(centre[j]), float32(scale[j])
 	}
 	return s
 }
 
-// Gather copies the listed rows of a table, scaled, into dst. It leaves dst's padding alone.
+// Gather copies the listed rows of a table, scaled, into dst. It may zero dst's padding.
 func (u *Unit[T]) Gather(dst Matrix[T], table *Table, scaling *Scaling, index []int) {
 	if sizeOf[T]() == 4 && table.Element != Float64 {
 		gatherIn(u, dst, table, scaling.centre32, scaling.scale32, index)
@@ -27,27 +33,43 @@ func (u *Unit[T]) Gather(dst Matrix[T], table *Table, scaling *Scaling, index []
 // gatherIn gathers with arithmetic in W, the wider of T and the table's type.
 func gatherIn[T, W Float](u *Unit[T], dst Matrix[T], table *Table, centre, scale []W, index []int) {
 	centre, scale = centre[:table.Columns], scale[:table.Columns]
-	if u.asm == nil || table.Columns < u.asm.lanes {
-		switch table.Element {
-		case Uint8:
-			gather(dst, table.Bytes, table.Stride, centre, scale, index)
-		case Float32:
-			gather(dst, As[float32](table.Bytes), table.Stride, centre, scale, index)
-		case Float64:
-			gather(dst, As[float64](table.Bytes), table.Stride, centre, scale, index)
-		}
+	if u.asm == nil || len(index) == 0 {
+		gatherAny(dst, table, centre, scale, index)
 		return
 	}
-	args := &u.gather
-	args.tableRow = table.Stride * table.Element.Size()
-	_ = table.RowBytes(0, table.Rows)[0]
+	args, lanes, furthest := &u.gather, u.asm.lanes*sizeOf[T]()/sizeOf[W](), uint(0)
 	for _, row := range index {
-		if uint(row) >= uint(table.Rows) {
-			panic("simd: Gather of a row outside the table")
-		}
+		furthest = max(furthest, uint(row))
+	}
+	if _ = table.RowBytes(0, table.Rows)[0]; furthest >= uint(table.Rows) {
+		panic("simd: Gather of a row outside the table")
+	}
+	// A short row is read as a whole vector, which must end within the table.
+	if args.tableRow = table.Stride * table.Element.Size(); int(furthest)*args.tableRow+lanes*table.Element.Size() > len(table.Bytes) {
+		last := slices.Index(index, int(furthest))
+		gatherIn(u, dst, table, centre, scale, index[:last])
+		gatherAny(dst.From(last, 0), table, centre, scale, index[last:last+1])
+		gatherIn(u, dst.From(min(last+1, len(index)-1), 0), table, centre, scale, index[last+1:])
+		return
 	}
 	args.table, args.centre, args.scale = address(table.Bytes), address(centre), address(scale)
-	args.dst, args.dstRow = dst.checked(len(index), table.Columns)
-	args.index, args.rows, args.columns = &index[0], len(index), table.Columns
+	args.dst, args.dstRow = dst.checked(len(index), max(table.Columns, lanes))
+	args.mask, args.lead = address(onesThenZeros[LineBytes-min(table.Columns, lanes)*sizeOf[W]():]), 16 // rows that a prefetch is ahead
+	if args.index, args.rows, args.columns = &index[0], len(index), table.Columns; args.tableRow > 4*LineBytes {
+		args.lead = 4
+	}
 	u.asm.gather[table.Element](args)
+}
+
+var onesThenZeros = append(bytes.Repeat([]byte{0xff}, LineBytes), make([]byte, LineBytes)...)
+
+func gatherAny[T, W Float](dst Matrix[T], table *Table, centre, scale []W, index []int) {
+	switch table.Element {
+	case Uint8:
+		gather(dst, table.Bytes, table.Stride, centre, scale, index)
+	case Float32:
+		gather(dst, As[float32](table.Bytes), table.Stride, centre, scale, index)
+	default:
+		gather(dst, As[float64](table.Bytes), table.Stride, centre, scale, index)
+	}
 }

@@ -18,13 +18,15 @@ func (u *Unit[T]) setRows(x, y Matrix[T], rows, cols int) *rowsArgs {
 	return args
 }
 
-// Activate replaces each element of x by the curve's value, and writes its slope.
-func (u *Unit[T]) Activate(curve Curve, x, slope Matrix[T], rows, cols int) {
+// Activate writes the curve's value and slope for each element of from, which may be x.
+func (u *Unit[T]) Activate(curve Curve, x, from, slope Matrix[T], rows, cols int) {
 	if u.asm == nil {
-		activate(curve, x, slope, rows, cols)
+		activate(curve, x, from, slope, rows, cols)
 		return
 	}
-	run(u.recording, u.asm.curve[curve], u.setRows(x, slope, rows, cols))
+	args := u.setRows(x, slope, rows, cols)
+	args.from, args.fromRow = from.checked(rows, cols)
+	run(u.recording, u.asm.curve[curve], args)
 }
 
 // MaxSoftmaxRows is the number of rows that Softmax takes at once.

@@ -128,8 +128,8 @@ func testActivate[T Float](t *testing.T, u *Unit[T]) {
 				x.Data[i] *= spread
 			}
 			wantX, wantSlope := clone(x), clone(slope)
-			u.Activate(curve, x, slope, rows, cols)
-			activate(curve, wantX, wantSlope, rows, cols)
+			u.Activate(curve, x, x, slope, rows, cols)
+			activate(curve, wantX, wantX, wantSlope, rows, cols)
 			near(t, fmt.Sprint("slope of curve ", curve), slope.Data, wantSlope.Data, 8)
 			for i := range x.Data {
 				if curve != Sigmoid && spread < 1 { // small values keep their relative precision
@@ -257,7 +257,10 @@ func testGather[T Float](t *testing.T, u *Unit[T]) {
 			}
 		}
 		index := r.Perm(table.Rows)[:1+r.IntN(table.Rows)]
-		got := randomMatrix[T](r, len(index), columns, 1)
+		got := randomMatrix[T](r, len(index), Padded[T](columns), 1)
+		for i := range index {
+			clear(got.Row(i, Padded[T](columns))[columns:])
+		}
 		want := clone(got)
 		for i, row := range index {
 			for j := range columns {

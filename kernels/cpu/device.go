@@ -18,22 +18,25 @@ type Device[T simd.Float] struct {
 	parameters    kernels.Parameters[T]
 	loss          func(w *worker[T], lo, hi int) float64
 
-	layers    []*layer[T]
-	learning  []*layer[T] // by shape of the layout
-	view      []T
-	table     *table[T]
-	selection *kernels.Selection[T]
-	rows      int // of the current batch
-	work      int // multiplications in its forward pass
-	taped     bool
-	tileRows  int
-	lowest    int // layer that learns
+	layers               []*layer[T]
+	learning             []*layer[T] // by shape of the layout
+	view                 []T
+	table                *table[T]
+	selection            *kernels.Selection[T]
+	rows                 int // of the current batch
+	work                 int // multiplications in its forward pass
+	taped                bool
+	tileRows, leastTiled int
+	lowest               int // layer that learns
 
 	lossSum float64
 	sound   int
 	failed  bool
 
-	partials [][]T // each thread's gradient, if the last pass made them
+	partials [][]T           // each thread's gradient, if the last pass made them
+	losses   []float64       // a cache line for each thread
+	batches  *memory.Account // of what threads read from each other
+	threads  int
 	workers  []*worker[T]
 	pool     *pool
 	request  request[T]
@@ -59,11 +62,11 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 		return nil, err
 	}
 	d := newDevice(net, parameters, o)
-	d.tasks.load = func(thread, threads int) { d.workers[thread].load(thread, threads) }
-	d.tasks.pass = func(thread, threads int) { d.workers[thread].pass(thread, threads) }
-	d.tasks.gradient = func(thread, threads int) { d.workers[thread].gradient(thread, threads) }
-	d.tasks.table = func(thread, threads int) { d.workers[thread].updateTable(thread, threads) }
-	d.pool = newPool(o.Threads)
+	d.tasks.load = func(thread, threads int) { d.worker(thread).load(thread, threads) }
+	d.tasks.pass = func(thread, threads int) { d.worker(thread).pass(thread, threads) }
+	d.tasks.gradient = func(thread, threads int) { d.worker(thread).gradient(thread, threads) }
+	d.tasks.table = func(thread, threads int) { d.worker(thread).updateTable(thread, threads) }
+	d.pool = newPool(o.Threads, o.Crew)
 	barrier := d.pool.barrier
 	d.tasks.invert = func(thread, threads int) { d.selection.Invert(thread, threads, barrier) }
 	return d, nil
@@ -81,6 +84,11 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 		net: net, options: o, whole: kernels.NewLayout[T](net), layout: kernels.LayoutFor[T](net, &o), parameters: parameters,
 		loss: lossOf[T](net.Loss), selection: kernels.NewSelection[T](net, &o, o.Memory), lowest: o.Lowest(net),
 	}
+	if d.batches, d.threads = o.Memory, o.Threads; o.Crew != nil {
+		if d.threads = o.Crew.Size; o.Memory == nil || !o.Memory.Trial {
+			d.batches = &memory.Account{Arena: o.Crew.Memory}
+		}
+	}
 	d.spans = o.Spans(net, d.layout)
 	d.taped = d.small()
 	if d.newLayers(); net.Table != nil {
@@ -89,7 +97,8 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	if net.Viewed() || o.Rank > 0 {
 		d.newView()
 	}
-	d.tileRows = d.rowsInATile()
+	d.planTiles()
+	d.losses = memory.Take[float64](d.batches, d.threads*simd.Line[float64]())
 	for range o.Threads {
 		d.workers = append(d.workers, newWorker(d))
 	}
@@ -99,7 +108,15 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 // minWork is the number of multiplications that repays waking another thread.
 const minWork = 1 << 18
 
-func (d *Device[T]) threadsFor(work int) int { return max(1, min(len(d.workers), work/minWork)) }
+func (d *Device[T]) threadsFor(work int) int {
+	if d.options.Crew != nil {
+		return d.threads
+	}
+	return max(1, min(d.threads, work/minWork))
+}
+
+// worker returns a thread's. A member of a crew has only its own.
+func (d *Device[T]) worker(thread int) *worker[T] { return d.workers[min(thread, len(d.workers)-1)] }
 
 // Load implements [kernels.Device].
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
@@ -112,7 +129,12 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 		table := d.whole.Table()
 		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
 	}
-	if d.pool.run(d.tasks.load, d.threadsFor(d.work)); d.table != nil && d.table.inverted {
+	threads := d.threadsFor(d.work)
+	d.partials = d.partials[:0]
+	for i := 0; i < threads && !d.taped && d.workers[0].partial != nil && d.suitsTiles(d.rows, threads); i++ {
+		d.partials = append(d.partials, d.workers[i].partial)
+	}
+	if d.pool.run(d.tasks.load, threads); d.table != nil && d.table.inverted {
 		const leastEntries = 1 << 15 // that repay reading another thread's counts
 		d.pool.run(d.tasks.invert, min(len(s.Bags.Index)/leastEntries+1, len(d.workers), kernels.MostInverters))
 	}
@@ -158,14 +180,10 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 		await(math.MaxInt)
 		await = nil
 	}
-	d.partials = d.partials[:0]
-	for i := 0; i < threads && backward && d.workers[i].partial != nil && d.suitsTiles(d.rows, threads); i++ {
-		d.partials = append(d.partials, d.workers[i].partial)
-	}
 	d.request.backward, d.request.await = backward, await
 	d.pool.run(d.tasks.pass, threads)
-	for _, w := range d.workers[:threads] {
-		loss += w.loss
+	for thread := range threads {
+		loss += d.losses[thread*simd.Line[float64]()]
 	}
 	return loss
 }

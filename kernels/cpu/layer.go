@@ -42,7 +42,7 @@ func strideFor[T any](width int) int { return simd.Padded[T](width) | simd.Line[
 
 func (d *Device[T]) newMatrix(rows, width int) simd.Matrix[T] {
 	stride := strideFor[T](width)
-	return simd.Matrix[T]{Data: memory.Take[T](d.options.Memory, rows*stride+simd.Line[T]()), Stride: stride}
+	return simd.Matrix[T]{Data: memory.Take[T](d.batches, rows*stride+simd.Line[T]()), Stride: stride}
 }
 
 func (d *Device[T]) newActivations(width int) activations[T] {

@@ -89,14 +89,19 @@ func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 // binaryCrossEntropy is the mean over outputs of max(z, 0) - z y - log max(p, 1-p), where p = sigmoid(z).
 func (w *worker[T]) binaryCrossEntropy(lo, hi int) float64 {
 	layer, outputs := w.lastLayer()
+	const logTerms = 16 // each at least a half
 	logs, linear, scale := newLogSum(), 0.0, 1/T(outputs)
 	w.sigmoids(lo, hi)
 	for i := lo; i < hi; i++ {
-		logits, delta := layer.out.at(i, 0).Data, layer.delta.Row(i, outputs)
-		for j, p := range layer.slope.Row(i, outputs) {
-			linear += float64(max(logits[j], 0) - logits[j]*delta[j])
-			logs.add(float64(max(p, 1-p)))
-			delta[j] = scale * (p - delta[j])
+		logits, delta, probabilities := layer.out.at(i, 0).Data, layer.delta.Row(i, outputs), layer.slope.Row(i, outputs)
+		for first := 0; first < outputs; first += logTerms {
+			product := T(1)
+			for j, p := range probabilities[first:min(first+logTerms, outputs)] {
+				z, y := logits[first+j], delta[first+j]
+				linear += (float64(z)+math.Abs(float64(z)))/2 - float64(z*y)
+				product, delta[first+j] = product*T(0.5+math.Abs(float64(p)-0.5)), scale*(p-y)
+			}
+			logs.add(float64(product))
 		}
 	}
 	return (linear - logs.total()) / float64(outputs)
@@ -119,10 +124,7 @@ func (w *worker[T]) sigmoidSquaredError(lo, hi int) (sum float64) {
 // sigmoids writes those of the outputs into the last layer's slope.
 func (w *worker[T]) sigmoids(lo, hi int) {
 	layer, _ := w.lastLayer()
-	for i := lo; i < hi; i++ {
-		copy(layer.slope.Row(i, layer.width), layer.out.at(i, 0).Data)
-	}
-	w.unit.Activate(simd.Sigmoid, layer.slope.From(lo, 0), simd.Matrix[T]{Data: w.discard(layer.width)}, hi-lo, layer.width)
+	w.unit.Activate(simd.Sigmoid, layer.slope.From(lo, 0), layer.out.at(lo, 0), simd.Matrix[T]{Data: w.discard(layer.width)}, hi-lo, layer.width)
 }
 
 // discard returns room for a row that nobody reads.

@@ -39,7 +39,7 @@ func scratchSize[T simd.Float]() int { return max(transposeDepth, gradientRows) 
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
 	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]())}
-	if w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride); d.suitsTiles(d.options.Capacity, min(d.options.Threads, 2)) {
+	if w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride); d.suitsTiles(d.options.Capacity, min(d.threads, 2)) {
 		w.partial = memory.Take[T](d.options.Memory, d.dense(0, d.layout.Size))
 	}
 	return w
@@ -98,7 +98,16 @@ func (w *worker[T]) load(thread, threads int) {
 	}
 	if w.table != nil {
 		w.values = w.selection.Expand(s.Sparse, lo, hi, w.values)
-	} else {
+	}
+	if len(w.partials) == 0 { // or else each tile gathers its own
+		w.gather(lo, index)
+	}
+}
+
+// gather makes the listed rows the samples from lo on.
+func (w *worker[T]) gather(lo int, index []int) {
+	s := w.request.samples
+	if w.table == nil {
 		w.unit.Gather(w.layers[0].in.at(lo, 0), &s.X, s.XScale, index)
 	}
 	if s.Y.Columns > 0 {
@@ -125,6 +134,7 @@ func (w *worker[T]) pass(thread, threads int) {
 	if w.request.backward && w.table != nil && w.lowest == 0 {
 		w.sumErrors()
 	}
+	w.losses[thread*simd.Line[float64]()] = w.loss
 }
 
 // thereAndBack takes the samples forward to their loss and, in training, back to each layer's delta.
@@ -184,7 +194,7 @@ func (w *worker[T]) forward(layer *layer[T]) {
 			Start: simd.Matrix[T]{Data: weights.Data}, Finish: layer.activation.forward, High: layer.activation.high,
 		}
 		if w.unit.Multiply(&w.product); layer.activation.curved {
-			w.unit.Activate(layer.activation.curve, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
+			w.unit.Activate(layer.activation.curve, w.product.C, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
 		}
 	}
 }

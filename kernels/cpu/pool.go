@@ -6,11 +6,13 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/spin"
+	"github.com/convoy/convoy/kernels"
 )
 
 // A pool runs a task on several threads, of which the caller's is number 0. The
 // others spin between tasks, since waking one would take longer than most tasks.
 type pool struct {
+	crew     *kernels.Crew // in place of helpers
 	helpers  []helper
 	arrivals counter // at the barrier
 	passed   counter // barriers that all have reached
@@ -28,8 +30,8 @@ type helper struct {
 	finished counter
 }
 
-func newPool(threads int) *pool {
-	p := &pool{helpers: make([]helper, threads-1)}
+func newPool(threads int, crew *kernels.Crew) *pool {
+	p := &pool{crew: crew, helpers: make([]helper, threads-1)}
 	if threads > 1 && runtime.GOMAXPROCS(0) <= threads {
 		runtime.GOMAXPROCS(threads + 1)
 	}
@@ -58,6 +60,11 @@ func (h *helper) serve(thread int) {
 }
 
 func (p *pool) run(task func(thread, threads int), threads int) {
+	if p.crew != nil {
+		task(p.crew.Index, threads)
+		p.crew.Barrier()
+		return
+	}
 	helpers := p.helpers[:threads-1]
 	for i := range helpers {
 		helpers[i].task, helpers[i].threads = task, threads
@@ -71,6 +78,10 @@ func (p *pool) run(task func(thread, threads int), threads int) {
 
 // barrier returns when all threads of the task have called it.
 func (p *pool) barrier(threads int) {
+	if p.crew != nil {
+		p.crew.Barrier()
+		return
+	}
 	next := p.passed.Load() + 1
 	if p.arrivals.Add(1) == int64(threads) {
 		p.arrivals.Store(0)

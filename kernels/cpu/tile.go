@@ -1,12 +1,13 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
 )
 
-// In a narrow network, each thread takes its own samples through all layers and adds up their gradient, a tile
+// In a narrow network, or with a large batch, each thread takes its own samples through all layers and adds up their gradient, a tile
 // at a time. Their activations then stay in its cache, and less passes between threads than if they read each other's.
 
 func (d *Device[T]) rowElements() (n int) {
@@ -16,18 +17,26 @@ func (d *Device[T]) rowElements() (n int) {
 	return n
 }
 
-func (d *Device[T]) rowsInATile() int {
-	const tileBytes, leastRows = 384 << 10, 48
-	return max(tileBytes/simd.ElementOf[T]().Size()/d.rowElements(), leastRows)
+func (d *Device[T]) narrow() bool {
+	return !slices.ContainsFunc(d.layers, func(l *layer[T]) bool { return !l.narrow() })
+}
+
+// planTiles sets the rows of a tile, and the fewest for each thread that make tiles worth while.
+func (d *Device[T]) planTiles() {
+	const tileBytes, leastRows, leastWideRows = 384 << 10, 48, 192 // which repay reading all weights again
+	d.tileRows = max(tileBytes/simd.ElementOf[T]().Size()/d.rowElements(), leastRows)
+	d.leastTiled = d.dense(0, d.layout.Size)/d.rowElements() + 1
+	if !d.narrow() {
+		d.tileRows = max(d.tileRows, leastWideRows)
+		d.leastTiled += d.tileRows
+	}
+	if d.options.Rank > 0 || d.options.Forward || d.options.Crew != nil {
+		d.leastTiled = math.MaxInt32
+	}
 }
 
 func (d *Device[T]) suitsTiles(rows, threads int) bool {
-	for _, l := range d.learning {
-		if !l.narrow() || l.Unbiased {
-			return false
-		}
-	}
-	return rows >= threads && (threads > 1 || rows > 2*d.tileRows) && rows*d.rowElements() > threads*d.dense(0, d.layout.Size)
+	return rows >= threads*d.leastTiled && (threads > 1 || rows > 2*d.tileRows)
 }
 
 func (w *worker[T]) passByTiles() {
@@ -35,6 +44,11 @@ func (w *worker[T]) passByTiles() {
 	tiles := (end - first + w.tileRows - 1) / w.tileRows
 	for i := range tiles {
 		w.tile = [2]int{first + (end-first)*i/tiles, first + (end-first)*(i+1)/tiles}
+		index := w.selection.Rows[w.tile[0]:w.tile[1]]
+		if !w.selection.Orders() { // then all the thread's tiles can use the same memory
+			w.tile = [2]int{first, first + len(index)}
+		}
+		w.gather(w.tile[0], index)
 		w.thereAndBack()
 		w.ownGradient(w.partial, w.tile[0], w.tile[1], i > 0)
 	}

@@ -41,9 +41,6 @@ func (s split) heldRow(run int) int {
 }
 
 func (s split) keptRow(i int) int {
-	if s.held == 0 {
-		return i
-	}
 	run := ((i+1)*s.held - 1) / (s.rows - s.held)
 	// One more if the run's held row is not after it, without a branch to mispredict.
 	return i + run + int(uint(s.heldRow(run)-1-i-run)>>63)
@@ -64,16 +61,49 @@ func mix(a, b uint64) uint64 {
 // permute returns where a random permutation of [0, n), chosen by key, takes i. It
 // applies a bijection of the next power of two until the result is in range.
 func permute(i, n int, key uint64) int {
+	for s := newScrambler(n, key); ; {
+		if i = s.scramble(i); i < n {
+			return i
+		}
+	}
+}
+
+type scrambler struct {
+	key, mask uint64
+	shift     uint
+}
+
+func newScrambler(n int, key uint64) scrambler {
 	width := uint(max(bits.Len(uint(n-1)), 4))
-	x, mask, shift := uint64(i), uint64(1)<<width-1, (width+1)/2&63
-	for {
-		for round := range 4 {
-			x = (x + bits.RotateLeft64(key, 16*round)) * 0x9e3779b97f4a7c15 & mask
-			x ^= x >> shift
+	return scrambler{key, 1<<width - 1, (width + 1) / 2}
+}
+
+func (s scrambler) scramble(i int) int {
+	x := uint64(i)
+	for round := range 4 {
+		x = (x + bits.RotateLeft64(s.key, 16*round)) * 0x9e3779b97f4a7c15 & s.mask
+		x ^= x >> (s.shift & 63)
+	}
+	return int(x)
+}
+
+// permuteRun is permute for first, first+1, and so on. It takes all through each round
+// together, so that their multiplications overlap and no branch depends on one.
+func permuteRun(dst []int, first, n int, key uint64) {
+	var outside [128]uint8
+	for s := newScrambler(n, key); len(dst) > 0; {
+		run, left := dst[:min(len(dst), len(outside))], 0
+		for k := range run {
+			run[k], outside[k] = first+k, uint8(k)
 		}
-		if x < uint64(n) {
-			return int(x)
+		for pending := len(run); pending > 0; pending, left = left, 0 {
+			for _, k := range outside[:pending] {
+				i := s.scramble(run[k])
+				run[k], outside[left] = i, k
+				left += int(uint(n-1-i) >> 63)
+			}
 		}
+		dst, first = dst[len(run):], first+len(run)
 	}
 }
 
@@ -108,21 +138,15 @@ func (s *Set) Shuffled(seed uint64, epoch int) Order {
 
 // Rows implements [kernels.Batch].
 func (o *Order) Rows(dst []int, position int) {
-	n := o.set.Rows()
-	for k := range dst {
-		i := o.Start + position + k
-		switch {
-		case o.window == 0:
-		case n <= o.window:
-			i = permute(i, n, o.key)
-		default:
-			first := i / o.window * o.window
-			i = first + permute(i-first, min(o.window, n-first), mix(o.key, uint64(first)))
-			if block := i / o.block; block < n/o.block {
-				i += (permute(block, n/o.block, o.key) - block) * o.block
-			}
+	if n := o.set.Rows(); n <= o.window {
+		permuteRun(dst, o.Start+position, n, o.key)
+	} else {
+		for k := range dst {
+			dst[k] = o.inWindows(o.Start+position+k, n)
 		}
-		dst[k] = i
+	}
+	if o.set.split.held == 0 {
+		return
 	}
 	for k, i := range dst {
 		if o.set.heldOut {
@@ -131,6 +155,18 @@ func (o *Order) Rows(dst []int, position int) {
 			dst[k] = o.set.split.keptRow(i)
 		}
 	}
+}
+
+func (o *Order) inWindows(i, n int) int {
+	if o.window == 0 {
+		return i
+	}
+	first := i / o.window * o.window
+	i = first + permute(i-first, min(o.window, n-first), mix(o.key, uint64(first)))
+	if block := i / o.block; block < n/o.block {
+		i += (permute(block, n/o.block, o.key) - block) * o.block
+	}
+	return i
 }
 
 // Pack returns how many rows from the start have at most this many entries together, and at least one. An empty row counts as one entry.

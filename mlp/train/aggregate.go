@@ -32,6 +32,8 @@ type aggregator[T simd.Float] interface {
 
 func newAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	switch {
+	case t.Aggregate == crewName:
+		return newCrew(t)
 	case t.solo():
 		return &solo[T]{replica: newReplica(t)}
 	case t.sparseGradient() && t.Aggregate != "mpi":

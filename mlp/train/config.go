@@ -44,7 +44,7 @@ type Config struct {
 
 	Asynchrony
 	Device        string
-	Aggregate     string // empty: root, or sharded for sparse inputs on CPUs
+	Aggregate     string // empty: root, unless the network suits another way better
 	DedicatedRoot bool
 	Wire          string
 

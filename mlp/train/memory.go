@@ -100,6 +100,8 @@ func (t *trainer[T]) modelBytes() (kept, reserve int) {
 	switch {
 	case t.solo():
 		kept = array * (ranks + rule)
+	case t.Aggregate == crewName:
+		kept = array * (1 + rule)
 	case t.asynchronous():
 		kept = array * ranks * (5 + rule)
 	case t.Aggregate == "mpi" || t.onGPUs:
@@ -159,7 +161,10 @@ func (t *trainer[T]) shareOut(c census) {
 // fit gives the device the capacity that the budget allows, unless it is near that already.
 func (t *trainer[T]) fit() error {
 	m, wanted, now := &t.manager, t.wantedCapacity(), t.device.Capacity
-	best := batch.Fit(wanted, m.budget, t.batchBytes)
+	best := wanted
+	if t.crew == nil { // whose batch is small beside its weights
+		best = batch.Fit(wanted, m.budget, t.batchBytes)
+	}
 	lo, hi := t.share(t.fullBatch())
 	tooSmall := best > now && (best == wanted && (hi-lo > now || t.shares == nil) || 4*best >= 5*now) && t.state.Step >= m.retry
 	tooLarge := best < now && (2*best <= now || t.batchBytes(now) > m.budget+m.budget/16)

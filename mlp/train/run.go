@@ -45,6 +45,7 @@ type job struct {
 	rootShare    float64      // of a batch
 	rootTakesAll bool         // of even the largest
 	shares       batch.Shares // with --balance
+	crew         *kernels.Crew
 	tuner        *batch.Tuner // with --batch auto
 
 	folder  *checkpoint.Folder // on rank 0
@@ -147,11 +148,15 @@ func (j *job) plan() error {
 	if j.Patience > 0 && j.watched() == nil {
 		return errors.New("--patience needs held-out rows, and there are none; raise --val-split")
 	}
-	if j.Aggregate == "" && j.sparseGradient() && !j.onGPUs && !j.asynchronous() {
+	switch j.planCourse(); {
+	case j.Aggregate != "":
+	case j.sparseGradient() && !j.onGPUs && !j.asynchronous():
 		j.Aggregate = "sharded"
+	case j.suitsCrew():
+		j.Aggregate = crewName
+	default:
+		j.Aggregate = "root"
 	}
-	j.Aggregate = cmp.Or(j.Aggregate, "root")
-	j.planCourse()
 	return nil
 }
 

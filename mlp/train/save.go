@@ -51,7 +51,7 @@ func (t *trainer[T]) restore() (err error) {
 		return t.initialise(t.layout, t.parameters.W)
 	}
 	for _, e := range t.extras() {
-		if t.resumed != nil && err == nil && e.prefix != "" && (!borrows || !t.sparseGradient() || e.prefix == bestPrefix) {
+		if t.resumed != nil && err == nil && e.prefix != "" && (!borrows || !t.sparseGradient() && t.crew == nil || e.prefix == bestPrefix) {
 			err = model.Pack(t.resumed.Model, t.layout, e.prefix, e.values)
 		}
 	}

@@ -44,16 +44,16 @@ func (j *job) largestBatch() int {
 
 // rootShareOf returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
 func (j *job) rootShareOf(samples int) float64 {
-	const leastWork = 1 << 13 // multiplications that take less time than a handover between ranks
+	const leastWork, handover = 1 << 15, 4 // handing a gradient over takes as long as this many multiplications, and this many samples
 	ranks, n := float64(j.team.Size()), float64(samples)
 	switch {
 	case j.DedicatedRoot:
 		return 0
 	case j.team.Size() == 1:
 		return 1
-	case j.Aggregate == "sharded" || j.Aggregate == "mpi" || j.sparseGradient():
+	case j.Aggregate == "sharded" || j.Aggregate == crewName || j.Aggregate == "mpi" || j.sparseGradient():
 		return 1 / ranks
-	case samples*j.net.Parameters() <= leastWork:
+	case max(samples-handover, 1)*j.net.Parameters() <= leastWork:
 		return 1
 	}
 	// The update costs as much as this many samples do.
@@ -66,7 +66,9 @@ func (j *job) rootShareOf(samples int) float64 {
 
 // share returns the rank's samples in a batch of n.
 func (j *job) share(n int) (lo, hi int) {
-	if j.shares != nil {
+	if j.Aggregate == crewName {
+		return 0, n
+	} else if j.shares != nil {
 		return j.shares.Of(j.team.Rank(), n)
 	}
 	root := int(j.rootShare*float64(n) + 0.5)

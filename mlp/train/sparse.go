@@ -30,13 +30,13 @@ type sparseAggregator[T simd.Float] struct {
 var onlyRow = []int32{0}
 
 func newSparseAggregator[T simd.Float](t *trainer[T]) *sparseAggregator[T] {
-	table, node := t.layout.Table(), t.team.Node()
+	table := t.layout.Table()
 	a := &sparseAggregator[T]{unit: simd.NewUnit[T](simd.InUse()), gradient: simd.Alloc[T](t.layout.Size - table.End())}
 	if t.onGPUs {
 		a.replica, a.cuts = newReplica(t), t.layout.CutDense(t.layout.Size)
 	} else {
 		a.trainer, a.cuts = t, t.layout.CutDense(1<<15)
-		a.state = spmd.NewWindow[T](node, int(truth(node.Rank() == 0))*(1+int(t.Optimizer.Rule()))*t.layout.Size)
+		a.state = t.newNodeState()
 	}
 	// Ranks take pieces in turn, and the rows in use lie together, so there are many.
 	if !slices.Contains(t.Freeze, 0) {
@@ -73,11 +73,7 @@ func (a *sparseAggregator[T]) Parameters() simd.State[T] {
 	if a.state == nil {
 		return a.replica.Parameters()
 	}
-	var arrays [3][]T
-	for i := range 1 + int(a.Optimizer.Rule()) {
-		arrays[i] = a.state.At(0, i*a.layout.Size).Shared(a.layout.Size)
-	}
-	return simd.State[T]{W: arrays[0], M: arrays[1], V: arrays[2]}
+	return a.nodeState(a.state)
 }
 
 // Await waits for the node's other ranks to finish their pieces.

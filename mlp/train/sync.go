@@ -46,6 +46,9 @@ func (t *trainer[T]) step(position int) int {
 func (t *trainer[T]) checked(samples int) int {
 	if t.unchecked > 0 {
 		loss, sound := t.device.Loss()
+		if t.crew != nil && t.crew.Index > 0 {
+			loss = 0 // rank 0 has the same
+		}
 		if t.loss += loss; sound < t.unchecked {
 			t.failedAt = t.state.Step - t.unchecked + sound + 1
 		}

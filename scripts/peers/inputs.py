@@ -20,7 +20,8 @@ def make_data(name: str, w: Workload, fashion: Path, folder: Path) -> Path:
         )
         np.savez(path, x=x.reshape(-1, 784), y=y)
         return path
-    inputs = rng.standard_normal((max(BATCHES * w.batch, 2**20 // max(w.layers[0], w.layers[-1])), w.layers[0]), np.float32)
+    rows = max(BATCHES * w.batch, 2**20 // max(w.layers[0], w.layers[-1]), 2 * w.layers[-1])
+    inputs = rng.standard_normal((rows, w.layers[0]), np.float32)
     outputs = inputs[:, : w.layers[-1]]
     if w.layers[-1] > w.layers[0]:
         outputs = np.sin(inputs @ rng.standard_normal((w.layers[0], w.layers[-1]), np.float32))

@@ -1,8 +1,5 @@
 package main
 
-// rowsAhead is how many rows before its use a row is prefetched.
-const rowsAhead = 4
-
 // gathers emits a kernel for each type in which a table can be stored.
 func (t *target) gathers() {
 	t.gather("Uint8", 1, func(src mem) vector {
@@ -33,14 +30,16 @@ func (t *target) halfVector() vector {
 }
 
 // gather is dst[i] = (table[index[i]] - centre) * scale, computed in the wider
-// of the two types. The last vector of a row overlaps the one before it.
+// of the two types. The last vector of a row overlaps the one before it, or is masked if the row is shorter than one.
 func (t *target) gather(name string, stored int, load func(src mem) vector) {
 	working := max(stored, t.size)
 	lanes := t.bytes / working
 	t.kernel("gather["+name+"]", "gatherArgs", func() {
 		index, dst, centre, scale := t.arg("index"), t.arg("dst"), t.arg("centre"), t.arg("scale")
-		last, left := t.arg("columns"), t.arg("rows")
+		last, left, none := t.arg("columns"), t.arg("rows"), t.zeroScalar()
+		mask := t.load(at(t.arg("mask"), 0))
 		t.SUBQ(imm(lanes), last)
+		t.CMOVQLT(none, last)
 		rowAt := func(position mem) scalar {
 			row := t.copyOf(position)
 			t.IMULQ(t.field("tableRow"), row)
@@ -48,18 +47,19 @@ func (t *target) gather(name string, stored int, load func(src mem) vector) {
 			return row
 		}
 		t.repeat(left, func() {
-			lead := t.copyOf(imm(rowsAhead))
+			lead := t.arg("lead")
 			t.CMPQ(left, lead)
-			t.CMOVQLE(t.zeroScalar(), lead)
+			t.CMOVQLE(none, lead)
 			src, later := rowAt(at(index, 0)), rowAt(indexed(index, lead, 8))
 			convert := func(j scalar) {
 				t.PREFETCHT0(indexed(later, j, stored))
 				v, out := load(indexed(src, j, stored)), indexed(dst, j, t.size)
 				if working == t.size {
-					t.VMOVUPS(t.mul(t.sub(v, indexed(centre, j, working)), indexed(scale, j, working)), out)
+					t.VMOVUPS(t.and(mask, t.mul(t.sub(v, indexed(centre, j, working)), indexed(scale, j, working))), out)
 					return
 				}
 				v = t.apply(t.VMULPD, t.apply(t.VSUBPD, v, indexed(centre, j, working)), indexed(scale, j, working))
+				v = t.and(mask, v)
 				narrow := t.halfVector()
 				if t.avx512() {
 					t.VCVTPD2PS(v, narrow)
@@ -68,7 +68,11 @@ func (t *target) gather(name string, stored int, load func(src mem) vector) {
 				}
 				t.VMOVUPS(narrow, out)
 			}
+			short := t.label("short")
+			t.TESTQ(last, last)
+			t.JZ(short)
 			t.sweep(last, lanes, convert)
+			t.here(short)
 			convert(last)
 			t.ADDQ(imm(8), index)
 			t.ADDQ(t.field("dstRow"), dst)

@@ -84,7 +84,7 @@ func checkISA() error {
 // PredictorOptions returns those of each thread's device.
 func PredictorOptions[T simd.Float](net kernels.Net) kernels.Options {
 	const mostRows, mostBytes, usualEntries = 256, 4 << 20, 64
-	o := kernels.Options{Capacity: 1, Entries: usualEntries, Threads: 1, Frozen: []int{0}}
+	o := kernels.Options{Capacity: 1, Entries: usualEntries, Threads: 1, Forward: true}
 	for least := cpu.Bytes[T](net, o); o.Capacity < mostRows && cpu.Bytes[T](net, o)-least < mostBytes/2; {
 		o.Capacity, o.Entries = 2*o.Capacity, 2*o.Entries
 	}
