@@ -77,7 +77,7 @@ func (u *Unit[T]) Multiply(p *Product[T]) {
 
 	vectors := p.Cols >> bits.TrailingZeros(uint(u.asm.lanes))
 	// A narrow sparse row waits on the latency of its few sums.
-	sparse := p.Sparse && vectors >= 4 && p.Depth >= 16
+	sparse := p.Sparse && vectors > 4 && p.Depth >= 16
 	for row := 0; row < p.Rows; row += blockRows {
 		for done := 0; done < p.Depth; {
 			block := whole
