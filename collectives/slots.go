@@ -35,6 +35,7 @@ type Slots[T simd.Float] struct {
 	near, far *mailbox[T] // within the node, and between nodes
 	result    *spmd.Window[T]
 	versions  *spmd.Window[int64]
+	copy      []T // of the result, on the node
 	leader    int // holds the node's result
 	pushes    spmd.Promise
 
@@ -104,6 +105,7 @@ func NewSlots[T simd.Float](t *spmd.Team, cuts []int, options SlotOptions) *Slot
 		length, versions = cuts[len(cuts)-1], len(s.pieces)*lineWords
 	}
 	s.result, s.versions = spmd.NewWindow[T](t, length), spmd.NewWindow[int64](t, versions)
+	s.copy = s.result.At(s.leader, 0).Shared(cuts[len(cuts)-1])
 	return s
 }
 
@@ -125,7 +127,7 @@ func nodeOf(t *spmd.Team, rank int) int {
 
 // Result returns the node's copy of the result. An owner writes a piece of it between
 // Consume and Publish. Others may read that piece from Await until they enter the next round.
-func (s *Slots[T]) Result() []T { return s.result.At(s.leader, 0).Shared(s.result.Len(s.leader)) }
+func (s *Slots[T]) Result() []T { return s.copy }
 
 // Owns reports whether the caller aggregates the piece.
 func (s *Slots[T]) Owns(piece int) bool { return s.pieces[piece].owner == s.team.Rank() }
@@ -162,6 +164,9 @@ func (s *Slots[T]) collect(i, samples int, c Contributor[T]) {
 	s.waiting(true)
 	s.parts, samples = s.near.collect(s.parts[:0], i, s.round, samples)
 	s.waiting(false)
+	for _, part := range s.parts {
+		s.fetch(part)
+	}
 	if !s.Owns(i) {
 		s.relay(i, samples, c)
 		return
@@ -222,6 +227,14 @@ func (s *Slots[T]) Await(n int) {
 		s.waiting(true)
 		spmd.AwaitSignal(s.versions.At(s.leader, s.ready*lineWords), s.round)
 		s.waiting(false)
+		s.fetch(s.copy[s.pieces[s.ready].lo:s.pieces[s.ready].hi])
+	}
+}
+
+// fetch asks for all lines of a small piece at once. Read one by one, each would wait for the core that wrote it.
+func (s *Slots[T]) fetch(piece []T) {
+	if len(piece) > 0 && len(piece)*sizeOf[T]() <= 16<<10 {
+		s.unit.Prefetch(simd.State[T]{W: piece, M: piece, V: piece})
 	}
 }
 

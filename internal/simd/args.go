@@ -11,7 +11,7 @@ type table struct {
 	dense, sparse                                [9]func(*productArgs) // by width in vectors
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
 	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
-	rowMasks, columnMasks                        func(*productArgs)
+	wholeProduct, rowMasks, columnMasks          func(*productArgs)
 	transpose                                    func(*rowsArgs)
 	curve                                        [GELU + 1]func(*rowsArgs)
 	softmax, residual                            func(*rowsArgs)

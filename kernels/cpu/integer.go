@@ -11,11 +11,11 @@ import (
 // weight scale. A layer sums its products and its bias exactly, divides by its own weight scale, rounds and clamps.
 type IntegerDevice struct {
 	*Device[float64]
-	grids       []kernels.Grid
-	weights     []int32 // in the layout of float64
-	one, high   int64
-	in, sums    []int64
-	accumulator []int32
+	grids     []kernels.Grid
+	weights   []int32 // in the layout of float64
+	one, high int64
+	sums      []int64
+	in        []int32
 }
 
 // NewInteger returns a device for a net with grids and no shared rows.
@@ -39,7 +39,9 @@ func (d *IntegerDevice) Forward() (loss float64, outputs simd.Matrix[float64]) {
 		}
 		d.firstLayer(i)
 		for l := 1; l <= last; l++ {
-			d.activate(l - 1)
+			if l > 1 || d.table == nil {
+				d.activate(l - 1)
+			}
 			d.multiply(d.layers[l], variant)
 		}
 		for j, sum := range d.sums {
@@ -52,16 +54,18 @@ func (d *IntegerDevice) Forward() (loss float64, outputs simd.Matrix[float64]) {
 	return loss, outputs
 }
 
-func (d *IntegerDevice) input(x float64) int64 {
-	return int64(min(max(math.Round(x*float64(d.one)), math.MinInt32), math.MaxInt32))
+func (d *IntegerDevice) input(x float64) int32 {
+	return int32(min(max(math.Round(x*float64(d.one)), -math.MaxInt32), math.MaxInt32))
 }
 
 // start appends a panel's biases to the sums, in the units of its products.
 func (d *IntegerDevice) start(p *kernels.Panel) []int64 {
 	g := d.grids[p.Layer]
+	factor := d.one * int64(g.Weight) / int64(g.Bias)
+	exact := factor*int64(g.Bias) == d.one*int64(g.Weight)
 	for _, bias := range d.weights[p.Offset:][:p.Used] {
-		if float64(d.one)*g.Weight == g.Bias {
-			d.sums = append(d.sums, int64(bias))
+		if exact {
+			d.sums = append(d.sums, factor*int64(bias))
 		} else {
 			d.sums = append(d.sums, divide(int64(bias)*d.one*int64(g.Weight), int64(g.Bias)))
 		}
@@ -92,23 +96,51 @@ func (d *IntegerDevice) firstLayer(sample int) {
 		d.multiply(d.layers[0], 0)
 		return
 	}
-	const mostInInt32 = 1 << 16 // rows of 16 bits
+	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 && d.grids[0].Bias == d.grids[0].Weight && d.request.samples.Sparse.Longest < 1<<16 {
+		d.accumulate(sample)
+	} else if d.weigh(sample); len(d.layers) > 1 {
+		d.activate(0)
+	}
+	if d.net.Table.Join == kernels.Plain {
+		return
+	}
+	each := d.layers[0].outputs / d.table.bags
+	for bag := range d.table.bags {
+		for j, units := 0, d.in[bag*d.table.Used:][:d.table.Used]; j < each; j++ {
+			d.in[bag*each+j] = int32(min(divide(int64(units[j])*int64(units[j+len(units)-each]), d.one), d.high))
+		}
+	}
+	d.in = d.in[:d.layers[0].outputs]
+}
+
+// weigh makes the table's sums.
+func (d *IntegerDevice) weigh(sample int) {
 	t, bags := d.table, &d.selection.Bags
 	d.sums = d.sums[:0]
 	for bag := sample * t.bags; bag < (sample+1)*t.bags; bag++ {
-		sums, first, end := d.start(&t.Panel), bags.Starts[bag], bags.Starts[bag+1]
-		d.accumulator = append(d.accumulator[:0], make([]int32, t.Used)...)
-		for k := first; k < end; k++ {
-			switch row := d.weights[(1+int(bags.Index[k]))*t.Stride:]; {
-			case bags.Values != nil:
-				addRow(sums, d.input(bags.Values[k]), row)
-			case k-first >= mostInInt32:
-				addRow(sums, d.one, row)
-			default:
-				simd.Combine(d.workers[0].reader.combiner, simd.Sum, d.accumulator, d.accumulator, d.accumulator, row)
+		for sums, k := d.start(&t.Panel), bags.Starts[bag]; k < bags.Starts[bag+1]; k++ {
+			factor := d.one
+			if bags.Values != nil {
+				factor = int64(d.input(bags.Values[k]))
 			}
+			addRow(sums, factor, d.weights[(1+int(bags.Index[k]))*t.Stride:])
 		}
-		addRow(sums, d.one, d.accumulator)
+	}
+}
+
+// accumulate is weigh and activate where the scales cancel, as an engine does it: a bias plus rows, in 32 bits.
+func (d *IntegerDevice) accumulate(sample int) {
+	t, bags, combiner := d.table, &d.selection.Bags, d.workers[0].reader.combiner
+	d.in = d.in[:0]
+	for bag := sample * t.bags; bag < (sample+1)*t.bags; bag++ {
+		d.in = append(d.in, d.weights[:t.Used]...)
+		sums := d.in[len(d.in)-t.Used:]
+		for _, input := range bags.Index[bags.Starts[bag]:bags.Starts[bag+1]] {
+			simd.Combine(combiner, simd.Sum, sums, sums, sums, d.weights[(1+int(input))*t.Stride:])
+		}
+	}
+	for j, sum := range d.in {
+		d.in[j] = min(max(sum, 0), int32(d.high))
 	}
 }
 
@@ -116,29 +148,21 @@ func (d *IntegerDevice) firstLayer(sample int) {
 func (d *IntegerDevice) activate(l int) {
 	d.in = d.in[:0]
 	for _, sum := range d.sums {
-		d.in = append(d.in, min(divide(max(sum, 0), int64(d.grids[l].Weight)), d.high))
+		d.in = append(d.in, int32(min(divide(max(sum, 0), int64(d.grids[l].Weight)), d.high)))
 	}
-	if l > 0 || d.table == nil || d.net.Table.Join == kernels.Plain {
-		return
-	}
-	each := d.layers[0].outputs / d.table.bags
-	for i := range d.layers[0].outputs {
-		j := i/each*d.table.Used + i%each
-		d.in[i] = divide(d.in[j]*d.in[j+d.table.Used-each], d.one)
-	}
-	d.in = d.in[:d.layers[0].outputs]
 }
 
 func (d *IntegerDevice) multiply(layer *layer[float64], variant int) {
+	fits := layer.Layer > 0 && d.high*int64(len(d.in)) < 1<<(32-d.grids[layer.Layer].Bits) // in 32 bits
+	each := len(layer.panels) / layer.Variants
 	d.sums = d.sums[:0]
-	for i := range layer.panels {
-		if p := &layer.panels[i]; p.Variant == variant {
-			sums := d.start(p)
-			for k, x := range d.in {
-				if x != 0 {
-					addRow(sums, x, d.weights[p.Offset+(1+k)*p.Stride:])
-				}
-			}
+	for _, p := range layer.panels[variant*each:][:each] {
+		sums, weights := d.start(&p), simd.Matrix[int32]{Data: d.weights[p.Offset+p.Stride:], Stride: p.Stride}
+		for j := 0; j < p.Used && fits; j += 8 {
+			addRow(sums[j:min(j+8, p.Used)], 1, d.workers[0].reader.combiner.WholeProduct(d.in, weights.From(0, j))[:])
+		}
+		for k := 0; k < len(d.in) && !fits; k++ {
+			addRow(sums, int64(d.in[k]), weights.Row(k, p.Used))
 		}
 	}
 }

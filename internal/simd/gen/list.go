@@ -140,6 +140,9 @@ func (t *target) maps() {
 			}
 		})
 	})
+	if t.size == 4 {
+		t.kernel("wholeProduct", "productArgs", t.wholeProduct)
+	}
 	t.kernel("gate", "mapArgs", func() {
 		scale, low, high := t.realArg("scale"), t.zero(), t.realArg("limit")
 		each(func(a, b, c mem) vector {
@@ -147,6 +150,20 @@ func (t *target) maps() {
 			return t.keep(t.keep(t.mul(t.mul(scale, a), b), t.compare(lessThan, low, gate)), t.compare(lessThan, gate, high))
 		})
 	})
+}
+
+// wholeProduct is c = a B for one row and 8 columns of int32.
+func (t *target) wholeProduct() {
+	a, b, sum, term := t.arg("a"), t.arg("b"), t.YMM(), t.YMM()
+	t.VPXOR(sum, sum, sum)
+	t.repeat(t.arg("depth"), func() {
+		t.VPBROADCASTD(at(a, 0), term)
+		t.VPMULLD(at(b, 0), term, term)
+		t.VPADDD(term, sum, sum)
+		t.ADDQ(imm(4), a)
+		t.ADDQ(t.field("bRow"), b)
+	})
+	t.VMOVUPS(sum, at(t.arg("c"), 0))
 }
 
 // clamper returns the function that keeps x within plus and minus the argument limit. NaN stays NaN.
