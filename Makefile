@@ -12,7 +12,7 @@ export RAPID_SEED ?= 1
 .PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench clean mpi fashion-data
 
 build: mpi
-	$(MPI) go build -o bin/convoy ./cmd/convoy
+	$(MPI) go build -ldflags "-X main.commit=$$(git describe --always --dirty 2>/dev/null)" -o bin/convoy ./cmd/convoy
 
 dist: build
 	@scripts/dist

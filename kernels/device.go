@@ -71,7 +71,7 @@ type Options struct {
 	Memory *memory.Account
 }
 
-// A Crew is processes that work as the threads of one CPU device, for a plain dense net. Each makes the device with one
+// A Crew is processes that work as the threads of one CPU device. Each makes the device with one
 // thread and with parameters that they share, and all call its methods alike. Each gets the loss of all the samples.
 type Crew struct {
 	Index, Size int

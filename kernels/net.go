@@ -153,8 +153,10 @@ func (n Net) Validate() error {
 		return fmt.Errorf("the activation %q is not one of %v", n.Activation, Activations)
 	case !slices.Contains(Losses, n.Loss):
 		return fmt.Errorf("the loss %q is not one of %v", n.Loss, Losses)
-	case n.Variants < 0 || n.Variants > MaxVariants || n.Variants > 1 && n.Layers() < 2 || n.SharedVariant && n.Variants < 2:
-		return fmt.Errorf("a network has up to %d variants, and a hidden layer before them; this has %d", MaxVariants, n.Variants)
+	case n.Variants < 0 || n.Variants > MaxVariants || n.SharedVariant && n.Variants < 2:
+		return fmt.Errorf("a network has up to %d variants, and several if they share one, not %d", MaxVariants, n.Variants)
+	case n.Variants > 1 && n.Layers() < 2:
+		return errors.New("a network with variants needs a hidden layer")
 	}
 	if err := cmp.Or(n.validateTable(), n.validateGrids()); err != nil {
 		return err

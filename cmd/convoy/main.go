@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -111,9 +112,12 @@ func overview() string {
 	return b.String() + "\nconvoy COMMAND --help lists a command's flags, and convoy --version names this build.\n"
 }
 
+// commit is set by make, for where Go does not record one.
+var commit string
+
 func version() string {
-	build := "(unknown)"
-	if info, ok := debug.ReadBuildInfo(); ok {
+	build := cmp.Or(commit, "(unknown)")
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
 		build = info.Main.Version
 	}
 	return fmt.Sprintf("convoy %s with %s", build, spmd.MPIVersion())

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,17 @@ func TestAnExportedNetworkPlaysAsTheFloatOneDoes(t *testing.T) {
 	}
 }
 
+func TestRanksShareAChessNetworksActivations(t *testing.T) {
+	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
+	for _, more := range []string{"--batch 700 --accumulator squared", "--batch 9 --lazy --quantise=false"} {
+		flags := "--arch nnue --hidden 128,4 --precision f64 --threads 1 --steps 5 " + more + " --data " + write(t, "a.csv", positions(1570, 1))
+		got := trainNew(t, ranks(2), flags)
+		if expectSameRun(t, got, trainNew(t, alone, flags), 1e-8); got.Aggregate != "activations" {
+			t.Error(got.Aggregate)
+		}
+	}
+}
+
 func TestANewHeadOnAFrozenTransformer(t *testing.T) {
 	flags := "--arch nnue --batch 64 --epochs 1 --data " + write(t, "a.csv", positions(500, 1)) + " "
 	first := trainNew(t, ranks(2), flags+"--hidden 16,4")
@@ -80,7 +92,11 @@ func TestPlainNetworksTakeVariantsAndQuantisation(t *testing.T) {
 	s := trainNew(t, ranks(2), data+"--hidden 30,10 --variant-by carrier --quantise --weight-decay 0,0.001 --epochs 30")
 	exported := strings.TrimSpace(alone.Succeed(t, convoy("export --model", s.Out)...).Stdout)
 	scored := decode[train.Metrics](t, alone.Succeed(t, convoy("eval --json "+data+"--model", exported)...).Stdout)
-	p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"weight": 5, "distance": 900, "carrier": "road", "price": 690}))
+	model := must(mlp.Load(s.Out))
+	p := must(model.Predict(mlp.Row{"weight": 5, "distance": 900, "carrier": "road", "price": 690}))
+	if classes := must(model.ClassifyMatrix([]float32{5, 900, 0, 0, 1, 690, 5, 900, 1, 0, 0, 690})); !slices.Equal(classes, []int{1, 0}) {
+		t.Errorf("by road and by air, the classes are %v", classes)
+	}
 	if *scored.TestAccuracy < 0.97 || p.Label != "slow" || len(weightsIn(s.Out, modelFile)["layers.2.bias"]) != 3*3 {
 		t.Errorf("%s; a prediction is %v", train.DescribeMetrics(scored), p)
 	}

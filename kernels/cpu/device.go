@@ -99,6 +99,9 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	}
 	d.planTiles()
 	d.losses = memory.Take[float64](d.batches, d.threads*simd.Line[float64]())
+	for i := 0; i < d.threads && d.suitsTiles(o.Capacity, min(d.threads, 2)); i++ {
+		d.partials = append(d.partials, memory.Take[T](d.batches, d.dense(0, d.layout.Size)))
+	}
 	for range o.Threads {
 		d.workers = append(d.workers, newWorker(d))
 	}
@@ -130,11 +133,15 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
 	}
 	threads := d.threadsFor(d.work)
-	d.partials = d.partials[:0]
-	for i := 0; i < threads && !d.taped && d.workers[0].partial != nil && d.suitsTiles(d.rows, threads); i++ {
-		d.partials = append(d.partials, d.workers[i].partial)
+	if d.partials = d.partials[:0]; !d.taped && d.suitsTiles(d.rows, threads) {
+		d.partials = d.partials[:threads]
 	}
-	if d.pool.run(d.tasks.load, threads); d.table != nil && d.table.inverted {
+	if d.pool.run(d.tasks.load, threads); d.table == nil || !d.table.inverted {
+		return d.rows
+	}
+	if d.options.Crew != nil { // each member has a selection of its own
+		s.Invert(0, 1, func(int) {})
+	} else {
 		const leastEntries = 1 << 15 // that repay reading another thread's counts
 		d.pool.run(d.tasks.invert, min(len(s.Bags.Index)/leastEntries+1, len(d.workers), kernels.MostInverters))
 	}

@@ -24,7 +24,6 @@ type worker[T simd.Float] struct {
 	loss            float64
 	product         simd.Product[T]
 	scratch, unread []T
-	partial         []T
 	tapes           []tapes
 	parts, ahead    [][]T
 	_               [simd.LineBytes]byte
@@ -39,9 +38,7 @@ func scratchSize[T simd.Float]() int { return max(transposeDepth, gradientRows) 
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
 	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]())}
-	if w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride); d.suitsTiles(d.options.Capacity, min(d.threads, 2)) {
-		w.partial = memory.Take[T](d.options.Memory, d.dense(0, d.layout.Size))
-	}
+	w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride)
 	return w
 }
 
@@ -89,15 +86,17 @@ func (w *worker[T]) enter(bySamples bool) {
 func (w *worker[T]) load(thread, threads int) {
 	w.thread, w.threads = thread, threads
 	lo, hi := w.samples()
+	if w.table != nil && w.options.Crew != nil {
+		w.values = w.selection.Expand(w.request.samples.Sparse, 0, w.rows, w.values)
+	} else if w.table != nil {
+		w.values = w.selection.Expand(w.request.samples.Sparse, lo, hi, w.values)
+	}
 	if lo == hi {
 		return
 	}
-	s, index := w.request.samples, w.selection.Rows[lo:hi]
+	index := w.selection.Rows[lo:hi]
 	if w.request.batch != nil {
 		w.request.batch.Rows(index, lo)
-	}
-	if w.table != nil {
-		w.values = w.selection.Expand(s.Sparse, lo, hi, w.values)
 	}
 	if len(w.partials) == 0 { // or else each tile gathers its own
 		w.gather(lo, index)

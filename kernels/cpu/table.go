@@ -37,7 +37,7 @@ func (d *Device[T]) newTable() *table[T] {
 	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
 	d.selection.Renumber = t.viewed
 	if layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen; t.inverted {
-		t.touched = memory.Take[T](account, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
+		t.touched = memory.Take[T](d.batches, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
 	}
 	if d.net.Table.Join != kernels.Plain || t.bags > 1 && t.Used != t.Stride {
 		t.bagged, t.ones, layer.activation = d.newMatrix(t.bags*d.options.Capacity, t.Used), slices.Repeat([]T{1}, t.Used), activation[T]{}

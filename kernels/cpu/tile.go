@@ -30,7 +30,7 @@ func (d *Device[T]) planTiles() {
 		d.tileRows = max(d.tileRows, leastWideRows)
 		d.leastTiled += d.tileRows
 	}
-	if d.options.Rank > 0 || d.options.Forward || d.options.Crew != nil {
+	if d.options.Rank > 0 || d.options.Forward {
 		d.leastTiled = math.MaxInt32
 	}
 }
@@ -41,7 +41,7 @@ func (d *Device[T]) suitsTiles(rows, threads int) bool {
 
 func (w *worker[T]) passByTiles() {
 	first, end := w.samples()
-	tiles := (end - first + w.tileRows - 1) / w.tileRows
+	partial, tiles := w.partials[w.thread], (end-first+w.tileRows-1)/w.tileRows
 	for i := range tiles {
 		w.tile = [2]int{first + (end-first)*i/tiles, first + (end-first)*(i+1)/tiles}
 		index := w.selection.Rows[w.tile[0]:w.tile[1]]
@@ -50,13 +50,13 @@ func (w *worker[T]) passByTiles() {
 		}
 		w.gather(w.tile[0], index)
 		w.thereAndBack()
-		w.ownGradient(w.partial, w.tile[0], w.tile[1], i > 0)
+		w.ownGradient(partial, w.tile[0], w.tile[1], i > 0)
 	}
 	w.tile = [2]int{}
 	for _, layer := range w.layers {
 		if layer.SharedVariant && !layer.frozen { // its gradient is the sum of the others'
 			lo, hi := w.layout.Range(layer.Layer)
-			w.parts = slices.AppendSeq(w.parts[:0], slices.Chunk(w.partial[w.dense(0, lo):w.dense(0, hi)], (hi-lo)/layer.Variants))
+			w.parts = slices.AppendSeq(w.parts[:0], slices.Chunk(partial[w.dense(0, lo):w.dense(0, hi)], (hi-lo)/layer.Variants))
 			w.unit.Reduce(w.parts[layer.Chosen()], w.parts[:layer.Chosen()], 0)
 		}
 	}

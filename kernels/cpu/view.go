@@ -13,7 +13,7 @@ import (
 
 func (d *Device[T]) newView() {
 	table := d.whole.Table().End()
-	d.view = memory.Take[T](d.options.Memory, d.whole.Size-table)
+	d.view = memory.Take[T](d.batches, d.whole.Size-table)
 	for _, l := range d.layers {
 		if !l.Table {
 			l.weights, l.offset = d.view, table

@@ -27,6 +27,15 @@ func write(t testing.TB, name, content string) string {
 	return path
 }
 
+// Alone is the group of just this process.
+type Alone struct{}
+
+func (Alone) Rank() int                       { return 0 }
+func (Alone) Size() int                       { return 1 }
+func (Alone) Cores() int                      { return 2 }
+func (Alone) Busy(work func() error) error    { return work() }
+func (Alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
+
 func options(path string) *Options {
 	return &Options{Source: Source{Path: path, Memory: 1 << 30}, Normalize: true, Validation: func(bool) float64 { return 0 }}
 }

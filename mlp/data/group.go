@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/gob"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -20,24 +19,6 @@ type Group interface {
 	// Allgather returns every process's block, by rank.
 	Allgather(block []byte) [][]byte
 }
-
-// Alone is the group of just this process.
-type Alone struct{}
-
-// Rank is 0.
-func (Alone) Rank() int { return 0 }
-
-// Size is 1.
-func (Alone) Size() int { return 1 }
-
-// Cores is all that Go may use.
-func (Alone) Cores() int { return runtime.GOMAXPROCS(0) }
-
-// Busy calls work.
-func (Alone) Busy(work func() error) error { return work() }
-
-// Allgather returns the block.
-func (Alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
 
 type outcome[R any] struct {
 	Result R

@@ -1,6 +1,8 @@
 package train
 
 import (
+	"slices"
+
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
@@ -14,16 +16,35 @@ const crewName = "activations"
 // suitsCrew reports whether the ranks, all of one node, should exchange activations and not gradients, as a rank's threads do.
 // It is collective, since each must have one core of its own.
 func (j *job) suitsCrew() bool {
-	const leastRatio, leastWork = 3, 1 << 17
-	activations := 0
+	possible := j.team.Size() > 1 && len(j.team.Nodes()) == 1 && j.threads(j.team) == 1 && !j.team.Crowded() &&
+		!j.DedicatedRoot && j.LoRARank == 0 && j.Optimizer.Clip == 0 && j.Batching == Batching{}
+	suits := []float64{truth(possible && (j.net.Table == nil && j.denseSuitsCrew() || j.net.Table != nil && j.tableSuitsCrew()))}
+	collectives.Allreduce(j.team, suits, suits, spmd.Min)
+	return suits[0] > 0
+}
+
+func (j *job) denseSuitsCrew() bool {
+	const leastRatio, leastWork = 3, 1 << 17 // of weights to activations, and multiplications between two barriers
+	activations, weights := 0, j.net.Parameters()
 	for _, width := range j.net.Widths {
 		activations += j.fullBatch() * width
 	}
-	plain := j.net.Table == nil && j.net.Variants == 0 && !j.net.Viewed() && j.LoRARank == 0 && j.Optimizer.Clip == 0 && j.Batching == Batching{}
-	suits := []float64{truth(plain && !j.DedicatedRoot && j.team.Size() > 1 && len(j.team.Nodes()) == 1 && j.threads(j.team) == 1 && !j.team.Crowded() &&
-		leastRatio*activations <= j.net.Parameters() && (j.fullBatch()+10)*j.net.Parameters() >= leastWork*j.net.Layers()*j.team.Size())}
-	collectives.Allreduce(j.team, suits, suits, spmd.Min)
-	return suits[0] > 0
+	return leastRatio*activations <= weights && (j.fullBatch()+10)*weights >= leastWork*j.net.Layers()*j.team.Size()
+}
+
+// tableSuitsCrew compares the first batch's bags with the rows that they touch. Every member
+// lists the whole batch, so the crew must be small and the rows wide, and no batch may need splitting.
+func (j *job) tableSuitsCrew() bool {
+	const mostRanks, leastWidth, leastRatio = 4, 128, 2
+	sparse, n, bags := j.data.Train.Sparse, j.fullBatch(), j.net.Table.Bags
+	if j.team.Size() > mostRanks || j.net.Widths[1] < leastWidth || j.entries(n) < n*bags*sparse.Longest ||
+		leastRatio*n*bags > j.net.Widths[0] || slices.Contains(j.Freeze, 0) {
+		return false
+	}
+	s, order := kernels.NewSelection[float32](j.net, new(j.optionsFor(n)), nil), j.orderOf(0, 0)
+	s.Expand(sparse, 0, s.Choose(&j.data.Train.Samples, &order, n), nil)
+	s.Invert(0, 1, func(int) {})
+	return leastRatio*n*bags <= len(s.Touched)
 }
 
 // A crew has its ranks work as the threads of one device, on a node's one copy of the parameters and the batch.

@@ -119,7 +119,7 @@ func (t *trainer[T]) phases() Phases {
 	if steps := t.state.Step - t.firstStep; t.solo() && (t.idle() || !t.onGPUs && t.team.Rank() > 0) {
 		return Phases{Waiting: t.state.Seconds}
 	} else if t.gpuDevice != nil && t.solo() && steps > 0 {
-		busy := min(t.gpuDevice.Busy().Seconds()*float64(t.state.Step)/float64(steps), t.state.Seconds)
+		busy := min((t.gpuBusy+t.gpuDevice.Busy()).Seconds()*float64(t.state.Step)/float64(steps), t.state.Seconds)
 		return Phases{Data: t.state.Seconds - busy, Compute: busy}
 	}
 	return t.clock.split(t.state.Seconds)

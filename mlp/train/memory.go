@@ -171,6 +171,9 @@ func (t *trainer[T]) fit() error {
 	if m.wanted = wanted; !tooSmall && !tooLarge {
 		return nil
 	}
+	if t.gpuDevice != nil {
+		t.gpuBusy += t.gpuDevice.Busy()
+	}
 	if err := t.device.Resize(best); err != nil {
 		return err
 	}

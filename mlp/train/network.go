@@ -56,7 +56,6 @@ func (c *Config) validateArchitecture() error {
 			"--features, --accumulator, --variants, --factorizer and --result-weight are for --arch nnue"),
 		unless(!nnue || a.Sparse == nil && a.Pool == "" && a.VariantBy == "" && c.Ignore == nil && c.Categorical == nil,
 			"--sparse, --pool, --variant-by, --ignore and --categorical are not for --arch nnue"),
-		unless(!nnue || c.Loss == "" || kernels.Loss(c.Loss).OfSigmoids(), "--arch nnue takes --loss sigmoid-mse or bce, not %s", c.Loss),
 		unless(c.Init != "" || c.LoRARank == 0 && c.Reinit == nil, "--lora-rank and --reinit need a model in --init"),
 		unless(c.LoRARank == 0 || c.Reinit == nil, "--lora-rank freezes the layers, so --reinit would leave them untrained"),
 	)
@@ -80,6 +79,9 @@ func (j *job) chessSchema() (*data.Schema, error) {
 		if usual = j.init.Schema; usual == nil || !usual.IsChess() {
 			return nil, fmt.Errorf("--init: %s is not a chess network", j.Init)
 		}
+	}
+	if j.Loss != "" && !kernels.Loss(j.Loss).OfSigmoids() {
+		return nil, UsageError{fmt.Errorf("a chess network takes --loss sigmoid-mse or bce, not %s", j.Loss)}
 	}
 	buckets := j.Features == "buckets" || j.Features == "" && usual.Lists.Width > chess.Features
 	return data.ChessSchema(buckets, cmp.Or(j.Variants, usual.Lists.Variants), pick(j.ResultWeight, usual.Lists.ResultWeight), cmp.Or(kernels.Loss(j.Loss), usual.Loss)), nil
@@ -155,7 +157,7 @@ func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
 func (j *job) checkLayers() error {
 	layers, options := j.net.Layers(), j.deviceOptions()
 	errs := []error{
-		unless(max(len(j.Optimizer.Decays)-1, len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),
+		unless(max(len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),
 			"--weight-decay, --weight-scales or --bias-scales has more values than the network's %d layers", layers),
 		unless(j.LoRARank == 0 || j.net.Variants <= 1, "--lora-rank is not for a network with variants"),
 		unless(j.LoRARank == 0 || options.Lowest(j.net) < layers, "--lora-rank has no dense layer to adapt"),

@@ -111,7 +111,7 @@ func (j *job) load() error {
 		}
 	}
 	var err error
-	if j.Arch == "nnue" {
+	if j.Arch == "nnue" || j.init != nil && j.init.Schema != nil && j.init.Schema.IsChess() {
 		if options.Schema, err = j.chessSchema(); err != nil {
 			return err
 		}
@@ -150,10 +150,10 @@ func (j *job) plan() error {
 	}
 	switch j.planCourse(); {
 	case j.Aggregate != "":
-	case j.sparseGradient() && !j.onGPUs && !j.asynchronous():
-		j.Aggregate = "sharded"
 	case j.suitsCrew():
 		j.Aggregate = crewName
+	case j.sparseGradient() && !j.onGPUs && !j.asynchronous():
+		j.Aggregate = "sharded"
 	default:
 		j.Aggregate = "root"
 	}

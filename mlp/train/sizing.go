@@ -32,7 +32,7 @@ func (c *Config) validateBatching() error {
 
 // largestBatch returns the most samples that a step may have. An automatic batch leaves the run enough steps to learn in.
 func (j *job) largestBatch() int {
-	const leastSteps = 500
+	const leastSteps = 1000
 	switch {
 	case j.BatchTokens > 0:
 		return min(j.BatchTokens, j.rows)

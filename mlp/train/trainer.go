@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
@@ -25,6 +26,7 @@ type trainer[T simd.Float] struct {
 	merged        []T // the net's weights, with adapters
 	device        *batch.Device[T]
 	gpuDevice     *cuda.Device[T] // inside it, if that is a GPU
+	gpuBusy       time.Duration   // that of earlier ones
 	gpuMemory     memory.Account
 	manager       manager
 	predictor     model.Predictor
