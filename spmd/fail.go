@@ -12,6 +12,9 @@ import (
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
+// abortTicks is how long ranks can outlive an abort: mpirun may pause a second before each of two signals.
+const abortTicks = int64(2 * time.Second / tick)
+
 // Fail ends the job as returning err from the program does. It does not return.
 func (t *Team) Fail(err error) { t.job.fail(err) }
 
@@ -29,7 +32,7 @@ func (j *job) fail(err error) {
 		status = coded.ExitCode()
 	}
 	if j.rank > 0 {
-		until := j.clock.Load() + graceTicks + j.stagger()
+		until := j.clock.Load() + graceTicks + abortTicks + j.stagger()
 		j.post.sendLast(letter{kind: failedLetter, id: int64(status)}, text)
 		for j.clock.Load() < until {
 			time.Sleep(time.Millisecond)
@@ -39,8 +42,7 @@ func (j *job) fail(err error) {
 }
 
 // stagger delays the reports of higher ranks, so that the first one's abort forestalls them.
-// A launcher takes over a second to end the ranks of another host.
-func (j *job) stagger() int64 { return int64(bits.Len(uint(j.rank/2))) * 2 * graceTicks }
+func (j *job) stagger() int64 { return int64(bits.Len(uint(j.rank/2))) * abortTicks }
 
 // end reports a failure and ends all ranks.
 func (j *job) end(text string, status int) {
