@@ -35,7 +35,7 @@ func NewWindow[T any](t *Team, n int) *Window[T] {
 		panic(fmt.Sprintf("spmd: a window cannot have %d elements", n))
 	}
 	j.lastWindow++
-	w := &Window[T]{window: window{team: t}, shared: make([][]T, t.Size())}
+	w := &Window[T]{team: t, shared: make([][]T, t.Size())}
 	w.parts = exchangeValue(t, call.Of[T](call.NewWindow, 1, 0), windowPart{length: int64(n), id: j.lastWindow})
 
 	var neighbours, sizes []int

@@ -54,7 +54,7 @@ func start(t *testing.T, job mpitest.Job, out, flags string) running {
 }
 
 func (r running) signalRanks(signal syscall.Signal) {
-	for _, pid := range strings.Fields(read(r.pids)) {
+	for pid := range strings.FieldsSeq(read(r.pids)) {
 		_ = syscall.Kill(must(strconv.Atoi(pid)), signal) // it may have finished
 	}
 }

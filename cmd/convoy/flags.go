@@ -72,11 +72,12 @@ func (f *flags) parse(args []string) error {
 }
 
 func (f *flags) help() string {
-	text := fmt.Sprintf("Usage: convoy %s [FLAGS] %s\n%s.\n", f.command.name, f.command.arguments, f.command.purpose)
+	var text strings.Builder
+	fmt.Fprintf(&text, "Usage: convoy %s [FLAGS] %s\n%s.\n", f.command.name, f.command.arguments, f.command.purpose)
 	for _, g := range f.groups {
-		text += fmt.Sprintf("\n%s:\n%s", g.Name(), g.FlagUsages())
+		fmt.Fprintf(&text, "\n%s:\n%s", g.Name(), g.FlagUsages())
 	}
-	return strings.ReplaceAll(text, "[=true|false]", "             ")
+	return strings.ReplaceAll(text.String(), "[=true|false]", "             ")
 }
 
 func (f *flags) require(names ...string) error {

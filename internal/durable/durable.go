@@ -46,8 +46,7 @@ func Rotate(path, previous string, content func(io.Writer) error) error {
 		return nil
 	}
 	_ = os.Remove(temporary) // it may never have been made
-	var ofPath *fs.PathError
-	if errors.As(err, &ofPath) {
+	if ofPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = ofPath.Err
 	}
 	return fmt.Errorf("writing %s: %w", path, err)

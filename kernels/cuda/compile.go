@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,12 +19,13 @@ import (
 var sources embed.FS
 
 func source(element simd.Element) string {
-	text := declarations(element)
+	var text strings.Builder
+	text.WriteString(declarations(element))
 	for _, name := range []string{"common", "rows", "product", "fused", "update", "table"} {
 		content, _ := sources.ReadFile("source/" + name + ".cu") // it is embedded
-		text += fmt.Sprintf("#line 1 \"%s.cu\"\n%s", name, content)
+		fmt.Fprintf(&text, "#line 1 \"%s.cu\"\n%s", name, content)
 	}
-	return text
+	return text.String()
 }
 
 // A Program is the kernels, compiled for a GPU.

@@ -139,7 +139,7 @@ func (a *array) flattened(stored int) (column int) {
 
 // readArrays makes a frame of shards, each of which is a table, or inputs and their targets.
 func (l *loader) readArrays(source string, shards [][]*array, plan planner) (*frame, error) {
-	f := &frame{header: header{source: source, numeric: true}}
+	f := &frame{source: source, numeric: true}
 	var firsts []int
 	for _, shard := range shards {
 		if len(shard) != len(shards[0]) {

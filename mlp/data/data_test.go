@@ -37,7 +37,7 @@ func (Alone) Busy(work func() error) error    { return work() }
 func (Alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
 
 func options(path string) *Options {
-	return &Options{Source: Source{Path: path, Memory: 1 << 30}, Normalize: true, Validation: func(bool) float64 { return 0 }}
+	return &Options{Path: path, Memory: 1 << 30, Normalize: true, Validation: func(bool) float64 { return 0 }}
 }
 
 func mustLoad(t testing.TB, o *Options) *Dataset {

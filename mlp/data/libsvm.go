@@ -117,7 +117,7 @@ func (l *loader) openLIBSVM(inputs []*input) ([]*shard, error) {
 	var shards []*shard
 	for i, f := range files {
 		shards = append(shards, &shard{
-			header: header{source: f.name, columns: columns, named: true, numeric: true, sparse: true, targets: []int{width}},
+			source: f.name, columns: columns, named: true, numeric: true, sparse: true, targets: []int{width},
 			chunks: chunks[i], unit: "line",
 			read: func(c chunk, out *sink, w *worker) error { return f.readDense(c, out, w, total.Lowest) },
 		})

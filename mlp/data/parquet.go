@@ -55,7 +55,7 @@ func parquetShard(in *input) (*shard, error) {
 	if err != nil {
 		return nil, damaged(in.name, err)
 	}
-	s, groups := &shard{header: header{source: in.name, named: true}, unit: "row"}, file.RowGroups()
+	s, groups := &shard{source: in.name, named: true, unit: "row"}, file.RowGroups()
 	var columns []parquetColumn
 	indices := pandasIndices(file)
 	for _, node := range file.Root().Columns() {

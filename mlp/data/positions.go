@@ -61,7 +61,7 @@ var (
 // openPositions finds the first position. The row above it is a header if it has as many fields, and none that is a position.
 // The scores are in the target column, or else in the one that the model was trained on, if the file has it.
 func openPositions(in *input, target []string, trained string) (*positionFile, error) {
-	f := &positionFile{csvFile: csvFile{textBody: newTextBody(in)}, score: -1, result: -1}
+	f := &positionFile{textBody: newTextBody(in), score: -1, result: -1}
 	if format := formatOf(in.head); format != "CSV" {
 		return nil, fmt.Errorf("%s is %s, but a chess network takes text with a FEN in each row", in.name, format)
 	}
@@ -223,7 +223,7 @@ func (l *loader) readPositionFiles(path string, files []*positionFile, resultWei
 	if err != nil {
 		return nil, err
 	}
-	f := &frame{header: header{source: path, columns: append(numbered(positionBytes), column{name: "score"})}, tables: make([]simd.Table, 2)}
+	f := &frame{source: path, columns: append(numbered(positionBytes), column{name: "score"}), tables: make([]simd.Table, 2)}
 	var chunks []placedChunk
 	var owners []*positionFile
 	for i := range files {

@@ -50,8 +50,8 @@ type entry struct {
 func newSink(f *frame, place *placedChunk) *sink {
 	return &sink{
 		frame: f, place: place, row: make([]float64, len(f.columns)), line: place.Line,
-		format:     numberFormat{rough: f.tables[0].Element == simd.Float32},
-		chunkTally: chunkTally{Columns: map[int]*tally{}},
+		format:  numberFormat{rough: f.tables[0].Element == simd.Float32},
+		Columns: map[int]*tally{},
 	}
 }
 

@@ -141,7 +141,7 @@ func (t *trainer[T]) netWeights(trained []T) []T {
 	if t.LoRARank == 0 {
 		return trained
 	}
-	cpu.Merge(t.merged, t.net, t.layout, kernels.Parameters[T]{State: simd.State[T]{W: trained}, Base: t.parameters.Base})
+	cpu.Merge(t.merged, t.net, t.layout, kernels.Parameters[T]{W: trained, Base: t.parameters.Base})
 	return t.merged
 }
 

@@ -71,7 +71,7 @@ type runner[T simd.Float] struct {
 
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
 func NewPredictor[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (Predictor, error) {
-	parameters := kernels.Parameters[T]{State: simd.State[T]{W: weights}}
+	parameters := kernels.Parameters[T]{W: weights}
 	return newPredictor(net, schema, func(o kernels.Options) (forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
 }
 
