@@ -23,7 +23,7 @@ func Toolkit(t testing.TB) string {
 	if OnRealGPU() {
 		t.Skip("it needs no GPU")
 	}
-	_, err := os.Stat(mpitest.Root(".tools/cuda-nvml/.complete"))
+	_, err := os.Stat(mpitest.Root(".tools/nccl/.complete"))
 	mpitest.Need(t, "CUDA's headers (scripts/install cuda)", err == nil)
 	return mpitest.Root(".tools/cuda")
 }
@@ -31,7 +31,7 @@ func Toolkit(t testing.TB) string {
 // Compiler returns g++ with NVIDIA's headers on its path.
 func Compiler(args ...string) *exec.Cmd {
 	includes, _ := filepath.Glob(mpitest.Root(".tools/cu*/targets/*/include")) // only a malformed pattern fails
-	for _, folder := range includes {
+	for _, folder := range append(includes, mpitest.Root(".tools/nccl/include")) {
 		args = append(args, "-isystem", folder)
 	}
 	return exec.Command("g++", append(args, "-std=c++20")...)
@@ -73,7 +73,7 @@ var build = sync.OnceValues(func() (string, error) {
 		hash.Write(content)
 	}
 	folder := mpitest.Root(fmt.Sprintf(".tools/standin-%.6x", hash.Sum(nil)))
-	if _, err := os.Stat(folder + "/lib/libcublas.so.13"); err == nil {
+	if _, err := os.Stat(folder + "/lib/libcublasLt.so.13"); err == nil {
 		return folder, nil
 	}
 	if err := os.RemoveAll(folder); err != nil {
@@ -82,12 +82,12 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := os.CopyFS(folder+"/lib", os.DirFS(sources)); err != nil {
 		return "", err
 	}
-	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-o", "libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc", "nvml.cc")
+	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-fcf-protection=none", "-Wl,-Bsymbolic", "-o", "libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc", "nvml.cc", "nccl.cc", "grid.cc")
 	compiler.Dir = folder + "/lib"
 	if output, err := compiler.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
-	for _, name := range []string{"libnvidia-ml.so.1", "libnvrtc.so.12", "libnvrtc.so.13", "libcublas.so.13"} {
+	for _, name := range []string{"libnvidia-ml.so.1", "libnvrtc.so.12", "libnvrtc.so.13", "libnccl.so.2", "libcublasLt.so.12", "libcublasLt.so.13"} {
 		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, "lib", name)); err != nil {
 			return "", err
 		}

@@ -207,7 +207,7 @@ func tryGPU(world *spmd.Team) (text label, broken bool) {
 		gpu, err := cuda.Find(user)
 		if err == nil {
 			text = labelOf(gpu.Name + ", for which the kernels compile")
-			_, err = gpu.Compile(simd.Float32)
+			err = gpu.Compiles()
 		}
 		return err
 	})

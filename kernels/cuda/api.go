@@ -59,6 +59,14 @@ var driver struct {
 
 	Launch func(function handle, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes uint32,
 		stream handle, parameters, extra *unsafe.Pointer) status `c:"cuLaunchKernel"`
+
+	LaunchTogether func(function handle, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes uint32,
+		stream handle, parameters *unsafe.Pointer) status `c:"cuLaunchCooperativeKernel"`
+
+	SetFunction func(function handle, attribute, value int32) status      `c:"cuFuncSetAttribute"`
+	Share       func(shared *Handle, memory address) status               `c:"cuIpcGetMemHandle"`
+	OpenShared  func(memory *address, shared Handle, flags uint32) status `c:"cuIpcOpenMemHandle_v2"`
+	CloseShared func(memory address) status                               `c:"cuIpcCloseMemHandle"`
 }
 
 var nvrtc struct {
@@ -71,17 +79,47 @@ var nvrtc struct {
 	Log         func(program handle, log *byte) status                                                `c:"nvrtcGetProgramLog"`
 	CubinSize   func(program handle, size *uint64) status                                             `c:"nvrtcGetCUBINSize"`
 	Cubin       func(program handle, cubin *byte) status                                              `c:"nvrtcGetCUBIN"`
+	PTXSize     func(program handle, size *uint64) status                                             `c:"nvrtcGetPTXSize"`
+	PTX         func(program handle, text *byte) status                                               `c:"nvrtcGetPTX"`
+	ArchCount   func(count *int32) status                                                             `c:"nvrtcGetNumSupportedArchs"`
+	Archs       func(archs *int32) status                                                             `c:"nvrtcGetSupportedArchs"`
 }
 
 var cublas struct {
-	ErrorString  func(s status) string                                 `c:"cublasGetStatusString"`
-	Create       func(blas *handle) status                             `c:"cublasCreate_v2"`
-	Destroy      func(blas handle) status                              `c:"cublasDestroy_v2"`
-	SetStream    func(blas, stream handle) status                      `c:"cublasSetStream_v2"`
-	SetWorkspace func(blas handle, memory handle, bytes uint64) status `c:"cublasSetWorkspace_v2"`
+	ErrorString       func(s status) string           `c:"cublasLtGetStatusString"`
+	Create            func(blas *handle) status       `c:"cublasLtCreate"`
+	Destroy           func(blas handle) status        `c:"cublasLtDestroy"`
+	DestroyLayout     func(layout handle) status      `c:"cublasLtMatrixLayoutDestroy"`
+	DestroyProduct    func(product handle) status     `c:"cublasLtMatmulDescDestroy"`
+	NewPreference     func(preference *handle) status `c:"cublasLtMatmulPreferenceCreate"`
+	DestroyPreference func(preference handle) status  `c:"cublasLtMatmulPreferenceDestroy"`
 
-	Gemm func(blas handle, opA, opB, m, n, k int32, alpha *byte, a handle, aType, lda int32, b handle, bType, ldb int32,
-		beta *byte, c handle, cType, ldc, computeType, algorithm int32) status `c:"cublasGemmEx"`
+	NewLayout     func(layout *handle, kind int32, rows, columns uint64, stride int64) status `c:"cublasLtMatrixLayoutCreate"`
+	NewProduct    func(product *handle, arithmetic, factorKind int32) status                  `c:"cublasLtMatmulDescCreate"`
+	SetProduct    func(product handle, attribute int32, value *byte, bytes uint64) status     `c:"cublasLtMatmulDescSetAttribute"`
+	SetPreference func(preference handle, attribute int32, value *byte, bytes uint64) status  `c:"cublasLtMatmulPreferenceSetAttribute"`
+
+	Suggest func(blas, product, a, b, c, d, preference handle, wanted int32, best *suggestion,
+		found *int32) status `c:"cublasLtMatmulAlgoGetHeuristic"`
+
+	Multiply func(blas, product handle, alpha *byte, a, aLayout, b, bLayout handle, beta *byte, c, cLayout, d, dLayout handle,
+		chosen *algorithm, workspace handle, workspaceBytes uint64, stream handle) status `c:"cublasLtMatmul"`
+}
+
+type algorithm struct{ _ [8]uint64 }
+
+type suggestion struct {
+	algorithm algorithm
+	_         [4]uint64
+}
+
+var nccl struct {
+	ErrorString func(s status) string                                                      `c:"ncclGetErrorString"`
+	NewGroup    func(group *NCCLGroup) status                                              `c:"ncclGetUniqueId"`
+	Join        func(communicator *handle, count int32, group NCCLGroup, own int32) status `c:"ncclCommInitRank"`
+	Leave       func(communicator handle) status                                           `c:"ncclCommDestroy"`
+
+	Allreduce func(src, dst handle, n uint64, element, op int32, communicator, stream handle) status `c:"ncclAllReduce"`
 }
 
 var nvml struct {
@@ -100,9 +138,13 @@ const (
 	notReady    = 600 // CUDA_ERROR_NOT_READY
 	unknown     = 999 // CUDA_ERROR_UNKNOWN
 
-	multiprocessors = 16 // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-	capabilityMajor = 75 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-	capabilityMinor = 76 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+	multiprocessors  = 16 // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+	capabilityMajor  = 75 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+	capabilityMinor  = 76 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+	launchesTogether = 95 // CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
+	sharedForABlock  = 97 // CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+	mostSharedBytes  = 8  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+	enablePeerAccess = 1  // CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
 
 	nonBlocking   = 1 // CU_STREAM_NON_BLOCKING
 	timed         = 0 // CU_EVENT_DEFAULT
@@ -111,15 +153,31 @@ const (
 
 	blasNotStarted  = 1  // CUBLAS_STATUS_NOT_INITIALIZED
 	blasOutOfMemory = 3  // CUBLAS_STATUS_ALLOC_FAILED
+	blasUnsupported = 15 // CUBLAS_STATUS_NOT_SUPPORTED
 	real32          = 0  // CUDA_R_32F
 	real64          = 1  // CUDA_R_64F
-	asStored        = 0  // CUBLAS_OP_N
+	realBF16        = 14 // CUDA_R_16BF
 	transposed      = 1  // CUBLAS_OP_T
 	compute32       = 68 // CUBLAS_COMPUTE_32F
 	compute64       = 70 // CUBLAS_COMPUTE_64F
-	computeBF16     = 75 // CUBLAS_COMPUTE_32F_FAST_16BF
 	computeTF32     = 77 // CUBLAS_COMPUTE_32F_FAST_TF32
-	anyGemm         = -1 // CUBLAS_GEMM_DEFAULT
+
+	firstOp         = 3 // CUBLASLT_MATMUL_DESC_TRANSA
+	secondOp        = 4 // CUBLASLT_MATMUL_DESC_TRANSB
+	epilogueKind    = 7 // CUBLASLT_MATMUL_DESC_EPILOGUE
+	biasAddress     = 8 // CUBLASLT_MATMUL_DESC_BIAS_POINTER
+	noEpilogue      = 1 // CUBLASLT_EPILOGUE_DEFAULT
+	addBias         = 4 // CUBLASLT_EPILOGUE_BIAS
+	addBiasAndReLU  = 6 // CUBLASLT_EPILOGUE_RELU_BIAS
+	mostWorkspace   = 1 // CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
+	firstAlignment  = 5 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
+	secondAlignment = 6 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES
+	sumAlignment    = 7 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES
+	resultAlignment = 8 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES
+
+	ncclSum     = 0 // ncclSum
+	ncclFloat32 = 7 // ncclFloat32
+	ncclFloat64 = 8 // ncclFloat64
 )
 
 // An Error is a failed call. A device's methods panic with one, since a GPU that has faulted cannot go on; see [Catch].

@@ -1,93 +1,108 @@
 package cuda
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"embed"
+	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
+	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/convoy/convoy/internal/simd"
 )
 
-//go:embed source/*.cu
-var sources embed.FS
+// A target is what NVRTC compiles for.
+type target struct {
+	arch int
+	// portable asks for PTX, which the driver compiles further. It is for a GPU that NVRTC does not know.
+	// Other GPUs get machine code, since a driver that is older than NVRTC refuses its PTX.
+	portable bool
+}
 
-func source(element simd.Element) string {
-	var text strings.Builder
-	text.WriteString(declarations(element))
-	for _, name := range []string{"common", "rows", "product", "fused", "update", "table"} {
-		content, _ := sources.ReadFile("source/" + name + ".cu") // it is embedded
-		fmt.Fprintf(&text, "#line 1 \"%s.cu\"\n%s", name, content)
+func (t target) String() string {
+	if t.portable {
+		return fmt.Sprint("compute_", t.arch)
 	}
-	return text.String()
+	return fmt.Sprint("sm_", t.arch)
 }
 
-// A Program is the kernels, compiled for a GPU.
-type Program struct {
-	gpu   *GPU
-	cubin []byte
+func checkNVRTC(what string, s status) { checkWith(nvrtc.ErrorString, what, s) }
+
+// targetFor returns the newest of NVRTC's architectures that the GPU runs.
+func targetFor(arch int) target {
+	var count int32
+	checkNVRTC("asking for NVRTC's architectures", nvrtc.ArchCount(&count))
+	known := make([]int32, count)
+	checkNVRTC("asking for NVRTC's architectures", nvrtc.Archs(&known[0]))
+	known = slices.DeleteFunc(known, func(other int32) bool { return int(other) > arch })
+	if len(known) == 0 {
+		return target{arch: arch} // and NVRTC says why not
+	}
+	newest := int(slices.Max(known))
+	return target{newest, newest < arch}
 }
 
-// Compile returns the kernels for one precision, from the user's cache if they are there. Any goroutine may call it.
-// They are machine code, not PTX, which a driver older than the compiler would refuse.
-func (g *GPU) Compile(element simd.Element) (p *Program, err error) {
-	defer Catch(&err)
+func nvrtcVersion() string {
 	var major, minor int32
-	checkWith(nvrtc.ErrorString, "asking NVRTC's version", nvrtc.Version(&major, &minor))
-	text := source(element)
-	folder, err := os.UserCacheDir()
-	if err != nil {
-		cubin, _ := compile(text, g.arch)
-		return &Program{g, cubin}, nil
-	}
-	name := fmt.Sprintf("sm_%d-%d.%d-%.12x.cubin", g.arch, major, minor, sha256.Sum256([]byte(text)))
-	path := filepath.Join(folder, "convoy", name)
-	// A file ends with its checksum, so ranks may write it at once, and a torn one is compiled again.
-	stored, _ := os.ReadFile(path)
-	if cubin := stored[:max(0, len(stored)-sha256.Size)]; len(cubin) > 0 && bytes.Equal(stored, withChecksum(cubin)) {
-		return &Program{g, cubin}, nil
-	}
-	cubin, _ := compile(text, g.arch)
-	if os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = os.WriteFile(path, withChecksum(cubin), 0o600) // without it, the next run compiles too
-	}
-	return &Program{g, cubin}, nil
+	checkNVRTC("asking NVRTC's version", nvrtc.Version(&major, &minor))
+	return fmt.Sprintf("%d.%d", major, minor)
 }
 
-func withChecksum(content []byte) []byte {
-	sum := sha256.Sum256(content)
-	return append(content[:len(content):len(content)], sum[:]...)
+// compileAll returns the modules' images, from the user's cache where they are there. Any goroutine may call it.
+func (g *GPU) compileAll(modules []module) ([][]byte, error) {
+	images := make([][]byte, len(modules))
+	errs := make([]error, len(modules))
+	var compilers sync.WaitGroup
+	for i, m := range modules {
+		compilers.Go(func() {
+			defer Catch(&errs[i])
+			to := targetFor(g.arch)
+			file := cacheFile(fmt.Sprint(to, "-", nvrtcVersion()), fmt.Sprint(compilerOptions, m.source))
+			images[i] = file.read()
+			if images[i] == nil {
+				images[i], _ = compile(m.source, to)
+				file.write(images[i])
+			}
+		})
+	}
+	compilers.Wait()
+	return images, cmp.Or(errs...)
 }
 
-func compile(text string, arch int, more ...string) (cubin []byte, log string) {
-	ok := func(what string, s status) { checkWith(nvrtc.ErrorString, what, s) }
+// Compiles returns the error, if there is one, of compiling the kernels that every network needs.
+func (g *GPU) Compiles() error {
+	p := plan{size: 4, storedSize: 4}
+	_, err := g.compileAll([]module{p.commonModule()})
+	return err
+}
+
+// Denormals are flushed, as on the CPU. Division and roots in float32 may be two units in the last place out.
+var compilerOptions = []string{"--std=c++17", "-default-device", "--ftz=true", "--prec-div=false", "--prec-sqrt=false"}
+
+func compile(source string, to target, more ...string) (image []byte, log string) {
 	var program handle
-	ok("starting NVRTC", nvrtc.Create(&program, text, "convoy.cu", 0, nil, nil))
-	defer func() { ok("stopping NVRTC", nvrtc.Destroy(&program)) }()
+	checkNVRTC("starting NVRTC", nvrtc.Create(&program, source, "convoy.cu", 0, nil, nil))
+	defer func() { checkNVRTC("stopping NVRTC", nvrtc.Destroy(&program)) }()
 	fetch := func(size func(handle, *uint64) status, get func(handle, *byte) status) []byte {
 		var n uint64
-		ok("asking for NVRTC's output", size(program, &n))
+		checkNVRTC("asking for NVRTC's output", size(program, &n))
 		content := make([]byte, n+1)
-		ok("taking NVRTC's output", get(program, &content[0]))
+		checkNVRTC("taking NVRTC's output", get(program, &content[0]))
 		return content[:n]
 	}
 	var options []*byte
 	var pins runtime.Pinner
 	defer pins.Unpin()
-	for _, option := range append(more, "--std=c++17", fmt.Sprint("--gpu-architecture=sm_", arch)) {
+	for _, option := range slices.Concat(compilerOptions, more, []string{"--gpu-architecture=" + to.String()}) {
 		options = append(options, &[]byte(option + "\x00")[0])
 		pins.Pin(options[len(options)-1])
 	}
 	compiled := nvrtc.Compile(program, int32(len(options)), &options[0])
 	log = unix.ByteSliceToString(fetch(nvrtc.LogSize, nvrtc.Log))
 	if compiled != 0 {
-		panic(&Error{what: fmt.Sprint("compiling the kernels for sm_", arch), cause: nvrtc.ErrorString(compiled) + "\n" + log})
+		panic(&Error{what: fmt.Sprint("compiling the kernels for ", to), cause: nvrtc.ErrorString(compiled) + "\n" + log})
+	}
+	if to.portable {
+		return fetch(nvrtc.PTXSize, nvrtc.PTX), log
 	}
 	return fetch(nvrtc.CubinSize, nvrtc.Cubin), log
 }

@@ -13,12 +13,13 @@ import (
 
 // A context owns a device's resources, on the thread that made it.
 type context struct {
-	gpu                       *GPU
-	account                   *memory.Account
-	wait                      func(ready func() bool)
-	compute, upload, download handle
-	idle                      handle // an event for finish
-	releases                  []func() status
+	gpu                   *GPU
+	account               *memory.Account
+	wait                  func(ready func() bool)
+	compute, upload, side handle
+	handover              handle // an event that orders the compute and side streams
+	idle                  handle // an event for finish
+	releases              []func() status
 }
 
 func (c *context) own(release func() status) { c.releases = append(c.releases, release) }
@@ -34,11 +35,12 @@ func (c *context) enter() {
 
 func (c *context) open() {
 	c.enter()
-	for _, stream := range []*handle{&c.compute, &c.upload, &c.download} {
+	for _, stream := range []*handle{&c.compute, &c.upload, &c.side} {
 		check("making a stream", driver.CreateStream(stream, nonBlocking))
 		c.own(func() status { return driver.DestroyStream(*stream) })
 	}
 	c.idle = c.newEvent(untimed)
+	c.handover = c.newEvent(untimed)
 }
 
 // abandon releases everything after a failure, which each release would only report again.
@@ -51,7 +53,7 @@ func (c *context) abandon() {
 
 func (c *context) close() {
 	defer c.abandon()
-	for _, stream := range []handle{c.upload, c.compute, c.download} {
+	for _, stream := range []handle{c.upload, c.compute, c.side} {
 		c.finish(stream)
 	}
 	for n := len(c.releases); n > 0; n-- {
@@ -95,12 +97,13 @@ func (c *context) allocate(what string, bytes int) address {
 	return memory
 }
 
-// pinned returns zeroed host memory that the GPU can copy while the host goes on.
-func (c *context) pinned(bytes int) []byte {
+// pin returns zeroed host memory that the GPU can reach while the host goes on.
+func (c *context) pin[E any](n int) []E {
+	bytes := n * sizeOf[E]()
 	var memory *byte
 	check("pinning "+humanize.IBytes(uint64(bytes)), driver.AllocatePinned(&memory, uint64(bytes), 0))
 	c.own(func() status { return driver.FreePinned(memory) })
-	block := unsafe.Slice(memory, bytes)
+	block := unsafe.Slice((*E)(unsafe.Pointer(memory)), n)
 	clear(block)
 	return block
 }
@@ -143,6 +146,4 @@ func (c *context) sendNow(dst address, src []byte) {
 	runtime.KeepAlive(src)
 }
 
-func bytesOf[S any](value *S) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
-}
+func sizeOf[V any]() int { return int(unsafe.Sizeof(*new(V))) }

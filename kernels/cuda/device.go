@@ -1,6 +1,6 @@
 // Package cuda is the device that runs on an NVIDIA GPU. It serves package train, and is not meant for other programs.
 //
-// It finds the driver, NVRTC and cuBLAS when it runs, so nothing of CUDA is needed to build it.
+// It finds the driver, NVRTC, cuBLAS and NCCL when it runs, so nothing of CUDA is needed to build it.
 // Weights and moments stay on the GPU. Work is queued, and waited for only when a result is needed.
 package cuda
 
@@ -16,18 +16,30 @@ import (
 // Options are a device's settings.
 type Options struct {
 	kernels.Options
-	// Clip is the largest norm of the device's own gradient, if it is not 0.
+	// Clip is the largest norm of a gradient that the device updates by, if it is not 0.
 	Clip float64
-	// Tensor is "tf32" or "bf16" to let cuBLAS round the factors of wide products, and use tensor cores. It needs sm_80 or later.
+	// Tensor is "tf32" or "bf16" to let products round their factors that far. It needs sm_80 or later.
 	Tensor string
+	// Plain keeps to the simplest kernels, which use no tensor cores.
+	Plain bool
+	// Positions says that the samples' records are chess positions.
+	Positions bool
 	// GPUMemory, if set, is the account that all of the device's memory on the GPU is taken from.
 	GPUMemory *memory.Account
 	// Wait returns when ready does.
 	Wait func(ready func() bool)
+	// Busy does long work on the host, on any goroutine.
+	Busy func(work func() error) error
 }
 
-// A Device implements [kernels.Device]. Only the goroutine that made it may use it, and stays
-// on its thread until Close. Update takes one part, for the whole layout or all past a table. Methods panic with an [Error].
+// A Set is some samples, and any pass over those of them that a device will be given.
+type Set struct {
+	Samples *kernels.Samples
+	Pass    kernels.Pass
+}
+
+// A Device implements [kernels.Device]. Only the goroutine that made it may use it, and stays on its thread until Close.
+// Update takes one part, for the whole layout or all past a table. Methods panic with an [Error].
 type Device[T simd.Float] struct {
 	*context
 	*plan
@@ -36,40 +48,82 @@ type Device[T simd.Float] struct {
 	threads    int
 	graphs     bool
 
-	feeds  map[*kernels.Samples]*feed
-	tables map[*byte]address
-	tray   *tray // of the current batch
+	residents residents
+	feeds     map[feedKey]*feed
+	tray      *tray // of the current batch, which is its last step
+	updates   int   // the tray's first steps, which have their coefficients and wait for a launch
+	queued    bool  // Backpropagate has been asked for, and not launched
 
-	queued           bool // Backpropagate has been asked for, and not launched
-	leaving          bool // the gradient is on its way to the host
-	staged           []T  // pinned, in the GPU's layout: gradients on their way in or out, or parameters
-	step             []byte
-	summed           []int32 // pinned: how many of a table's rows a sum has, and their index
-	stepAt, summedAt address
-	counted          []byte // a tally
-	computed         handle
-	arrived          []handle // each layer's gradient, on the host
+	staged     []T // pinned, in the GPU's layout: gradients on their way in or out, or parameters
+	touched    []int32
+	downloaded bool    // the staged array has the current gradient
+	step       []step  // pinned: one, for an update by a sum
+	stepAt     address // its twin
+	counted    []tally // pinned: one
+	outputs    []T     // pinned: the last layer's, of a device that only predicts
 	stopwatch
 }
 
-// Bytes returns the memory that a device takes on the GPU, apart from any samples that it keeps there.
-func Bytes[T simd.Float](net kernels.Net, o Options, rule simd.Rule) (total int) {
-	p := newPlan[T](net, &o, rule)
-	p.allocate(func(_ string, bytes int) address { total += bytes; return 0 })
-	return total + trays*trayBytes[T](p, true)
+func ruleOf[T simd.Float](parameters *kernels.Parameters[T]) simd.Rule {
+	return simd.Rule(len(arraysOf(parameters)) - 1)
 }
 
-// New copies the parameters to the GPU, and those of the samples that fit. Using only these, the device allocates nothing more that it needs.
-// If memory runs out, the error is [memory.ErrExhausted].
-func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Parameters[T], o Options, samples ...*kernels.Samples) (_ *Device[T], err error) {
-	d := &Device[T]{
-		context:    &context{gpu: program.gpu, wait: o.Wait, account: cmp.Or(o.GPUMemory, new(memory.Account))},
-		parameters: parameters, threads: o.Threads, graphs: os.Getenv("CONVOY_CUDA_GRAPHS") != "0",
-		feeds: map[*kernels.Samples]*feed{}, tables: map[*byte]address{},
+// arraysOf returns the host's weights, and the moments that there are.
+func arraysOf[T simd.Float](parameters *kernels.Parameters[T]) [][]T {
+	all := [][]T{parameters.W, parameters.M, parameters.V}
+	for all[len(all)-1] == nil {
+		all = all[:len(all)-1]
 	}
-	d.plan = newPlan[T](net, &o, simd.Rule(len(d.arrays())-1))
-	o.Capacity = d.room
-	d.selection = kernels.NewSelection[T](net, &o.Options, o.Memory)
+	return all
+}
+
+// planFor returns a plan with its kernels chosen.
+func planFor[T simd.Float](gpu *GPU, net kernels.Net, o Options, rule simd.Rule) *plan {
+	o.Plain = o.Plain || gpu.Distrust != ""
+	p := newPlan[T](gpu.hardware, net, &o, rule)
+	p.adopt(p.choose(&o))
+	return p
+}
+
+// Bytes returns the least memory that a device takes on the GPU, apart from any samples that it keeps there.
+func Bytes[T simd.Float](gpu *GPU, net kernels.Net, o Options, rule simd.Rule) (total int) {
+	p := planFor[T](gpu, net, o, rule)
+	p.allocate(func(_ string, bytes int) address {
+		total += bytes
+		return 0
+	})
+	return total + trays*p.chosenBytes()
+}
+
+// New copies the parameters to the GPU, and those of the sets that fit. Using only these, the device allocates nothing
+// more that it needs. If memory runs out, the error is [memory.ErrExhausted].
+//
+// Kernels that are new to the GPU first have a trial on the first set. If they fail it, the device takes the plain ones,
+// and [GPU.Distrust] says why.
+func New[T simd.Float](gpu *GPU, net kernels.Net, parameters kernels.Parameters[T], o Options, sets ...Set) (*Device[T], error) {
+	if o.Tensor != "" && gpu.arch < 80 {
+		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
+	}
+	rule := ruleOf(&parameters)
+	if len(sets) > 0 {
+		if err := trust[T](gpu, net, o, rule, sets[0].Samples); err != nil {
+			return nil, err
+		}
+	}
+	return newDevice(gpu, planFor[T](gpu, net, o, rule), parameters, o, sets)
+}
+
+func newDevice[T simd.Float](gpu *GPU, p *plan, parameters kernels.Parameters[T], o Options, sets []Set) (_ *Device[T], err error) {
+	d := &Device[T]{
+		context:    &context{gpu: gpu, wait: o.Wait, account: cmp.Or(o.GPUMemory, new(memory.Account))},
+		plan:       p,
+		parameters: parameters,
+		threads:    o.Threads,
+		graphs:     os.Getenv("CONVOY_CUDA_GRAPHS") != "0",
+		residents:  residents{map[*byte]address{}, map[*kernels.Sparse]*residentLists{}},
+		feeds:      map[feedKey]*feed{},
+	}
+	d.selection = kernels.NewSelection[T](p.net, &kernels.Options{Capacity: p.room, Entries: o.Entries}, o.Memory)
 	defer func() {
 		if err != nil {
 			d.abandon()
@@ -77,171 +131,116 @@ func New[T simd.Float](program *Program, net kernels.Net, parameters kernels.Par
 	}()
 	defer Catch(&err)
 	d.open()
-	d.prepare(d.context, program, o.Tensor)
-	d.staged, d.counted = simd.As[T](d.pinned(d.bytes())), d.pinned(len(bytesOf(&tally{})))
-	if d.step, d.stepAt = d.pinned(stepBytes), d.context.allocate("the steps", stepBytes); d.tableLearns() {
-		d.summed, d.summedAt = simd.As[int32](d.pinned(4*(1+d.table.Rows))), d.context.allocate("the gradients", 4*(1+d.table.Rows))
+	d.prepare(d.context, o.Busy)
+	d.staged = d.pin[T](int(d.Size) + d.marks())
+	d.counted = d.pin[tally](1)
+	d.step = d.pin[step](1)
+	d.stepAt = d.context.allocate("the steps", sizeOf[step]())
+	if d.tableLearns() {
+		d.touched = d.pin[int32](int(d.Sparse.Rows))
 	}
-	d.computed, d.started, d.stopped = d.newEvent(untimed), d.newEvent(timed), d.newEvent(timed)
-	for range d.learning {
-		d.arrived = append(d.arrived, d.newEvent(untimed))
+	if o.Forward {
+		d.outputs = d.pin[T](d.room * int(d.last().Columns))
 	}
-	for i, array := range d.arrays() {
-		d.store([]address{d.W, d.M, d.V}[i], array, 0)
-	}
-	if d.adapts() {
-		base := make([]T, d.wholeSize)
-		eachRow(d.whole, d.layers, parameters.Base, base, 0, d.whole.Size, toGPU)
-		d.sendNow(d.Base, simd.As[byte](base))
-	}
-	for _, s := range samples {
-		d.feedOf(s)
+	d.started, d.stopped = d.newEvent(timed), d.newEvent(timed)
+	d.sendParameters()
+	for _, s := range sets {
+		d.feedOf(s.Samples, s.Pass)
 	}
 	return d, nil
 }
 
-// store queues the copy of a host's array, which starts at element lo of the layout: 0, or the end of the table.
-func (d *Device[T]) store(dst address, array []T, lo int) {
-	d.settle()
-	if eachRow(d.layout, d.learning, array, d.staged, lo, d.layout.Size, toGPU); lo < len(d.staged) {
-		send(dst+address(lo*d.size), simd.As[byte](d.staged[lo:]), d.compute)
+// Kernels names those that take the device's steps.
+func (d *Device[T]) Kernels() string {
+	switch {
+	case d.plain:
+		return "plain"
+	case d.persistent != nil:
+		return d.persistentKind
+	case d.blas != nil:
+		return "cuBLAS"
 	}
+	return "tiled"
 }
-
-// Refresh implements [kernels.Device].
-func (d *Device[T]) Refresh() {
-	d.launchQueued(false)
-	d.store(d.W, d.parameters.W, 0)
-}
-
-// arrays returns the host's weights, and the moments that there are.
-func (d *Device[T]) arrays() [][]T {
-	all := [][]T{d.parameters.W, d.parameters.M, d.parameters.V}
-	for all[len(all)-1] == nil {
-		all = all[:len(all)-1]
-	}
-	return all
-}
-
-// eachRow pairs the panels' rows in host, which holds elements [lo, hi) of the layout, with their places in the GPU's layout.
-func eachRow[T any](layout *kernels.Layout, layers []layer, host, staged []T, lo, hi int, visit func(host, staged []T)) {
-	for i, panels := range layout.Layers {
-		l := &layers[i]
-		if end := min(hi, panels[0].End()); layout.Shapes[i].Table {
-			visit(host[:max(end-lo, 0)], staged[min(lo, end):end])
-			continue
-		}
-		for _, p := range panels {
-			for row := max(lo-p.Offset, 0) / p.Stride; row < p.Rows && p.Offset+row*p.Stride < hi; row++ {
-				there := p.Variant*int(l.Depth) + (row+p.Rows-1)%p.Rows // the biases move from first to last
-				visit(host[p.Offset+row*p.Stride-lo:][:p.Stride], staged[int(l.Offset)+there*int(l.Columns)+p.Column:][:p.Used])
-			}
-		}
-	}
-}
-
-func toGPU[T any](host, staged []T)  { copy(staged, host) }
-func toHost[T any](host, staged []T) { clear(host[copy(host, staged):]) }
 
 // Load implements [kernels.Device].
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
-	d.launchQueued(false)
-	return d.fill(d.feedOf(samples), batch, min(n, d.capacity), true)
+	pass, order := passOf(batch)
+	f := d.feedOf(samples, pass)
+	if !d.tray.isOpenFor(f) || d.updates < len(d.tray.steps) {
+		d.flush()
+		d.nextTray(f)
+	}
+	return d.fill(batch, order, min(n, d.capacity))
 }
 
-// Backpropagate implements [kernels.Device]. It puts the work off, so that it can share a graph with Update.
-func (d *Device[T]) Backpropagate(func(int)) { d.queued, d.leaving = true, false }
+// Backpropagate implements [kernels.Device]. It puts the work off, so that it can share a launch with Update.
+func (d *Device[T]) Backpropagate(func(int)) {
+	d.queued = true
+	d.downloaded = false
+}
 
-func (d *Device[T]) launchQueued(learns bool) {
-	if !d.queued {
+// learn has the current step update by its own gradient. The launch waits for as many steps as it can take.
+func (d *Device[T]) learn(s *simd.Step) {
+	t := d.tray
+	current := len(t.steps) - 1
+	t.steps[current].Coefficients = coefficientsOf(s)
+	d.queued = false
+	if t.launched { // with the steps before this one
+		d.launchSteps(current, current+1, true)
 		return
 	}
-	d.queued, d.Training = false, 1
-	d.deliver()
-	timing := d.startTiming()
-	work := func() {
-		if d.pass(); learns {
-			d.learn()
-		}
+	d.updates++
+	if !t.isOpenFor(t.feed) {
+		d.flush()
 	}
-	// The first batch of a kind runs directly, so that cuBLAS has set itself up before any capture.
-	const mostKinds = 16 // batches of tokens have many sizes
-	kind := replay{int(d.Rows), learns}
-	graph, seen := d.tray.replays[kind]
-	if seen && graph == 0 && d.graphs {
-		graph = d.capture(work)
+}
+
+// flush launches all that has been put off.
+func (d *Device[T]) flush() {
+	if d.updates > 0 {
+		d.launchSteps(0, d.updates, true)
+		d.updates = 0
 	}
-	if seen || len(d.tray.replays) < mostKinds {
-		d.tray.replays[kind] = graph
+	if d.queued {
+		d.queued = false
+		d.launchSteps(len(d.tray.steps)-1, len(d.tray.steps), false)
 	}
-	if graph == 0 {
-		work()
+}
+
+func (d *Device[T]) launchSteps(first, end int, learns bool) {
+	d.deliver(first, end)
+	timing := d.startTiming(end - first)
+	if d.graphs && d.persistent == nil {
+		d.replay(learns)
 	} else {
-		check("launching a graph", driver.Replay(graph, d.compute))
+		d.train(learns)
 	}
-	if record(d.tray.done, d.compute); timing {
+	record(d.tray.done, d.compute)
+	if timing {
 		record(d.stopped, d.compute)
 	}
 }
 
-// capture returns 0 if there is no memory for a graph.
-func (d *Device[T]) capture(work func()) (replay handle) {
-	var graph handle
-	check("starting a graph", driver.BeginCapture(d.compute, captureThread))
-	work()
-	check("ending a graph", driver.EndCapture(d.compute, &graph))
-	prepared := driver.Instantiate(&replay, graph, 0)
-	if check("dropping a graph", driver.DestroyGraph(graph)); prepared == outOfMemory {
-		return 0
-	}
-	check("preparing a graph", prepared)
-	d.own(func() status { return driver.DestroyReplay(replay) })
-	return replay
+// Wait returns when the GPU has done all that it was asked to.
+func (d *Device[T]) Wait() {
+	d.flush()
+	d.finish(d.compute)
 }
 
 // Loss implements [kernels.Device].
 func (d *Device[T]) Loss() (sum float64, sound int) {
-	d.launchQueued(false)
 	t := d.takeTally()
-	return t.Loss, int(t.Sound)
+	return t.Score.Loss, int(t.Sound)
 }
 
 // takeTally clears all but the mark of failure.
-func (d *Device[T]) takeTally() (t tally) {
-	receive(d.counted, d.Tally, d.compute)
-	check("clearing", driver.Fill(d.Tally, 0, uint64(len(d.counted)-len(bytesOf(&t.Failed))), d.compute))
+func (d *Device[T]) takeTally() tally {
+	d.flush()
+	receive(simd.As[byte](d.counted), d.Tally, d.compute)
+	check("clearing", driver.Fill(d.Tally, 0, uint64(sizeOf[tally]()-sizeOf[int32]()), d.compute))
 	d.finish(d.compute)
-	copy(bytesOf(&t), d.counted)
-	return t
-}
-
-// settle waits until nothing uses the staging memory.
-func (d *Device[T]) settle() {
-	d.finish(d.compute)
-	d.finish(d.download)
-}
-
-// Fetch implements [kernels.Device].
-func (d *Device[T]) Fetch() {
-	d.settle()
-	for i, array := range d.arrays() {
-		receive(simd.As[byte](d.staged), []address{d.W, d.M, d.V}[i], d.compute)
-		d.finish(d.compute)
-		eachRow(d.layout, d.learning, array, d.staged, 0, d.layout.Size, toHost)
-	}
-}
-
-// Score adds up the first n rows of a batch of any size. Take the training [Device.Loss] first.
-func (d *Device[T]) Score(samples *kernels.Samples, batch kernels.Batch, n int) kernels.Score {
-	for rest := (kernels.Rest{Batch: batch}); rest.First < n; {
-		rest.First += d.fill(d.feedOf(samples), &rest, min(d.room, n-rest.First), false)
-		d.Training = 0
-		d.deliver()
-		d.pass()
-		record(d.tray.done, d.compute)
-	}
-	t := d.takeTally()
-	return kernels.Score{Rows: float64(n), Loss: t.Loss, Correct: t.Correct, SquaredError: t.SquaredError}
+	return d.counted[0]
 }
 
 // Close implements [kernels.Device].

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
@@ -15,32 +14,48 @@ import (
 	"github.com/convoy/convoy/kernels/internal/suite"
 )
 
-var programs sync.Map
+func testOptions(o kernels.Options) Options {
+	return Options{
+		Options: o,
+		Busy:    func(work func() error) error { return work() },
+		Wait: func(ready func() bool) {
+			for !ready() {
+				runtime.Gosched() // which would move a goroutine that is not locked to its thread
+			}
+		},
+	}
+}
+
+func openDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o Options) (*Device[T], error) {
+	gpu, err := Find(0)
+	if err != nil {
+		return nil, err
+	}
+	return New(gpu, net, parameters, o)
+}
 
 func maker[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (kernels.Device[T], error) {
-	program, compiled := programs.Load(simd.ElementOf[T]())
-	if !compiled {
+	return openDevice(net, parameters, testOptions(o))
+}
+
+// layered returns devices that take no persistent kernel, since each net would need its own compiled.
+func layered(plain bool) suite.Maker[float32] {
+	return func(net kernels.Net, parameters kernels.Parameters[float32], o kernels.Options) (kernels.Device[float32], error) {
 		gpu, err := Find(0)
-		if err == nil {
-			program, err = gpu.Compile(simd.ElementOf[T]())
-		}
 		if err != nil {
 			return nil, err
 		}
-		programs.Store(simd.ElementOf[T](), program)
+		options := testOptions(o)
+		gpu.cooperative, options.Plain = false, plain
+		return New(gpu, net, parameters, options)
 	}
-	return New(program.(*Program), net, parameters, Options{Options: o, Wait: func(ready func() bool) {
-		for !ready() {
-			runtime.Gosched() // which would move a goroutine that is not locked to its thread
-		}
-	}})
 }
 
 // keepOpen saves a real driver from making a new context for each device.
 func keepOpen(t *testing.T) {
 	if cudatest.Use(t); cudatest.OnRealGPU() {
 		p := suite.NewProblem[float32](small, 1)
-		t.Cleanup(p.Open(t, maker, kernels.Options{}).Close)
+		t.Cleanup(p.Open(t, layered(true), kernels.Options{}).Close)
 	}
 }
 
@@ -48,14 +63,20 @@ var small = kernels.Net{Widths: []int{5, 9, 2}, Activation: kernels.ReLU, Loss: 
 
 func TestSuite(t *testing.T) {
 	keepOpen(t)
-	suite.Run(t, maker, maker)
+	suite.Run(t, layered(false), maker)
 }
 
 func TestSuiteWithCuBLAS(t *testing.T) {
 	keepOpen(t)
 	defer func(old int) { wideWork = old }(wideWork)
 	wideWork = 16 // which leaves some layers to the other kernels
-	suite.Run(t, maker, maker)
+	suite.Run(t, layered(true), maker)
+}
+
+func TestPersistentKernelsStopAtAnOverflow(t *testing.T) {
+	keepOpen(t)
+	suite.Overflow(t, expecting(t, "narrow", ""), mlp(kernels.ReLU, kernels.MSE, 2, 3, 1))
+	suite.Overflow(t, expecting(t, "phased", "tf32"), mlp(kernels.ClippedReLU, kernels.MSE, 300, 20, 3))
 }
 
 func TestStepsWithoutGraphs(t *testing.T) {
@@ -76,7 +97,7 @@ func TestStreamsInAnyOrder(t *testing.T) {
 func train() (weights string, err error) {
 	defer Catch(&err)
 	p := suite.NewProblem[float32](small, 9)
-	d, err := maker(p.Net, p.Parameters, kernels.Options{Capacity: 9, Threads: 1})
+	d, err := layered(true)(p.Net, p.Parameters, kernels.Options{Capacity: 9, Threads: 1})
 	if err != nil {
 		return "", err
 	}
@@ -134,7 +155,7 @@ func TestCuBLASFailsToStart(t *testing.T) {
 
 func TestOldGPUsTakeCUDA12(t *testing.T) {
 	cudatest.UseStandIn(t)
-	t.Setenv("STANDIN_CAPABILITY", "7")
+	t.Setenv("STANDIN_ARCH", "70")
 	gpu, err := Find(0)
 	if err != nil || gpu.major != 12 || gpu.UUID == [16]byte{} {
 		t.Fatalf("%#v, %v", gpu, err)

@@ -7,129 +7,233 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-// trays is how many batches the host can be ahead of the GPU.
+// trays is how many launches the host can be ahead of the GPU.
 const trays = 4
 
-var stepBytes = len(bytesOf(&step{}))
-
-// A feed brings the batches of some samples to the GPU. Where the samples fit there, a batch is only row numbers.
+// A feed brings the batches of some samples to the GPU, as little of them as it can. If the samples are resident there
+// and the GPU can shuffle them, a batch is just its step. Otherwise the host chooses the rows, and sends their numbers,
+// or the rows themselves.
 type feed struct {
-	samples          *kernels.Samples
-	x, y             table
-	inputs           simd.Table // if they are dense
-	resident, valued bool
-	rowsAt           int // on a tray
-	trays            [trays]tray
-	turn             int
+	samples  *kernels.Samples
+	x, y     table
+	inputs   simd.Table // dense rows or positions
+	resident step       // has the addresses of the samples, if they are on the GPU
+	lists    *residentLists
+
+	isResident, shuffles bool
+	steps                int // on a tray
+	batchBytes           int // that each of them may have beside it
+	trays                [trays]tray
+	turn                 int
 }
 
-// A tray carries one batch: a step, row numbers, any bags, and if need be the rows.
+// A tray is pinned memory, and its twin on the GPU. It carries the steps of a launch, and after those their batches.
 type tray struct {
+	feed          *feed
 	host          []byte
 	device        address
+	steps         []step
 	used          int
+	launched      bool
 	arrived, done handle
 	replays       map[replay]handle
 }
 
-// A replay is a kind of graph. A tray's addresses are part of one, so each tray has its own.
-type replay struct {
-	rows   int
-	learns bool
+// pack gives n values the next place on the tray.
+func (t *tray) pack[E any](n int) ([]E, address) {
+	start := simd.Padded[byte](t.used)
+	t.used = start + n*sizeOf[E]()
+	return simd.As[E](t.host[start:t.used]), t.device + address(start)
+}
+
+func (t *tray) packCopy[E any](values []E) address {
+	packed, at := t.pack[E](len(values))
+	copy(packed, values)
+	return at
 }
 
 func rowBytes(t *simd.Table) int { return t.Columns * t.Element.Size() }
 
-// trayBytes returns the room for a step, row numbers and the selection.
-func trayBytes[T simd.Float](p *plan, valued bool) int {
-	to := packer{bytes: simd.Padded[byte](stepBytes + 4*p.room)}
-	if p.net.Table != nil || p.net.Variants > 1 {
-		packSelection(p, &to, &kernels.Selection[T]{}, valued)
+// chosenBytes returns a tray's room for a batch that the host chooses, apart from any rows that are not resident.
+func (p *plan) chosenBytes() int {
+	const arrays = 8 // each starts a cache line
+	bytes := arrays*simd.LineBytes + 4*(kernels.MaxVariants+1) + 4*p.room
+	if p.listsBags() {
+		bytes += 4*(p.room*p.net.Table.Bags+1) + 8*p.room
 	}
-	return to.bytes
+	return bytes
 }
 
-func (d *Device[T]) feedOf(samples *kernels.Samples) *feed {
-	if f := d.feeds[samples]; f != nil {
+func (p *plan) listsBags() bool { return p.net.Table != nil && !p.bag.positions }
+
+// passOf returns the pass that a batch is a part of, if there is one, and the batch's own shuffle.
+func passOf(batch kernels.Batch) (kernels.Pass, kernels.Shuffle) {
+	switch b := batch.(type) {
+	case kernels.Pass:
+		return b, b.Shuffle()
+	case *kernels.Rest:
+		pass, order := passOf(b.Batch)
+		order.Start += int32(b.First)
+		return pass, order
+	}
+	return nil, kernels.Shuffle{}
+}
+
+type feedKey struct {
+	samples *kernels.Samples
+	isPass  bool
+}
+
+// feedOf makes a feed when it is first needed. The pass may be nil.
+func (d *Device[T]) feedOf(samples *kernels.Samples, pass kernels.Pass) *feed {
+	key := feedKey{samples, pass != nil}
+	if f := d.feeds[key]; f != nil {
 		return f
 	}
-	f := &feed{samples: samples, valued: samples.Sparse != nil && samples.Sparse.Valued}
-	if samples.Sparse == nil {
-		f.inputs, f.x = samples.X, d.tableOf(&samples.X, samples.XScale)
+	f := &feed{samples: samples}
+	d.keepSamples(f)
+	// The host knows the lengths of lists, and which variant a row has, except for positions.
+	if pass != nil && f.isResident && (d.bag.positions || !d.selection.Orders()) {
+		f.shuffles = int(pass.Shuffle().Rows) == samples.X.Rows
+		if !f.shuffles {
+			f.resident.Numbers = d.keepSet(pass)
+			f.shuffles = f.resident.Numbers != 0
+		}
 	}
-	f.y = d.tableOf(&samples.Y, samples.YScale)
-	f.resident = (f.x.Bytes != 0 || samples.Sparse != nil) && f.y.Bytes != 0
-	f.rowsAt = trayBytes[T](d.plan, f.valued)
-	bytes := f.rowsAt
-	if !f.resident {
-		bytes += d.room * (rowBytes(&f.inputs) + rowBytes(&samples.Y))
+	d.makeTrays(f)
+	d.feeds[key] = f
+	return f
+}
+
+func (d *Device[T]) keepSamples(f *feed) {
+	samples := f.samples
+	if d.listsBags() {
+		f.lists = d.keepLists(samples)
+		f.isResident = f.lists != nil
+	} else {
+		f.inputs = samples.X
+		f.resident.X = d.keepTable(&samples.X)
+		f.isResident = f.resident.X != 0
 	}
+	if samples.Y.Columns > 0 {
+		f.resident.Y = d.keepTable(&samples.Y)
+		f.isResident = f.isResident && f.resident.Y != 0
+	}
+	if d.net.Table == nil {
+		f.x = d.describeTable(&samples.X, samples.XScale, d.X.Padded)
+	}
+	f.y = d.describeTable(&samples.Y, samples.YScale, d.Y.Padded)
+	if !f.isResident {
+		f.x.Stride, f.y.Stride = int64(f.x.Columns), int64(f.y.Columns)
+	}
+}
+
+func (d *Device[T]) makeTrays(f *feed) {
+	const mostBytes = 4 << 20 // for a tray's further batches
+	f.steps = d.steps
+	if !f.shuffles {
+		f.batchBytes = d.chosenBytes()
+		if !f.isResident {
+			f.batchBytes += d.room*(rowBytes(&f.inputs)+rowBytes(&f.samples.Y)) + d.bag.entries*(4+d.size)
+		}
+		f.steps = max(1, min(f.steps, min(mostBytes, d.freeBytes()/64)/f.batchBytes))
+	}
+	bytes := simd.Padded[byte](f.steps * (sizeOf[step]() + f.batchBytes))
+	host, device := d.pin[byte](trays*bytes), d.context.allocate("the batches", trays*bytes)
 	for i := range f.trays {
 		f.trays[i] = tray{
-			host: d.pinned(bytes), device: d.context.allocate("the batches", bytes),
+			feed: f, host: host[i*bytes:][:bytes], device: device + address(i*bytes),
 			arrived: d.newEvent(untimed), done: d.newEvent(untimed), replays: map[replay]handle{},
 		}
 	}
 	d.finish(d.compute) // which clears the trays, before another stream fills them
-	d.feeds[samples] = f
-	return f
 }
 
-// tableOf copies a table to the GPU, once, unless it would take over half of the free memory.
-func (d *Device[T]) tableOf(t *simd.Table, scaling *simd.Scaling) table {
-	content := t.RowBytes(0, t.Rows)
-	memory, known := d.tables[&content[0]]
-	if !known && len(content) <= d.freeBytes()/2 {
-		if memory = d.tryAllocate(len(content)); memory != 0 {
-			d.sendNow(memory, content)
-		}
-	}
-	d.tables[&content[0]] = memory
-	factors := func(values []float64) address {
-		memory := d.context.allocate("the scaling", 8*len(values))
-		d.sendNow(memory, simd.As[byte](values))
-		return memory
-	}
-	return table{Bytes: memory, Centre: factors(scaling.Centre), Scale: factors(scaling.Scale), Stride: int64(t.Stride), Element: int32(t.Element)}
+func (t *tray) isOpenFor(f *feed) bool {
+	return t != nil && t.feed == f && !t.launched && len(t.steps) < f.steps
 }
 
-// fill puts up to n rows of a batch on the next tray, and points the kernels at it. It returns how many.
-func (d *Device[T]) fill(f *feed, batch kernels.Batch, n int, training bool) int {
+// nextTray makes an empty tray the current one.
+func (d *Device[T]) nextTray(f *feed) {
 	f.turn = (f.turn + 1) % trays
-	t, s := &f.trays[f.turn], d.selection
-	if s.Orders() {
-		n = s.Choose(f.samples, batch, n)
-	}
+	t := &f.trays[f.turn]
 	d.await(t.done)
-	d.tray, d.Step, d.Rows, d.X, d.Y, t.used = t, t.device, int32(n), f.x, f.y, stepBytes+4*n
-	numbers, x, y := simd.As[int32](t.host[stepBytes:]), &f.inputs, &f.samples.Y
-	xAt, yAt := f.rowsAt, f.rowsAt+d.room*rowBytes(x)
-	d.inParallel(n, func(lo, hi int) {
-		if !s.Orders() {
-			batch.Rows(s.Rows[lo:hi], lo)
-		} else if d.net.Table != nil {
-			s.Expand(f.samples.Sparse, lo, hi, nil)
-		}
-		for i := lo; i < hi; i++ {
-			row := s.Rows[i]
-			if numbers[i] = int32(row); !f.resident {
-				numbers[i] = int32(i)
-				copy(t.host[xAt+i*rowBytes(x):], x.RowBytes(row, row+1))
-				copy(t.host[yAt+i*rowBytes(y):], y.RowBytes(row, row+1))
-			}
-		}
-	})
-	if training && d.tableLearns() {
-		s.Invert(0, 1, func(int) {})
+	t.used, t.launched = 0, false
+	steps, _ := t.pack[step](f.steps)
+	t.steps = steps[:0]
+	d.tray = t
+}
+
+// fill adds a step of up to n rows of a batch to the current tray, and returns how many.
+func (d *Device[T]) fill(batch kernels.Batch, order kernels.Shuffle, n int) int {
+	t := d.tray
+	s := t.feed.resident
+	if t.feed.shuffles {
+		s.Order = order
+	} else {
+		n = d.chooseRows(&s, batch, n)
 	}
-	if s.Orders() {
-		packSelection(d.plan, &packer{t, simd.Padded[byte](stepBytes + 4*d.room)}, s, f.valued)
+	s.Rows = int32(n)
+	if d.bag.positions {
+		s.Entries = s.Rows * d.Sparse.BagsInARow * positionEntries
 	}
-	if !f.resident {
-		d.X.Bytes, d.X.Stride, d.Y.Bytes, d.Y.Stride = t.device+address(xAt), int64(x.Columns), t.device+address(yAt), int64(y.Columns)
-		t.used = yAt + n*rowBytes(y)
+	t.steps = append(t.steps, s)
+	return n
+}
+
+// chooseRows has the host look up a batch's rows, and pack what the GPU lacks of them.
+func (d *Device[T]) chooseRows(s *step, batch kernels.Batch, n int) int {
+	t, f, chosen := d.tray, d.tray.feed, d.selection
+	if chosen.Orders() {
+		n = chosen.Choose(f.samples, batch, n)
+		d.Bounds = t.packCopy(chosen.Bounds) // first, so that it is in the same place for every replay
+	} else {
+		d.inParallel(n, func(lo, hi int) { batch.Rows(chosen.Rows[lo:hi], lo) })
+	}
+	rows := chosen.Rows[:n]
+	if f.isResident {
+		var numbers []int32
+		numbers, s.Numbers = t.pack[int32](n)
+		simd.Convert(numbers, rows)
+	} else {
+		s.X = d.packRows(&f.inputs, rows)
+		s.Y = d.packRows(&f.samples.Y, rows)
+	}
+	if d.listsBags() {
+		d.packBags(s, rows)
 	}
 	return n
+}
+
+func (d *Device[T]) packRows(table *simd.Table, rows []int) address {
+	each := rowBytes(table)
+	packed, at := d.tray.pack[byte](len(rows) * each)
+	d.inParallel(len(rows), func(lo, hi int) {
+		for i := lo; i < hi && each > 0; i++ {
+			copy(packed[i*each:], table.RowBytes(rows[i], rows[i]+1))
+		}
+	})
+	return at
+}
+
+func (d *Device[T]) packBags(s *step, rows []int) {
+	t, f, bags := d.tray, d.tray.feed, &d.selection.Bags
+	s.Starts = t.packCopy(bags.Starts)
+	s.Entries = int32(len(bags.Index) + bags.Len())
+	var sources []int64
+	sources, s.Sources = t.pack[int64](len(rows))
+	if f.isResident {
+		s.Index, s.Values = f.lists.index, f.lists.values
+		for i, row := range rows {
+			sources[i] = f.lists.starts[row]
+		}
+		return
+	}
+	for i := range rows {
+		sources[i] = int64(bags.Starts[i*d.net.Table.Bags])
+	}
+	d.inParallel(len(rows), func(lo, hi int) { d.selection.Expand(f.samples.Sparse, lo, hi, nil) })
+	s.Index, s.Values = t.packCopy(bags.Index), t.packCopy(bags.Values)
 }
 
 func (d *Device[T]) inParallel(rows int, work func(lo, hi int)) {
@@ -143,9 +247,32 @@ func (d *Device[T]) inParallel(rows int, work func(lo, hi int)) {
 	others.Wait()
 }
 
-// deliver uploads the current tray while earlier batches are still computed, and has the kernels wait for it.
-func (d *Device[T]) deliver() {
-	send(d.tray.device, d.tray.host[:d.tray.used], d.upload)
-	record(d.tray.arrived, d.upload)
-	follow(d.compute, d.tray.arrived)
+// deliver uploads the current tray while earlier ones are still computed, and points the kernels at steps [first, end).
+func (d *Device[T]) deliver(first, end int) {
+	t, f := d.tray, d.tray.feed
+	used := t.used
+	if f.shuffles {
+		used = end * sizeOf[step]()
+	}
+	send(t.device, t.host[:used], d.upload)
+	record(t.arrived, d.upload)
+	follow(d.compute, t.arrived)
+	t.launched = true
+
+	d.X, d.Y = f.x, f.y
+	d.Steps = t.device + address(first*sizeOf[step]())
+	d.StepCount = int32(end - first)
+	d.Rows = 0
+	for _, s := range t.steps[first:end] {
+		d.Rows = max(d.Rows, s.Rows)
+	}
+	if sparse := f.samples.Sparse; sparse != nil {
+		const mostInt16s = 1 << 16 // whose sum fits in an int32
+		d.bag.sortsRows = f.shuffles && d.net.Variants > 1
+		d.bag.sumsInInt32 = !sparse.Valued && sparse.Longest < mostInt16s
+		d.Sparse.Values = 0
+		if sparse.Valued {
+			d.Sparse.Values = d.bag.values
+		}
+	}
 }

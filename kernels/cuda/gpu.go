@@ -15,14 +15,17 @@ var ErrNoGPU = errors.New("there is no GPU")
 
 // A GPU is one that this process may use.
 type GPU struct {
-	Name       string
-	Ordinal    int
-	Bus        string   // its PCI address
-	UUID       [16]byte // tells apart MIG instances, which share an address
-	id         int32
-	arch       int // such as 90
-	processors int
-	major      int // the newest CUDA that suits both it and the driver
+	Name    string
+	Ordinal int
+	Bus     string   // its PCI address
+	UUID    [16]byte // tells apart MIG instances, which share an address
+	// Distrust is why the GPU gets only the plain kernels, if faster ones have failed a trial.
+	Distrust string
+
+	hardware
+	id     int32
+	driver int32 // the version of CUDA that it is for
+	major  int   // the newest CUDA that suits both it and the driver
 }
 
 func (g *GPU) String() string { return fmt.Sprintf("GPU %d, %s, sm_%d", g.Ordinal, g.Name, g.arch) }
@@ -60,15 +63,21 @@ func Find(user int) (gpu *GPU, err error) {
 	if check("asking the driver's version", driver.Version(&version)); version/1000 < oldestMajor {
 		return nil, fmt.Errorf("NVIDIA's driver is for CUDA %d, and convoy needs %d or later", version/1000, oldestMajor)
 	}
-	gpu = &GPU{Ordinal: user % int(count), major: int(version / 1000)}
+	gpu = &GPU{Ordinal: user % int(count), driver: version, major: int(version / 1000)}
 	check("choosing a GPU", driver.Device(&gpu.id, int32(gpu.Ordinal)))
 	name := make([]byte, 256)
 	check("asking a GPU's name", driver.DeviceName(&name[0], int32(len(name)), gpu.id))
-	gpu.Name, gpu.processors = unix.ByteSliceToString(name), gpu.attribute(multiprocessors)
+	gpu.Name = unix.ByteSliceToString(name)
 	check("asking a GPU's address", driver.Bus(&name[0], int32(len(name)), gpu.id))
 	gpu.Bus = unix.ByteSliceToString(name)
 	check("asking a GPU's UUID", driver.UUID(&gpu.UUID, gpu.id))
-	if gpu.arch = 10*gpu.attribute(capabilityMajor) + gpu.attribute(capabilityMinor); gpu.arch < 75 {
+	gpu.hardware = hardware{
+		arch:        10*gpu.attribute(capabilityMajor) + gpu.attribute(capabilityMinor),
+		processors:  gpu.attribute(multiprocessors),
+		sharedLimit: gpu.attribute(sharedForABlock),
+		cooperative: gpu.attribute(launchesTogether) != 0,
+	}
+	if gpu.arch < 75 {
 		gpu.major = 12 // later libraries have dropped it
 	}
 	return gpu, nvrtcLibrary.load(&nvrtc, gpu.major)

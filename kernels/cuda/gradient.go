@@ -1,79 +1,131 @@
 package cuda
 
-import "github.com/convoy/convoy/internal/simd"
+import (
+	"unsafe"
 
-// Gradient implements [kernels.Device]. Each layer's goes to the host while the next one's is computed.
-func (d *Device[T]) Gradient(dst []T, lo, hi int) {
-	d.startDownload()
-	for l := range d.learning {
-		if first, end := d.layout.Range(l); first < hi && end > lo {
-			d.await(d.arrived[l])
+	"github.com/convoy/convoy/internal/simd"
+)
+
+// These methods take gradients through the host. Of a table, only the touched rows travel.
+
+// download brings the gradient into the staged array, with the table's touched rows end to end at its start.
+func (d *Device[T]) download() {
+	if d.downloaded {
+		return
+	}
+	d.flush()
+	receive(simd.As[byte](d.staged[d.Sparse.Size:]), d.at(d.argument.Gradient, d.Sparse.Size), d.compute)
+	d.finish(d.compute)
+	d.downloaded = true
+	if !d.tableLearns() {
+		return
+	}
+	d.touched = d.touched[:0]
+	for row, mark := range d.staged[d.Size:] {
+		if mark != 0 {
+			d.touched = append(d.touched, int32(row))
 		}
 	}
+	d.moveRows("packRows")
+	d.finish(d.compute)
+}
+
+// moveRows has a kernel copy the touched rows between the gradient and the staged array, which it reaches directly.
+func (d *Device[T]) moveRows(kernel string) {
+	d.Sparse.List = address(uintptr(unsafe.Pointer(unsafe.SliceData(d.touched))))
+	d.Sparse.Packed = address(uintptr(unsafe.Pointer(unsafe.SliceData(d.staged))))
+	d.Sparse.Listed = int32(len(d.touched))
+	d.launchOver(kernel, len(d.touched)*int(d.Sparse.Columns)/4)
+}
+
+// Gradient implements [kernels.Device].
+func (d *Device[T]) Gradient(dst []T, lo, hi int) {
+	d.download()
 	if table := d.layout.Table(); lo < table.End() {
+		end := min(hi, table.End())
 		rows := d.TableGradient()
-		rows = rows.Within(lo/table.Stride, min(hi, table.End())/table.Stride)
+		rows = rows.Within(lo/table.Stride, end/table.Stride)
 		rows.Scatter(dst)
-		dst, lo = dst[min(hi, table.End())-lo:], min(hi, table.End())
+		dst, lo = dst[end-lo:], end
 	}
 	eachRow(d.layout, d.learning, dst, d.staged, lo, hi, toHost)
 }
 
-func (d *Device[T]) startDownload() {
-	if d.launchQueued(false); d.leaving {
-		return
+// TableGradient implements [kernels.Device].
+func (d *Device[T]) TableGradient() simd.Rows[T] {
+	rows := simd.Rows[T]{Hi: int(d.Sparse.Rows), Width: int(d.Sparse.Columns)}
+	if d.tableLearns() {
+		d.download()
+		rows.Index, rows.Values = d.touched, d.staged[:len(d.touched)*rows.Width]
 	}
-	if d.leaving = true; d.Splits > 1 {
-		d.gradients(0, len(d.learning))
-		d.total()
-	}
-	for i := range d.learning {
-		first, n := int(d.learning[i].Offset), d.learning[i].elements()
-		if n == 0 {
-			first, n = 0, len(d.selection.Touched)*d.table.Stride*int(truth(d.tableLearns()))
-		} else if d.Splits == 1 {
-			d.gradients(i, i+1)
-		}
-		record(d.computed, d.compute)
-		if follow(d.download, d.computed); n > 0 {
-			receive(simd.As[byte](d.staged[first:][:n]), d.argument.Gradient+address(first*d.size), d.download)
-		}
-		record(d.arrived[i], d.download)
-	}
+	return rows
 }
 
-// The coefficients are data, not arguments, or a graph would repeat those of its first step.
-func coefficients(s *simd.Step) []byte {
-	return bytesOf(&step{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon})
+// SetGradient replaces the device's own gradient with one of the whole layout.
+func (d *Device[T]) SetGradient(gradient []T) {
+	table := d.layout.Table()
+	if d.tableLearns() {
+		d.setRows([]simd.Rows[T]{{Index: simd.Counting(table.Rows), Values: gradient[:table.End()]}})
+	}
+	d.store(d.argument.Gradient, gradient[table.End():], table.End())
 }
 
+func (d *Device[T]) setRows(gradients []simd.Rows[T]) {
+	d.Wait()
+	d.downloaded = false
+	d.touched = d.touched[:0]
+	values := d.staged[:0]
+	for _, g := range gradients {
+		d.touched = append(d.touched, g.Index...)
+		values = append(values, g.Values...)
+	}
+	d.clearMarks()
+	d.moveRows("unpackRows")
+}
+
+func coefficientsOf(s *simd.Step) coefficients {
+	return coefficients{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon}
+}
+
+// sendStep gives the kernels that follow their coefficients. Those of the last call must have arrived.
 func (d *Device[T]) sendStep(s *simd.Step) {
-	copy(d.step, coefficients(s))
-	send(d.stepAt, d.step, d.compute)
-	d.Step = d.stepAt
+	d.step[0].Coefficients = coefficientsOf(s)
+	send(d.stepAt, simd.As[byte](d.step), d.compute)
+	d.Steps = d.stepAt
 }
 
 // Update implements [kernels.Device].
 func (d *Device[T]) Update(s *simd.Step, lo, hi int, parts [][]T) {
-	table := d.layout.Table()
-	if lo != 0 && lo != table.End() || hi != d.layout.Size || len(parts) != 1 || parts[0] == nil && (!d.queued || lo != 0) {
-		panic("cuda: Update takes the whole layout or all past a table, with one sum or else straight after Backpropagate")
+	isOwn, pastTable := parts[0] == nil, lo > 0 && lo == d.layout.Table().End()
+	switch {
+	case hi != d.layout.Size || len(parts) != 1:
+		panic("cuda: Update takes one part, to the end of the layout")
+	case isOwn && lo == 0 && d.queued:
+		d.learn(s)
+		return
+	case !isOwn && lo == 0:
+		d.SetGradient(parts[0])
+	case !isOwn && pastTable:
+		d.store(d.argument.Gradient, parts[0], lo)
+	default:
+		panic("cuda: Update takes a sum of the whole layout or of all past a table, or else follows Backpropagate")
 	}
-	if parts[0] == nil {
-		copy(d.tray.host, coefficients(s))
-		d.launchQueued(true)
+	d.sendStep(s)
+	d.apply(false, !pastTable || d.Clip > 0)
+}
+
+// UpdateTable implements [kernels.Device], for ranges that cover the table.
+// With Clip, it takes effect with the Update that must follow.
+func (d *Device[T]) UpdateTable(s *simd.Step, gradients []simd.Rows[T]) {
+	if gradients[0].Lo != 0 || gradients[len(gradients)-1].Hi != int(d.Sparse.Rows) {
+		panic("cuda: UpdateTable takes the whole table")
+	}
+	if !d.tableLearns() {
 		return
 	}
-	if lo < table.End() {
-		d.UpdateTable(s, []simd.Rows[T]{{Hi: table.Rows, Width: table.Stride, Index: simd.Counting(table.Rows), Values: parts[0][:table.End()]}})
+	d.setRows(gradients)
+	if d.Clip == 0 {
+		d.sendStep(s)
+		d.updateTable()
 	}
-	d.launchQueued(false)
-	d.store(d.argument.Gradient, parts[0][table.End()-lo:], table.End())
-	if d.sendStep(s); d.Clip > 0 {
-		splits := d.Splits
-		d.Splits = 1
-		d.total()
-		d.Splits = splits
-	}
-	d.apply(d.Clip > 0)
 }

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/ebitengine/purego"
 )
@@ -24,7 +25,7 @@ type library struct {
 
 var (
 	nvrtcLibrary  = library{"libnvrtc.so", "libnvrtc-builtins.so.*", "nvidia-cuda-nvrtc"}
-	cublasLibrary = library{"libcublas.so", "libcublasLt.so.*", "nvidia-cublas"}
+	cublasLibrary = library{"libcublasLt.so", "", "nvidia-cublas"}
 )
 
 // folders lists where a toolkit, conda and pip put libraries. An empty name is the loader's own path.
@@ -93,9 +94,20 @@ func (l library) load(api any, newest int) error {
 	return fmt.Errorf("%s.%d is missing: load a CUDA %[2]d toolkit, set CUDA_HOME to one, or install %s with pip", l.name, newest, pip)
 }
 
+// binding remembers the library that each struct is bound to, since other goroutines may be calling its functions.
+var binding = struct {
+	sync.Mutex
+	libraries map[any]uintptr
+}{libraries: map[any]uintptr{}}
+
 // bind sets each field of a struct to the function that its tag names. Where
 // the tag names several, they are the newest version of it and then older ones.
 func bind(api any, handle uintptr) error {
+	binding.Lock()
+	defer binding.Unlock()
+	if binding.libraries[api] == handle {
+		return nil
+	}
 	for field, value := range reflect.ValueOf(api).Elem().Fields() {
 		var symbol uintptr
 		var err error
@@ -109,5 +121,6 @@ func bind(api any, handle uintptr) error {
 		}
 		purego.RegisterFunc(value.Addr().Interface(), symbol)
 	}
+	binding.libraries[api] = handle
 	return nil
 }

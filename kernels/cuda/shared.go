@@ -1,161 +1,187 @@
 package cuda
 
-import (
-	"fmt"
-	"reflect"
-	"slices"
-	"strings"
+import "github.com/convoy/convoy/kernels"
 
-	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/kernels"
-)
-
-// These types and constants are the kernels' too: declarations writes them in C.
+// These types and constants are the kernels' too: declare.go writes them in C.
 
 const (
 	blockThreads = 256
 	warpThreads  = 32
 	blockWarps   = blockThreads / warpThreads
-	tileSide     = 32 // of a product's output, for one block
-	tileDepth    = 64
-	tileStride   = tileSide + 4 // keeps rows aligned for vector loads
-	manyRows     = 4            // for each warp of the fused kernel, in a large batch
 
-	touchedCount, ownCount = 0, 1 // places in a table's counts
+	unit       = 16  // the side of a warp's smallest product; widths are padded to it
+	rowUnit    = 64  // a gathered batch is padded to it
+	rowGap     = 4   // after a row in shared memory, so that lanes do not meet in a bank
+	mostBlocks = 256 // of a persistent kernel
+
+	biasSlab   = 64 // columns whose biases' gradients one block sums
+	fewOutputs = 32 // up to which only fewLanes share a row's loss
+	fewLanes   = 4
+
+	sortTile  = 2048 // entries that one block sorts
+	digits    = 256  // of one pass of the sort
+	runLength = 128  // sorted entries that one thread sums
+	tableSlab = 128  // columns of a table whose gradient is summed at a time
 )
 
-// A layer's weights are a Depth x Columns matrix: a row for each input, one of biases, and then zeros.
-// A row of its Input is as long as Depth: the inputs, a 1, and then zeros.
+// A layer's weights are a matrix Columns wide: a row of biases, and then Depth rows for the inputs. Padding is zero.
+// A row of its Input is Depth long, and one of its Output, Kept or Delta is Columns long.
 type layer struct {
-	Input                        address `c:"T*"`
-	Output                       address `c:"T*"`
-	Slope                        address `c:"T*"` // of the activation
-	Delta                        address `c:"T*"` // the loss's derivative by the output, before the activation
-	Offset                       int64   // of the weights
-	In, Out                      int32
-	Depth, Columns, OutputStride int32
-	Frozen                       int32
-	SharedVariant, _             int32
-	Variants, Unbiased           int32 // each variant has a matrix
+	Input     address `c:"Stored*"`
+	Output    address `c:"Stored*"`
+	Kept      address `c:"Stored*"` // for the activation's slope: the output itself, or for GELU the sum
+	Delta     address `c:"Stored*"` // the loss's derivative by the sum
+	Read      address `c:"Stored*"` // the weights as a pass reads them
+	Parts     address `c:"T*"`      // of the gradient, one for each of Splits; just one is the gradient itself
+	BiasParts address `c:"T*"`      // one row for each variant and strip
+	Offset    int64   // of the weights
+
+	In, Out, Depth, Columns int32
+	Activation              int32
+	Variants, SharedVariant int32 // each variant has a matrix
+	Frozen                  int32
+	Splits                  int32
+	Adapter                 int32 // the first of its pair among the layers that learn, or -1
 
 	Decay, Limit, BiasLimit                    float64 // of updates
 	Scale, BiasScale, ReadLimit, BiasReadLimit float64 // of the grid, if there is one
 }
 
-// lists are [kernels.Lists].
-type lists struct {
-	Starts address `c:"const int*"`
-	Index  address `c:"const int*"`
-	Values address `c:"const T*"`
+// An entry is a key to sort by, and what it stands for.
+type entry struct{ Key, Item int32 }
+
+// A span is a bag's entries.
+type span struct{ First, End int32 }
+
+// A sort is one pass of the radix sort.
+type sort struct {
+	From       address `c:"Entry*"`
+	To         address `c:"Entry*"`
+	ValuesFrom address `c:"T*"`
+	ValuesTo   address `c:"T*"`
+	Count      address `c:"const int*"`
+	Counts     address `c:"int*"` // by digit and tile
+	Totals     address `c:"int*"` // by digit
+	Starts     address `c:"int*"`
+
+	Tiles, Shift int32
 }
 
-// sparse is a table, which starts the arrays of parameters and is laid out as on the host, and a [kernels.Selection].
+// sparse is a table, which starts the arrays of parameters and is laid out as on the host.
 // Layer 0 then has no weights, and stands for what the table passes on.
 type sparse struct {
-	Bags, ByRow, ByShared lists
-	Touched               address `c:"const int*"`
-	Counts                address `c:"const int*"` // of the touched rows: all, and without the shared ones
-	Errors                address `c:"T*"`         // a row for each bag
-	Size                  int64
-	SharedLimit           float64
+	Bags    address `c:"Span*"`
+	Entries address `c:"Entry*"`
+	Values  address `c:"T*"`
+	Errors  address `c:"T*"` // a row for each bag; layer 0's delta, unless a join needs more
+	Carries address `c:"T*"` // a row for each run
+	View    address `c:"short*"`
+	List    address `c:"const int*"` // of the rows in Packed; both are in the host's memory
+	Packed  address `c:"T*"`
+	Size    int64   // of the table in the gradient
 
-	Inputs, SharedRows, Width, Columns int32
-	BagsInARow, Join, Lazy             int32
-	_                                  int32
+	SharedLimit     float64
+	Unit, BiasUnits float64 // the grid's step, and that of the biases as a multiple of it
+
+	Rows, Inputs, SharedRows   int32
+	Width, Columns, BagStride  int32
+	BagsInARow, Join, Variants int32
+	Activation                 int32
+	Listed, _                  int32
 }
 
-// A table is a [simd.Table], and its scaling.
+// A table is the shape and scaling of a [simd.Table].
 type table struct {
-	Bytes   address `c:"const void*"`
-	Centre  address `c:"const double*"`
-	Scale   address `c:"const double*"`
-	Stride  int64
-	Element int32
-	_       int32
+	Centre address `c:"const double*"`
+	Scale  address `c:"const double*"`
+	Stride int64
+
+	Element, Columns, Padded, _ int32
 }
 
-// A step is what changes from one replay of a graph to the next. The batch's row numbers follow it.
+// coefficients are those of a [simd.Step]. They are data, not arguments, or a graph would repeat its first step's.
+type coefficients struct{ Scale, Decay, Rate, Shrink, Beta1, Beta2, Epsilon float64 }
+
+// A step is a batch, and the update that follows it.
 type step struct {
-	Scale, Decay, Rate, Shrink, Beta1, Beta2, Epsilon float64
+	Coefficients coefficients
+	Order        kernels.Shuffle
+	Numbers      address `c:"const int*"` // the rows that the order deals, unless those are 0, 1, 2...
+	X            address `c:"const void*"`
+	Y            address `c:"const void*"`
+
+	// The bags of a sparse batch: where each starts in the batch, and where each row's start in Index and Values.
+	Starts  address `c:"const int*"`
+	Sources address `c:"const long long*"`
+	Index   address `c:"const int*"`
+	Values  address `c:"const T*"`
+
+	Rows, Entries int32
 }
+
+// A score is a [kernels.Score] without its rows.
+type score struct{ Loss, Correct, SquaredError float64 }
 
 // A tally adds up batches until the host takes it.
 type tally struct {
-	Loss, Correct, SquaredError float64
-	Sound                       int32 // batches before the first that was not finite
-	Failed                      int32
+	Score  score
+	Sound  int32 // batches before the first that was not finite
+	Failed int32
+}
+
+// peers are the workers of an [Exchange].
+type peers struct {
+	Memory       address `c:"T* const*"` // each worker's: the sum, and then its slots
+	Order        uint64  // of the filled slots, four bits each
+	Marks, Piece int64   // elements
+
+	Count, Own, Slot, Filled int32
 }
 
 // An argument is every kernel's one parameter.
 type argument struct {
-	X, Y     table
-	Sparse   sparse
-	Layers   address `c:"const Layer*"`
-	Learning address `c:"const Layer*"` // the same, or adapters
-	Bounds   address `c:"const int*"`   // where each variant's rows start
-	Step     address `c:"const Step*"`
-	Tally    address `c:"Tally*"`
-	Scores   address `c:"double*"` // three for each row
-	Squares  address `c:"double*"` // one for each block of the total
-	W        address `c:"T*"`
-	Base     address `c:"const T*"` // the net's own weights: W, unless that is adapters
-	Read     address `c:"T*"`       // the dense ones as a pass reads them
-	M        address `c:"T*"`
-	V        address `c:"T*"`
-	Gradient address `c:"T*"` // one array for each split of the rows
-	Size     int64
-	Clip     float64
+	Layer, Next layer // to work on
+	X, Y        table
+	Sparse      sparse
+	Sort        sort
+	Peers       peers
 
-	Count, Lowest    int32 // of layers, and the first that learns
-	Activation, Loss int32
-	Rule             int32
-	Rows             int32
-	First, End       int32 // the layers to work on
-	Splits, Blocks   int32
-	Training         int32
-	Widest, Room     int32 // in the fused kernel: a row of activations, and a layer's weights
-	LearningCount    int32
+	Layers    address `c:"const Layer*"`
+	Learning  address `c:"const Layer*"` // the same, or adapters
+	Steps     address `c:"const Step*"`
+	ByVariant address `c:"const Entry*"` // the batch's rows, if the GPU has sorted them
+	Bounds    address `c:"const int*"`   // where each variant's rows start
+	Inputs    address `c:"Stored*"`      // StepRows rows for each step
+	Targets   address `c:"T*"`
+	Logits    address `c:"T*"` // the last layer's output
+	Scratch   address `c:"T*"` // of a persistent kernel
+	Arrivals  address `c:"unsigned*"`
+	Tally     address `c:"Tally*"`
+	Scores    address `c:"Score*"`  // one for each block
+	Squares   address `c:"double*"` // the same
+	W         address `c:"T*"`
+	Base      address `c:"const T*"` // the net's own weights: W, unless that is adapters
+	M         address `c:"T*"`
+	V         address `c:"T*"`
+	Gradient  address `c:"T*"` // Size elements, and then a mark for each row of the table
+	Size      int64
+	Clip      float64
+
+	Count, LearningCount int32 // of layers
+	Loss, Rule           int32
+	Rows                 int32
+	StepCount, StepRows  int32
+	GatherRows           int32 // for a block
+	Strips               int32 // of rows, in which the biases' gradients are summed
+	SquareCount          int32
+	Training, Learns     int32
+	InParts, _           int32 // the gradient has not been added up
 }
 
-func cName(t reflect.Type) string {
-	if name, basic := map[reflect.Kind]string{reflect.Int32: "int", reflect.Int64: "long long", reflect.Float64: "double"}[t.Kind()]; basic {
-		return name
-	}
-	return strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
-}
-
-// declarations returns the C that comes before the kernels.
-func declarations(element simd.Element) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "typedef %s T;\n", map[simd.Element]string{simd.Float32: "float", simd.Float64: "double"}[element])
-	constants := []any{
-		"THREADS", blockThreads, "LANES", warpThreads, "WARPS", blockWarps, "SIDE", tileSide, "DEPTH", tileDepth, "STRIDE", tileStride,
-		"MANY_ROWS", manyRows, "UINT8", int(simd.Uint8), "FLOAT32", int(simd.Float32), "MOMENTUM", int(simd.Momentum), "ADAM", int(simd.Adam),
-		"TOUCHED", touchedCount, "OWN", ownCount,
-	}
-	for i, name := range kernels.Activations {
-		constants = append(constants, strings.ToUpper(string(name)), i)
-	}
-	for i, name := range kernels.Losses {
-		constants = append(constants, strings.ToUpper(strings.ReplaceAll(string(name), "-", "_")), i)
-	}
-	for i, name := range kernels.Joins {
-		constants = append(constants, strings.ToUpper(string(name)), i)
-	}
-	for pair := range slices.Chunk(constants, 2) {
-		fmt.Fprintf(&b, "constexpr int %s = %d;\n", pair...)
-	}
-	for _, value := range []any{layer{}, lists{}, sparse{}, table{}, step{}, tally{}, argument{}} {
-		t := reflect.TypeOf(value)
-		fmt.Fprintf(&b, "struct %s {\n", cName(t))
-		for field := range t.Fields() {
-			kind := field.Tag.Get("c")
-			if kind == "" {
-				kind = cName(field.Type)
-			}
-			fmt.Fprintf(&b, "  %s %s;\n", kind, strings.ToLower(field.Name[:1])+field.Name[1:])
-		}
-		fmt.Fprintf(&b, "};\nstatic_assert(sizeof(%s) == %d, \"Go lays it out otherwise\");\n", cName(t), t.Size())
-	}
-	return b.String()
+// A netLayer is a layer as a constant of a persistent kernel. The places are in its shared memory, or its scratch.
+type netLayer struct {
+	Out, Depth, Columns, Offset, Frozen  int32
+	WeightsAt, OutputAt, KeptAt, DeltaAt int32
+	_                                    int32
+	Decay                                float64
 }

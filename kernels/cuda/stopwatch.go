@@ -2,41 +2,47 @@ package cuda
 
 import "time"
 
-// A stopwatch times a sample of the steps with events.
+// A stopwatch times a sample of the launches with events.
 type stopwatch struct {
 	started, stopped  handle
-	running           bool
 	launches, timings int
+	running           int // steps that the events are timing
+	timed, taken      int // steps
 	spent             time.Duration
 }
 
-func (d *Device[T]) startTiming() bool {
+// startTiming counts a launch of some steps, and reports whether it is timed.
+func (d *Device[T]) startTiming(steps int) bool {
 	const every = 4*trays + 1 // so that the last timing has long ended
-	if d.launches++; d.launches%every != 1 {
+	d.launches++
+	d.taken += steps
+	if d.launches%every != 1 {
 		return false
 	}
 	d.readTiming()
 	record(d.started, d.compute)
-	d.running = true
+	d.running = steps
 	return true
 }
 
 func (d *Device[T]) readTiming() {
-	if !d.running {
+	if d.running == 0 {
 		return
 	}
 	var milliseconds float32
 	d.await(d.stopped)
 	check("timing a step", driver.Elapsed(&milliseconds, d.started, d.stopped))
-	elapsed := time.Duration(float64(milliseconds) * 1e6)
-	if d.timings++; d.timings == 2 { // the first step also loads code, so it stands for the others only if it must
-		d.spent = elapsed
+	d.timings++
+	if d.timings == 2 { // the first launch also loads code, so it stands for the others only if it must
+		d.spent, d.timed = 0, 0
 	}
-	d.running, d.spent = false, d.spent+elapsed
+	d.spent += time.Duration(float64(milliseconds) * 1e6)
+	d.timed += d.running
+	d.running = 0
 }
 
 // Busy estimates the time that the GPU has spent on steps.
 func (d *Device[T]) Busy() time.Duration {
 	d.readTiming()
-	return d.spent / time.Duration(max(d.timings, 1)) * time.Duration(d.launches)
+	return d.spent / time.Duration(max(d.timed, 1)) * time.Duration(d.taken)
 }

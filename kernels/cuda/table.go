@@ -1,78 +1,198 @@
 package cuda
 
 import (
-	"github.com/convoy/convoy/internal/simd"
+	"math/bits"
+	"unsafe"
+
 	"github.com/convoy/convoy/kernels"
 )
 
-// A packer lays arrays out one after another on a tray. Without a tray, it only counts their room.
-type packer struct {
-	tray  *tray
-	bytes int
+// A position's bag has room for the biases and for 32 pieces.
+const positionEntries = 1 + 32
+
+// A bagPlan is how a table's bags are listed and sorted. source/table.cu has the method.
+type bagPlan struct {
+	positions   bool // the samples are chess positions, which the GPU decodes
+	lazy        bool
+	entries     int // the most in a batch, with one in each bag for the biases
+	joins       bool
+	values      address // of the entries as listed
+	byRow       sorter
+	byVariant   sorter
+	sortsRows   bool // the GPU puts the current batch in the order of its variants
+	sumsInInt32 bool // the current batch's bags may be summed from the int16 view
 }
 
-// pack gives an array its place, which depends only on the room that it and earlier ones have.
-func pack[E any](p *packer, values []E, room int) (at address) {
-	if p.tray != nil {
-		at = p.tray.device + address(p.bytes)
-		if n := copy(simd.As[E](p.tray.host[p.bytes:]), values); n > 0 {
-			p.tray.used = p.bytes + len(simd.As[byte](values))
+// A sorter is the memory of a radix sort, whose passes write the two buffers in turn.
+type sorter struct {
+	entries, values [2]address
+	sort            sort
+}
+
+func (s *sorter) allocate(take allocator, entries, valueBytes int) {
+	const what = "a batch's bags"
+	for i := range s.entries {
+		s.entries[i] = take(what, entries*sizeOf[entry]())
+		if valueBytes > 0 {
+			s.values[i] = take(what, entries*valueBytes)
 		}
 	}
-	p.bytes += simd.Padded[E](room) * len(bytesOf(new(E)))
-	return at
+	s.sort.Counts = take(what, 4*digits*ceil(entries, sortTile))
+	s.sort.Totals = take(what, 4*digits)
+	s.sort.Starts = take(what, 4*digits)
 }
 
-// packSelection points the kernels at the rows' variants and bags.
-func packSelection[T simd.Float](p *plan, to *packer, s *kernels.Selection[T], valued bool) {
-	if p.Bounds = pack(to, s.Bounds, kernels.MaxVariants+1); p.table.Rows == 0 {
-		return
-	}
-	packLists := func(l *kernels.Lists[T], n, entries int, valued bool) (at lists) {
-		if at.Starts, at.Index = pack(to, l.Starts, n+1), pack(to, l.Index, entries); valued {
-			at.Values = pack(to, l.Values, entries)
+// sortEntries sorts as many as are at count, which is at most n, by keys up to largest.
+// It returns a sort whose From and ValuesFrom are the result.
+func (p *plan) sortEntries(s *sorter, entries, values, count address, n, largest int) sort {
+	p.Sort = s.sort
+	p.Sort.From, p.Sort.ValuesFrom = entries, values
+	p.Sort.Count = count
+	p.Sort.Tiles = int32(ceil(n, sortTile))
+	for pass := range ceil(bits.Len(uint(largest)), 8) {
+		p.Sort.Shift = int32(8 * pass)
+		p.Sort.To, p.Sort.ValuesTo = s.entries[pass%2], s.values[pass%2]
+		p.launch("countDigits", int(p.Sort.Tiles), 1)
+		p.launch("scanDigits", digits/blockWarps, 1)
+		p.launch("moveEntries", int(p.Sort.Tiles), 1)
+		p.Sort.From = p.Sort.To
+		if values != 0 {
+			p.Sort.ValuesFrom = p.Sort.ValuesTo
 		}
-		return at
 	}
-	bags, touched, t := p.room*int(p.Sparse.BagsInARow), p.net.MostTouched(p.entries), &p.Sparse
-	t.Bags = packLists(&s.Bags, bags, p.entries, valued)
-	if p.Lowest == 0 {
-		counts := [2]int32{touchedCount: int32(len(s.Touched)), ownCount: int32(s.ByRow.Len())}
-		t.Counts, t.Touched = pack(to, counts[:], len(counts)), pack(to, s.Touched, touched)
-		t.ByRow, t.ByShared = packLists(&s.ByRow, touched, bags+p.entries, valued), packLists(&s.ByShared, int(t.SharedRows), touched, false)
+	return p.Sort
+}
+
+func (p *plan) planTable(o *Options) {
+	net, panel, first := p.net.Table, p.whole.Table(), &p.layers[0]
+	p.bag = bagPlan{positions: o.Positions, lazy: o.Lazy, entries: o.Entries + p.room*net.Bags}
+	if o.Positions {
+		p.bag.entries = p.room * net.Bags * positionEntries
+	}
+	p.Sparse = sparse{
+		Size: int64(p.layout.Table().End()), SharedLimit: o.Tuning(p.net, &p.whole.Shapes[0]).SharedLimit,
+		Rows: int32(panel.Rows), Inputs: int32(p.net.Widths[0]), SharedRows: int32(net.Shared),
+		Width: int32(panel.Used), Columns: int32(panel.Stride), BagStride: first.Columns / int32(net.Bags),
+		BagsInARow: int32(net.Bags), Join: indexOf(kernels.Joins, net.Join), Variants: int32(p.net.Variants),
+		Activation: first.Activation,
+	}
+	if first.Scale > 0 {
+		p.Sparse.Unit, p.Sparse.BiasUnits = 1/first.Scale, first.Scale/first.BiasScale
+	}
+	// Where the bags' sums lie as the layer's outputs do, they need no memory and no kernels of their own.
+	p.bag.joins = net.Join != kernels.Plain || (net.Bags > 1 && panel.Used%unit != 0)
+	if p.bag.joins {
+		p.Sparse.BagStride = p.Sparse.Columns
+		first.Activation = identity
 	}
 }
 
-// TableGradient implements [kernels.Device].
-func (d *Device[T]) TableGradient() simd.Rows[T] {
-	rows := simd.Rows[T]{Hi: d.table.Rows, Width: d.table.Stride}
-	if d.Lowest == 0 {
-		d.startDownload()
-		d.await(d.arrived[0])
-		rows.Index, rows.Values = d.selection.Touched, d.staged[:len(d.selection.Touched)*rows.Width]
+func (p *plan) tableLearns() bool { return p.net.Table != nil && p.lowest == 0 }
+
+func (p *plan) allocateTable(take allocator) {
+	const what = "a batch's bags"
+	t, bags, valueBytes := &p.Sparse, p.room*p.net.Table.Bags, 0
+	t.Bags = take(what, bags*sizeOf[span]())
+	t.Entries = take(what, p.bag.entries*sizeOf[entry]())
+	if !p.bag.positions {
+		valueBytes = p.size
+		p.bag.values = take(what, p.bag.entries*valueBytes)
+	} else if p.net.Variants > 1 {
+		p.bag.byVariant.allocate(take, p.room, 0)
 	}
-	return rows
+	t.Errors = p.layers[0].Delta
+	if p.bag.joins {
+		t.Errors = take(what, bags*int(t.Columns)*p.size)
+	}
+	if p.net.Grids != nil && p.bag.entries >= 2*int(t.Inputs) { // or else making the view takes longer than it saves
+		t.View = take("the weights", 2*int(1+t.Inputs)*int(t.Columns))
+	}
+	if p.tableLearns() {
+		p.bag.byRow.allocate(take, p.bag.entries, valueBytes)
+		t.Carries = take(what, ceil(p.bag.entries, runLength)*int(t.Columns)*p.size)
+	}
 }
 
-// UpdateTable implements [kernels.Device], for ranges that cover the table. With Clip, it takes effect with the Update that must follow.
-func (d *Device[T]) UpdateTable(s *simd.Step, gradients []simd.Rows[T]) {
-	if gradients[0].Lo != 0 || gradients[len(gradients)-1].Hi != d.table.Rows {
-		panic("cuda: UpdateTable takes the whole table")
-	} else if d.Lowest > 0 {
-		return
+// mostEntries bounds the current batch's. A graph replays the bound, so it depends only on the rows.
+func (p *plan) mostEntries() int {
+	if p.bag.positions {
+		return int(p.Rows*p.Sparse.BagsInARow) * positionEntries
 	}
-	d.launchQueued(false)
-	d.settle()
-	index, values := d.summed[:1], d.staged[:0]
-	for _, g := range gradients {
-		index, values = append(index, g.Index...), append(values, g.Values...)
+	return p.bag.entries
+}
+
+// lookUp gathers the batch, and takes it through the table. In training, it also starts to sort the entries by row.
+func (p *plan) lookUp() {
+	t, bags := &p.Sparse, int(p.Rows*p.Sparse.BagsInARow)
+	p.Layer = p.layers[0]
+	fromView := t.View != 0 && p.bag.sumsInInt32
+	if fromView {
+		p.aside(func() { p.launchOver("viewTable", int(t.Inputs)*int(t.Columns)/4) })
 	}
-	index[touchedCount] = int32(len(index) - 1)
-	if send(d.summedAt, simd.As[byte](index), d.compute); len(values) > 0 {
-		send(d.argument.Gradient, simd.As[byte](values), d.compute)
+	p.ByVariant = 0
+	if p.bag.sortsRows {
+		p.sortByVariant()
 	}
-	if d.Sparse.Counts, d.Sparse.Touched = d.summedAt, d.summedAt+4; d.Clip == 0 {
-		d.sendStep(s)
-		d.updateTable()
+	p.gather()
+	if p.bag.positions {
+		p.launchOver("listPieces", bags*warpThreads)
+	} else {
+		p.launchOver("listBags", bags*warpThreads)
+	}
+	p.rejoin()
+	if p.Training != 0 && p.tableLearns() {
+		p.aside(p.sortByRow)
+	}
+	if fromView {
+		p.launchOver("lookUpView", bags*int(t.Columns)/8)
+	} else {
+		p.launchOver("lookUp", bags*int(t.Columns)/4)
+	}
+	if p.bag.joins {
+		p.launchOver("join", int(p.Rows)*int(p.Layer.Out))
+	}
+}
+
+func (p *plan) sortByVariant() {
+	s := &p.bag.byVariant
+	p.Sort.From = s.entries[1]
+	p.launchOver("listVariants", int(p.Rows))
+	sorted := p.sortEntries(s, s.entries[1], 0, p.Steps+address(unsafe.Offsetof(step{}.Rows)), int(p.Rows), p.net.Variants)
+	p.ByVariant, p.Bounds = sorted.From, sorted.Starts
+}
+
+// sortByRow leaves its result in the argument, for tableGradient.
+func (p *plan) sortByRow() {
+	p.clearMarks()
+	count := p.Steps + address(unsafe.Offsetof(step{}.Entries))
+	p.sortEntries(&p.bag.byRow, p.Sparse.Entries, p.Sparse.Values, count, p.mostEntries(), int(p.Sparse.Rows))
+}
+
+func (p *plan) clearMarks() {
+	check("clearing", driver.Fill(p.at(p.Gradient, p.Size), 0, uint64(p.marks()*p.size), p.stream))
+}
+
+func (p *plan) tableGradient() {
+	t := &p.Sparse
+	p.Layer = p.layers[0]
+	if p.bag.joins {
+		p.launchOver("spread", int(p.Rows)*int(p.Layer.Out))
+	}
+	const mostSlabs = 1024
+	blocks := p.blocksFor(ceil(p.mostEntries(), runLength) * min(int(t.Columns), tableSlab) / 4)
+	slabs := min(ceil(int(t.Columns), tableSlab), mostSlabs)
+	p.launch("sumRuns", blocks, slabs)
+	p.launch("addCarries", blocks, slabs)
+	if t.SharedRows > 0 {
+		p.launchOver("sumShared", int(t.SharedRows)*int(t.Columns)/4)
+	}
+}
+
+func (p *plan) updateTable() {
+	p.Layer = p.layers[0]
+	if p.bag.lazy {
+		p.launchOver("updateLazily", int(p.Sparse.Rows))
+	} else {
+		p.launchOver("updateTable", int(p.Sparse.Size)/4)
 	}
 }

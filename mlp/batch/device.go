@@ -77,6 +77,9 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 	return n
 }
 
+// InParts reports whether the current batch runs in parts, whose gradients are added up on the host.
+func (d *Device[T]) InParts() bool { return d.split }
+
 // Backpropagate implements [kernels.Device].
 func (d *Device[T]) Backpropagate(await func(n int)) {
 	if !d.split {

@@ -3,6 +3,7 @@ package data
 import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/spin"
+	"github.com/convoy/convoy/kernels"
 )
 
 // A large set is shuffled in windows, each a random choice of blocks, so that
@@ -10,7 +11,7 @@ import (
 var windowBytes, blockBytes = 256 << 20, 128 << 10
 
 // An Order is one pass over a set. It needs no memory, and any position can be looked
-// up at once, so it is the same on any number of ranks. It implements [kernels.Batch].
+// up at once, so it is the same on any number of ranks. It implements [kernels.Pass].
 type Order struct {
 	// Start is the position of the batch's first sample.
 	Start int
@@ -122,3 +123,17 @@ func (o *Order) Pack(budget int) (n int) {
 	}
 	return n
 }
+
+// Shuffle implements [kernels.Pass].
+func (o *Order) Shuffle() kernels.Shuffle {
+	return kernels.Shuffle{
+		Key:    o.key,
+		Start:  int32(o.Start),
+		Rows:   int32(o.set.Rows()),
+		Block:  int32(o.block),
+		Window: int32(o.window),
+	}
+}
+
+// Set implements [kernels.Pass].
+func (o *Order) Set() kernels.Batch { return new(o.set.InOrder()) }

@@ -29,7 +29,15 @@ type aggregator[T simd.Float] interface {
 	Await(n int)
 }
 
-func newAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
+func newAggregator[T simd.Float](t *trainer[T]) (aggregator[T], error) {
+	onGPUs, err := newGPUSum(t)
+	if onGPUs != nil || err != nil {
+		return onGPUs, err
+	}
+	return newHostAggregator(t), nil
+}
+
+func newHostAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	switch {
 	case t.Aggregate == crewName:
 		return newCrew(t)
@@ -42,6 +50,8 @@ func newAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	}
 	return newSlotAggregator(t)
 }
+
+func init() { Aggregates = append(Aggregates, ncclName) } // MOVE
 
 // cut returns the pieces in which a gradient goes through slots.
 func (t *trainer[T]) cut() []int {

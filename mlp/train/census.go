@@ -50,7 +50,7 @@ func (t *trainer[T]) takeCensus() (c census, host census) {
 // batchBytes returns the memory of a device with this capacity. On a GPU, that includes the parameters.
 func (t *trainer[T]) batchBytes(capacity int) int {
 	if t.gpu != nil {
-		return cuda.Bytes[T](t.net, t.gpuOptions(capacity), t.Optimizer.Rule())
+		return cuda.Bytes[T](t.gpu, t.net, t.gpuOptions(capacity), t.Optimizer.Rule())
 	}
 	bytes := cpu.Bytes[T](t.net, t.optionsFor(capacity))
 	if wanted := t.wantedCapacity(); capacity < wanted {

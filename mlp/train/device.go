@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,13 +12,14 @@ import (
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/batch"
+	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/spmd"
 )
 
 // chooseDevice takes GPUs if every worker has one, and CPUs if none has.
 func (j *job) chooseDevice() error {
 	if j.deviceNote = fmt.Sprintf("cpu (%s)", simd.InUse()); j.Device == "cpu" {
-		return j.checkPrecision()
+		return j.checkForCPUs()
 	}
 	var absence error
 	workers, first := max(j.team.Size()-1, 1), j.firstGPURank()
@@ -38,7 +40,7 @@ func (j *job) chooseDevice() error {
 	switch collectives.Allreduce(j.team, found, found, spmd.Sum); {
 	case found[0] == 0:
 		j.deviceNote += ", as no GPU was found"
-		return j.checkPrecision()
+		return j.checkForCPUs()
 	case absence != nil:
 		return fmt.Errorf("%w, but %v of the %d workers have one; give each a GPU, or say --device cpu", absence, found[0], workers)
 	}
@@ -61,9 +63,13 @@ func (c *Config) tensor() string {
 	return ""
 }
 
-func (j *job) checkPrecision() error {
+// checkForCPUs refuses the settings that need a GPU.
+func (j *job) checkForCPUs() error {
 	if j.tensor() != "" {
 		return fmt.Errorf("--precision %s needs a GPU, and the device is %s", j.Precision, j.deviceNote)
+	}
+	if j.Aggregate == ncclName {
+		return fmt.Errorf("--aggregate nccl needs GPUs, and the device is %s", j.deviceNote)
 	}
 	return nil
 }
@@ -104,12 +110,55 @@ func (j *job) touched(samples int) int {
 	return j.net.MostTouched(j.entries(samples))
 }
 
+// gpuWaits returns the options by which a GPU's device waits.
+func gpuWaits(team *spmd.Team) cuda.Options {
+	return cuda.Options{Wait: func(ready func() bool) { team.Wait("its GPU", ready) }, Busy: team.Busy}
+}
+
 func (t *trainer[T]) gpuOptions(capacity int) cuda.Options {
-	o := cuda.Options{Options: t.optionsFor(capacity), Tensor: t.tensor(), Wait: func(ready func() bool) { t.team.Wait("its GPU", ready) }}
-	if o.GPUMemory = &t.gpuMemory; t.solo() {
+	o := gpuWaits(t.team)
+	o.Options = t.optionsFor(capacity)
+	o.Tensor = t.tensor()
+	o.Positions = t.data.Schema.IsChess()
+	o.GPUMemory = &t.gpuMemory
+	if t.solo() || t.sumsOnGPUs {
 		o.Clip = t.Optimizer.Clip
 	}
 	return o
+}
+
+func gpuSet(set *data.Set) cuda.Set { return cuda.Set{Samples: &set.Samples, Pass: new(set.InOrder())} }
+
+// firstNote returns the first rank's text that is not empty, if there is one.
+func firstNote(team *spmd.Team, own string) (rank int, text string) {
+	for rank, text := range (node{Team: team}).Allgather([]byte(own)) {
+		if len(text) > 0 {
+			return rank, string(text)
+		}
+	}
+	return 0, ""
+}
+
+// reportDistrust says, once, that a GPU's fast kernels have failed their trial.
+func (t *trainer[T]) reportDistrust() {
+	if !t.onGPUs || t.distrusts {
+		return
+	}
+	if rank, cause := firstNote(t.team, cmp.Or(t.gpu, new(cuda.GPU)).Distrust); cause != "" {
+		t.log.Warnf("rank %d uses the plain kernels, which are slower: %s", rank, cause)
+		t.distrusts = true
+	}
+}
+
+// describeKernels adds the first worker's to the note on the device.
+func (t *trainer[T]) describeKernels() {
+	own := ""
+	if t.gpuDevice != nil {
+		own = t.gpuDevice.Kernels()
+	}
+	_, names := firstNote(t.team, own)
+	t.deviceNote += fmt.Sprintf(", with the %s kernels", names)
+	t.reportDistrust()
 }
 
 func (t *trainer[T]) openDevice() error {
@@ -117,16 +166,12 @@ func (t *trainer[T]) openDevice() error {
 		return cpu.New(t.net, t.parameters, t.optionsFor(capacity))
 	}
 	if t.gpu != nil {
-		var program *cuda.Program
-		if err := t.team.Busy(func() (err error) { program, err = t.gpu.Compile(simd.ElementOf[T]()); return err }); err != nil {
-			return err
-		}
-		held := []*kernels.Samples{&t.data.Train.Samples}
+		sets := []cuda.Set{gpuSet(t.data.Train)}
 		if set := t.watched(); set != nil && t.weightsOnGPUs() {
-			held = append(held, &set.Samples)
+			sets = append(sets, gpuSet(set))
 		}
 		open = func(capacity int) (_ kernels.Device[T], err error) {
-			t.gpuDevice, err = cuda.New(program, t.net, t.parameters, t.gpuOptions(capacity), held...)
+			t.gpuDevice, err = cuda.New(t.gpu, t.net, t.parameters, t.gpuOptions(capacity), sets...)
 			return t.gpuDevice, err
 		}
 	}
@@ -136,5 +181,8 @@ func (t *trainer[T]) openDevice() error {
 		return err
 	}
 	t.predict()
+	if t.onGPUs {
+		t.describeKernels()
+	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 // solo reports whether one device takes all the samples, and can also do any clipping.
 func (j *job) solo() bool {
 	if j.onGPUs {
-		return j.weightsOnGPUs() && j.team.Size() <= 2
+		return j.weightsOnGPUs() && j.team.Size() <= 2 && j.Aggregate != ncclName
 	}
 	return j.rootTakesAll && j.Optimizer.Clip == 0
 }

@@ -28,6 +28,8 @@ type trainer[T simd.Float] struct {
 	gpuDevice     *cuda.Device[T] // inside it, if that is a GPU
 	gpuBusy       time.Duration   // that of earlier ones
 	gpuMemory     memory.Account
+	sumsOnGPUs    bool // no gradient passes through a host
+	distrusts     bool // the log has said that a GPU has only its plain kernels
 	manager       manager
 	predictor     model.Predictor
 	keeper        keeper[T]
@@ -74,6 +76,7 @@ func train[T simd.Float](ctx context.Context, j *job) (summary *Summary, err err
 	t.describe()
 	stopped, err := t.runFlushingDenormals(ctx)
 	if err == nil {
+		t.reportDistrust()
 		summary, err = t.finish(stopped)
 	}
 	if err == nil { // or else the job is about to end, and other ranks may not be here
@@ -103,7 +106,9 @@ func (t *trainer[T]) prepare() (err error) {
 		t.exchange = newExchange(t)
 		t.keeper = t.exchange
 	} else {
-		t.aggregator = newAggregator(t)
+		if t.aggregator, err = newAggregator(t); err != nil {
+			return err
+		}
 		t.keeper, t.await = t.aggregator, t.aggregator.Await
 	}
 	if t.parameters.State = t.keeper.Parameters(); t.Patience > 0 {
@@ -167,6 +172,9 @@ func (t *trainer[T]) describe() {
 		rows += fmt.Sprintf(", %d for testing", set.Rows())
 	}
 	how := "aggregate " + t.Aggregate
+	if t.sumsOnGPUs {
+		how += ", summed on the GPUs"
+	}
 	if t.asynchronous() {
 		how = "mode " + t.Mode
 	}

@@ -1,6 +1,7 @@
 #include "standin.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include <set>
 #include <string>
 #include <vector>
+
+#include "grid.h"
 
 using Work = std::function<void()>;
 
@@ -23,6 +26,7 @@ struct CUstream_st {
   size_t queued = 0, done = 0;
   bool eager;
   CUgraph capture = nullptr;
+  bool isBranch = false; // it has been drawn into another stream's capture
 
   void runTo(size_t count) {
     for (; done < count; done++) {
@@ -37,18 +41,19 @@ struct CUevent_st {
   bool timed, asked = false;
   CUstream stream = nullptr;
   size_t count = 0;
+  bool captured = false;
 };
 
 struct CUfunc_st {
   void* code;
-  void (*runGrid)(void*, const void*, unsigned, unsigned, unsigned, void*, size_t);
-  size_t argumentBytes;
+  const standin::Module* module;
+  unsigned mostSharedBytes = 48 << 10;
 };
 
 static struct CUctx_st {
-  long users, streams, allocations, kernels, used, handles;
+  long users, streams, allocations, kernels, used, handles, bytesUp, bytesDown;
   CUresult fault;
-  std::map<char*, size_t> memory;
+  std::map<char*, size_t> memory, opened;
   std::set<CUstream> live;
 } primary;
 static thread_local CUcontext current;
@@ -61,20 +66,18 @@ static thread_local CUcontext current;
 // Each call that takes memory counts, and the one that STANDIN_REFUSE names fails.
 #define ALLOCATES if (++primary.allocations == setting("STANDIN_REFUSE", 0)) return setting("STANDIN_TELL", 0) && puts("refused") && fflush(stdout), CUDA_ERROR_OUT_OF_MEMORY
 
-// A guarded block ends at a page that cannot be touched, and follows a margin that must stay as it is.
-// New memory reads as NaN.
 constexpr size_t PAGE = 4096;
 
 static size_t pagesFor(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE + PAGE; }
 
-static char* guarded(size_t bytes) {
+char* guarded(size_t bytes) {
   const size_t size = pagesFor(bytes);
   char* base = (char*)mmap(nullptr, size + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + PAGE;
   require(mprotect(base, size, PROT_READ | PROT_WRITE) == 0, "the host is out of memory");
   return (char*)memset(base, 0xff, size) + size - bytes;
 }
 
-static void unguard(char* block, size_t bytes) {
+void unguard(char* block, size_t bytes) {
   char* base = block + bytes - pagesFor(bytes);
   for (char* p = base; p < block; p++) require(*p == (char)0xff, "a write before the start of a block");
   munmap(base - PAGE, pagesFor(bytes) + 2 * PAGE);
@@ -101,6 +104,13 @@ CUresult enqueue(CUstream stream, Work work) {
   OK;
 }
 
+CUresult enqueueKernel(CUstream stream, Work work) {
+  return enqueue(stream, [=] {
+    if (++primary.kernels == setting("STANDIN_FAULT", 0)) primary.fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    if (!setting("STANDIN_DRY", 0)) work();
+  });
+}
+
 template <class Handle> static CUresult made(Handle** result, Handle* handle) {
   IN_CONTEXT;
   *result = handle, primary.handles++;
@@ -122,14 +132,30 @@ CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "a failure of the stand-in", CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { return *count = setting("STANDIN_GPUS", 2), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int i) { return *device = i, i < setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; }
-CUresult cuDeviceGetName(char* name, int length, CUdevice) { return snprintf(name, length, "a stand-in"), CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char* name, int length, CUdevice) { return snprintf(name, length, "%sstand-in", setting("STANDIN_WRONG", 0) ? "a faulty " : "a "), CUDA_SUCCESS; }
 
 CUresult cuDeviceGetPCIBusId(char* bus, int length, CUdevice device) { return snprintf(bus, length, "0000:%02x:00.0", device), CUDA_SUCCESS; }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) { return *uuid = {{char(device + 1)}}, CUDA_SUCCESS; }
 
+static int arch() { return setting("STANDIN_ARCH", 90); }
+static unsigned processors() { return setting("STANDIN_PROCESSORS", 3); }
+
+static int sharedLimit() {
+  const int kibibytes = arch() < 80 ? 64 : arch() == 80 ? 163 : arch() == 90 || arch() == 100 ? 227 : 99;
+  return kibibytes << 10;
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
-  *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? setting("STANDIN_CAPABILITY", 9) : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+  const std::map<CUdevice_attribute, int> known = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, arch() / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, arch() % 10},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, processors()},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, sharedLimit()},
+      {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1},
+  };
+  if (!known.count(which)) return CUDA_ERROR_INVALID_VALUE;
+  *value = known.at(which);
   OK;
 }
 
@@ -140,18 +166,23 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice) {
   if (--primary.users > 0) OK;
-  require(primary.fault || (primary.handles == 0 && primary.memory.empty()), "the context is released with resources in it");
+  require(primary.fault || (primary.handles == 0 && primary.memory.empty() && primary.opened.empty()), "the context is released with resources in it");
+  if (FILE* counts = getenv("STANDIN_COUNTS") ? fopen(getenv("STANDIN_COUNTS"), "a") : nullptr) {
+    fprintf(counts, "%ld %ld %ld\n", primary.kernels, primary.bytesUp, primary.bytesDown);
+    fclose(counts);
+  }
   return current = nullptr, CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
 
-// A stand-in cubin is its length, and then a shared object.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   IN_CONTEXT;
   ALLOCATES;
   static std::map<std::string, void*> loaded;
-  const std::string code((const char*)image + sizeof(size_t), *(const size_t*)image);
+  const Image head = *(const Image*)image;
+  if (head.portable ? head.arch > arch() : head.arch != arch()) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  const std::string code((const char*)image + sizeof head, head.size);
   if (!loaded[code]) {
     const int file = memfd_create("kernels", 0);
     require(write(file, code.data(), code.size()) == (ssize_t)code.size(), "cannot write the kernels");
@@ -164,8 +195,15 @@ CUresult cuModuleUnload(CUmodule) { return destroyed((int*)nullptr); }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   IN_CONTEXT;
-  *function = new CUfunc_st{dlsym(module, name), (decltype(CUfunc_st::runGrid))dlsym(module, "runGrid"), *(size_t*)dlsym(module, "argumentBytes")};
+  *function = new CUfunc_st{dlsym(module, name), (const standin::Module*)dlsym(module, "module")};
   return (*function)->code ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+  IN_CONTEXT;
+  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > sharedLimit()) return CUDA_ERROR_INVALID_VALUE;
+  function->mostSharedBytes = value;
+  OK;
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
@@ -178,6 +216,7 @@ CUresult cuMemAlloc(CUdeviceptr* result, size_t bytes) {
   IN_CONTEXT;
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   ALLOCATES;
+  bytes = (bytes + 15) / 16 * 16;
   if (primary.used + (long)bytes > setting("STANDIN_MEMORY", 1 << 30)) return CUDA_ERROR_OUT_OF_MEMORY;
   char* block = guarded(bytes);
   primary.memory[block] = bytes, primary.used += bytes, *result = (CUdeviceptr)block;
@@ -192,6 +231,48 @@ CUresult cuMemFree(CUdeviceptr memory) {
   OK;
 }
 
+// A SharedBlock is what an IPC handle holds. The block has moved into a file, at the same address.
+struct SharedBlock {
+  int process, file;
+  size_t bytes;
+};
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr memory) {
+  IN_CONTEXT;
+  if (!primary.memory.count((char*)memory)) return CUDA_ERROR_INVALID_VALUE;
+  const SharedBlock block = {getpid(), memfd_create("memory", 0), primary.memory[(char*)memory]};
+  const size_t size = pagesFor(block.bytes);
+  char* base = (char*)memory + block.bytes - size;
+  require(write(block.file, base, size) == (ssize_t)size, "the host is out of memory");
+  mmap(base, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, block.file, 0);
+  memcpy(handle, &block, sizeof block);
+  OK;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* memory, CUipcMemHandle handle, unsigned flags) {
+  IN_CONTEXT;
+  SharedBlock block;
+  memcpy(&block, &handle, sizeof block);
+  if (block.process == getpid() || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
+  if (setting("STANDIN_NO_IPC", 0)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+  const int file = open(("/proc/" + std::to_string(block.process) + "/fd/" + std::to_string(block.file)).c_str(), O_RDWR);
+  if (file < 0) return CUDA_ERROR_MAP_FAILED;
+  char* start = guarded(block.bytes);
+  mmap(start + block.bytes - pagesFor(block.bytes), pagesFor(block.bytes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+  close(file);
+  primary.opened[start] = block.bytes;
+  *memory = (CUdeviceptr)start;
+  OK;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr memory) {
+  IN_CONTEXT;
+  const auto block = primary.opened.extract((char*)memory);
+  if (!block) return CUDA_ERROR_INVALID_VALUE;
+  unguard(block.key(), block.mapped());
+  OK;
+}
+
 CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) {
   ALLOCATES;
   return made((char**)result, (char*)memset(operator new(bytes), 0xff, bytes));
@@ -200,11 +281,11 @@ CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) {
 CUresult cuMemFreeHost(void* memory) { return drain(), operator delete(memory), destroyed((int*)nullptr); }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstream stream) {
-  return enqueue(stream, [=] { requireOnDevice((void*)dst, bytes), memcpy((void*)dst, src, bytes); });
+  return enqueue(stream, [=] { requireOnDevice((void*)dst, bytes), memcpy((void*)dst, src, bytes), primary.bytesUp += bytes; });
 }
 
 CUresult cuMemcpyDtoHAsync(void* dst, CUdeviceptr src, size_t bytes, CUstream stream) {
-  return enqueue(stream, [=] { requireOnDevice((void*)src, bytes), memcpy(dst, (void*)src, bytes); });
+  return enqueue(stream, [=] { requireOnDevice((void*)src, bytes), memcpy(dst, (void*)src, bytes), primary.bytesDown += bytes; });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t bytes, CUstream stream) {
@@ -226,12 +307,28 @@ CUresult cuEventDestroy(CUevent event) { return destroyed(event); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   IN_CONTEXT;
-  require(!stream->capture, "an event is recorded inside a graph");
+  event->captured = stream->capture;
   event->stream = stream, event->count = stream->queued, event->asked = false;
   OK;
 }
 
+// followInGraph starts a branch of a graph, or joins one. A branch's work runs as late as it may, at the join.
+static CUresult followInGraph(CUstream stream, CUstream other) {
+  if (!other->capture) return CUDA_ERROR_CAPTURED_EVENT;
+  if (!stream->capture) {
+    stream->capture = new CUgraph_st;
+    stream->isBranch = true;
+  } else if (other->isBranch) {
+    for (const Work& work : other->capture->work) stream->capture->work.push_back(work);
+    delete other->capture;
+    other->capture = nullptr;
+    other->isBranch = false;
+  }
+  OK;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  if (event->captured) return followInGraph(stream, event->stream);
   if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
   return enqueue(stream, [other = event->stream, count = event->count] {
     if (other) other->runTo(count);
@@ -254,7 +351,14 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return made(&stream->capture, new CUgraph_st); }
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { return *graph = stream->capture, stream->capture = nullptr, CUDA_SUCCESS; }
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  *graph = stream->capture;
+  stream->capture = nullptr;
+  for (CUstream other : primary.live)
+    if (other->isBranch) return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  OK;
+}
 
 CUresult cuGraphInstantiate(CUgraphExec* replay, CUgraph graph, unsigned long long) {
   ALLOCATES;
@@ -270,15 +374,24 @@ CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
   });
 }
 
+static CUresult launch(CUfunction f, const standin::Launch& shape, CUstream stream, void** parameters) {
+  const auto [x, y] = shape.grid;
+  if (x == 0 || x >> 31 || y == 0 || y > 65535 || shape.threads == 0 || shape.sharedBytes > f->mostSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+  // As on a GPU, the argument is copied now, so a graph repeats it.
+  const std::string argument((char*)parameters[0], f->module->argumentBytes);
+  return enqueueKernel(stream, [=] { standin::run(shape, argument.data()); });
+}
+
 CUresult cuLaunchKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                         CUstream stream, void** parameters, void**) {
-  if (x == 0 || x >> 31 || y == 0 || y > 65535 || threads == 0 || threads > 1024 || sharedBytes > 48 << 10) return CUDA_ERROR_INVALID_VALUE;
-  require(z * blockY * blockZ == 1 && threads % 32 == 0, "a shape of launch that is not modelled");
-  // As on a GPU, the argument is copied now, so a graph repeats it.
-  return enqueue(stream, [=, argument = std::string((char*)parameters[0], f->argumentBytes)] {
-    if (++primary.kernels == setting("STANDIN_FAULT", 0)) primary.fault = CUDA_ERROR_ILLEGAL_ADDRESS;
-    char* memory = guarded(sharedBytes);
-    f->runGrid(f->code, argument.data(), x, y, threads, memory, sharedBytes);
-    unguard(memory, sharedBytes);
-  });
+  require(z * blockY * blockZ == 1, "a shape of launch that is not modelled");
+  return launch(f, {f->module, f->code, {x, y}, threads, sharedBytes, false}, stream, parameters);
+}
+
+// A block may take all of a multiprocessor's registers, so only one is sure to be resident on each.
+CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ,
+                                   unsigned sharedBytes, CUstream stream, void** parameters) {
+  require(y * z * blockY * blockZ == 1, "a shape of launch that is not modelled");
+  if (x > processors()) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  return launch(f, {f->module, f->code, {x, y}, threads, sharedBytes, true}, stream, parameters);
 }

@@ -1,13 +1,12 @@
-// Included before the kernels' source, to run it on a CPU. Blocks run one after another.
-// A block's threads are coroutines, and a warp runs as far as it can before the next one
-// starts, in an order that flips from block to block. So a missing barrier gives wrong numbers.
-#include <algorithm>
-#include <cmath>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
+// Included before the kernels' source, to run it on a CPU. A block's threads are coroutines, and a warp runs as far as
+// it can before the next one starts, in an order that flips from block to block. So a missing barrier gives wrong
+// numbers. Blocks run one after another; those of a cooperative launch take turns whenever one waits for the others.
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-using std::erf, std::exp, std::fabs, std::log, std::log1p, std::max, std::min, std::rint, std::sqrt, std::tanh;
+#include "grid.h"
 
 #define __global__
 #define __device__
@@ -17,97 +16,64 @@ using std::erf, std::exp, std::fabs, std::log, std::log1p, std::max, std::min, s
 #define __align__(bytes)
 #define shared (*sharedMemory) // turns the array's declaration into a pointer's
 
-struct Dimensions {
-  unsigned x, y;
-};
-static Dimensions threadIdx, blockIdx, gridDim;
+// These stand for <cmath>, which would take longer to compile than most kernels do.
+#define FUNCTION(name)                                        \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+FUNCTION(erf) FUNCTION(exp) FUNCTION(fabs) FUNCTION(log) FUNCTION(log1p) FUNCTION(rint) FUNCTION(sqrt) FUNCTION(tanh)
+template <class Number> Number min(Number a, Number b) { return b < a ? b : a; }
+template <class Number> Number max(Number a, Number b) { return a < b ? b : a; }
+inline float fmaf(float a, float b, float c) { return (double)a * b + c; }
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
+inline int __ffs(unsigned x) { return __builtin_ffs(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline void __threadfence() {}
 
-namespace standin {
-
-enum State { RUNNABLE, AT_WARP_BARRIER, AT_BLOCK_BARRIER, FINISHED };
-constexpr int MOST_THREADS = 1024, WARP = 32, STACK = 32 << 10;
-
-static struct {
-  void* top;
-  State state;
-  double shown;
-} threads[MOST_THREADS];
-alignas(16) static char stacks[MOST_THREADS][STACK + 320]; // the excess spreads them over the cache
-static void* schedulerTop;
-static void (*kernel)(const void*);
-static const void* argument;
-
-// transfer saves the registers that a call must keep, and goes on from another stack.
-extern "C" void transfer(void** from, void* to);
-asm(".text\n.hidden transfer\ntransfer:\n"
-    "push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
-    "mov %rsp, (%rdi); mov %rsi, %rsp\n"
-    "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; pop %rax; jmp *%rax\n");
-
-static void pause(State state) {
-  threads[threadIdx.x].state = state;
-  transfer(&threads[threadIdx.x].top, schedulerTop);
+template <class Word> Word atomicAdd(Word* word, Word value) {
+  *word += value;
+  return *word - value;
 }
 
-static void begin() {
-  kernel(argument);
-  pause(FINISHED);
+#define threadIdx (standin::now.threadIdx)
+#define blockIdx (standin::now.blockIdx)
+#define gridDim (standin::now.gridDim)
+
+using standin::copyAsync, standin::endCopyGroup, standin::mma;
+
+inline void __syncthreads() { standin::syncBlock(false); }
+inline bool __syncthreads_or(bool vote) { return standin::syncBlock(vote); }
+inline void __syncwarp() { standin::exchange(0xffffffffu, 0); }
+template <int PENDING> void awaitCopies() { standin::awaitCopies(PENDING); }
+inline void arrive(unsigned* counter) { ++*counter; }
+
+inline unsigned arrivals(const unsigned* counter) {
+  standin::yieldBlock(*counter);
+  return *counter;
 }
-
-[[noreturn]] static void fault(const char* what) {
-  fprintf(stderr, "CUDA stand-in: %s in block %u\n", what, blockIdx.x);
-  abort();
-}
-
-// runWarp returns the state that all its threads end in.
-static State runWarp(int first, bool reversed) {
-  for (;;) {
-    for (int i = 0; i < WARP; i++) {
-      threadIdx.x = first + (reversed ? WARP - 1 - i : i);
-      transfer(&schedulerTop, threads[threadIdx.x].top);
-    }
-    const State state = threads[first].state;
-    for (int i = 1; i < WARP; i++)
-      if (threads[first + i].state != state) fault("a warp's threads part ways at a barrier or shuffle");
-    if (state != AT_WARP_BARRIER) return state;
-  }
-}
-
-static void runBlock(int count) {
-  static bool reversed;
-  reversed = !reversed;
-  for (int i = 0; i < count; i++) {
-    void** top = (void**)(stacks[i] + STACK) - 8; // six registers, where to go, and room for a return address
-    top[6] = (void*)begin, threads[i].top = top;
-  }
-  for (int finished = 0; finished == 0;) {
-    for (int i = 0; i < count; i += WARP) finished += runWarp(reversed ? count - WARP - i : i, reversed) == FINISHED;
-    if (finished > 0 && finished < count / WARP) fault("some warps end while others wait at a barrier");
-  }
-}
-
-} // namespace standin
-
-static void __syncthreads() { standin::pause(standin::AT_BLOCK_BARRIER); }
-static void __syncwarp() { standin::pause(standin::AT_WARP_BARRIER); }
 
 template <class Value> Value __shfl_xor_sync(unsigned mask, Value x, int distance) {
-  if (mask != 0xffffffffu) standin::fault("a shuffle of part of a warp");
-  standin::threads[threadIdx.x].shown = x;
-  __syncwarp();
-  x = standin::threads[threadIdx.x ^ distance].shown;
-  __syncwarp();
-  return x;
+  return standin::exchange(mask, x)[threadIdx.x % 32 ^ distance];
 }
 
-// GRID goes after the source, where the kernels' types are known.
-#define GRID                                                                                                       \
-  T(*sharedMemory)[];                                                                                              \
-  extern "C" const size_t argumentBytes = sizeof(Argument);                                                        \
-  extern "C" void runGrid(void* function, const void* argument, unsigned x, unsigned y, unsigned count, void* memory, size_t bytes) { \
-    static void (*current)(Argument);                                                                              \
-    current = (void (*)(Argument))function, sharedMemory = (T(*)[])memory, gridDim = {x, y};                       \
-    standin::argument = argument, standin::kernel = [](const void* a) { current(*(const Argument*)a); };           \
-    for (blockIdx.y = y; blockIdx.y-- > 0;)                                                                        \
-      for (blockIdx.x = x; blockIdx.x-- > 0;) memset(memory, 0xff, bytes), standin::runBlock(count);               \
-  }
+template <class Value> Value __shfl_up_sync(unsigned mask, Value x, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return standin::exchange(mask, x)[lane >= distance ? lane - distance : lane];
+}
+
+inline unsigned __ballot_sync(unsigned mask, bool vote) {
+  const double* votes = standin::exchange(mask, vote);
+  unsigned all = 0;
+  for (int lane = 0; lane < 32; lane++) all |= (unsigned)votes[lane] << lane;
+  return all;
+}
+
+// MODULE goes after the source, where the kernels' types are known.
+#define MODULE                                                \
+  T(*sharedMemory)[];                                         \
+  extern "C" const standin::Module module = {                 \
+      sizeof(Argument), (void**)&sharedMemory,                \
+      [](void* kernel, const void* argument) { ((void (*)(Argument))kernel)(*(const Argument*)argument); }};

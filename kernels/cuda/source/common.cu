@@ -1,87 +1,101 @@
-// What all kernels share. Each runs in blocks of THREADS, and none uses atomics, so results repeat exactly.
-// shared.go declares T, the constants and the structs.
+// What all kernels share. Each runs in blocks of THREADS. No sum of floats depends on timing, so results repeat exactly.
+// declare.go writes the constants, the structs, and two types: T, of sums and weights, and Stored, of activations.
 
 #define KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, 1) void name(const Argument a)
+// A MEMORY_KERNEL mostly waits for memory, so it keeps to few registers, and several blocks share a multiprocessor.
+#define MEMORY_KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, sizeof(T) == 4 ? 3 : 1) void name(const Argument a)
 #define INLINE __device__ __forceinline__
 
 typedef long long Index;
+constexpr unsigned ALL_LANES = 0xffffffffu;
 
 extern __shared__ __align__(16) T shared[];
 
 INLINE int lane() { return threadIdx.x % LANES; }
 INLINE int warp() { return threadIdx.x / LANES; }
 INLINE bool isFinite(double x) { return x - x == 0; }
+INLINE constexpr int ceiling(int n, int unit) { return (n + unit - 1) / unit; }
 
-// eachIndex deals [0, n) among the threads of the grid.
+// A Quad is four neighbours in a row, which move as one vector.
+struct alignas(16) Quad {
+  T at[4];
+
+  INLINE void operator+=(const Quad& other) {
+#pragma unroll
+    for (int e = 0; e < 4; e++) at[e] += other.at[e];
+  }
+};
+
+INLINE Quad load(const T* from) { return *(const Quad*)from; }
+INLINE void store(T* to, const Quad& x) { *(Quad*)to = x; }
+INLINE void storeOne(T* to, T x) { *to = x; }
+
+// A BF16 is the high half of a float.
+INLINE void storeOne(BF16* to, float x) {
+  const unsigned bits = __float_as_uint(x);
+  *to = x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+struct alignas(8) BF16Quad {
+  BF16 at[4];
+};
+
+INLINE Quad load(const BF16* from) {
+  const BF16Quad halves = *(const BF16Quad*)from;
+  Quad x;
+#pragma unroll
+  for (int e = 0; e < 4; e++) x.at[e] = __uint_as_float((unsigned)halves.at[e] << 16);
+  return x;
+}
+
+INLINE void store(BF16* to, const Quad& x) {
+  BF16Quad halves;
+#pragma unroll
+  for (int e = 0; e < 4; e++) storeOne(&halves.at[e], x.at[e]);
+  *(BF16Quad*)to = halves;
+}
+
+// eachIndex deals [0, n) among the threads of the grid's first dimension.
 template <class Visit> INLINE void eachIndex(Index n, Visit visit) {
   for (Index i = (Index)blockIdx.x * THREADS + threadIdx.x; i < n; i += (Index)gridDim.x * THREADS) visit(i);
 }
 
-// acrossWarp gives every lane the combination of all lanes' values.
-template <class Value, class Combine> INLINE Value acrossWarp(Value x, Combine combine) {
-  for (int distance = LANES / 2; distance > 0; distance /= 2) x = combine(x, __shfl_xor_sync(0xffffffffu, x, distance));
+// eachQuad deals the quads of a matrix in the same way, and calls visit(row, first column).
+template <class Visit> INLINE void eachQuad(int rows, int columns, Visit visit) {
+  const unsigned across = columns / 4, first = blockIdx.x * THREADS + threadIdx.x, step = gridDim.x * THREADS;
+  const unsigned rowStep = step / across, quadStep = step % across;
+  unsigned quad = first % across;
+  for (Index row = first / across; row < rows; row += rowStep) {
+    visit(row, 4 * (int)quad);
+    quad += quadStep;
+    if (quad >= across) {
+      quad -= across;
+      row++;
+    }
+  }
+}
+
+// across gives each of GROUP neighbouring lanes the combination of their values.
+template <int GROUP, class Value, class Combine> INLINE Value across(Value x, Combine combine) {
+#pragma unroll
+  for (int distance = GROUP / 2; distance > 0; distance /= 2) x = combine(x, __shfl_xor_sync(ALL_LANES, x, distance));
   return x;
 }
 
-template <class Value> INLINE Value warpSum(Value x) {
-  return acrossWarp(x, [](Value p, Value q) { return p + q; });
+template <int GROUP, class Value> INLINE Value sumAcross(Value x) {
+  return across<GROUP>(x, [](Value p, Value q) { return p + q; });
 }
 
 // blockSum gives every thread the sum of all threads' values. It uses WARPS doubles of shared memory.
 INLINE double blockSum(double x) {
   double* sums = (double*)shared;
-  x = warpSum(x);
+  x = sumAcross<LANES>(x);
   __syncthreads();
   if (lane() == 0) sums[warp()] = x;
   __syncthreads();
   double total = 0;
   for (int i = 0; i < WARPS; i++) total += sums[i];
   return total;
-}
-
-// stored returns an element of the batch's row, as it is in the table.
-INLINE double stored(const Argument& a, const Table& t, int row, int column) {
-  const Index i = ((const int*)(a.step + 1))[row] * t.stride + column;
-  if (t.element == UINT8) return ((const unsigned char*)t.bytes)[i];
-  if (t.element == FLOAT32) return ((const float*)t.bytes)[i];
-  return ((const double*)t.bytes)[i];
-}
-
-INLINE T scaled(const Argument& a, const Table& t, int row, int column) {
-  return (T)((stored(a, t, row, column) - t.centre[column]) * t.scale[column]);
-}
-
-INLINE T sigmoid(T z) { return 1 / (1 + exp(-z)); }
-
-// activated returns an activation's value, and sets its slope. NaN stays NaN.
-INLINE T activated(int activation, T z, T& slope) {
-  T y = z;
-  switch (slope = 1, activation) {
-  case RELU:
-    y = z < 0 ? 0 : z, slope = z > 0;
-    break;
-  case CRELU:
-    y = z < 0 ? 0 : z > 1 ? 1 : z, slope = z > 0 && z < 1;
-    break;
-  case SIGMOID:
-    y = sigmoid(z), slope = y * (1 - y);
-    break;
-  case TANH:
-    y = tanh(z), slope = 1 - y * y;
-    break;
-  case GELU:
-    const T below = (1 + erf(z * (T)0.70710678118654752)) / 2;
-    y = z * below, slope = below + z * exp(-z * z / 2) * (T)0.39894228040143268;
-  }
-  return y;
-}
-
-// finishForward stores a unit's output, and its slope if it is hidden. It returns the output.
-INLINE T finishForward(const Argument& a, const Layer& layer, bool hidden, Index row, int unit, T z) {
-  T slope;
-  const T y = activated(hidden ? a.activation : IDENTITY, z, slope);
-  if (hidden) layer.slope[row * layer.columns + unit] = slope;
-  return layer.output[row * layer.outputStride + unit] = y;
 }
 
 // within keeps x within plus and minus a limit, if that is not 0.
@@ -92,21 +106,22 @@ INLINE T whole(const Layer& layer, T x, bool bias) {
   return rint(within(x, bias ? layer.biasReadLimit : layer.readLimit) * (T)(bias ? layer.biasScale : layer.scale));
 }
 
-// rounded returns it on the grid, if there is one.
-INLINE T rounded(const Layer& layer, T x, bool bias) {
-  return layer.scale == 0 ? x : whole(layer, x, bias) * (1 / (T)(bias ? layer.biasScale : layer.scale));
-}
+// matrixSize returns the elements of one of a layer's variants.
+INLINE Index matrixSize(const Layer& layer) { return (Index)(1 + layer.depth) * layer.columns; }
 
-// A Variant is the rows of the batch that use one of a layer's matrices, and where that is.
+// A Variant is the rows of the batch that use one of a layer's matrices, and where that matrix starts in the layer.
 struct Variant {
   Index first, offset;
   int rows;
 
-  INLINE Variant(const Argument& a, const Layer& layer, int i)
-      : first(0), offset(layer.offset + (Index)i * layer.depth * layer.columns), rows(a.rows) {
-    if (layer.variants > 1 && i < layer.variants - layer.sharedVariant) first = a.bounds[i], rows = a.bounds[i + 1] - first;
+  INLINE Variant(const Argument& a, const Layer& layer, int i) : first(0), offset(i * matrixSize(layer)), rows(a.rows) {
+    if (layer.variants == 1 || i == layer.variants - layer.sharedVariant) return;
+    first = a.bounds[i];
+    rows = a.bounds[i + 1] - first;
   }
 };
 
-// finishBackward stores and returns element i of a hidden layer's delta, given the derivative by its output.
-INLINE T finishBackward(const Layer& layer, Index i, T derivative) { return layer.delta[i] = derivative * layer.slope[i]; }
+// isLive reports whether an element of a gradient holds a value. The table's untouched rows do not, and count as zero.
+INLINE bool isLive(const Sparse& table, const T* touched, Index i) {
+  return i >= table.size || touched[(unsigned)(i / 4) / (unsigned)(table.columns / 4)] != 0;
+}

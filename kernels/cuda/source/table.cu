@@ -1,98 +1,251 @@
-// A sparse first layer. The host lists each row's bags as well as each bag's rows, so a gradient is gathered, and nothing is cleared.
+// A sparse first layer. Forward, a bag is a sum of the table's rows. Back, the entries are sorted by row, and a row's
+// gradient is a sum of its bags' errors. The gradient has every row in its place, but only those that are marked as
+// touched hold values, so nothing is cleared except the marks.
 
-// sumOfBag is a unit of a bag's sum, of the rows as they are read. On a grid it adds whole numbers, so that a sum of 0 is exact.
-INLINE T sumOfBag(const Argument& a, const Layer& layer, Index bag, int unit) {
-  const Sparse& s = a.sparse;
-  const T* column = a.base + unit;
-  T sum = layer.scale == 0 ? column[0] : whole(layer, column[0], true) * (layer.scale / layer.biasScale);
-  for (int k = s.bags.starts[bag]; k < s.bags.starts[bag + 1]; k++) {
-    const int input = s.bags.index[k];
-    const T w = column[(Index)(1 + input) * s.columns] + (s.sharedRows ? column[(Index)(1 + s.inputs + input % s.sharedRows) * s.columns] : 0);
-    sum += (s.bags.values ? s.bags.values[k] : 1) * (layer.scale == 0 ? w : whole(layer, w, false));
+constexpr int AHEAD = 8; // rows that a thread loads at once
+
+// rowAsRead returns a quad of a row with its shared row added. On a grid it is whole numbers, so that a sum of 0 is exact.
+INLINE Quad rowAsRead(const Argument& a, int row, int unit) {
+  const Sparse& table = a.sparse;
+  Quad w = load(a.base + (Index)row * table.columns + unit);
+  if (table.sharedRows > 0) w += load(a.base + (Index)(1 + table.inputs + (row - 1) % table.sharedRows) * table.columns + unit);
+#pragma unroll
+  for (int e = 0; e < 4 && a.layer.scale > 0; e++) w.at[e] = whole(a.layer, w.at[e], false);
+  return w;
+}
+
+// viewTable copies a quantised table as int16, which halves what the sums read.
+KERNEL(viewTable) {
+  struct alignas(8) Shorts {
+    short at[4];
+  };
+  eachQuad(a.sparse.inputs, a.sparse.columns, [&](Index input, int unit) {
+    const Quad w = rowAsRead(a, 1 + input, unit);
+    *(Shorts*)(a.sparse.view + (1 + input) * a.sparse.columns + unit) = {{(short)w.at[0], (short)w.at[1], (short)w.at[2], (short)w.at[3]}};
+  });
+}
+
+// finishBag adds the biases to a quad of a bag's sum. That is the layer's output, unless a join follows.
+INLINE void finishBag(const Argument& a, Index bag, int unit, Quad sums) {
+  const Layer& layer = a.layer;
+  const Quad biases = load(a.base + unit);
+#pragma unroll
+  for (int e = 0; e < 4; e++) {
+    if (layer.scale == 0) sums.at[e] += biases.at[e];
+    else sums.at[e] = (sums.at[e] + whole(layer, biases.at[e], true) * (T)a.sparse.biasUnits) * (T)a.sparse.unit;
   }
-  return layer.scale == 0 ? sum : sum * (T)(1 / layer.scale);
+  const Index i = bag * a.sparse.bagStride + unit;
+  if (a.sparse.errors == layer.delta) storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
+  else store(a.sparse.errors + i, sums);
 }
 
-// lookUp is forward for the table. With a join, it leaves each unit's partial derivative in the errors.
-KERNEL(lookUp) {
-  const Sparse& s = a.sparse;
-  const Layer layer = a.layers[0];
-  const int each = layer.out / s.bagsInARow;
-  eachIndex((Index)a.rows * layer.out, [&](Index i) {
-    const Index bag = i / each, row = i / layer.out;
-    const int unit = i % each;
-    T z = sumOfBag(a, layer, bag, unit), slope, otherSlope;
-    if (s.join == PLAIN) {
-      finishForward(a, layer, a.count > 1, row, i % layer.out, z);
-      return;
-    }
-    const T y = activated(a.activation, z, slope), other = activated(a.activation, s.join == SQUARED ? z : sumOfBag(a, layer, bag, unit + each), otherSlope);
-    layer.output[row * layer.outputStride + i % layer.out] = y * other, layer.slope[row * layer.columns + i % layer.out] = 1;
-    s.errors[bag * s.columns + unit] = slope * other * (s.join == SQUARED ? 2 : 1);
-    if (s.join == PAIRWISE) s.errors[bag * s.columns + unit + each] = otherSlope * y;
-  });
-}
-
-// spread gives each bag its delta.
-KERNEL(spread) {
-  const Sparse& s = a.sparse;
-  const Layer layer = a.layers[0];
-  const int each = layer.out / s.bagsInARow;
-  eachIndex((Index)a.rows * s.bagsInARow * s.width, [&](Index i) {
-    const Index bag = i / s.width, unit = i % s.width;
-    T& error = s.errors[bag * s.columns + unit];
-    error = (s.join == PLAIN ? 1 : error) * layer.delta[bag / s.bagsInARow * layer.columns + bag % s.bagsInARow * each + unit % each];
-  });
-}
-
-// sumLists has a block take a warp's width of a list at a time. Its warps share the entries, since common rows have thousands.
-INLINE void sumLists(const Sparse& s, const Lists& lists, Index n, const T* from, T* into) {
-  const int across = (s.columns + LANES - 1) / LANES;
-  for (Index task = blockIdx.x; task < n * across; task += gridDim.x) {
-    const Index list = task / across;
-    const int column = task % across * LANES + lane();
-    T sum = 0;
+MEMORY_KERNEL(lookUp) {
+  const Sparse& table = a.sparse;
+  eachQuad(a.rows * table.bagsInARow, table.columns, [&](Index bag, int unit) {
+    const Span span = table.bags[bag];
+    Quad sums = {};
 #pragma unroll 4
-    for (int k = lists.starts[list] + warp(); k < lists.starts[list + 1] && column < s.columns; k += WARPS)
-      sum += (lists.values ? lists.values[k] : 1) * from[(Index)lists.index[k] * s.columns + column];
-    shared[threadIdx.x] = sum;
-    __syncthreads();
-    if (warp() == 0 && column < s.columns) {
-      for (int i = 1; i < WARPS; i++) sum += shared[i * LANES + lane()];
-      into[list * s.columns + column] = sum;
+    for (int k = span.first + 1; k < span.end; k++) {
+      const Quad w = rowAsRead(a, table.entries[k].key, unit);
+      const T value = table.values ? table.values[k] : 1;
+#pragma unroll
+      for (int e = 0; e < 4; e++) sums.at[e] += value * w.at[e];
     }
-    __syncthreads();
+    finishBag(a, bag, unit, sums);
+  });
+}
+
+// lookUpView is lookUp on the int16 copy, whose row 0 is zeros. A thread takes eight units.
+MEMORY_KERNEL(lookUpView) {
+  struct alignas(16) Eight {
+    int pairs[4];
+  };
+  const Sparse& table = a.sparse;
+  eachQuad(a.rows * table.bagsInARow, table.columns / 2, [&](Index bag, int half) {
+    const Span span = table.bags[bag];
+    int sums[8] = {};
+    for (int k = span.first + 1; k < span.end; k += AHEAD) {
+      Eight rows[AHEAD];
+#pragma unroll
+      for (int n = 0; n < AHEAD; n++) {
+        const int row = k + n < span.end ? table.entries[k + n].key : 0;
+        rows[n] = *(const Eight*)(table.view + (Index)row * table.columns + 2 * half);
+      }
+#pragma unroll
+      for (int n = 0; n < AHEAD * 4; n++) {
+        sums[n % 4 * 2] += (short)rows[n / 4].pairs[n % 4];
+        sums[n % 4 * 2 + 1] += rows[n / 4].pairs[n % 4] >> 16;
+      }
+    }
+#pragma unroll
+    for (int n = 0; n < 8; n += 4) finishBag(a, bag, 2 * half + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
+  });
+}
+
+// eachJoined calls visit(the output's place, its bag's sum, the sum that it is multiplied by) for the layer's outputs.
+template <class Visit> INLINE void eachJoined(const Argument& a, Visit visit) {
+  const Sparse& table = a.sparse;
+  const int each = a.layer.out / table.bagsInARow;
+  eachIndex((Index)a.rows * a.layer.out, [&](Index i) {
+    T* sum = table.errors + i / each * table.bagStride + i % each;
+    visit(i / a.layer.out * a.layer.columns + i % a.layer.out, sum[0], sum[table.join == PAIRWISE ? each : 0]);
+  });
+}
+
+// join makes the outputs from the bags' sums.
+KERNEL(join) {
+  const Sparse& table = a.sparse;
+  eachJoined(a, [&](Index i, T sum, T other) {
+    a.layer.output[i] = activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
+  });
+}
+
+// spread is the reverse of join. The bags' errors take the place of their sums.
+KERNEL(spread) {
+  const Sparse& table = a.sparse;
+  eachJoined(a, [&](Index i, T& sum, T& other) {
+    const T y = activated(table.activation, sum), partner = activated(table.activation, other), delta = a.layer.delta[i];
+    other = delta * slopeAt(table.activation, partner) * y;
+    sum = delta * slopeAt(table.activation, y) * (table.join == PLAIN ? 1 : table.join == SQUARED ? 2 * y : partner);
+  });
+}
+
+// keyAt returns that of a sorted entry. Past the last, it is that of padding.
+INLINE int keyAt(const Argument& a, int entries, int i) { return i < entries ? a.sort.from[i].key : a.sparse.rows; }
+
+// eachRun calls visit(run, unit) for each quad of each RUN sorted entries. The grid's second dimension takes slabs of
+// TABLE_SLAB columns in turn, so that the errors in use fit in the cache.
+template <class Visit> INLINE void eachRun(const Argument& a, int entries, Visit visit) {
+  for (int first = blockIdx.y * TABLE_SLAB; first < a.sparse.columns; first += gridDim.y * TABLE_SLAB) {
+    const int width = min(TABLE_SLAB, a.sparse.columns - first);
+    eachQuad(ceiling(entries, RUN), width, [&](int run, int unit) { visit(run, first + unit); });
   }
 }
 
-// The gradients of the touched rows lie end to end, where the table's would be.
-KERNEL(ownRows) { sumLists(a.sparse, a.sparse.byRow, a.sparse.counts[OWN], a.sparse.errors, a.gradient); }
-
-KERNEL(sharedRows) {
-  const Sparse& s = a.sparse;
-  sumLists(s, s.byShared, s.counts[TOUCHED] - s.counts[OWN], a.gradient, a.gradient + (Index)s.counts[OWN] * s.columns);
+// sumRuns deals out entries, not rows, so that a common row costs no more than its entries.
+// A row that began in an earlier run leaves its sum as this run's carry.
+MEMORY_KERNEL(sumRuns) {
+  const Sparse& table = a.sparse;
+  const int entries = a.steps->entries;
+  eachRun(a, entries, [&](int run, int unit) {
+    int row = keyAt(a, entries, run * RUN);
+    bool carries = run > 0 && keyAt(a, entries, run * RUN - 1) == row;
+    Quad sum = {};
+    const auto endRow = [&] {
+      store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit, sum);
+      if (unit == 0) a.gradient[a.size + row] = 1;
+    };
+    for (int first = run * RUN; first < (run + 1) * RUN && row < table.rows; first += AHEAD) {
+      int keys[AHEAD];
+      Quad errors[AHEAD];
+#pragma unroll
+      for (int n = 0; n < AHEAD; n++) {
+        const Entry entry = first + n < entries ? a.sort.from[first + n] : Entry{table.rows, 0};
+        keys[n] = entry.key;
+        errors[n] = load(table.errors + (Index)entry.item * table.bagStride + unit);
+      }
+#pragma unroll
+      for (int n = 0; n < AHEAD; n++) {
+        if (keys[n] != row) {
+          endRow();
+          row = keys[n];
+          carries = false;
+          sum = {};
+        }
+        const T value = a.sort.valuesFrom && first + n < entries ? a.sort.valuesFrom[first + n] : 1;
+#pragma unroll
+        for (int e = 0; e < 4; e++) sum.at[e] += value * errors[n].at[e];
+      }
+    }
+    if (row < table.rows) endRow();
+  });
 }
 
-// updateTable gives a warp a row at a time.
-KERNEL(updateTable) {
+// addCarries has the first run that carries for a row add all of that row's carries.
+MEMORY_KERNEL(addCarries) {
+  const Sparse& table = a.sparse;
+  const int entries = a.steps->entries;
+  eachRun(a, entries, [&](int run, int unit) {
+    const int row = keyAt(a, entries, run * RUN);
+    if (run == 0 || row == table.rows || keyAt(a, entries, run * RUN - 1) != row) return;
+    if (run > 1 && keyAt(a, entries, (run - 1) * RUN - 1) == row) return;
+    int last = run, leap = 1;
+    for (; keyAt(a, entries, (last + leap) * RUN) == row; leap *= 2) last += leap;
+    for (leap /= 2; leap > 0; leap /= 2)
+      if (keyAt(a, entries, (last + leap) * RUN) == row) last += leap;
+    T* gradient = a.gradient + (Index)row * table.columns + unit;
+    Quad sum = load(gradient);
+#pragma unroll 8
+    for (Index i = run; i <= last; i++) sum += load(table.carries + i * table.columns + unit);
+    store(gradient, sum);
+  });
+}
+
+// sumShared gives each shared row the sum of its inputs' gradients.
+MEMORY_KERNEL(sumShared) {
+  const Sparse& table = a.sparse;
+  T* touched = a.gradient + a.size;
+  eachQuad(table.sharedRows, table.columns, [&](Index i, int unit) {
+    Quad sum = {};
+    T marks = 0;
+#pragma unroll 8
+    for (Index row = 1 + i; row <= table.inputs; row += table.sharedRows) {
+      const Quad gradient = load(a.gradient + row * table.columns + unit);
+      sum += touched[row] != 0 ? gradient : Quad{};
+      marks += touched[row];
+    }
+    store(a.gradient + (1 + table.inputs + i) * table.columns + unit, sum);
+    if (unit == 0) touched[1 + table.inputs + i] = marks;
+  });
+}
+
+INLINE void updateQuad(const Argument& a, const Updater& updater, Index row, int unit, bool touched) {
+  const Index i = row * a.sparse.columns + unit;
+  const T limit = row == 0 ? a.layer.biasLimit : row > a.sparse.inputs ? a.sparse.sharedLimit : a.layer.limit;
+  State state(a, a.rule, i);
+  updater.apply(a.rule, state, touched ? load(a.gradient + i) : Quad{}, limit);
+  state.save(a, a.rule, i);
+}
+
+MEMORY_KERNEL(updateTable) {
   if (a.tally->failed) return;
-  const Sparse& s = a.sparse;
-  const Layer layer = a.layers[0];
-  const Updater updater(a, layer);
-  const int touched = s.counts[TOUCHED];
-  for (Index i = blockIdx.x * WARPS + warp(); i < (s.lazy ? touched : 1 + s.inputs + s.sharedRows); i += gridDim.x * WARPS) {
-    const Index row = s.lazy ? s.touched[i] : i;
-    int slot = s.lazy ? i : 0;
-    for (int end = s.lazy ? 0 : touched; slot < end;) {
-      const int middle = (slot + end) / 2;
-      if (s.touched[middle] < row) slot = middle + 1;
-      else end = middle;
+  const Updater updater = updaterOf(a, a.layer);
+  eachQuad(a.sparse.rows, a.sparse.columns, [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
+}
+
+// updateLazily has a warp look at 32 rows at a time, and update those whose gradient is not zero.
+KERNEL(updateLazily) {
+  if (a.tally->failed) return;
+  const Sparse& table = a.sparse;
+  const Updater updater = updaterOf(a, a.layer);
+  const int groups = ceiling(table.rows, LANES);
+  for (int group = blockIdx.x * WARPS + warp(); group < groups; group += gridDim.x * WARPS) {
+    // A group's rows lie far apart, since common rows lie together.
+    const int own = group + lane() * groups;
+    for (unsigned left = __ballot_sync(ALL_LANES, own < table.rows && a.gradient[a.size + own] != 0); left; left &= left - 1) {
+      const Index row = group + (__ffs(left) - 1) * groups;
+      bool nonzero = false;
+      for (int unit = lane(); unit < table.columns; unit += LANES) nonzero |= a.gradient[row * table.columns + unit] != 0;
+      if (!__ballot_sync(ALL_LANES, nonzero)) continue;
+      for (int unit = 4 * lane(); unit < table.columns; unit += 4 * LANES) updateQuad(a, updater, row, unit, true);
     }
-    const T* gradient = slot < touched && s.touched[slot] == row ? a.gradient + (Index)slot * s.columns : nullptr;
-    int nonzeros = 0;
-    for (int j = lane(); j < s.columns && s.lazy; j += LANES) nonzeros += gradient[j] != 0;
-    if (s.lazy && warpSum(nonzeros) == 0) continue;
-    const T limit = row == 0 ? layer.biasLimit : row > s.inputs ? s.sharedLimit : layer.limit;
-    for (int j = lane(); j < s.columns; j += LANES) updater.apply(a, row * s.columns + j, gradient ? gradient[j] : 0, limit);
   }
+}
+
+// packRows copies the listed rows of the gradient, end to end, into the host's memory.
+KERNEL(packRows) {
+  const Sparse& table = a.sparse;
+  eachQuad(table.listed, table.columns, [&](Index i, int unit) {
+    store(table.packed + i * table.columns + unit, load(a.gradient + (Index)table.list[i] * table.columns + unit));
+  });
+}
+
+// unpackRows is the reverse, and marks the rows.
+KERNEL(unpackRows) {
+  const Sparse& table = a.sparse;
+  eachQuad(table.listed, table.columns, [&](Index i, int unit) {
+    const Index row = table.list[i];
+    store(a.gradient + row * table.columns + unit, load(table.packed + i * table.columns + unit));
+    if (unit == 0) a.gradient[a.size + row] = 1;
+  });
 }

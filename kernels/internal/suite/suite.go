@@ -245,30 +245,34 @@ func byFormula(p *Problem[float64], o *kernels.Options, step *simd.Step, gradien
 	}
 }
 
-// overflow expects a NaN to reach the loss through every activation, and to stop the updates.
 func overflow(t *testing.T, maker Maker[float32]) {
 	for _, activation := range kernels.Activations {
 		for _, widths := range [][]int{{2, 3, 1}, {100, 130, 70, 3}} {
-			var weights [2][]float32
-			for k, steps := range []int{2, 4} {
-				p := NewProblem[float32](kernels.Net{Widths: widths, Activation: activation, Loss: kernels.MSE}, 80)
-				p.Samples.X.Set(47, 1, math.NaN())
-				d := p.Open(t, maker, kernels.Options{})
-				for i := range steps {
-					d.Load(&p.Samples, from(20*i), 20)
-					d.Backpropagate(nil)
-					d.Update(StepOf(simd.Adam, i), 0, p.Layout.Size, [][]float32{nil})
-				}
-				if _, sound := d.Loss(); sound != 2 {
-					t.Errorf("%v: %d of %d steps are sound, not 2", p.Net, sound, steps)
-				}
-				d.Fetch()
-				d.Close()
-				weights[k] = p.Parameters.W
-			}
-			if !slices.Equal(weights[0], weights[1]) {
-				t.Errorf("%v %v: the weights changed after a NaN", activation, widths)
-			}
+			Overflow(t, maker, kernels.Net{Widths: widths, Activation: activation, Loss: kernels.MSE})
 		}
+	}
+}
+
+// Overflow expects a NaN to reach the loss, and to stop the updates.
+func Overflow(t *testing.T, maker Maker[float32], net kernels.Net) {
+	var weights [2][]float32
+	for k, steps := range []int{2, 4} {
+		p := NewProblem[float32](net, 80)
+		p.Samples.X.Set(47, 1, math.NaN())
+		d := p.Open(t, maker, kernels.Options{})
+		for i := range steps {
+			d.Load(&p.Samples, from(20*i), 20)
+			d.Backpropagate(nil)
+			d.Update(StepOf(simd.Adam, i), 0, p.Layout.Size, [][]float32{nil})
+		}
+		if _, sound := d.Loss(); sound != 2 {
+			t.Errorf("%v: %d of %d steps are sound, not 2", net, sound, steps)
+		}
+		d.Fetch()
+		d.Close()
+		weights[k] = p.Parameters.W
+	}
+	if !slices.Equal(weights[0], weights[1]) {
+		t.Errorf("%v: the weights changed after a NaN", net)
 	}
 }

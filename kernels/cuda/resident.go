@@ -1,0 +1,113 @@
+package cuda
+
+import (
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+)
+
+// residents are the data that a device has copied to the GPU. Each is copied once, and an address of 0 had no room.
+type residents struct {
+	tables map[*byte]address
+	lists  map[*kernels.Sparse]*residentLists
+}
+
+// residentLists are the bags of all rows, end to end.
+type residentLists struct {
+	index, values address
+	starts        []int64 // by row; they stay on the host
+}
+
+// tryKeep returns memory for data, unless that would take over half of what is free.
+func (c *context) tryKeep(bytes int) address {
+	if bytes > c.freeBytes()/2 {
+		return 0
+	}
+	return c.tryAllocate(max(bytes, 1))
+}
+
+func (d *Device[T]) keepTable(t *simd.Table) address {
+	content := t.RowBytes(0, t.Rows)
+	memory, known := d.residents.tables[&content[0]]
+	if known {
+		return memory
+	}
+	memory = d.tryKeep(len(content))
+	if memory != 0 {
+		d.sendNow(memory, content)
+	}
+	d.residents.tables[&content[0]] = memory
+	return memory
+}
+
+// piece is about how many numbers the host prepares at a time.
+const piece = 1 << 20
+
+// keepLists returns nil if there is no room.
+func (d *Device[T]) keepLists(samples *kernels.Samples) *residentLists {
+	s := samples.Sparse
+	if lists, known := d.residents.lists[s]; known {
+		return lists
+	}
+	d.residents.lists[s] = nil
+	starts := make([]int64, samples.X.Rows+1)
+	for row := range samples.X.Rows {
+		starts[row+1] = starts[row] + int64(d.net.Table.Bags*s.Length(row))
+	}
+	total := int(starts[samples.X.Rows])
+	valuesAt := simd.Padded[byte](4 * total)
+	memory := d.tryKeep(valuesAt + int(truth(s.Valued))*total*d.size)
+	if memory == 0 {
+		return nil
+	}
+	lists := &residentLists{index: memory, values: memory + address(valuesAt), starts: starts}
+	var index []int32
+	var exact []float64
+	var values []T
+	for row := 0; row < samples.X.Rows; {
+		first := starts[row]
+		rows, _ := slices.BinarySearch(starts[row:samples.X.Rows], first+piece)
+		n := int(starts[row+rows] - first)
+		index = slices.Grow(index[:0], n)[:n]
+		exact = slices.Grow(exact[:0], n)[:n]
+		for end := row + rows; row < end; row++ {
+			lo, hi := starts[row]-first, starts[row+1]-first
+			s.Expand(row, index[lo:hi], exact[lo:hi])
+		}
+		d.sendNow(lists.index+address(4*first), simd.As[byte](index))
+		if s.Valued {
+			values = slices.Grow(values[:0], n)[:n]
+			simd.Convert(values, exact)
+			d.sendNow(d.at(lists.values, first), simd.As[byte](values))
+		}
+	}
+	d.residents.lists[s] = lists
+	return lists
+}
+
+// keepSet copies the numbers of a set's rows, and returns 0 if there is no room.
+func (d *Device[T]) keepSet(pass kernels.Pass) address {
+	set, total := pass.Set(), int(pass.Shuffle().Rows)
+	memory := d.tryKeep(4 * total)
+	rows, numbers := make([]int, min(total, piece)), make([]int32, min(total, piece))
+	for first := 0; first < total && memory != 0; first += piece {
+		n := min(piece, total-first)
+		set.Rows(rows[:n], first)
+		simd.Convert(numbers, rows[:n])
+		d.sendNow(memory+address(4*first), simd.As[byte](numbers[:n]))
+	}
+	return memory
+}
+
+// describeTable returns how the kernels read a table, into rows of the padded width.
+func (d *Device[T]) describeTable(t *simd.Table, scaling *simd.Scaling, padded int32) table {
+	described := table{Stride: int64(t.Stride), Element: int32(t.Element), Columns: int32(t.Columns), Padded: padded}
+	if t.Columns == 0 {
+		return described
+	}
+	described.Centre = d.context.allocate("the scaling", 16*t.Columns)
+	described.Scale = described.Centre + address(8*t.Columns)
+	d.sendNow(described.Centre, simd.As[byte](slices.Concat(scaling.Centre[:t.Columns], scaling.Scale[:t.Columns])))
+	return described
+}

@@ -1,0 +1,47 @@
+// The losses. GROUP neighbouring lanes share a row. Each returns its part of the row's score, and writes its part of
+// the delta, which may take the place of the outputs z. A group with no row passes n = 0.
+
+template <int GROUP, class Delta> INLINE Score crossEntropy(const T* z, int n, int target, Delta* delta) {
+  const int member = threadIdx.x % GROUP;
+  T largest = -3e38f;
+  for (int j = member; j < n; j += GROUP) largest = j == member ? z[j] : max(largest, z[j]);
+  largest = across<GROUP>(largest, [](T p, T q) { return max(p, q); });
+  T sum = 0;
+  int chosen = n;
+  for (int j = member; j < n; j += GROUP) {
+    sum += exp(z[j] - largest);
+    if (z[j] == largest) chosen = min(chosen, j);
+  }
+  sum = sumAcross<GROUP>(sum);
+  chosen = across<GROUP>(chosen, [](int p, int q) { return min(p, q); });
+  Score score = {0, 0, 0};
+  for (int j = member; j < n; j += GROUP) {
+    const T below = z[j] - largest;
+    if (j == target) score = {log(sum) - below, (double)(chosen == target), 0};
+    storeOne(delta + j, exp(below) / sum - (j == target));
+  }
+  return score;
+}
+
+// eachOutput is the mean over outputs of a loss that treats them separately. Scale is that of the targets.
+template <int GROUP, class Delta>
+INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const double* scale, Delta* delta) {
+  const T share = 1 / (T)n;
+  Score score = {0, 0, 0};
+  for (int j = threadIdx.x % GROUP; j < n; j += GROUP) {
+    const T output = z[j], target = targets[j], p = loss == MSE ? output : sigmoid(output), error = p - target;
+    const T term = loss == BCE ? max(output, (T)0) - output * target + log1p(exp(-fabs(output))) : error * error;
+    const double inOwnUnits = error / scale[j];
+    score.loss += term * share;
+    score.correct += (double)((output > 0) == (target > (T)0.5)) / n;
+    score.squaredError += inOwnUnits * inOwnUnits / n;
+    storeOne(delta + j, (loss == MSE ? 2 : loss == SIGMOID_MSE ? 2 * p * (1 - p) : 1) * error * share);
+  }
+  return score;
+}
+
+template <int GROUP, class Delta>
+INLINE Score scoreRow(const Argument& a, int loss, const T* z, int n, const T* targets, Delta* delta) {
+  if (loss == XENT) return crossEntropy<GROUP>(z, n, n > 0 ? (int)targets[0] : 0, delta);
+  return eachOutput<GROUP>(loss, z, n, targets, a.y.scale, delta);
+}

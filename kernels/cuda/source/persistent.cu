@@ -1,0 +1,102 @@
+// What the kernels that take many steps in one launch share. Each is compiled for one network: NET has its layers, and
+// ACTIVATION, LOSS and RULE are constants. The batches are already gathered. With a.learns a kernel updates the weights
+// after each step, and otherwise it leaves the gradient of its one step.
+
+constexpr int LAST = LAYERS - 1;
+
+template <int L> struct Constant {
+  static constexpr int value = L;
+};
+
+// eachLayer calls visit(Constant<l>) for l in [FIRST, END).
+template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
+  if constexpr (FIRST < END) {
+    visit(Constant<FIRST>());
+    eachLayer<FIRST + 1, END>(visit);
+  }
+}
+
+INLINE constexpr int activationOf(int layer) { return layer == LAST ? IDENTITY : ACTIVATION; }
+
+// A GridBarrier needs all blocks to be resident, which a cooperative launch ensures. Gather has cleared its counter.
+struct GridBarrier {
+  unsigned* counter;
+  unsigned expected;
+
+  INLINE void wait() {
+    expected += gridDim.x;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      arrive(counter);
+      while (arrivals(counter) < expected) {
+      }
+    }
+    __syncthreads();
+  }
+};
+
+// reportLoss passes the sum of the block's losses to all blocks. It uses WARPS floats of shared memory at `sums`.
+INLINE void reportLoss(const Argument& a, float loss, float* sums) {
+  loss = sumAcross<LANES>(loss);
+  if (lane() == 0) sums[warp()] = loss;
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  for (int i = 1; i < WARPS; i++) loss += sums[i];
+  ((float*)a.scores)[blockIdx.x] = loss;
+}
+
+// A Ledger adds up the steps' losses. Every warp keeps one, and so knows of a loss that is not finite before it updates.
+struct Ledger {
+  double loss;
+  int sound;
+  bool failed;
+  float parts[MOST_BLOCKS / LANES];
+
+  // fetch starts to load the first blocks' reports, after a barrier.
+  INLINE void fetch(const Argument& a, int blocks) {
+#pragma unroll
+    for (int i = 0; i < MOST_BLOCKS / LANES; i++) {
+      const int block = i * LANES + lane();
+      parts[i] = block < blocks ? ((const float*)a.scores)[block] : 0;
+    }
+  }
+
+  INLINE float stepLoss() const {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < MOST_BLOCKS / LANES; i++) sum += parts[i];
+    return sumAcross<LANES>(sum);
+  }
+
+  INLINE bool stepIsSound() const {
+    const float sum = stepLoss();
+    return sum - sum == 0;
+  }
+
+  INLINE void endStep() {
+    loss += stepLoss();
+    failed = !stepIsSound();
+    sound += !failed;
+  }
+
+  INLINE void close(const Argument& a) const {
+    if (blockIdx.x + threadIdx.x > 0) return;
+    a.tally->score.loss += loss;
+    a.tally->sound += sound;
+    a.tally->failed = failed;
+  }
+};
+
+// A Parameter is four weights that are about to learn. Make it early, so that its loads overlap with those of the gradient.
+struct Parameter {
+  Index i;
+  State state;
+
+  INLINE Parameter(const Argument& a, Index i) : i(i), state(a, RULE, i) {}
+
+  INLINE void learn(const Argument& a, const Updater& updater, const Quad& gradient) {
+    if (!a.learns) return store(a.gradient + i, gradient);
+    updater.apply(RULE, state, gradient, 0);
+    state.save(a, RULE, i);
+  }
+};
