@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/convoy/convoy/kernels"
 )
 
 // hardware is what the choice of kernels depends on.
@@ -143,6 +145,7 @@ const plainDepth, tensorDepth = 64, 32
 
 func (p *plan) productModule(t tile) module {
 	c := constants{"TILE_ROWS": t.rows, "TILE_COLUMNS": t.columns, "TILE_DEPTH": plainDepth}
+	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.Activation))
 	if t == plainTile {
 		return p.newModule(t.String(), c.String(), 2*plainDepth*(t.rows+rowGap)*p.size, "operand", "plain", "product")
 	}

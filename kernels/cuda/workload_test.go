@@ -62,7 +62,6 @@ func machineCode(t *testing.T, m module, arch int) (lines []string) {
 		t.Errorf("want %d kernels and no warning:\n%s", len(m.kernelNames()), log)
 	}
 	path := filepath.Join(t.TempDir(), "module.cubin")
-	os.WriteFile(fmt.Sprint("/tmp/k-", arch, m.kernelNames()[0], m.suffix, m.sharedBytes, ".cubin"), image, 0o600) // DEBUG
 	if err := os.WriteFile(path, image, 0o600); err != nil {
 		t.Error(err)
 	}

@@ -118,9 +118,8 @@ template <int L> struct Gradient {
     if constexpr (!NET[L].frozen) {
       float* matrix = to + NET[L].offset;
       Work::each([&](int round, int top, int side) {
-        eachRow(units[round], top, [&](int input, const Quad& sums) {
-          store(matrix + (1 + input) * NET[L].columns + side + unitColumn(), sums);
-        });
+        float* corner = matrix + (1 + top) * NET[L].columns + side + unitColumn();
+        eachRow(units[round], 0, [&](int input, const Quad& sums) { store(corner + input * NET[L].columns, sums); });
         const Quad total = totalOf(biases[round]);
         if (top == 0 && lane() % 8 == 0) store(matrix + side + lane() / 2, total);
       });
@@ -133,16 +132,17 @@ template <> struct Gradient<-1> {};
 
 // learn adds up the gradients of the blocks that had tiles. SHARERS neighbouring lanes share those of a quad, and
 // each loads AHEAD at once.
-INLINE void learn(const Argument& a, const Step& step, int blocks, const Ledger& ledger) {
+INLINE void learn(const Argument& a, const Step& step, int blocks, const StepLoss& stepLoss) {
   const Coefficients coefficients = step.coefficients;
   for (int first = blockIdx.x * THREADS; first < SIZE / 4 * SHARERS; first += gridDim.x * THREADS) {
     const int task = first + threadIdx.x, i = min(task / SHARERS * 4, SIZE - 4);
     Parameter parameter(a, i);
     Quad sum = {};
     for (int block = task % SHARERS; block < blocks; block += AHEAD * SHARERS) {
+      const float* from = a.scratch + block * SIZE + i;
       Quad parts[AHEAD];
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) parts[n] = block + n * SHARERS < blocks ? load(a.scratch + (block + n * SHARERS) * SIZE + i) : Quad{};
+      for (int n = 0; n < AHEAD; n++) parts[n] = n * SHARERS < blocks - block ? load(from + n * SHARERS * SIZE) : Quad{};
 #pragma unroll
       for (int n = 0; n < AHEAD; n++) sum += parts[n];
     }
@@ -156,7 +156,7 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const Ledger&
       decay = layer.decay;
       frozen = layer.frozen;
     });
-    const bool sound = ledger.stepIsSound();
+    const bool sound = stepLoss.isSound();
     if (sound && !frozen && task == i / 4 * SHARERS) parameter.learn(a, Updater(coefficients, decay, 1), sum);
   }
 }
@@ -164,12 +164,11 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const Ledger&
 KERNEL(narrow) {
   if (a.tally->failed) return;
   GridBarrier barrier = {a.arrivals, 0};
-  Ledger ledger = {};
   int buffer = 0, rows = a.steps[0].rows;
   const bool hasTiles = (int)blockIdx.x * TILE_ROWS < a.stepRows;
   if (hasTiles) fetchBatch(a, shared + BATCHES_AT, 0, blockIdx.x);
 
-  for (int step = 0; step < a.stepCount && !ledger.failed; step++) {
+  for (int step = 0; step < a.stepCount; step++) {
     const int tiles = ceiling(rows, TILE_ROWS), nextStep = min(step + 1, a.stepCount - 1), nextRows = a.steps[nextStep].rows;
     if ((int)blockIdx.x < tiles) {
       eachLayer<0, LAYERS>([&](auto l) {
@@ -200,13 +199,12 @@ KERNEL(narrow) {
     barrier.wait();
 
     const int blocks = min(tiles, (int)gridDim.x);
-    ledger.fetch(a, blocks);
-    learn(a, a.steps[step], blocks, ledger);
-    ledger.endStep();
+    const StepLoss stepLoss(a, blocks);
+    learn(a, a.steps[step], blocks, stepLoss);
+    if (!stepLoss.record(a)) break;
     barrier.wait();
     rows = nextRows;
   }
   endCopyGroup();
   awaitCopies<0>();
-  ledger.close(a);
 }

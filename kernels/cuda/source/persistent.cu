@@ -45,15 +45,11 @@ INLINE void reportLoss(const Argument& a, float loss, float* sums) {
   ((float*)a.scores)[blockIdx.x] = loss;
 }
 
-// A Ledger adds up the steps' losses. Every warp keeps one, and so knows of a loss that is not finite before it updates.
-struct Ledger {
-  double loss;
-  int sound;
-  bool failed;
+// A StepLoss is the blocks' reports. Every warp loads them, and so knows of a loss that is not finite before it updates.
+struct StepLoss {
   float parts[MOST_BLOCKS / LANES];
 
-  // fetch starts to load the first blocks' reports, after a barrier.
-  INLINE void fetch(const Argument& a, int blocks) {
+  INLINE StepLoss(const Argument& a, int blocks) {
 #pragma unroll
     for (int i = 0; i < MOST_BLOCKS / LANES; i++) {
       const int block = i * LANES + lane();
@@ -61,29 +57,26 @@ struct Ledger {
     }
   }
 
-  INLINE float stepLoss() const {
+  INLINE float total() const {
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < MOST_BLOCKS / LANES; i++) sum += parts[i];
     return sumAcross<LANES>(sum);
   }
 
-  INLINE bool stepIsSound() const {
-    const float sum = stepLoss();
+  INLINE bool isSound() const {
+    const float sum = total();
     return sum - sum == 0;
   }
 
-  INLINE void endStep() {
-    loss += stepLoss();
-    failed = !stepIsSound();
-    sound += !failed;
-  }
-
-  INLINE void close(const Argument& a) const {
-    if (blockIdx.x + threadIdx.x > 0) return;
-    a.tally->score.loss += loss;
-    a.tally->sound += sound;
-    a.tally->failed = failed;
+  // record has one thread add the step to the tally, by atomics only so that it need not wait. It returns isSound.
+  INLINE bool record(const Argument& a) const {
+    const float sum = total();
+    const bool sound = sum - sum == 0;
+    if (blockIdx.x + threadIdx.x > 0) return sound;
+    atomicAdd(&a.tally->score.loss, (double)sum);
+    atomicAdd(sound ? &a.tally->sound : &a.tally->failed, 1);
+    return sound;
   }
 };
 

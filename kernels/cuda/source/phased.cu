@@ -22,6 +22,26 @@ template <int L> INLINE const float* inputOf(const Argument& a, const Batch& bat
 INLINE int finishedRow() { return threadIdx.x / 4 % UNIT; }
 INLINE int finishedColumn() { return threadIdx.x % 4 * 4; }
 
+// A Loaded factor is one unit's, in registers.
+template <int DEPTH> struct Loaded {
+  Fragment fragments[DEPTH / 8];
+
+  template <class From> INLINE Loaded(const From& from) {
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += 8) fragments[k / 8] = from.fragment(0, k);
+  }
+
+  INLINE Fragment fragment(int, int k) const { return fragments[k / 8]; }
+};
+
+// loadedProduct starts all of a product's loads before it uses any, so that it waits for the L2 cache only once.
+template <int DEPTH, class Left, class Right>
+INLINE void loadedProduct(Unit (&unit)[1][1], const Left& left, const Right& right, Pair* columnSums = nullptr) {
+  const Loaded<DEPTH> lefts(left), rights(right);
+  __syncwarp(); // which the compiler moves no load past
+  product<DEPTH>(unit, lefts, rights, columnSums);
+}
+
 // blockProduct has the warps share the depth of one unit. Each of the first FINISHERS threads gets a quad of it.
 template <int DEPTH, bool BY_ROWS> INLINE Quad blockProduct(const float* left, int leftStride, const float* right, int rightStride) {
   constexpr int SHARE = ceiling(DEPTH / 8, WARPS) * 8, TURN = ceiling(SHARE / 8, ceiling(SHARE, MOST_DEPTH)) * 8;
@@ -30,7 +50,7 @@ template <int DEPTH, bool BY_ROWS> INLINE Quad blockProduct(const float* left, i
 #pragma unroll 1
   for (int k = warp() * SHARE; k < end; k += TURN) {
     const int depth = DEPTH % TURN == 0 && SHARE % TURN == 0 ? TURN : end - k;
-    product<TURN>(unit, Factor<true>{left + k, leftStride, depth}, Factor<BY_ROWS>{right + k * (BY_ROWS ? 1 : rightStride), rightStride, depth});
+    loadedProduct<TURN>(unit, Factor<true>{left + k, leftStride, depth}, Factor<BY_ROWS>{right + k * (BY_ROWS ? 1 : rightStride), rightStride, depth});
   }
   __syncthreads();
 #pragma unroll
@@ -120,7 +140,7 @@ INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
 }
 
 // learn has a warp make a unit of layer L's gradient, and apply it from its registers.
-template <int L> INLINE void learn(const Argument& a, const Batch& batch, const Coefficients& coefficients, const Ledger& ledger, int task) {
+template <int L> INLINE void learn(const Argument& a, const Batch& batch, const Coefficients& coefficients, const StepLoss& stepLoss, int task) {
   constexpr int DEPTH = NET[L].depth, COLUMNS = NET[L].columns;
   const int top = task / (COLUMNS / UNIT) * UNIT, side = task % (COLUMNS / UNIT) * UNIT, rows = batch.tiles * UNIT;
   const int first = NET[L].offset + (1 + top + unitRow()) * COLUMNS + side + unitColumn();
@@ -130,10 +150,10 @@ template <int L> INLINE void learn(const Argument& a, const Batch& batch, const 
 #pragma unroll 1
   for (int k = 0; k < rows; k += MOST_DEPTH) {
     const Factor<false> inputs = {inputOf<L>(a, batch) + k * DEPTH + top, DEPTH, rows - k};
-    product<MOST_DEPTH>(unit, inputs, Factor<false>{scratchAt(a, NET[L].deltaAt) + k * COLUMNS + side, COLUMNS, rows - k}, &columnSums);
+    loadedProduct<MOST_DEPTH>(unit, inputs, Factor<false>{scratchAt(a, NET[L].deltaAt) + k * COLUMNS + side, COLUMNS, rows - k}, &columnSums);
   }
   const Quad total = totalOf(columnSums);
-  if (!ledger.stepIsSound()) return;
+  if (!stepLoss.isSound()) return;
   const Updater updater(coefficients, NET[L].decay, 1);
   upper.learn(a, updater, unit[0][0].row[0]);
   lower.learn(a, updater, unit[0][0].row[1]);
@@ -150,9 +170,8 @@ INLINE constexpr int unitsBelow(int layer) {
 KERNEL(phased) {
   if (a.tally->failed) return;
   GridBarrier barrier = {a.arrivals, 0};
-  Ledger ledger = {};
   int rows = a.steps[0].rows;
-  for (int step = 0; step < a.stepCount && !ledger.failed; step++) {
+  for (int step = 0; step < a.stepCount; step++) {
     const Index first = (Index)step * a.stepRows;
     const Batch batch = {a.inputs + first * NET[0].depth, a.targets + first * TARGETS, rows, ceiling(rows, UNIT)};
     rows = a.steps[min(step + 1, a.stepCount - 1)].rows;
@@ -173,15 +192,14 @@ KERNEL(phased) {
 
     const Coefficients coefficients = a.steps[step].coefficients;
     constexpr int UNITS = unitsBelow(LAYERS);
-    ledger.fetch(a, min(batch.tiles, (int)gridDim.x));
+    const StepLoss stepLoss(a, min(batch.tiles, (int)gridDim.x));
     for (int task = blockIdx.x * WARPS + warp(); task < UNITS; task += gridDim.x * WARPS) {
       eachLayer<0, LAYERS>([&](auto l) {
         constexpr int L = decltype(l)::value, FIRST = unitsBelow(L), END = unitsBelow(L + 1);
-        if (task >= FIRST && task < END) learn<L>(a, batch, coefficients, ledger, task - FIRST);
+        if (task >= FIRST && task < END) learn<L>(a, batch, coefficients, stepLoss, task - FIRST);
       });
     }
-    ledger.endStep();
+    if (!stepLoss.record(a)) break;
     barrier.wait();
   }
-  ledger.close(a);
 }

@@ -8,8 +8,8 @@ constexpr int GROUPS = THREADS / (ACROSS * ACROSS), LOADS = SIDE * TILE_DEPTH / 
 static_assert(TILE_COLUMNS == SIDE && SIDE * ACROSS == THREADS, "each thread finishes one quad of a square tile");
 static_assert(GROUPS * SIDE <= 2 * TILE_DEPTH, "the groups' sums take the place of the operands");
 
-// A Fetch is a thread's loads of an operand. Neighbouring threads read neighbouring elements.
-template <bool BY_ROWS> struct Fetch {
+// Loads are a thread's loads of an operand. Neighbouring threads read neighbouring elements.
+template <bool BY_ROWS> struct Loads {
   T loaded[LOADS];
 
   INLINE int vectorOf(int i) const { return BY_ROWS ? (i * THREADS + threadIdx.x) / TILE_DEPTH : threadIdx.x % SIDE; }
@@ -29,13 +29,13 @@ template <bool BY_ROWS> struct Fetch {
   }
 };
 
-template <bool LEFT, bool RIGHT, class Finish>
-INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Finish finish) {
+template <bool LEFT, bool RIGHT, class Fetch, class Finish>
+INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Fetch fetch, Finish finish) {
   const int group = threadIdx.x / (ACROSS * ACROSS), i = threadIdx.x / ACROSS % ACROSS * 4, j = threadIdx.x % ACROSS * 4;
   T *lefts = shared, *rights = shared + TILE_DEPTH * STRIDE;
   Quad sums[4] = {};
-  Fetch<LEFT> nextLeft;
-  Fetch<RIGHT> nextRight;
+  Loads<LEFT> nextLeft;
+  Loads<RIGHT> nextRight;
   nextLeft.start(left, corner.i, from, end);
   nextRight.start(right, corner.j, from, end);
   for (; from < end; from += TILE_DEPTH) {
@@ -59,5 +59,5 @@ INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Cor
   const int row = threadIdx.x / ACROSS;
   Quad sum = {};
   for (int g = 0; g < GROUPS; g++) sum += load(shared + (g * SIDE + row) * STRIDE + j);
-  if (corner.i + row < left.n && corner.j + j < right.n) finish(corner.i + row, corner.j + j, sum);
+  if (corner.i + row < left.n && corner.j + j < right.n) finish(corner.i + row, corner.j + j, sum, fetch(corner.i + row, corner.j + j));
 }

@@ -32,8 +32,8 @@ template <bool BY_ROWS> struct Factor {
 
   INLINE Fragment fragment(int vector, int k) const {
     if (k >= depth) return {};
-    const int i = vector + unitRow(), j = k + lane() % 4 * 2;
-    const float* first = data + (BY_ROWS ? i * stride + j : j * stride + i);
+    const auto offset = [&](int i, int j) { return BY_ROWS ? i * stride + j : j * stride + i; };
+    const float* first = data + offset(unitRow(), lane() % 4 * 2) + offset(vector, k);
     const Pair p = *(const Pair*)first, q = *(const Pair*)(first + stride);
     if (BY_ROWS) return {{{p.at[0], p.at[1]}, {q.at[0], q.at[1]}}};
     return {{{p.at[0], q.at[0]}, {p.at[1], q.at[1]}}};

@@ -9,7 +9,7 @@ template <bool BY_ROWS, int N> struct Panel {
   static constexpr int WIDTH = BY_ROWS ? TILE_DEPTH : N, STRIDE = WIDTH + ROW_GAP, QUADS = N * TILE_DEPTH / 4;
   static constexpr int SIZE = (BY_ROWS ? N : TILE_DEPTH) * STRIDE;
 
-  static INLINE void fetch(float* panel, const Operand<BY_ROWS>& operand, int first, int from, int end) {
+  static INLINE void copy(float* panel, const Operand<BY_ROWS>& operand, int first, int from, int end) {
 #pragma unroll
     for (int turn = 0; turn < ceiling(QUADS, THREADS); turn++) {
       const int quad = turn * THREADS + threadIdx.x, row = quad / (WIDTH / 4), column = quad % (WIDTH / 4) * 4;
@@ -24,31 +24,31 @@ template <bool BY_ROWS, int N> struct Panel {
   }
 };
 
-template <bool LEFT, bool RIGHT, class Finish>
-INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Finish finish) {
+template <bool LEFT, bool RIGHT, class Fetch, class Finish>
+INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Fetch fetch, Finish finish) {
   typedef Panel<LEFT, TILE_ROWS> Lefts;
   typedef Panel<RIGHT, TILE_COLUMNS> Rights;
   const auto stage = [&](int turn) { return shared + turn % STAGES * (Lefts::SIZE + Rights::SIZE); };
   const int turns = ceiling(end - from, TILE_DEPTH);
-  const auto fetch = [&](int turn) {
+  const auto copy = [&](int turn) {
     if (turn < turns) {
-      Lefts::fetch(stage(turn), left, corner.i, from + turn * TILE_DEPTH, end);
-      Rights::fetch(stage(turn) + Lefts::SIZE, right, corner.j, from + turn * TILE_DEPTH, end);
+      Lefts::copy(stage(turn), left, corner.i, from + turn * TILE_DEPTH, end);
+      Rights::copy(stage(turn) + Lefts::SIZE, right, corner.j, from + turn * TILE_DEPTH, end);
     }
     endCopyGroup();
   };
   const int top = warp() / WARPS_ACROSS * UNITS_DOWN * UNIT, side = warp() % WARPS_ACROSS * UNITS_ACROSS * UNIT;
   Unit units[UNITS_DOWN][UNITS_ACROSS] = {};
-  for (int turn = 0; turn < STAGES - 1; turn++) fetch(turn);
+  for (int turn = 0; turn < STAGES - 1; turn++) copy(turn);
 #pragma unroll 1
   for (int turn = 0; turn < turns; turn++) {
     awaitCopies<STAGES - 2>();
     __syncthreads();
-    fetch(turn + STAGES - 1);
+    copy(turn + STAGES - 1);
     product<TILE_DEPTH>(units, Lefts::factor(stage(turn), top), Rights::factor(stage(turn) + Lefts::SIZE, side));
   }
 
-  // The sums pass through shared memory, so that the epilogue is one short loop along whole rows.
+  // The sums pass through shared memory, so that the epilogue reads and writes whole rows.
   constexpr int STRIDE = TILE_COLUMNS + ROW_GAP;
   __syncthreads();
 #pragma unroll
@@ -56,10 +56,15 @@ INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Cor
     const int i = n / 2 / UNITS_ACROSS, j = n / 2 % UNITS_ACROSS;
     store(shared + (top + UNIT * i + unitRow() + n % 2) * STRIDE + side + UNIT * j + unitColumn(), units[i][j].row[n % 2]);
   }
+  constexpr int ACROSS = TILE_COLUMNS / 4, DOWN = THREADS / ACROSS, QUADS = TILE_ROWS / DOWN;
+  const int row = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * 4, i = corner.i + row, j = corner.j + column;
+  const int rowsLeft = j < right.n ? left.n - i : 0;
+  decltype(fetch(0, 0)) fetched[QUADS] = {};
+#pragma unroll
+  for (int n = 0; n < QUADS; n++)
+    if (n * DOWN < rowsLeft) fetched[n] = fetch(i + n * DOWN, j);
   __syncthreads();
-#pragma unroll 2
-  for (int quad = threadIdx.x; quad < TILE_ROWS * TILE_COLUMNS / 4; quad += THREADS) {
-    const int i = quad / (TILE_COLUMNS / 4), j = quad % (TILE_COLUMNS / 4) * 4;
-    if (corner.i + i < left.n && corner.j + j < right.n) finish(corner.i + i, corner.j + j, load(shared + i * STRIDE + j));
-  }
+#pragma unroll
+  for (int n = 0; n < QUADS; n++)
+    if (n * DOWN < rowsLeft) finish(i + n * DOWN, j, load(shared + (row + n * DOWN) * STRIDE + column), fetched[n]);
 }
