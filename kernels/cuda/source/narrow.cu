@@ -7,7 +7,8 @@
 constexpr int INPUT_STRIDE = NET[0].depth + ROW_GAP, BATCH_SIZE = TILE_ROWS * (INPUT_STRIDE + TARGETS);
 
 INLINE constexpr int strideOf(int layer) { return NET[layer].columns + ROW_GAP; }
-INLINE float* deltaOf(int layer) { return shared + (layer == LAST ? NET[LAST].outputAt : DELTAS_AT + layer % 2 * DELTA_SIZE); }
+INLINE constexpr int deltaAt(int layer) { return layer == LAST ? NET[LAST].outputAt : DELTAS_AT + layer % 2 * DELTA_SIZE; }
+INLINE float* deltaOf(int layer) { return shared + deltaAt(layer); }
 
 // fetchRows starts to copy a matrix into shared memory.
 template <int ROWS, int WIDTH, int STRIDE> INLINE void fetchRows(float* to, const float* from) {
@@ -33,16 +34,17 @@ template <int ROWS, int COLUMNS> struct Tasks {
   template <class Visit> static INLINE void each(Visit visit) {
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
-      const int task = round * WARPS + warp();
+      const unsigned task = round * WARPS + warp() % WARPS;
       if (UNITS / DOWN % WARPS == 0 || task < UNITS / DOWN) visit(round, task / ACROSS * DOWN * UNIT, task % ACROSS * UNIT);
     }
   }
 };
 
-// eachRow calls visit(row, quad) for the lane's part of a task.
-template <int DOWN, class Visit> INLINE void eachRow(const Unit (&units)[DOWN][1], int top, Visit visit) {
+// eachQuadOf calls visit(place, quad) for the lane's part of a task, in a matrix whose rows are STRIDE apart.
+template <int STRIDE, int DOWN, class Visit> INLINE void eachQuadOf(const Unit (&units)[DOWN][1], float* corner, Visit visit) {
+  float* first = corner + (unitRow() * STRIDE + unitColumn());
 #pragma unroll
-  for (int n = 0; n < 2 * DOWN; n++) visit(top + n / 2 * UNIT + unitRow() + n % 2, units[n / 2][0].row[n % 2]);
+  for (int n = 0; n < 2 * DOWN; n++) visit(first + (n / 2 * UNIT + n % 2) * STRIDE, units[n / 2][0].row[n % 2]);
 }
 
 template <int L> INLINE const float* inputOf(const float* batch) { return L == 0 ? batch : shared + NET[L > 0 ? L - 1 : 0].outputAt; }
@@ -58,8 +60,7 @@ template <int L> INLINE void forward(const float* batch) {
     for (int n = 0; n < 2 * Work::DOWN; n++) units[n / 2][0].row[n % 2] = load(biases + unit);
     const Factor<true> inputs = {inputOf<L>(batch) + top * (DEPTH + ROW_GAP), DEPTH + ROW_GAP, DEPTH};
     product<DEPTH>(units, inputs, Factor<false>{biases + STRIDE + side, STRIDE, DEPTH});
-    eachRow(units, top, [&](int row, const Quad& sums) {
-      float* at = shared + row * STRIDE + unit;
+    eachQuadOf<STRIDE>(units, shared + (top * STRIDE + side), [&](float* at, const Quad& sums) {
       storeOutputs(activationOf(L), sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt, at + NET[L].keptAt);
     });
   });
@@ -85,9 +86,8 @@ template <int L> INLINE void backward() {
     Unit units[Work::DOWN][1] = {};
     const Factor<true> weights = {shared + NET[L + 1].weightsAt + (1 + side) * NEXT, NEXT, DEPTH};
     product<DEPTH>(units, Factor<true>{deltaOf(L + 1) + top * NEXT, NEXT, DEPTH}, weights);
-    eachRow(units, top, [&](int row, const Quad& sums) {
-      const int i = row * strideOf(L) + side + unitColumn();
-      store(deltaOf(L) + i, gated(ACTIVATION, sums, load(shared + NET[L].keptAt + i)));
+    eachQuadOf<strideOf(L)>(units, shared + (top * strideOf(L) + side), [&](float* at, const Quad& sums) {
+      store(at + deltaAt(L), gated(ACTIVATION, sums, load(at + NET[L].keptAt)));
     });
   });
 }
@@ -118,8 +118,8 @@ template <int L> struct Gradient {
     if constexpr (!NET[L].frozen) {
       float* matrix = to + NET[L].offset;
       Work::each([&](int round, int top, int side) {
-        float* corner = matrix + (1 + top) * NET[L].columns + side + unitColumn();
-        eachRow(units[round], 0, [&](int input, const Quad& sums) { store(corner + input * NET[L].columns, sums); });
+        float* corner = matrix + NET[L].columns + (top * NET[L].columns + side);
+        eachQuadOf<NET[L].columns>(units[round], corner, [&](float* at, const Quad& sums) { store(at, sums); });
         const Quad total = totalOf(biases[round]);
         if (top == 0 && lane() % 8 == 0) store(matrix + side + lane() / 2, total);
       });
