@@ -36,7 +36,7 @@ test-mpis:
 	scripts/install mpich openmpi5
 	for mpi in mpich openmpi5; do \
 		PATH="$(CURDIR)/.tools/$$mpi/bin:$$PATH" $(MPI) go test -count 1 -short ./internal/conformance \
-			-run 'TestSuite|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
+			-run 'TestSuite|TestUCX|TestLone|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
 	done
 
 test-cuda: mpi

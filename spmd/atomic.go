@@ -74,7 +74,32 @@ func Accumulate[T Word](p Ptr[T], src []T, op Op) Future {
 		}
 		return Future{}
 	}
+	unsigned := T(0)-1 > 0
+	compares := op == Min || op == Max
+	if unsigned && compares && p.window.rma != nil {
+		accumulateBySwaps(p, src, op)
+		return Future{}
+	}
 	return p.window.start("Accumulate", p.rank, p.atomicAccess(accumulate, op), nil, simd.As[byte](src))
+}
+
+// accumulateBySwaps applies Min or Max to unsigned integers, which MPICH 4.0 and Open MPI 5 may compare as signed.
+// It reads all the elements at once, and then takes a round trip for each one that has to change.
+// The swaps go one at a time because Open MPI 4's pt2pt component can hang with several under way.
+func accumulateBySwaps[T Word](p Ptr[T], src []T, op Op) {
+	current := make([]T, len(src))
+	read := p.atomicAccess(accumulate, noOp)
+	p.window.start("Accumulate", p.rank, read, simd.As[byte](current), simd.As[byte](src)).Wait()
+	for i, x := range src {
+		seen := current[i]
+		for simd.Apply(op, seen, x) != seen {
+			former := CompareAndSwap(p.Add(i), seen, x)
+			if former == seen {
+				break
+			}
+			seen = former
+		}
+	}
 }
 
 // AwaitSignal waits until the element at p, which is on the caller's node, is at least value.

@@ -21,11 +21,24 @@ func init() {
 	setDefault("UCX_RCACHE_ENABLE", "n")
 	setDefault("FI_MR_CACHE_MAX_COUNT", "0")
 	setDefault("OMPI_MCA_mpi_leave_pinned", "0")
+	setDefault("UCX_IB_REG_METHODS", "direct") // up to UCX 1.15, InfiniBand has a cache of its own
+	allowUnusedUCXSettings()
+	// A waiting rank serves one-sided operations by probing for messages.
+	// By default, Open MPI's UCX component serves them on every 100th probe only.
+	setDefault("OMPI_MCA_pml_ucx_progress_iterations", "1")
 	if strings.HasPrefix(mpi.Version(), "Open MPI v4") && onlyDebianSetsWindows() {
 		// The rdma component is left out: with Debian's other settings it reaches
 		// no other host, and within one it crashes on a 64-bit compare-and-swap.
 		setDefault("OMPI_MCA_osc", "sm,pt2pt")
 	}
+}
+
+// allowUnusedUCXSettings stops UCX from warning of the settings that its version or the host's devices have no use for.
+// It would print the warning on standard output, among the program's results.
+func allowUnusedUCXSettings() {
+	const option = "WARN_UNUSED_ENV_VARS"
+	setDefault("UCX_"+option, "n")
+	mpi.SetUCXOption(option, os.Getenv("UCX_"+option))
 }
 
 // startMPI keeps its settings from the program's children, such as another mpirun.
@@ -34,6 +47,13 @@ func startMPI() (started bool, err error) {
 	defer setDefault("OMPI_MCA_ess_singleton_isolated", "1")() // without a launcher, start no daemon
 	if needsNoNetwork() {                                      // and so need not spend 0.2 s looking for one
 		defer setDefault("OMPI_MCA_pml", "ob1")()
+	}
+	if launch.Find().Name == "" && !mpi.Running() {
+		undo, err := avoidSharedSessionFolder()
+		if err != nil {
+			return false, err
+		}
+		defer undo()
 	}
 	return mpi.Start()
 }
@@ -44,12 +64,21 @@ func needsNoNetwork() bool {
 	return size == 1 || os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(size) && onlyDebianSetsWindows()
 }
 
-// setDefault sets a variable unless the user has. Only a malformed name can fail.
+// setDefault sets a variable unless the user has.
 func setDefault(name, value string) (undo func()) {
-	if _, set := os.LookupEnv(name); set {
+	if _, given := os.LookupEnv(name); given {
 		return func() {}
 	}
+	return set(name, value)
+}
+
+// set sets a variable. Only a malformed name can fail.
+func set(name, value string) (undo func()) {
+	former, given := os.LookupEnv(name)
 	_ = os.Setenv(name, value)
+	if given {
+		return func() { _ = os.Setenv(name, former) }
+	}
 	return func() { _ = os.Unsetenv(name) }
 }
 

@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -104,6 +105,49 @@ func TestCopiesThatEachBelieveTheyAreAloneRefuse(t *testing.T) {
 	job.Env = append(job.Env, "SLURM_PTY_PORT=1")
 	job.Succeed(t, "script", "-qec", strings.Join(program("nil"), " "), "/dev/null")
 	job.Run(t, append([]string{"setsid", "-w"}, program("nil")...)...).FailedOnce(t, os.Args[0], "srun started 2 processes")
+}
+
+func TestLoneProcessesStartTogether(t *testing.T) {
+	temporary := t.TempDir()
+	// Making or removing anything in a folder changes its time.
+	sessions := filepath.Join(temporary, fmt.Sprintf("ompi.%s.%d", shortHostname(t), os.Geteuid()))
+	if err := os.Mkdir(sessions, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	longAgo := time.Unix(1e9, 0)
+	if err := os.Chtimes(sessions, longAgo, longAgo); err != nil {
+		t.Fatal(err)
+	}
+	job := mpitest.Job{Env: []string{"TMPDIR=" + temporary}}
+	job.Succeed(t, append([]string{"sh", "-c", `seq 16 | xargs -P 8 -I{} "$@"`, "sh"}, program("nil")...)...)
+
+	if info, err := os.Stat(sessions); err != nil || !info.ModTime().Equal(longAgo) {
+		t.Errorf("the processes used %s, which they share with others (%v)", sessions, err)
+	}
+	if left, err := os.ReadDir(temporary); err != nil || len(left) != 1 {
+		t.Errorf("the processes left %v behind (%v)", left, err)
+	}
+}
+
+func shortHostname(t *testing.T) string {
+	t.Helper()
+	name, err := os.Hostname()
+	if err != nil {
+		t.Fatal(err)
+	}
+	name, _, _ = strings.Cut(name, ".")
+	return name
+}
+
+func TestLoneProcessWithAnUnusableTMPDIR(t *testing.T) {
+	for _, folder := range []string{"/proc", "/dev/null/absent"} {
+		job := mpitest.Job{Env: []string{"TMPDIR=" + folder}}
+		if strings.HasPrefix(spmd.MPIVersion(), "Open MPI v5") {
+			job.Run(t, program("nil")...).FailedOnce(t, os.Args[0], "TMPDIR", folder)
+		} else {
+			job.Succeed(t, program("nil")...)
+		}
+	}
 }
 
 func TestThreadsFitTheAffinityMask(t *testing.T) {

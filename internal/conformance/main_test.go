@@ -19,12 +19,12 @@ const (
 
 // suite passes on any team. The first sharedMemoryCases of it need no MPI.
 var suite = []func(*spmd.Team){
-	barriers, putsAndGets, pointers, objects, atomics, accumulates, signals,
+	barriers, putsAndGets, pointers, objects, atomics, accumulates, unsignedExtremes, signals,
 	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes, sparseRounds,
 	messages, asyncReductions, splits,
 }
 
-const sharedMemoryCases = 14
+const sharedMemoryCases = 15
 
 // programs are what ranks can run besides the faults.
 var programs = map[string]func(){
@@ -43,6 +43,8 @@ var programs = map[string]func(){
 	"cores":      runs(func(t *spmd.Team) { fmt.Println(t.Cores(), t.Crowded()) }),
 	"big-window": runs(func(t *spmd.Team) { spmd.NewWindow[byte](t, 50<<20) }),
 	"plain":      runs(putsBeforePlainAllreduce),
+	"progress":   runs(servesPromptly),
+	"caches":     runs(showCacheSettings),
 	"join":       joinGompi,
 	"patience":   healthySlowRanks,
 }

@@ -133,6 +133,37 @@ func accumulates(t *spmd.Team) {
 	}
 }
 
+func unsignedExtremes(t *spmd.Team) {
+	unsignedExtremesOf[uint32](t)
+	unsignedExtremesOf[uint64](t)
+}
+
+// unsignedExtremesOf has all ranks combine values on both sides of the top bit into the same elements.
+func unsignedExtremesOf[T uint32 | uint64](t *spmd.Team) {
+	const n = 20
+	w := spmd.NewWindow[T](t, n)
+	defer w.Free()
+	middle := ^T(0) / 2
+	value := func(rank, i int) T { return middle + T((7*rank+3*i)%11) - 5 }
+	for _, op := range []spmd.Op{spmd.Min, spmd.Max} {
+		for i := range n {
+			w.Local()[i] = value(t.Size(), i)
+		}
+		t.Barrier()
+		spmd.Accumulate(w.At(0, 0), filled(n, func(i int) T { return value(t.Rank(), i) }), op).Wait()
+		t.Barrier()
+		if t.Rank() == 0 {
+			expectEach(t, "an unsigned Min or Max", w.Local(), func(i int) T {
+				all := filled(t.Size()+1, func(rank int) T { return value(rank, i) })
+				if op == spmd.Min {
+					return slices.Min(all)
+				}
+				return slices.Max(all)
+			})
+		}
+	}
+}
+
 func signals(t *spmd.Team) {
 	const n, rounds = 5000, 3
 	data, flags := spmd.NewWindow[int32](t, n*rounds), spmd.NewWindow[int64](t, 1)

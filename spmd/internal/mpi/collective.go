@@ -79,6 +79,7 @@ import "C"
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/convoy/convoy/internal/call"
 )
@@ -125,6 +126,9 @@ func (c *Comm) elementwise(op call.Call, dst, src []byte) {
 	}
 	count, number := C.int(len(src)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
 	if op.Kind == call.Reduce {
+		if op.Root > 0 && address(dst) == address(src) {
+			src = slices.Clone(src) // MPICH 4.0 crashes on a reduction in place, except at rank 0
+		}
 		check("MPI_Reduce", C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), C.int(op.Root)))
 	} else {
 		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op)))

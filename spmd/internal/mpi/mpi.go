@@ -90,16 +90,22 @@ func Version() string {
 
 // Start initialises MPI unless the program already has, and reports whether it did.
 func Start() (started bool, err error) {
-	var running, finished C.int
-	C.MPI_Initialized(&running)
+	var finished C.int
 	C.MPI_Finalized(&finished)
 	switch {
 	case finished != 0:
 		return false, errors.New("MPI has been stopped, and cannot start twice in one process")
-	case running != 0:
+	case Running():
 		return false, nil
 	}
 	return true, errorOf("MPI_Init_thread", C.start())
+}
+
+// Running reports whether MPI has been initialised.
+func Running() bool {
+	var running C.int
+	C.MPI_Initialized(&running)
+	return running != 0
 }
 
 // Stop finalises MPI.
