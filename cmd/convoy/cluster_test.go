@@ -41,6 +41,32 @@ func TestScaleAndReport(t *testing.T) {
 	alone.Run(t, convoy("report", out)...).FailedOnce(t, binary, "1-3-1", "one workload")
 }
 
+func TestAReportReplacesOnlyAnEarlierOneOfItsRuns(t *testing.T) {
+	one := trainNew(t, alone, "--steps 5").Out
+	two := trainNew(t, ranks(2), "--steps 5").Out
+	for _, name := range []string{"report.csv", "report.json", "report.html"} {
+		out := t.TempDir()
+		write(t, filepath.Join(out, name), `{"mine": 1}`)
+		before := contents(out)
+		alone.Run(t, convoy("report --out", out, one)...).FailedOnce(t, binary, name, "--out")
+		alone.Run(t, convoy("scale --out", out, "--", "--steps=5")...).FailedOnce(t, binary, name, "--out")
+		if !slices.Equal(contents(out), before) {
+			t.Errorf("the folder with %s changed", name)
+		}
+	}
+
+	out := t.TempDir()
+	alone.Succeed(t, convoy("report --out", out, one)...)
+	alone.Succeed(t, convoy("report --out", out, one, two)...)
+	alone.Run(t, convoy("report --out", out, two)...).FailedOnce(t, binary, "a report of other runs")
+	if r := decode[report.Report](t, read(out, "report.json")); len(r.Rows) != 2 {
+		t.Errorf("%+v", r)
+	}
+
+	write(t, filepath.Join(one, "report.csv"), "mine")
+	alone.Run(t, convoy("report", one)...).FailedOnce(t, binary, "report.csv")
+}
+
 func TestWeakScalingKeepsEachRanksWork(t *testing.T) {
 	out := t.TempDir()
 	o := alone.Succeed(t, convoy("scale --weak --np 1,2 --repeats 1 --json --out "+out+" -- --epochs 2 --batch 10 "+parcelFlags(t, 200))...)
@@ -134,6 +160,77 @@ func TestSlurmScripts(t *testing.T) {
 			}
 			expectSameModel(t, filepath.Join(folder, "out"), want.Out)
 		})
+	}
+}
+
+// recordRanks stands in for convoy. It notes each rank's GPUs beside the output folder, and then trains on the CPU.
+const recordRanks = `#!/bin/sh
+[ "$1" = train ] || exec "$BINARY" "$@"
+echo "$CUDA_VISIBLE_DEVICES" >>"$3.gpus"
+exec "$BINARY" "$@" --device cpu
+`
+
+func TestSlurmScriptsTakeEachWayOfAskingForResources(t *testing.T) {
+	const allGPUs = "0,1,2,3\n"
+	requests := []struct {
+		script, flags string
+		ranks         int
+		gpus          string // of each rank, sorted
+	}{
+		{"cpu", "--ntasks-per-node=6", 6, ""},
+		{"cpu", "--cpus-per-task=3", 1, ""},
+		{"gpu", "--gpus=2 --ntasks=3", 3, strings.Repeat("0,1\n", 3)},
+		{"gpu", "--gres=gpu:4", 5, strings.Repeat(allGPUs, 5)},
+		{"gpu", "--gres=gpu:4 --export=ALL,LAUNCHER='mpirun --bind-to none -np'", 5, strings.Repeat(allGPUs, 5)},
+		{"gpu", "--gpus-per-node=4 --ntasks-per-node=5", 5, strings.Repeat(allGPUs, 5)},
+		{"gpu", "--gpus-per-task=1 --ntasks=4", 4, "0\n1\n2\n3\n"},
+	}
+	script := fmt.Sprintf("export BINARY=$CONVOY CONVOY=%s; chmod +x $CONVOY\n", write(t, "convoy", recordRanks))
+	for i, r := range requests {
+		script += fmt.Sprintf("OUT=out%d sbatch %s $SCRIPTS/train-%s.sbatch --steps 5\n", i, r.flags, r.script)
+	}
+	folder := underSlurm(t, "", script+`
+		sbatch --output=no-gpus "$SCRIPTS/train-gpu.sbatch"
+		SCALE_FLAGS="--repeats 1" sbatch --ntasks-per-node=3 "$SCRIPTS/sweep.sbatch" --steps 5
+		while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done`)
+
+	for i, r := range requests {
+		out := fmt.Sprint("out", i)
+		if s := decode[train.Summary](t, read(folder, out, "summary.json")); s.Ranks != r.ranks {
+			t.Errorf("%s ran on %d ranks, not %d", r.flags, s.Ranks, r.ranks)
+		}
+		gpus := strings.Join(slices.Sorted(strings.Lines(read(folder, out+".gpus"))), "")
+		if r.script == "gpu" && gpus != r.gpus {
+			t.Errorf("%s gave the ranks the GPUs %q, not %q", r.flags, gpus, r.gpus)
+		}
+	}
+	expectText(t, read(folder, "no-gpus"), "the job has no GPUs", "--gpus=")
+	if r := decode[report.Report](t, read(folder, "out/report.json")); len(r.Rows) != 3 || r.Rows[2].Ranks != 3 {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestSlurmRequeuesOneTaskOfAnArray(t *testing.T) {
+	// The last task keeps the array's id. Only that one is warned of the time limit.
+	folder := underSlurm(t, "", `
+		array=$(sbatch --parsable --array=1-2 --ntasks=1 "$SCRIPTS/train-cpu.sbatch" \
+			--seed %a --epochs 100000 --checkpoint-every 100ms)
+		await() { timeout 60 bash -c "until $1; do sleep 0.1; done"; }
+		await '[ -e out/1/checkpoint.safetensors ] && [ -e out/2/checkpoint.safetensors ]'
+		scancel --batch --signal USR1 "${array}_2"
+		await "scontrol show job ${array}_2 | grep -q Restarts=1"
+		scontrol show job "${array}_1" >task1`)
+	expectText(t, read(folder, "task1"), "JobState=RUNNING", "Restarts=0")
+	for _, task := range []string{"1", "2"} {
+		expectText(t, read(folder, "out", task, checkpointFile), `{"name":"--seed","value":"`+task+`"}`)
+	}
+}
+
+func TestSlurmCountsTheTasksOfUnevenNodes(t *testing.T) {
+	job := mpitest.Job{Env: []string{"CONVOY=" + binary, "SLURM_JOB_ID=7", "SLURM_TASKS_PER_NODE=6(x3),2,4(x2)"}}
+	o := job.Succeed(t, "bash", "-euc", `source "$0"; echo "$ranks"`, mpitest.Root("scripts/slurm/job.sh"))
+	if o.Stdout != "28\n" {
+		t.Error(o)
 	}
 }
 

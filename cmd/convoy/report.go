@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,27 +19,39 @@ func reportCommand(f *flags) action {
 		if f.NArg() == 0 {
 			return usagef("convoy report needs the folders of finished runs")
 		}
-		if info, err := os.Stat(f.Arg(0)); *out == "" && f.NArg() == 1 && err == nil && info.IsDir() {
-			*out = f.Arg(0)
+		r, err := report.Read(f.Args()...)
+		if err != nil {
+			return err
 		}
-		return writeReport(f.Args(), *out, f.json)
+		switch {
+		case f.NArg() == 1 && sameFolder(cmp.Or(*out, f.Arg(0)), f.Arg(0)):
+			*out = f.Arg(0)
+		case *out == "":
+			*out, err = durable.NewFolder("report-")
+		default:
+			err = r.CheckSupersedes(*out)
+		}
+		if err != nil {
+			return err
+		}
+		return writeReport(r, *out, f.json)
 	}}
 }
 
-func writeReport(folders []string, out string, asJSON bool) error {
-	r, err := report.Read(folders...)
-	if err == nil && out == "" {
-		out, err = durable.NewFolder("report-")
-	}
-	if err == nil {
-		err = r.Save(out)
-	}
-	switch {
-	case err != nil:
+// sameFolder reports whether both paths lead to one folder.
+func sameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && infoA.IsDir() && os.SameFile(infoA, infoB)
+}
+
+func writeReport(r *report.Report, out string, asJSON bool) error {
+	if err := r.Save(out); err != nil {
 		return err
-	case asJSON:
+	}
+	if asJSON {
 		return printJSON(r)
 	}
-	_, err = fmt.Printf("%v\nWith charts: %s (also .csv and .json)\n", r, filepath.Join(out, "report.html"))
+	_, err := fmt.Printf("%v\nWith charts: %s (also .csv and .json)\n", r, filepath.Join(out, report.PageName))
 	return err
 }

@@ -52,11 +52,18 @@ func scaleCommand(f *flags) action {
 				return err
 			}
 		}
+		if err := report.CheckFolder(s.out); err != nil {
+			return err
+		}
 		folders, err := s.run()
 		if err != nil {
 			return err
 		}
-		return writeReport(folders, s.out, f.json)
+		r, err := report.Read(folders...)
+		if err != nil {
+			return err
+		}
+		return writeReport(r, s.out, f.json)
 	}}
 }
 

@@ -70,15 +70,18 @@ func (r *Report) String() string {
 	return fmt.Sprintf("%s\n\n%s\n%s\n\n%s\n", r.title(), &b, strings.Join(r.notes(), "\n"), r.Bottleneck)
 }
 
-// Save writes report.csv, report.json and report.html in a folder.
+// Save writes report.csv, report.json and report.html in a folder. It replaces only the files of an earlier report.
 func (r *Report) Save(folder string) error {
+	if err := CheckFolder(folder); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
 	return cmp.Or(
-		durable.Write(filepath.Join(folder, "report.csv"), r.writeCSV),
-		durable.Write(filepath.Join(folder, "report.json"), func(w io.Writer) error { return json.NewEncoder(w).Encode(r) }),
-		durable.Write(filepath.Join(folder, "report.html"), r.page().Write))
+		durable.Write(filepath.Join(folder, csvName), r.writeCSV),
+		durable.Write(filepath.Join(folder, jsonName), func(w io.Writer) error { return json.NewEncoder(w).Encode(r) }),
+		durable.Write(filepath.Join(folder, PageName), r.page().Write))
 }
 
 func (r *Report) writeCSV(w io.Writer) error {
