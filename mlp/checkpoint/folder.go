@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ const (
 	newestName   = "checkpoint.safetensors"
 	previousName = "checkpoint-previous.safetensors"
 	lockName     = ".lock"
+
+	previousModelName = "model-previous.safetensors"
 )
 
 // A Folder is a run's output, which no other job can use while it is open.
@@ -65,9 +68,19 @@ func (f *Folder) Join(name string) string { return filepath.Join(f.Path, name) }
 // Close unlocks the folder.
 func (f *Folder) Close() { _ = f.lock.Close() } // nothing was written to it
 
-// Save writes a checkpoint, and keeps the one before.
+// Save writes a checkpoint, and keeps the one before. If the run had finished earlier, its model
+// is renamed before the checkpoint appears, so that a folder's model is never older than its checkpoint.
 func (f *Folder) Save(c *Checkpoint) error {
-	return durable.Rotate(f.Join(newestName), f.Join(previousName), c.write)
+	return durable.Rotate(f.Join(newestName), f.Join(previousName), func(w io.Writer) error {
+		if err := c.write(w); err != nil {
+			return err
+		}
+		err := os.Rename(f.Join(model.FileName), f.Join(previousModelName))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
 }
 
 // Resume returns the content of the newest sound checkpoint, or nil if the run is new.
