@@ -87,6 +87,7 @@ func (m *Model) Inputs() (names []string) {
 
 // A Row maps column names to numbers or text, as in the training file. Columns that
 // had no names are "1", "2", and so on. A missing value is nil, NaN or "".
+// A column of times also takes a time.Time or a time.Duration.
 //
 // A model of LIBSVM rows takes values by their indices, such as "17", and an absent one is 0. One of token sequences
 // takes "tokens", a []int, and a chess network takes "fen".

@@ -49,10 +49,11 @@ func evalCommand(f *flags) action {
 func predictCommand(f *flags) action {
 	g, model, c := declareApplying(f)
 	probabilities := g.Bool("probabilities", false, "add each class's probability")
+	keep := g.StringSlice("keep", nil, "`COLUMNS` of the data to copy to the output")
 	out := g.String("out", "", "write to a new `FILE` (default: standard output)")
 	return action{onRanks: func(world *spmd.Team) error {
 		c.Log = newConsole(world, f.logLevel).logger
-		predict := func(w io.Writer) error { return train.Predict(world, *model, *c, *probabilities, w) }
+		predict := func(w io.Writer) error { return train.Predict(world, *model, *c, *probabilities, w, *keep...) }
 		if *out == "" || world.Rank() > 0 {
 			return predict(os.Stdout)
 		}

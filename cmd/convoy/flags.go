@@ -62,7 +62,8 @@ func (f *flags) parse(args []string) error {
 	// An unset shell variable must not quietly turn into the default.
 	for _, name := range []string{
 		"data", "test", "init", "model", "out", "target", "variant-by", "precision", "activation", "loss", "arch", "pool", "features",
-		"accumulator", "optimizer", "schedule", "device", "aggregate", "wire", "mode", "stale-scaling", "delay-scaling",
+		"val", "val-group", "keep", "decimal", "dates", "accumulator", "optimizer", "schedule", "device",
+		"aggregate", "wire", "mode", "stale-scaling", "delay-scaling",
 	} {
 		if f.Changed(name) && strings.Trim(f.Lookup(name).Value.String(), "[]") == "" {
 			return usagef("--%s is empty", name)
@@ -92,6 +93,9 @@ func (f *flags) require(names ...string) error {
 func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
 	g.StringVar(&c.Data, "data", "", "`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, tokens, npy, npz or IDX")
 	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", optional(&c.Header))
+	g.StringVar(&c.Decimal, "decimal", "", "`MARK` of decimals: "+choices(train.Decimals)+" (default: worked out)")
+	g.StringVar(&c.Dates, "dates", "", "`ORDER` in 01/02/2024: "+choices(train.DateOrders)+" (default: worked out)")
+	g.StringSliceVar(&c.Missing, "missing", nil, "`WORDS` for a missing value, or '' for none (default NA, null, ? and the like)")
 }
 
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {

@@ -21,6 +21,9 @@ func declareTraining(f *flags) *train.Config {
 	f.declareSource(g, &c.Common)
 	g.StringVar(&c.Test, "test", "", "`PATH` of a test set")
 	validation := g.Float64("val-split", 0, "share of rows to hold out (default 0.1 without a test set)")
+	g.StringVar(&c.Val, "val", "", "`PATH` of validation rows, in place of held-out ones")
+	g.StringVar(&c.ValGroup, "val-group", "", "hold out whole groups: the rows with equal values in this `COLUMN`")
+	g.Float64Var(&c.ValLast, "val-last", 0, "hold out this `SHARE` of the rows from the end")
 	g.StringSliceVar(&c.Targets, "target", nil, "`COLUMNS` to predict, by name or from 1 (default: the last)")
 	g.StringSliceVar(&c.Ignore, "ignore", nil, "`COLUMNS` to leave out")
 	g.StringSliceVar(&c.Categorical, "categorical", nil, "`COLUMNS` whose numbers are categories")
@@ -41,7 +44,7 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Optimiser")
 	settleOptimizer := declareOptimizer(f, g, c)
-	g.IntVar(&c.Epochs, "epochs", 0, "passes over the data (default 10; 1 on the sine set)")
+	g.IntVar(&c.Epochs, "epochs", 0, "passes over the data (default 10; 1 on the sine set; up to 1000 with --patience)")
 	g.IntVar(&c.Steps, "steps", 0, "stop after this many steps")
 	g.IntVar(&c.Patience, "patience", 0, "stop after this many epochs with no better held-out loss, and keep the best model")
 	g.Uint64Var(&c.Seed, "seed", 0, "for the first weights, the held-out rows and the order")
@@ -77,6 +80,15 @@ func declareTraining(f *flags) *train.Config {
 			if c.ValSplit = *validation; c.ValSplit < 0 {
 				return usagef("--val-split is %v, not from 0 to below 1", c.ValSplit)
 			}
+		}
+		if f.Changed("val-last") && c.ValLast == 0 {
+			return usagef("--val-last is 0, not above 0 and below 1")
+		}
+		if f.Changed("normalize") && c.Normalize {
+			c.MustNormalize = true
+		}
+		if !f.Changed("arch") {
+			c.Arch = ""
 		}
 		if f.Changed("batch") && f.Changed("batch-tokens") {
 			return usagef("--batch and --batch-tokens each choose the batch; give one")

@@ -139,6 +139,9 @@ func (a *array) flattened(stored int) (column int) {
 
 // readArrays makes a frame of shards, each of which is a table, or inputs and their targets.
 func (l *loader) readArrays(source string, shards [][]*array, plan planner) (*frame, error) {
+	if newMissingWords(l.Missing).numbers != nil {
+		return nil, fmt.Errorf("%s holds arrays, and --missing is not for them; store a missing value as NaN", source)
+	}
 	f := &frame{source: source, numeric: true}
 	var firsts []int
 	for _, shard := range shards {
@@ -169,20 +172,28 @@ func (l *loader) readArrays(source string, shards [][]*array, plan planner) (*fr
 			if i > 0 {
 				f.targets = append(f.targets, len(f.columns))
 			}
-			f.columns = append(f.columns, column{name: fmt.Sprint(len(f.columns) + 1), integer: a.dtype[1] != 'f' && i > 0})
+			f.columns = append(f.columns, column{
+				name:     fmt.Sprint(len(f.columns) + 1),
+				integer:  a.dtype[1] != 'f' && i > 0,
+				lossless: a.dtype[1] == 'f',
+			})
 		}
 	}
 	if _, err := plan(&f.header); err != nil {
 		return nil, err
 	}
-	return f, do(l, len(shards)*len(f.tables), func(k int, w *worker) error {
+	err := do(l, len(shards)*len(f.tables), func(k int, w *worker) error {
 		shard, i := k/len(f.tables), k%len(f.tables)
 		return shards[shard][i].readInto(&f.tables[i], firsts[shard], w)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return f, l.copyNumbers(f)
 }
 
 // readArrayFiles reads npy or IDX files that are each a table.
-func (l *loader) readArrayFiles(source string, inputs []*input, plan planner) (*frame, error) {
+func (l *loader) readArrayFiles(r *request, inputs []*input) (*frame, error) {
 	var shards [][]*array
 	for _, in := range inputs {
 		open := openIDX
@@ -195,5 +206,5 @@ func (l *loader) readArrayFiles(source string, inputs []*input, plan planner) (*
 		}
 		shards = append(shards, []*array{a})
 	}
-	return l.readArrays(source, shards, plan)
+	return l.readArrays(r.path, shards, r.plan)
 }

@@ -6,7 +6,11 @@ import (
 )
 
 // A choice is the columns that the user named.
-type choice struct{ targets, categorical []int }
+type choice struct {
+	targets, categorical []int
+	spelled              []int // the columns whose labels must be read with all their digits
+	inputs               []int // those of a model, if its inputs are kept
+}
 
 // plan returns the planner that applies the user's flags, and fills in c.
 func (c *choice) plan(o *Options) planner {
@@ -29,6 +33,10 @@ func (c *choice) plan(o *Options) planner {
 			h.expectText(j)
 			h.columns[j].asked, settled[j] = true, true
 		}
+		for _, j := range c.spelled {
+			h.expectSpelling(j)
+			settled[j] = true
+		}
 		for _, j := range c.targets {
 			if len(c.targets) > 1 && h.columns[j].boolean {
 				h.columns[j].kind, settled[j] = numbers, true
@@ -39,6 +47,9 @@ func (c *choice) plan(o *Options) planner {
 				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored", h.source, h.columns[j].name)
 			}
 			h.columns[j].kind = skipped
+		}
+		if o.Schema != nil {
+			return settled, c.bindInputs(h, o, settled)
 		}
 		return settled, nil
 	}

@@ -37,7 +37,7 @@ func (Alone) Busy(work func() error) error    { return work() }
 func (Alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
 
 func options(path string) *Options {
-	return &Options{Path: path, Memory: 1 << 30, Normalize: true, Validation: func(bool) float64 { return 0 }}
+	return &Options{Path: path, Memory: 1 << 30, Normalize: true}
 }
 
 func mustLoad(t testing.TB, o *Options) *Dataset {
@@ -82,7 +82,7 @@ func expectError(t testing.TB, err error, phrases ...string) {
 
 func expectNote(t testing.TB, d *Dataset, phrase string) {
 	t.Helper()
-	if notes := strings.Join(d.Notes, "\n"); !strings.Contains(notes, phrase) {
+	if notes := strings.Join(slices.Concat(d.Notes, d.Warnings), "\n"); !strings.Contains(notes, phrase) {
 		t.Errorf("no note has %q:\n%s", phrase, notes)
 	}
 }
@@ -147,7 +147,6 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"a,b\n\"$1,200\",0\n\"$3,400\",1\n", `line 2|"$1,200" is not a number`},
 		{"a\tb\n1,200\t0\n3,400\t1\n", "decimals or thousands"},
 		{"a,a,b\n1,2,3\n", `both named "a"`},
-		{"a,b\n1,caf\xe9\n2,tea\n", "line 2|not UTF-8"},
 		{"a,b\n1,x\n2,x\n", "only one class"},
 		{"a,b\n1,\n2,NA\n", "no row has a value"},
 		{"b\n1.5\n2.5\n", "no usable input"},
@@ -217,7 +216,7 @@ func TestRowsWithoutATargetAreCounted(t *testing.T) {
 
 func TestScalingIsFittedOnTrainingRowsOnly(t *testing.T) {
 	o := options(write(t, "a.csv", table("x,y\n", 1000, func(i int) string { return fmt.Sprint(1700000000+i*i%1009, ",", float64(i)/8) })))
-	o.Validation = func(bool) float64 { return 0.3 }
+	o.Validation.Share = func(bool) float64 { return 0.3 }
 	d := mustLoad(t, o)
 	for j, c := range []Column{d.Schema.Inputs[0], d.Schema.Targets[0]} {
 		var sum, squares float64
@@ -251,9 +250,16 @@ func TestShardsChunksAndMappingChangeNothing(t *testing.T) {
 	expectNote(t, parts, "mapped from a file")
 }
 
+func applyTo(path string, s *Schema, withTargets bool) (*Dataset, error) {
+	if withTargets {
+		return ForScoring(Alone{}, options(path).Source, s)
+	}
+	return ForPredicting(Alone{}, options(path).Source, s, nil)
+}
+
 func apply(t *testing.T, s *Schema, content string, withTargets bool) ([][]float64, error) {
 	t.Helper()
-	d, err := Apply(Alone{}, options(write(t, "new.csv", content)).Source, s, withTargets)
+	d, err := applyTo(write(t, "new.csv", content), s, withTargets)
 	if err != nil {
 		return nil, err
 	}
@@ -275,8 +281,8 @@ func TestASchemaAppliesToNewFiles(t *testing.T) {
 	expectError(t, err, `lacks the model's 1 column "mass"`)
 	_, err = apply(t, s, "length,colour,mass\n1,red,heavy\n", false)
 	expectError(t, err, `line 2, column "mass"`)
-	_, err = apply(t, s, clean+"1,red,2,bird\n", true)
-	expectError(t, err, `"bird" is not one of the model's`)
+	_, err = apply(t, s, "length,colour,mass,kind\n1,red,2,bird\n", true)
+	expectError(t, err, `none of the classes "bird" is one of the model's`)
 }
 
 func TestLIBSVM(t *testing.T) {
@@ -299,7 +305,7 @@ func TestLIBSVM(t *testing.T) {
 
 func TestTheSplitSuitsAFileSortedByClass(t *testing.T) {
 	o := options(write(t, "a.csv", table("x,y\n", 300, func(i int) string { return fmt.Sprint(i, ".5,class", i/100) })))
-	o.Validation = func(bool) float64 { return 0.1 }
+	o.Validation.Share = func(bool) float64 { return 0.1 }
 	d, classes := mustLoad(t, o), make([]int, 3)
 	for _, row := range rowsOf(d.Validation) {
 		classes[int(row[1])]++

@@ -92,9 +92,6 @@ func (l *loader) encodeTargets(f *frame, s *Schema, sources []int) (simd.Table, 
 		element = max(element, table.Element)
 	}
 	classes := recodings(f, s.Targets, sources)[0]
-	if i := slices.Index(classes, -1); i >= 0 {
-		return simd.Table{}, fmt.Errorf("%s: the class %.60q is not one of the model's: %s", f.source, f.columns[sources[0]].words[i], abridged(s.Classes()))
-	}
 	dst, err := l.newTable(f.source, element, f.rows, width)
 	if err != nil {
 		return dst, err
@@ -104,6 +101,9 @@ func (l *loader) encodeTargets(f *frame, s *Schema, sources []int) (simd.Table, 
 		for i := lo; i < hi; i++ {
 			row := read(i)
 			switch {
+			case classes != nil && classes[int(row[0])] < 0:
+				return false, fmt.Errorf("%s: the class %.60q is not one of the model's: %s",
+					f.source, f.columns[sources[0]].words[int(row[0])], abridged(s.Classes()))
 			case classes != nil:
 				row[0] = float64(classes[int(row[0])])
 			case s.oneHot():

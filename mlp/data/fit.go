@@ -30,9 +30,11 @@ func (t *fitting) say(j int, kind, format string, args ...any) {
 	t.verdicts = append(t.verdicts, verdict{t.columns[j].name, kind, fmt.Sprintf(format, args...)})
 }
 
-func (l *loader) fit(f *frame, s *survey, rows split, targets []int, loss kernels.Loss, o *Options) (_ *Schema, err error) {
+// fit returns the schema of a reading, and binds its inputs.
+func (l *loader) fit(r *reading, s *survey, rows split, o *Options) (_ *Schema, err error) {
+	f, targets := r.frame, r.binding.targets
 	t := &fitting{frame: f, survey: s, normalize: o.Normalize && o.Path != ""}
-	schema := &Schema{Loss: loss, Named: f.named, Width: len(f.columns)}
+	schema := &Schema{Loss: r.loss, Named: f.named, Width: len(f.columns)}
 	reserved := make([]bool, len(f.columns))
 	for _, j := range slices.Concat(targets, f.targets) {
 		reserved[j] = true
@@ -48,6 +50,8 @@ func (l *loader) fit(f *frame, s *survey, rows split, targets []int, loss kernel
 		}
 		if why := t.useless(j); why != "" {
 			t.say(j, "ignored", "%s", why)
+		} else if f.columns[j].mixed != nil {
+			return nil, f.columns[j].mixed
 		} else if f.columns[j].kind == text {
 			schema.Inputs = append(schema.Inputs, t.category(j))
 		} else {
@@ -55,10 +59,12 @@ func (l *loader) fit(f *frame, s *survey, rows split, targets []int, loss kernel
 		}
 	}
 	for _, j := range targets {
-		schema.Targets = append(schema.Targets, t.target(j, loss))
+		schema.Targets = append(schema.Targets, t.target(j, r.loss))
 	}
 	schema.Origin.TimeUnits = f.unitsOf(slices.Concat(schema.Inputs, schema.Targets))
 	schema.Origin.AbsentIsZero = f.sparse && f.lists == ""
+	r.binding = schema.ownBinding()
+	schema.Origin.Profiles = profilesOf(f, schema, r.binding, s)
 	l.report(t.verdicts)
 	if f.lists != "" {
 		schema.Lists, err = l.fitLists(f, rows, o)
@@ -89,23 +95,48 @@ var identifierName = regexp.MustCompile(`(?i:^(id|idx|index|no|nr|row|row.?(num|
 // useless says why a column is not an input, if it is not.
 func (t *fitting) useless(j int) string {
 	c, s := &t.columns[j], &t.Columns[j]
-	const fewWords = 10
 	used := count(s.Uses, func(uses int) bool { return uses > 0 })
+	isIdentifierName := identifierName.MatchString(c.name)
 	switch {
 	case c.kind == skipped:
 		return "as asked"
 	case c.index && !c.asked:
 		return "it is the index that pandas saved"
+	case c.kind == numbers && s.Count > 0 && t.isSavedIndex(j):
+		return "it numbers the rows, as the index that pandas saves does"
 	case c.tooMany:
 		return fmt.Sprintf("it has over %d different values, like an identifier", maxWords)
 	case s.Count == 0:
 		return "it has no values"
 	case c.kind == text && used > fewWords && 2*used > s.Count:
 		return fmt.Sprintf("it has %d different values in %d rows, like an identifier", used, s.Count)
-	case c.kind == numbers && s.Count > fewWords && identifierName.MatchString(c.name) && t.mostlyDistinct(j):
+	case c.kind == numbers && s.Count > fewWords && c.unit != seconds && isIdentifierName && t.mostlyDistinct(j):
 		return "it has the name and the values of an identifier"
 	}
 	return ""
+}
+
+var (
+	unnamedFirst = regexp.MustCompile(`^(\(column 1\)|Unnamed: 0(\.\d+)?)$`)
+	resetIndex   = regexp.MustCompile(`^(index|level_0)$`)
+)
+
+// isSavedIndex reports whether a column is a data frame's row numbers, which start again where frames were joined.
+func (t *fitting) isSavedIndex(j int) bool {
+	name := t.columns[j].name
+	if !unnamedFirst.MatchString(name) && !resetIndex.MatchString(name) {
+		return false
+	}
+	if t.columns[j].unit != "" || t.Columns[j].Lowest < 0 || t.any(j, notWhole) {
+		return false
+	}
+	steps, cell := 0, t.cells(j)
+	for row := 1; row < t.rows; row++ {
+		if cell(row) == cell(row-1)+1 {
+			steps++
+		}
+	}
+	return t.rows > fewWords && (unnamedFirst.MatchString(name) || 2*steps > t.rows)
 }
 
 // mostlyDistinct reports whether a column is whole numbers that seldom repeat.
@@ -127,12 +158,19 @@ func (t *fitting) missing(j int, become string) string {
 	return ""
 }
 
+func (t *fitting) quantity(j int) string {
+	if unit := t.columns[j].unit; unit != "" {
+		return "time in " + string(unit)
+	}
+	return "number"
+}
+
 func (t *fitting) number(j int) Column {
 	s := &t.Columns[j]
 	c, missing := Column{Name: t.columns[j].name, Position: j, Mean: s.Mean, Scale: 1}, t.missing(j, "the mean")
 	switch {
 	case !t.normalize:
-		t.say(j, "number, unscaled", "from %.4g to %.4g%s", s.Lowest, s.Highest, missing)
+		t.say(j, t.quantity(j)+", unscaled", "from %.4g to %.4g%s", s.Lowest, s.Highest, missing)
 	case t.brightest > 0:
 		c.Scale = 1 / t.brightest
 		t.say(j, fmt.Sprintf("byte, divided by %g", t.brightest), "mean %.4g", s.Mean)
@@ -141,7 +179,7 @@ func (t *fitting) number(j int) Column {
 		t.say(j, "constant, so it has no effect", "%.4g%s", s.Mean, missing)
 	default:
 		c.Centre, c.Scale = s.Mean, 1/s.deviation()
-		t.say(j, "number, standardised", "mean %.4g, deviation %.4g%s", s.Mean, s.deviation(), missing)
+		t.say(j, t.quantity(j)+", standardised", "mean %.4g, deviation %.4g%s", s.Mean, s.deviation(), missing)
 	}
 	return c
 }
@@ -182,7 +220,7 @@ func (t *fitting) target(j int, loss kernels.Loss) Column {
 		if c.Centre = s.Mean; !s.constant() {
 			c.Scale = 1 / s.deviation()
 		}
-		t.say(j, "target, a number, standardised", "mean %.4g, deviation %.4g", s.Mean, s.deviation())
+		t.say(j, "target, a "+t.quantity(j)+", standardised", "mean %.4g, deviation %.4g", s.Mean, s.deviation())
 	}
 	return c
 }

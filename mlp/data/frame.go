@@ -18,6 +18,9 @@ type frame struct {
 	tables  []simd.Table
 	rows    int
 	dropped []int // the rows that were removed, in order
+	hasTest bool  // its files hold a test set beside the training set
+	missing missingWords
+	copies  *Copies
 }
 
 // A header describes the columns of a file or frame.
@@ -31,23 +34,42 @@ type header struct {
 	entries *entries
 	targets []int  // where the format says which they are
 	lacks   string // the part of the format that would hold the targets, if it is absent
+
+	dateOrder   string // of day and month, if it is known
+	copied      []int  // the columns whose text is wanted
+	copiedNames []string
 }
 
 type column struct {
-	name    string
-	kind    kind
-	integer bool     // stored as an integer type
-	nested  bool     // its cells are lists or records
-	wide    bool     // its numbers need float64
-	boolean bool     // stored as true or false
-	index   bool     // it labels the rows, so it is not used unless it is named
-	asked   bool     // named in --categorical
-	unit    timeUnit // if it holds times
-	widened bool     // the model spells a float32 category with all the digits of a float64
-	words   []string // of a text column, whose cells are indices into them
-	tooMany bool     // the words were too many to keep
-	known   *lookup  // if set, other words are not kept
-	seen    *census
+	name string
+	kind kind
+	unit timeUnit // if it holds times
+
+	// What the format or the first rows say.
+	integer   bool // stored as an integer type
+	lossless  bool // stored as floats, which its table holds exactly
+	nested    bool // its cells are lists or records
+	boolean   bool // stored as true or false
+	index     bool // it labels the rows, so it is not used unless it is named
+	partition bool // its values are in the names of folders
+	wide      bool // its numbers need float64
+	fractions bool // some of its numbers are not whole
+	padded    bool // some of its numbers have leading zeros
+
+	// What the plan says.
+	asked   bool    // named in --categorical
+	bound   bool    // to a column of a model
+	spelled bool    // its numbers are labels, which must keep all their digits
+	copied  bool    // its text is wanted
+	widened bool    // the model spells a float32 category with all the digits of a float64
+	known   *lookup // if set, other words are not kept
+
+	// What the rows say.
+	triedTimes bool     // it has been read as times
+	mixed      error    // it has both numbers and words, which is this error unless they are identifiers
+	words      []string // of a text column, whose cells are indices into them
+	tooMany    bool     // the words were too many to keep
+	seen       *census
 }
 
 type kind int
@@ -198,7 +220,26 @@ func (f *frame) reader(columns []int) func(row int) []float64 {
 
 // expectText has a column read as text, or as numbers that become text later if the format has no other.
 func (h *header) expectText(j int) {
-	if h.columns[j].kind = text; h.numeric {
-		h.columns[j].kind = numbers
+	c := &h.columns[j]
+	c.kind = text
+	c.unit = ""
+	if h.numeric {
+		c.kind = numbers
 	}
+}
+
+// expectSpelling has a column of labels read with all their digits, as far as the format allows.
+func (h *header) expectSpelling(j int) {
+	h.expectText(j)
+	c := &h.columns[j]
+	c.spelled = true
+	c.wide = true
+	if h.sparse && slices.Contains(h.targets, j) { // a LIBSVM label is text in the file
+		c.kind = text
+	}
+}
+
+func (f *frame) holdsBytes(j int) bool {
+	table, _ := f.locate(j)
+	return table.Element == simd.Uint8
 }

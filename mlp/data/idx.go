@@ -11,11 +11,15 @@ import (
 
 var idxTypes = map[byte]string{0x08: "|u1", 0x09: "|i1", 0x0b: ">i2", 0x0c: ">i4", 0x0d: ">f4", 0x0e: ">f8"}
 
+func looksLikeIDX(head []byte) bool {
+	return len(head) > 3 && head[0] == 0 && head[1] == 0 && idxTypes[head[2]] != ""
+}
+
 // openIDX reads an IDX header: two zero bytes, the type, the number of axes, and each axis's length.
 func openIDX(name string, content io.Reader, size int64) (*array, error) {
 	var magic [4]byte
 	_, err := io.ReadFull(content, magic[:])
-	if err == nil && (magic[0] != 0 || magic[1] != 0 || idxTypes[magic[2]] == "") {
+	if err == nil && !looksLikeIDX(magic[:]) {
 		return nil, fmt.Errorf("%s is not an IDX file", name)
 	}
 	lengths := make([]uint32, magic[3])
@@ -32,7 +36,7 @@ func openIDX(name string, content io.Reader, size int64) (*array, error) {
 // idxSets are the files of an IDX folder, by [test][labels].
 type idxSets [2][2]string
 
-var idxName = regexp.MustCompile(`(?i)(train|t10k|test).(images|labels).idx\d.\w+(\.gz)?$`)
+var idxName = regexp.MustCompile(`(?i)(train|t10k|test).(images|labels).idx\d.\w+(\.gz|\.zst)?$`)
 
 // pairIDX sorts out a folder of IDX files. It returns nil for any other list of files.
 func pairIDX(source string, names []string) (*idxSets, error) {
@@ -81,7 +85,11 @@ func (s *idxSets) pick(test bool) []string {
 	return set[:]
 }
 
-func (l *loader) readIDX(source string, inputs []*input, plan planner) (*frame, error) {
+func (l *loader) readIDX(r *request, sets *idxSets) (*frame, error) {
+	inputs, err := l.open(r.path, sets.pick(r.test))
+	if err != nil {
+		return nil, err
+	}
 	var shard []*array
 	for _, in := range inputs {
 		a, err := openIDX(in.name, in, in.Size())
@@ -90,7 +98,12 @@ func (l *loader) readIDX(source string, inputs []*input, plan planner) (*frame, 
 		}
 		shard = append(shard, a)
 	}
-	return l.readArrays(source, [][]*array{shard}, withoutTargets(len(shard) == 1, "a file of labels", plan))
+	f, err := l.readArrays(r.path, [][]*array{shard}, withoutTargets(len(shard) == 1, "a file of labels", r.plan))
+	if err != nil {
+		return nil, err
+	}
+	f.hasTest = sets.both()
+	return f, nil
 }
 
 // withoutTargets keeps a format's last input from being taken for its absent targets.

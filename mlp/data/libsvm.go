@@ -8,7 +8,14 @@ import (
 	"strconv"
 )
 
-var libsvmLine = regexp.MustCompile(`(?m)^[ \t]*[-+]?[\d.]+([eE][-+]?\d+)?(,\d+)*[ \t]+(?i:qid:\S+[ \t]+)?\d+:[-+.\deE]+([ \t\r#]|$)`)
+const numberPattern = `[-+]?[\d.]+([eE][-+]?\d+)?`
+
+var (
+	// libsvmLine starts with a label and any weight, or with a pair, and has a pair next.
+	libsvmLine = regexp.MustCompile(`(?m)^[ \t]*` + numberPattern + `(,\d+)*(:` + numberPattern + `)?` +
+		`[ \t]+(?i:qid:\S+[ \t]+)?\d+:[-+.\deE]+([ \t\r#]|$)`)
+	lonePair = regexp.MustCompile(`^\s*\d+:` + numberPattern + `\s`)
+)
 
 // looksLikeLIBSVM looks for a label and an index:value pair at the start of an early line.
 func looksLikeLIBSVM(head []byte) bool {
@@ -25,19 +32,75 @@ func looksLikeLIBSVM(head []byte) bool {
 	return false
 }
 
-// parseLIBSVM is a [lineParser] for "label 3:0.5 17:1 # comment".
-func parseLIBSVM(line []byte, format numberFormat, pairs []pair) (label []byte, _ []pair, isRow bool, err error) {
+// A libsvmLead is what stands before the pairs in a file's lines.
+type libsvmLead int
+
+const (
+	plainLabel    libsvmLead = iota
+	weightedLabel            // label:weight
+	noLabel
+)
+
+// leadOf looks at a file's first lines. Indices rise along a line, so a first pair that breaks
+// that order, or whose index is no whole number, is a label with its weight.
+func leadOf(body *textBody) libsvmLead {
+	lead := plainLabel
+	for line := range bytes.SplitSeq(body.head()[body.start:], []byte{body.newline}) {
+		line, _, _ = bytes.Cut(line, []byte("#"))
+		first, rest := field(bytes.TrimSpace(line))
+		label, _, isPair := bytes.Cut(first, []byte(":"))
+		if len(first) == 0 {
+			continue
+		}
+		if !isPair {
+			return lead
+		}
+		lead = noLabel
+		index, err := strconv.ParseUint(string(label), 10, 31)
+		next, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(":"))
+		nextIndex, nextErr := strconv.ParseUint(string(next), 10, 31)
+		if err != nil && !bytes.EqualFold(label, []byte("qid")) {
+			return weightedLabel
+		}
+		if err == nil && nextErr == nil && (nextIndex == index || (nextIndex < index && isSorted(rest))) {
+			return weightedLabel
+		}
+	}
+	return lead
+}
+
+// isSorted reports whether a list has two or more pairs, and rising indices.
+func isSorted(list []byte) bool {
+	var indices []int
+	for word := range bytes.FieldsSeq(list) {
+		index, _, _ := scanIndex(word, 0)
+		indices = append(indices, index)
+	}
+	return len(indices) > 1 && slices.IsSorted(indices)
+}
+
+// parse is a [lineParser] for "label 3:0.5 17:1 # comment".
+func (lead libsvmLead) parse(line []byte, format numberFormat, pairs []pair) ([]byte, []pair, bool, error) {
 	line, _, _ = bytes.Cut(line, []byte("#"))
-	label, list := field(bytes.TrimSpace(line))
+	line = bytes.TrimSpace(line)
+	label, list := field(line)
+	switch lead {
+	case noLabel:
+		label, list = nil, line
+	case weightedLabel:
+		label, _, _ = bytes.Cut(label, []byte(":"))
+	}
 	switch {
 	case bytes.IndexByte(label, ':') >= 0:
 		return nil, pairs, false, notAPair(label)
 	case bytes.IndexByte(label, ',') >= 0:
 		return nil, pairs, false, fmt.Errorf("%.60q is several labels, and a row can have only one", label)
 	}
-	if list = bytes.TrimSpace(list); len(list) > 3 && bytes.EqualFold(list[:4], []byte("qid:")) {
+	list = bytes.TrimSpace(list)
+	if len(list) > 3 && bytes.EqualFold(list[:4], []byte("qid:")) {
 		_, list = field(list)
 	}
+	var err error
 	for i := 0; i < len(list) && err == nil; i++ {
 		if !isSpace(list[i]) {
 			pairs = append(pairs, pair{})
@@ -47,7 +110,7 @@ func parseLIBSVM(line []byte, format numberFormat, pairs []pair) (label []byte, 
 	if err == nil {
 		err = checkDistinct(pairs)
 	}
-	return label, pairs, len(label) > 0, err
+	return label, pairs, len(line) > 0, err
 }
 
 func notAPair(word []byte) error {
@@ -95,7 +158,16 @@ func checkDistinct(pairs []pair) error {
 func (l *loader) openLIBSVM(inputs []*input) ([]*shard, error) {
 	var files []*listFile
 	for _, in := range inputs {
-		files = append(files, &listFile{newTextBody(in), parseLIBSVM, numberFormat{rough: !l.wide}})
+		f := &listFile{textBody: newTextBody(in), format: numberFormat{rough: !l.Float64}}
+		lead := leadOf(f.textBody)
+		f.parse = lead.parse
+		if lead == noLabel {
+			f.lacks = "labels"
+		}
+		if lead == weightedLabel && len(files) == 0 && !l.everyRow {
+			l.warnf("%s has a weight after each label; the weights are not used, so all rows count alike", in.name)
+		}
+		files = append(files, f)
 	}
 	chunks, total, err := l.surveyLists(files)
 	if err != nil {
@@ -118,7 +190,7 @@ func (l *loader) openLIBSVM(inputs []*input) ([]*shard, error) {
 	for i, f := range files {
 		shards = append(shards, &shard{
 			source: f.name, columns: columns, named: true, numeric: true, sparse: true, targets: []int{width},
-			chunks: chunks[i], unit: "line",
+			lacks: f.lacks, chunks: chunks[i], unit: "line",
 			read: func(c chunk, out *sink, w *worker) error { return f.readDense(c, out, w, total.Lowest) },
 		})
 	}
@@ -129,6 +201,7 @@ func (f *listFile) readDense(c chunk, out *sink, w *worker, lowest int) error {
 	return f.eachRow(c, w, func(line int, label []byte, pairs []pair) error {
 		clear(out.row)
 		out.line = line
+		out.copyPairs(pairs, lowest)
 		err := out.cell(len(out.row)-1, label)
 		for i := 0; i < len(pairs) && err == nil; i++ {
 			switch p, j := &pairs[i], pairs[i].index-lowest; {
@@ -145,4 +218,15 @@ func (f *listFile) readDense(c chunk, out *sink, w *worker, lowest int) error {
 		}
 		return out.endRow()
 	})
+}
+
+// copyPairs gives the copier the values of its columns, which are 0 unless the row has them.
+func (s *sink) copyPairs(pairs []pair, lowest int) {
+	for _, j := range s.frame.copied {
+		x := 0.0
+		if k := slices.IndexFunc(pairs, func(p pair) bool { return p.index-lowest == j }); k >= 0 {
+			x = pairs[k].value
+		}
+		s.copier.set(j, []byte(formatNumber(x)))
+	}
 }

@@ -3,6 +3,7 @@ package data
 import (
 	"bytes"
 	"fmt"
+	"slices"
 )
 
 // maxLineBytes is the longest line of a text file.
@@ -17,47 +18,95 @@ type textBody struct {
 	start   int64
 	line    int // at start
 	newline byte
-	quoted  bool // a line break between double quotes does not end a record
+	// separator is that of fields, which may be quoted and then hold line breaks. It is 0 if quotes mean nothing.
+	separator byte
 }
 
 // A stretch is what one look at some bytes tells about where records end in them.
 type stretch struct {
 	Newlines int
-	Odd      bool // number of quotes
-	// Ends lists the last line ends with an even and with an odd number of quotes after them.
-	Ends [2]lineEnd
+	// Ends has the answer if the stretch starts outside quotes, and then if it starts inside.
+	Ends [2]recordEnd
 }
 
-type lineEnd struct {
+// A recordEnd is the last line break outside quotes in a stretch.
+type recordEnd struct {
 	Offset int64 // past the line break, or 0 if there is none
 	After  int   // line breaks later in the stretch
+	Quoted bool  // the stretch ends inside quotes
 }
 
 func (b *textBody) survey(start int64, w *worker) (stretch, error) {
-	content := w.bytes(int(min(chunkBytes, b.Size()-start)))
-	if err := b.fill(content, start); err != nil {
+	// The margins show what surrounds a quote at either end.
+	const marginBytes, tailBytes = 1 << 10, 1 << 13
+	end := min(start+chunkBytes, b.Size())
+	origin := max(start-marginBytes, b.start)
+	content := w.bytes(int(min(end+marginBytes, b.Size()) - origin))
+	if err := b.fill(content, origin); err != nil {
 		return stretch{}, err
 	}
-	quotesIn := func(part []byte) int {
-		if !b.quoted {
-			return 0
-		}
-		return bytes.Count(part, []byte{'"'})
-	}
-	s, left := stretch{Newlines: bytes.Count(content, []byte{b.newline})}, quotesIn(content)
-	s.Odd = left%2 == 1
-	for after, quotes := 0, 0; after < s.Newlines; after++ {
-		at := bytes.LastIndexByte(content, b.newline)
-		n := quotesIn(content[at:])
-		quotes, left, content = quotes+n, left-n, content[:at]
-		if end := &s.Ends[quotes%2]; end.Offset == 0 {
-			*end = lineEnd{start + int64(at) + 1, after}
-		}
-		if left == 0 || s.Ends[0].Offset > 0 && s.Ends[1].Offset > 0 {
+	lo, hi := int(start-origin), int(end-origin)
+	s := stretch{Newlines: bytes.Count(content[lo:hi], []byte{b.newline})}
+	// Most quoted text soon shows which quotes close, so its tail gives one answer for both starts.
+	for _, from := range []int{max(lo, hi-tailBytes), lo} {
+		s.Ends[0] = b.lastRecordEnd(content, from, hi, false)
+		s.Ends[1] = b.lastRecordEnd(content, from, hi, true)
+		if s.Ends[0] == s.Ends[1] && s.Ends[0].Offset > 0 {
 			break
 		}
 	}
+	for i := range s.Ends {
+		if s.Ends[i].Offset > 0 {
+			s.Ends[i].Offset += origin
+		}
+	}
 	return s, nil
+}
+
+// lastRecordEnd follows the quotes of content[lo:hi] as a scanner does. A run of an odd number of them closes
+// a quoted field, or opens one at a field's start. Elsewhere, as in 5" nail, it is text.
+func (b *textBody) lastRecordEnd(content []byte, lo, hi int, quoted bool) recordEnd {
+	at := lo
+	for at > 0 && at < hi && content[at-1] == '"' && content[at] == '"' {
+		at++ // the run belongs to the stretch before
+	}
+	last := 0
+	for at < hi {
+		next := hi
+		if n := bytes.IndexByte(content[at:hi], '"'); n >= 0 && b.separator != 0 {
+			next = at + n
+		}
+		if !quoted {
+			if n := bytes.LastIndexByte(content[at:next], b.newline); n >= 0 {
+				last = at + n + 1
+			}
+		}
+		if next == hi {
+			break
+		}
+		at = len(content) - len(bytes.TrimLeft(content[next:], `"`))
+		if (at-next)%2 == 1 {
+			quoted = !quoted && b.startsField(content[:next])
+		}
+	}
+	if last == 0 {
+		return recordEnd{Quoted: quoted}
+	}
+	return recordEnd{Offset: int64(last), After: bytes.Count(content[last:hi], []byte{b.newline}), Quoted: quoted}
+}
+
+// startsField reports whether a field starts after some text.
+func (b *textBody) startsField(before []byte) bool {
+	s := scanner{separator: b.separator, newline: b.newline}
+	for _, c := range slices.Backward(before) {
+		if s.endsField(c) {
+			return true
+		}
+		if !s.isPadding(c) {
+			return false
+		}
+	}
+	return true
 }
 
 // cutLines cuts each body into chunks of whole records.
@@ -91,27 +140,35 @@ func (l *loader) cutLines(bodies []*textBody) ([][]chunk, error) {
 
 func (b *textBody) cut(stretches []stretch) ([]chunk, error) {
 	var chunks []chunk
-	open, quotes := chunk{Start: b.start, Line: b.line}, 0
+	open := chunk{Start: b.start, Line: b.line}
+	quoted := false
 	for i, s := range stretches {
-		if open.Rows += s.Newlines; s.Odd {
-			quotes ^= 1
+		open.Rows += s.Newlines
+		end := s.Ends[0]
+		if quoted {
+			end = s.Ends[1]
 		}
-		end, pending := s.Ends[quotes], min(b.Size(), b.start+int64(i+1)*chunkBytes)-open.Start
-		if end.Offset == 0 && s.Newlines > 0 && pending > maxLineBytes/8 { // a quote, as in 5" nail, opened nothing
-			quotes ^= 1
-			end = s.Ends[quotes]
-		}
-		if end.Offset > 0 {
-			chunks = append(chunks, chunk{Start: open.Start, End: end.Offset, Line: open.Line, Rows: open.Rows - end.After})
-			open = chunk{Start: end.Offset, Line: open.Line + open.Rows - end.After, Rows: end.After}
-		} else if pending > maxLineBytes {
-			return nil, fmt.Errorf("%s, line %d: the line is longer than the limit of %d bytes", b.name, open.Line, maxLineBytes)
+		quoted = end.Quoted
+		pending := min(b.Size(), b.start+int64(i+1)*chunkBytes) - open.Start
+		switch {
+		case end.Offset > 0:
+			rows := open.Rows - end.After
+			chunks = append(chunks, chunk{Start: open.Start, End: end.Offset, Line: open.Line, Rows: rows})
+			open = chunk{Start: end.Offset, Line: open.Line + rows, Rows: end.After}
+		case pending > maxLineBytes && quoted:
+			return nil, fmt.Errorf("%s, line %d: a quote is not closed", b.name, open.Line)
+		case pending > maxLineBytes:
+			return nil, b.lineTooLong(open.Line)
 		}
 	}
 	if open.Start < b.Size() {
 		chunks = append(chunks, chunk{Start: open.Start, End: b.Size(), Line: open.Line, Rows: open.Rows + 1})
 	}
 	return chunks, nil
+}
+
+func (b *textBody) lineTooLong(line int) error {
+	return fmt.Errorf("%s, line %d: the line is longer than the limit of %d bytes", b.name, line, maxLineBytes)
 }
 
 // load returns a chunk's text, which ends with a line break.
@@ -131,7 +188,9 @@ func newTextBody(in *input) *textBody {
 	if in.startsWith("\ufeff") {
 		b.start = 3
 	}
-	if bytes.IndexByte(in.head, '\n') < 0 && bytes.IndexByte(in.head, '\r') >= 0 {
+	// An editor may add a line feed to a file whose lines end with carriage returns.
+	head := bytes.TrimRight(in.head(), "\n")
+	if bytes.Count(head, []byte("\r")) > 8*bytes.Count(head, []byte("\n")) {
 		b.newline = '\r'
 	}
 	return b

@@ -142,6 +142,10 @@ func (l *loader) encodeLists(f *frame, s *Lists) (*kernels.Sparse, error) {
 	for _, block := range blocks {
 		sparse.Longest, sparse.Total = max(sparse.Longest, block.Longest), sparse.Total+block.Total
 	}
+	const manyUnknown = 0.1
+	if all := len(f.entries.index); f.dropped == nil && float64(all-sparse.Total) > manyUnknown*float64(all) {
+		l.warnf("%s: %d of %d entries have indices unseen in training, and are left out", f.source, all-sparse.Total, all)
+	}
 	return sparse, err
 }
 

@@ -22,14 +22,7 @@ func (s *Schema) ownBinding() binding {
 // plan returns the planner that reads a file as the schema's was read, and fills in b.
 func (b *binding) plan(s *Schema, withTargets bool) planner {
 	return func(h *header) (settled []bool, err error) {
-		if err := s.checkFormat(h); err != nil {
-			return nil, err
-		}
-		if h.named && (s.Named || h.sparse) {
-			*b, err = s.matchNames(h, withTargets)
-		} else {
-			*b, err = s.matchPositions(h, withTargets)
-		}
+		*b, err = s.match(h, withTargets)
 		if err != nil {
 			return nil, err
 		}
@@ -41,20 +34,48 @@ func (b *binding) plan(s *Schema, withTargets bool) planner {
 		}
 		columns := slices.Concat(s.Inputs, s.Targets)
 		for i, j := range slices.Concat(b.inputs, b.targets) {
-			if j < 0 {
-				continue
-			}
-			c, stored := &h.columns[j], &columns[i]
-			c.kind, c.wide = numbers, stored.NeedsFloat64()
-			c.unit = cmp.Or(s.Origin.TimeUnits[stored.Name], c.unit)
-			if stored.Categories != nil {
-				c.widened = slices.ContainsFunc(stored.Categories, isWidened)
-				if h.expectText(j); i < len(s.Inputs) {
-					c.known = newLookup(stored.Categories)
-				}
+			if j >= 0 {
+				s.expectColumn(h, j, &columns[i], i < len(s.Inputs))
 			}
 		}
 		return slices.Repeat([]bool{true}, len(h.columns)), nil
+	}
+}
+
+// match finds the schema's columns in a header.
+func (s *Schema) match(h *header, withTargets bool) (binding, error) {
+	if err := s.checkFormat(h); err != nil {
+		return binding{}, err
+	}
+	if withTargets && h.sparse && h.lacks != "" {
+		return binding{}, h.lacksTargets()
+	}
+	if h.named && (s.Named || h.sparse) {
+		return s.matchNames(h, withTargets)
+	}
+	return s.matchPositions(h, withTargets)
+}
+
+// expectColumn has column j of a header read as one of the schema's was.
+func (s *Schema) expectColumn(h *header, j int, stored *Column, isInput bool) {
+	c := &h.columns[j]
+	if c.triedTimes { // text that looks like times is read as times only if the model's was
+		c.unit = ""
+	}
+	c.kind = numbers
+	c.bound = true
+	c.wide = stored.NeedsFloat64()
+	c.unit = cmp.Or(s.Origin.TimeUnits[stored.Name], c.unit)
+	if stored.Categories == nil {
+		return
+	}
+	c.widened = slices.ContainsFunc(stored.Categories, isWidened)
+	h.expectText(j)
+	if slices.ContainsFunc(stored.Categories, isLong) {
+		h.expectSpelling(j)
+	}
+	if isInput {
+		c.known = newLookup(stored.Categories)
 	}
 }
 

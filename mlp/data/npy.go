@@ -59,12 +59,13 @@ func openNPY(name string, content io.Reader, size int64) (*array, error) {
 }
 
 // readNPZ reads x and y, or else x_train and y_train, or x_test and y_test, in any letter case.
-func (l *loader) readNPZ(source string, inputs []*input, test bool, plan planner) (f *frame, hasTest bool, err error) {
+func (l *loader) readNPZ(r *request, inputs []*input) (*frame, error) {
+	hasTest := false
 	var shards [][]*array
 	for _, in := range inputs {
 		archive, err := zip.NewReader(in, in.Size())
 		if err != nil {
-			return nil, false, fmt.Errorf("%s is truncated or damaged: %w", in.name, err)
+			return nil, fmt.Errorf("%s is truncated or damaged: %w", in.name, err)
 		}
 		members, names := map[string]*zip.File{}, []string{}
 		for _, member := range archive.File {
@@ -75,11 +76,12 @@ func (l *loader) readNPZ(source string, inputs []*input, test bool, plan planner
 		if members["x"] == nil {
 			suffix = "_train"
 		}
-		if hasTest = members["x_test"] != nil; test && hasTest {
+		hasTest = members["x_test"] != nil
+		if r.test && hasTest {
 			suffix = "_test"
 		}
 		if members["x"+suffix] == nil {
-			return nil, false, fmt.Errorf("%s is a zip file of %s, not an npz file with the arrays x and y", in.name, abridged(names))
+			return nil, fmt.Errorf("%s is a zip file of %s, not an npz file with the arrays x and y", in.name, abridged(names))
 		}
 		var shard []*array
 		for _, member := range []*zip.File{members["x"+suffix], members["y"+suffix]} {
@@ -88,14 +90,18 @@ func (l *loader) readNPZ(source string, inputs []*input, test bool, plan planner
 			}
 			a, err := openMember(in, member)
 			if err != nil {
-				return nil, false, err
+				return nil, err
 			}
 			shard = append(shard, a)
 		}
 		shards = append(shards, shard)
 	}
-	f, err = l.readArrays(source, shards, withoutTargets(len(shards[0]) == 1, "an array y", plan))
-	return f, hasTest, err
+	f, err := l.readArrays(r.path, shards, withoutTargets(len(shards[0]) == 1, "an array y", r.plan))
+	if err != nil {
+		return nil, err
+	}
+	f.hasTest = hasTest
+	return f, nil
 }
 
 func openMember(in *input, member *zip.File) (*array, error) {

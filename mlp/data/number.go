@@ -3,12 +3,15 @@ package data
 import (
 	"bytes"
 	"strconv"
+	"strings"
 )
 
 // A numberFormat reads decimal numbers.
 type numberFormat struct {
-	comma bool // a comma is the decimal mark, not a point
-	rough bool // the last bit of a float64 may be wrong, since only a float32 is kept
+	comma    bool // a comma is the decimal mark, not a point
+	grouped  bool // the other mark may group thousands
+	unmarked bool // scan stops at a decimal mark, so that the caller sees it
+	rough    bool // the last bit of a float64 may be wrong, since only a float32 is kept
 }
 
 var powersOfTen = [...]float64{
@@ -21,6 +24,8 @@ func (f numberFormat) scan(text []byte, i int) (x float64, end int, ok bool) {
 	mark := byte('.')
 	if f.comma {
 		mark = ','
+	} else if f.unmarked {
+		mark = '0' // which never follows the last digit
 	}
 	sign := 1.0
 	if i < len(text) {
@@ -70,12 +75,42 @@ func (f numberFormat) parse(text []byte) (float64, bool) {
 	if x, end, ok := f.scan(text, 0); ok && end == len(text) {
 		return x, true
 	}
-	if len(text) == 0 || len(bytes.Trim(text, "0123456789+-.,eE")) > 0 || f.comma && bytes.IndexByte(text, '.') >= 0 {
+	unsigned := bytes.TrimPrefix(text, []byte(minusSign))
+	if len(text) == 0 || len(bytes.Trim(unsigned, "0123456789+-.,eE")) > 0 {
 		return 0, false
+	}
+	x, err := strconv.ParseFloat(string(f.plain(text)), 64)
+	return x, err == nil || x != 0
+}
+
+// minusSign is the typographic one.
+const minusSign = "\u2212"
+
+// plain respells a number with a hyphen, a decimal point and no grouping. It returns nil if the marks are misplaced.
+func (f numberFormat) plain(text []byte) []byte {
+	other, grouping := []byte(","), groupedByCommas
+	if f.comma {
+		other, grouping = []byte("."), groupedByPoints
+	}
+	if bytes.Contains(text, other) {
+		if !f.grouped || !grouping.Match(text) {
+			return nil
+		}
+		text = bytes.ReplaceAll(text, other, nil)
+	}
+	if unsigned, found := bytes.CutPrefix(text, []byte(minusSign)); found {
+		text = append([]byte("-"), unsigned...)
 	}
 	if f.comma {
 		text = bytes.Replace(text, []byte(","), []byte("."), 1)
 	}
-	x, err := strconv.ParseFloat(string(text), 64)
-	return x, err == nil || x != 0
+	return text
+}
+
+// truthValue reads true as 1 and false as 0.
+func truthValue(word string) (float64, bool) {
+	if strings.EqualFold(word, "true") {
+		return 1, true
+	}
+	return 0, strings.EqualFold(word, "false")
 }

@@ -26,6 +26,7 @@ type listFile struct {
 	*textBody
 	parse  lineParser
 	format numberFormat
+	lacks  string // "labels", if its rows have none
 }
 
 func (f *listFile) eachRow(c chunk, w *worker, visit func(line int, label []byte, pairs []pair) error) error {
@@ -47,7 +48,7 @@ func (f *listFile) eachRow(c chunk, w *worker, visit func(line int, label []byte
 	return err
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' }
+func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
 
 // field returns the word that starts text, and the rest.
 func field(text []byte) (word, rest []byte) {
@@ -111,15 +112,16 @@ func (l *loader) surveyLists(files []*listFile) (chunks [][]chunk, total listSur
 // listShards returns the shards that keep the files' lists as they are.
 func (l *loader) listShards(files []*listFile, format Format, chunks [][]chunk, total listSurvey) (shards []*shard, err error) {
 	e := &entries{lowest: total.Lowest, highest: total.Highest}
+	scaled := l.schema != nil && l.schema.Lists != nil && l.schema.Lists.Exponents != nil
 	index, err := l.newArray(files[0].name, simd.Float32, total.Entries) // of the size of an int32
-	if e.index = simd.As[int32](index.Bytes)[:index.Rows]; err == nil && (total.Valued || l.expected != nil && l.expected.Exponents != nil) {
+	if e.index = simd.As[int32](index.Bytes)[:index.Rows]; err == nil && (total.Valued || scaled) {
 		e.values, err = l.newArray(files[0].name, l.element(), total.Entries)
 	}
 	columns := []column{startColumn: {name: "start"}, lengthColumn: {name: "length"}, labelColumn: {name: "label"}}
 	for i, f := range files {
 		shards = append(shards, &shard{
 			source: f.name, columns: columns, named: true, numeric: format == LIBSVM, sparse: true, lists: format, entries: e, targets: []int{labelColumn},
-			chunks: chunks[i], unit: "line", read: func(c chunk, out *sink, w *worker) error { return f.readLists(c, out, w, e) },
+			lacks: f.lacks, chunks: chunks[i], unit: "line", read: func(c chunk, out *sink, w *worker) error { return f.readLists(c, out, w, e) },
 		})
 	}
 	return shards, err

@@ -8,10 +8,10 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -20,9 +20,10 @@ type parquetColumn struct {
 	leaf   int
 	number func(parquet.Value) float64 // nil if its values are text
 	unit   timeUnit
+	typ    parquet.Type
 }
 
-func openParquet(inputs []*input) (shards []*shard, err error) {
+func (*loader) openParquet(inputs []*input) (shards []*shard, err error) {
 	for _, in := range inputs {
 		err = guard(in.name, func() error {
 			s, err := parquetShard(in)
@@ -51,15 +52,23 @@ func damaged(name string, cause any) error {
 }
 
 func parquetShard(in *input) (*shard, error) {
-	file, err := parquet.OpenFile(in, in.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<16))
+	file, err := parquet.OpenFile(in, in.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
+		parquet.ReadBufferSize(1<<16), parquet.FileCompressionCodecs(snappyOrEmpty{&parquet.Snappy}))
 	if err != nil {
 		return nil, damaged(in.name, err)
 	}
 	s, groups := &shard{source: in.name, named: true, unit: "row"}, file.RowGroups()
 	var columns []parquetColumn
 	indices := pandasIndices(file)
+	durations, err := durationUnits(file)
+	if err != nil {
+		return nil, damaged(in.name, err)
+	}
 	for _, node := range file.Root().Columns() {
 		c, p := describeParquet(node, groups)
+		if unit := durations[c.name]; unit != "" {
+			c.unit, p.unit = unit, unit
+		}
 		c.index = unnamedIndex.MatchString(c.name) || slices.Contains(indices, any(c.name))
 		s.columns, columns = append(s.columns, c), append(columns, p)
 	}
@@ -81,6 +90,16 @@ func parquetShard(in *input) (*shard, error) {
 	return s, nil
 }
 
+// snappyOrEmpty also takes no bytes at all, which is how some writers store a page of nulls.
+type snappyOrEmpty struct{ compress.Codec }
+
+func (c snappyOrEmpty) Decode(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst[:0], nil
+	}
+	return c.Codec.Decode(dst, src)
+}
+
 var unnamedIndex = regexp.MustCompile(`^__index_level_\d+__$`)
 
 // pandasIndices returns the names of the columns that were a data frame's index, among descriptions of ranges.
@@ -99,7 +118,7 @@ func describeParquet(node *parquet.Column, groups []parquet.RowGroup) (column, p
 		c.nested = true
 		return c, parquetColumn{}
 	}
-	p := parquetColumn{node.Index(), numberOf(node.Type()), unitOf(node.Type())}
+	p := parquetColumn{leaf: node.Index(), number: numberOf(node.Type()), unit: unitOf(node.Type()), typ: node.Type()}
 	if p.number == nil {
 		c.kind, c.boolean = text, node.Type().Kind() == parquet.Boolean
 		return c, p
@@ -138,29 +157,31 @@ func (p parquetColumn) sampleBounds(values parquet.ColumnChunk) (lowest, highest
 	return lowest, highest
 }
 
+// logicalType returns nil for a type that has none.
+func logicalType(t parquet.Type) any {
+	if l := t.LogicalType(); l != nil {
+		return l.Value
+	}
+	return nil
+}
+
 func unitOf(t parquet.Type) timeUnit {
 	if t.Kind() == parquet.Int96 {
 		return "julian_seconds"
 	}
-	if l := t.LogicalType(); l != nil {
-		switch l := l.Value.(type) {
-		case *format.DateType:
-			return "days"
-		case *format.TimeType:
-			return timeUnit(strings.ToLower(l.Unit.String()))
-		case *format.TimestampType:
-			return timeUnit(strings.ToLower(l.Unit.String()))
-		}
+	switch l := logicalType(t).(type) {
+	case *format.DateType:
+		return "days"
+	case *format.TimeType:
+		return timeUnit(strings.ToLower(l.Unit.String()))
+	case *format.TimestampType:
+		return timeUnit(strings.ToLower(l.Unit.String()))
 	}
 	return ""
 }
 
 func numberOf(t parquet.Type) func(parquet.Value) float64 {
-	var logical any
-	if l := t.LogicalType(); l != nil {
-		logical = l.Value
-	}
-	switch l := logical.(type) {
+	switch l := logicalType(t).(type) {
 	case *format.DecimalType:
 		unit := math.Pow10(int(l.Scale))
 		return func(v parquet.Value) float64 { return wholeNumber(v) / unit }
@@ -204,7 +225,8 @@ func wholeNumber(v parquet.Value) float64 {
 // A cursor steps through the values of one column of a row group.
 type cursor struct {
 	parquetColumn
-	into           int // column of the frame
+	into           int                   // column of the frame
+	convert        func(float64) float64 // into that column's unit, if it is another
 	reader         parquet.ColumnChunkValueReader
 	buffer, unread []parquet.Value
 }
@@ -212,17 +234,21 @@ type cursor struct {
 func readRowGroup(group parquet.RowGroup, columns []parquetColumn, out *sink) (err error) {
 	var cursors []cursor
 	for k, j := range out.place.columns {
-		if out.frame.columns[j].kind != skipped {
-			p := columns[k]
-			if convert := p.unit.converter(out.frame.columns[j].unit); convert != nil && p.number != nil {
-				p.number = func(v parquet.Value) float64 { return convert(columns[k].number(v)) }
-			}
-			reader := parquet.NewColumnChunkValueReader(group.ColumnChunks()[p.leaf])
-			cursors = append(cursors, cursor{parquetColumn: p, into: j, reader: reader, buffer: make([]parquet.Value, 128)})
-			defer func() { err = errors.Join(err, reader.Close()) }()
+		into := &out.frame.columns[j]
+		if into.kind == skipped && !into.copied {
+			continue
 		}
+		reader := parquet.NewColumnChunkValueReader(group.ColumnChunks()[columns[k].leaf])
+		defer func() { err = errors.Join(err, reader.Close()) }()
+		cursors = append(cursors, cursor{
+			parquetColumn: columns[k],
+			into:          j,
+			convert:       columns[k].unit.converter(into.unit),
+			reader:        reader,
+			buffer:        make([]parquet.Value, 128),
+		})
 	}
-	for ; out.Rows < out.place.Rows && err == nil; out.line++ {
+	for end := out.line + out.place.Rows; out.line < end && err == nil; out.line++ {
 		for i := 0; i < len(cursors) && err == nil; i++ {
 			err = cursors[i].next(out)
 		}
@@ -243,23 +269,26 @@ func (c *cursor) next(out *sink) error {
 	}
 	v := c.unread[0]
 	c.unread = c.unread[1:]
+	into := &out.frame.columns[c.into]
+	err := c.store(&v, into, out)
+	if into.copied {
+		out.copier.set(c.into, c.written(v))
+	}
+	return err
+}
+
+func (c *cursor) store(v *parquet.Value, into *column, out *sink) error {
 	switch {
+	case into.kind == skipped:
+		return nil
 	case v.IsNull():
 		return out.cell(c.into, nil)
-	case v.Kind() == parquet.Boolean && out.frame.columns[c.into].kind == numbers:
+	case into.kind == numbers && c.number != nil && c.convert != nil:
+		return out.number(c.into, c.convert(c.number(*v)))
+	case into.kind == numbers && c.number != nil:
+		return out.number(c.into, c.number(*v))
+	case into.kind == numbers && v.Kind() == parquet.Boolean:
 		return out.number(c.into, float64(v.Byte()))
-	case v.Kind() == parquet.Boolean:
-		return out.cell(c.into, strconv.AppendBool(nil, v.Boolean()))
-	case c.number == nil && v.Kind() == parquet.FixedLenByteArray:
-		return out.cell(c.into, fmt.Appendf(nil, "x%x", v.ByteArray()))
-	case c.number == nil:
-		return out.cell(c.into, v.ByteArray())
-	case out.frame.columns[c.into].kind == text:
-		x := c.number(v)
-		if v.Kind() == parquet.Float && notWhole(x) && !out.frame.columns[c.into].widened {
-			x = shortest(x)
-		}
-		return out.cell(c.into, []byte(formatNumber(x)))
 	}
-	return out.number(c.into, c.number(v))
+	return out.cell(c.into, c.label(*v, into.widened))
 }

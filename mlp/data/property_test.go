@@ -19,9 +19,19 @@ func TestAnEpochUsesEachRowOnce(t *testing.T) {
 	windowBytes, blockBytes = 96, 8
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(1, 600).Draw(t, "rows")
-		rows := split{n, rapid.IntRange(0, n-1).Draw(t, "held"), rapid.Uint64().Draw(t, "seed")}
+		rows := split{rows: n, seed: rapid.Uint64().Draw(t, "seed")}
+		if rapid.Bool().Draw(t, "listed") {
+			for row, isHeld := range rapid.SliceOfN(rapid.Bool(), n-1, n-1).Draw(t, "held rows") {
+				if isHeld {
+					rows.hold(row, row+1)
+				}
+			}
+		} else {
+			rows.held = rapid.IntRange(0, n-1).Draw(t, "held")
+		}
 		samples, all := kernels.Samples{X: simd.NewTable(simd.Uint8, n, 1)}, make([]int, n)
-		kept, held := (&Set{samples, rows, false}).Shuffled(rows.seed, 3), (&Set{samples, rows, true}).InOrder()
+		kept := (&Set{Samples: samples, split: rows}).Shuffled(rows.seed, 3)
+		held := (&Set{Samples: samples, split: rows, heldOut: true}).InOrder()
 		kept.Rows(all[rows.held:], 0)
 		held.Rows(all[:rows.held], 0)
 		for i, row := range all {
@@ -87,7 +97,7 @@ func fuzzReader(f *testing.F, seeds ...string) {
 			t.Fatal(err)
 		}
 		o := options(path)
-		if formatOf(content) == "Parquet" {
+		if strings.HasPrefix(string(content), "PAR1") {
 			o.Ignore = []string{"4"}
 		}
 		d, err := Load(Alone{}, o)

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,8 @@ type shard struct {
 	chunks []chunk
 	unit   string // what a chunk's Line counts: "line" or "row"
 	read   func(c chunk, s *sink, w *worker) error
+	// partitionValues are those of its last columns, which its folders give.
+	partitionValues [][]byte
 }
 
 // A chunk is at most Rows records, of which the first is at Line.
@@ -25,65 +28,126 @@ type chunk struct {
 // A placedChunk knows where its cells go.
 type placedChunk struct {
 	chunk
-	shard   *shard
-	columns []int // in the frame, by column of the shard
-	first   int   // row
+	shard *shard
+	// The columns in the frame: by column of the file, and by partition value.
+	columns, partitionColumns []int
+	first                     int // row
+	omitted                   int // the line of a row to leave out, or 0
+}
+
+// addPartitions gives a shard a column for each key=value folder that tells it from others, or that a model needs.
+func (l *loader) addPartitions(s *shard, partitions []partition) {
+	if s.sparse {
+		return
+	}
+	for _, p := range partitions {
+		wanted := !p.given && !l.FirstRules
+		if l.schema != nil {
+			isKey := func(c Column) bool { return fold(c.Name) == fold(p.key) }
+			wanted = wanted || slices.ContainsFunc(slices.Concat(l.schema.Inputs, l.schema.Targets), isKey)
+		}
+		if !wanted || s.finder()(p.key) >= 0 {
+			continue
+		}
+		s.columns = append(s.columns, column{name: p.key, partition: true, wide: isLong(p.value)})
+		if kindOf(p.value, numberFormat{}) == text {
+			s.columns[len(s.columns)-1].kind = text
+		}
+		s.partitionValues = append(s.partitionValues, []byte(p.value))
+	}
 }
 
 // readRecords reads shards of a format that is stored record by record, and joins them by column name.
-func (l *loader) readRecords(source string, inputs []*input, open func([]*input) ([]*shard, error), plan planner) (*frame, error) {
-	shards, err := open(inputs)
+func (l *loader) readRecords(r *request, shards []*shard) (*frame, error) {
+	f := &frame{header: shards[0].header, missing: newMissingWords(l.missingWords())}
+	f.source = r.path
+	f.columns = slices.Clone(f.columns)
+	f.dateOrder = cmp.Or(l.DateOrder, f.dateOrder)
+	chunks, err := f.placeChunks(shards)
 	if err != nil {
 		return nil, err
 	}
-	f := &frame{header: shards[0].header}
-	f.source, f.columns = source, slices.Clone(f.columns)
-	var chunks []placedChunk
+	settled, err := r.plan(&f.header)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range f.columns {
+		if c.nested && c.kind != skipped {
+			return nil, fmt.Errorf("%s: the cells of column %q are not single numbers or words; name it in --ignore",
+				f.source, c.name)
+		}
+	}
+	// The first rows gave guesses. Where all the rows say otherwise, they are read again.
+	mayHaveTotals := !f.sparse && !l.everyRow
+	for {
+		tallies, copiers, err := l.readChunks(f, chunks)
+		if err != nil {
+			return nil, err
+		}
+		changed := false
+		if mayHaveTotals {
+			changed, err = l.omitTotals(f, chunks, tallies)
+			mayHaveTotals = !changed
+		}
+		if err == nil && !changed {
+			changed, err = l.settleKinds(f, settled, tallies)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if changed {
+			continue
+		}
+		if err := l.joinCopies(f, copiers); err != nil {
+			return nil, err
+		}
+		return f, l.join(f, chunks, tallies)
+	}
+}
+
+// placeChunks gives each of the shards' chunks its rows and columns in the frame.
+func (f *frame) placeChunks(shards []*shard) (chunks []placedChunk, err error) {
 	for _, s := range shards {
 		columns, err := shards[0].align(&s.header)
 		if err != nil {
 			return nil, err
 		}
+		inFile := len(columns) - len(s.partitionValues)
 		for _, c := range s.chunks {
-			chunks, f.rows = append(chunks, placedChunk{c, s, columns, f.rows}), f.rows+c.Rows
+			chunks = append(chunks, placedChunk{
+				chunk: c, shard: s, columns: columns[:inFile], partitionColumns: columns[inFile:], first: f.rows,
+			})
+			f.rows += c.Rows
 		}
 	}
-	settled, err := plan(&f.header)
-	if err != nil {
-		return nil, err
-	}
-	for j := range f.columns {
-		if c := &f.columns[j]; c.nested && c.kind != skipped {
-			return nil, fmt.Errorf("%s: the cells of column %q are not single numbers or words; name it in --ignore", source, c.name)
-		}
-		f.columns[j].seen = new(census)
-	}
-	element := l.element()
-	if slices.ContainsFunc(f.columns, func(c column) bool { return c.wide && c.kind == numbers }) || f.lists != "" {
-		element = simd.Float64
-	}
-	table, err := l.newTable(source, element, f.rows, len(f.columns))
-	if err != nil {
-		return nil, err
-	}
-	f.tables = []simd.Table{table}
+	return chunks, nil
+}
 
-	// The kinds were guessed from the first rows. If all rows say otherwise, they are read again.
-	for {
-		tallies, err := each(l, len(chunks), func(i int, w *worker) (chunkTally, error) {
-			s := newSink(f, &chunks[i])
-			err := chunks[i].shard.read(chunks[i].chunk, s, w)
-			return s.finish(), err
-		})
-		if err != nil {
-			return nil, err
-		}
-		if changed, err := settleKinds(f, settled, tallies); err != nil {
-			return nil, err
-		} else if !changed {
-			return f, l.join(f, chunks, tallies)
+// readChunks fills the frame's table, which it makes unless the frame has one of the right type.
+func (l *loader) readChunks(f *frame, chunks []placedChunk) ([]chunkTally, []*copier, error) {
+	element := l.element()
+	for j := range f.columns {
+		c := &f.columns[j]
+		c.seen = new(census)
+		if (c.wide && c.kind == numbers) || f.lists != "" {
+			element = simd.Float64
 		}
 	}
+	if f.tables == nil || f.tables[0].Element < element {
+		table, err := l.newTable(f.source, element, f.rows, len(f.columns))
+		if err != nil {
+			return nil, nil, err
+		}
+		f.tables = []simd.Table{table}
+	}
+	copiers := make([]*copier, len(chunks))
+	tallies, err := each(l, len(chunks), func(i int, w *worker) (chunkTally, error) {
+		s := newSink(f, &chunks[i])
+		copiers[i] = s.copier
+		err := chunks[i].shard.read(chunks[i].chunk, s, w)
+		return s.finish(), err
+	})
+	return tallies, copiers, err
 }
 
 // align returns h's column for each of another shard's.
@@ -93,7 +157,8 @@ func (h *header) align(other *header) ([]int, error) {
 	}
 	columns, find, taken := make([]int, len(h.columns)), h.finder(), make([]bool, len(h.columns))
 	for j, c := range other.columns {
-		if columns[j] = j; h.named && other.named {
+		columns[j] = j
+		if (h.named && other.named) || c.partition {
 			columns[j] = find(c.name)
 		}
 		if columns[j] < 0 || taken[columns[j]] {
@@ -102,45 +167,6 @@ func (h *header) align(other *header) ([]int, error) {
 		taken[columns[j]] = true
 	}
 	return columns, nil
-}
-
-// settleKinds makes a column text if it has at least as many words as numbers. A stray word among numbers is an error.
-func settleKinds(f *frame, settled []bool, tallies []chunkTally) (changed bool, err error) {
-	rows, totals := 0, make([]tally, len(f.columns))
-	for _, t := range tallies {
-		rows += t.Rows
-		for j, c := range t.Columns {
-			total := &totals[j]
-			total.Words, total.Missing = total.Words+c.Words, total.Missing+c.Missing
-			total.Formatted, total.TooMany = total.Formatted+c.Formatted, total.TooMany || c.TooMany
-			if total.Where == "" {
-				total.Where, total.Word = c.Where, c.Word
-			}
-		}
-	}
-	for j, total := range totals {
-		c := &f.columns[j]
-		if c.kind == skipped {
-			continue
-		}
-		want := numbers
-		if total.Words > 0 && (total.TooMany || 2*total.Words >= rows-total.Missing) && 2*total.Formatted <= total.Words {
-			want = text
-		}
-		switch {
-		case !settled[j] && c.kind != want:
-			c.kind, changed = want, true
-		case c.kind == numbers && total.Words > 0 && err == nil:
-			err = fmt.Errorf("%s, column %q: %.60q is not a number", total.Where, c.name, total.Word)
-			if !settled[j] {
-				err = fmt.Errorf("%w; correct it, or name the column in --categorical or --ignore", err)
-			}
-		}
-	}
-	if changed {
-		return true, nil
-	}
-	return false, err
 }
 
 // join gives each text column one list of words, and closes the gaps between chunks.

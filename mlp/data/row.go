@@ -1,10 +1,13 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
@@ -15,11 +18,12 @@ import (
 type RowEncoder struct {
 	schema     *Schema
 	categories []*lookup
+	missing    missingWords
 }
 
 // NewRowEncoder returns an encoder for the schema.
 func NewRowEncoder(s *Schema) *RowEncoder {
-	e := &RowEncoder{schema: s}
+	e := &RowEncoder{schema: s, missing: newMissingWords(s.Origin.Missing)}
 	for _, c := range s.Inputs {
 		var categories *lookup
 		if c.Categories != nil {
@@ -62,24 +66,54 @@ func (e *RowEncoder) Encode(dst []float64, row map[string]any) error {
 		default:
 			value = 0.0
 		}
-		x, ok := value.(float64)
-		switch {
-		case value == nil:
-			x, ok = math.NaN(), true
-		case c.Categories != nil:
-			x, ok = float64(e.categories[i].find(strings.TrimSpace(fmt.Sprint(value)))), true
-		case !ok:
-			word := strings.TrimSpace(fmt.Sprint(value))
-			if x, ok = (numberFormat{}).parse([]byte(word)); isMissing(word, numbers) {
-				x, ok = math.NaN(), true
-			}
+		x := math.NaN()
+		var err error
+		if value != nil && c.Categories != nil {
+			x = float64(e.categories[i].find(strings.TrimSpace(fmt.Sprint(value))))
+		} else if value != nil {
+			x, err = e.quantity(value, e.schema.Origin.TimeUnits[c.Name])
 		}
-		if !ok || math.Abs(x) > math.MaxFloat32 {
-			return fmt.Errorf("column %q: %.60q is not a finite number", c.Name, fmt.Sprint(value))
+		if err != nil {
+			return fmt.Errorf("column %q: %.60q %w", c.Name, fmt.Sprint(value), err)
+		}
+		if slices.Contains(e.missing.numbers, x) && c.Categories == nil {
+			x = math.NaN()
 		}
 		dst = c.put(dst, x)
 	}
 	return nil
+}
+
+// quantity reads a value of a column of numbers, or of times in a unit.
+func (e *RowEncoder) quantity(value any, unit timeUnit) (float64, error) {
+	x, ok := value.(float64)
+	if instant, isTime := value.(time.Time); isTime && unit != "" {
+		return unit.fromSeconds(float64(instant.Unix()) + float64(instant.Nanosecond())/1e9), nil
+	}
+	if length, isDuration := value.(time.Duration); isDuration && unit != "" {
+		return unit.fromSeconds(length.Seconds()), nil
+	}
+	if !ok {
+		word := strings.TrimSpace(fmt.Sprint(value))
+		if e.missing.has(word, numbers) {
+			return math.NaN(), nil
+		}
+		order := e.schema.Origin.DateOrder
+		if t, isTime := parseTime([]byte(word), order); isTime && unit != "" {
+			if t.ambiguous && order == "" {
+				return 0, errors.New("may have the day or the month first; give a time.Time")
+			}
+			return unit.fromSeconds(t.seconds), nil
+		}
+		x, ok = numberFormat{}.parse([]byte(word))
+		if !ok {
+			x, ok = truthValue(word)
+		}
+	}
+	if !ok || math.Abs(x) > math.MaxFloat32 {
+		return 0, errors.New("is not a finite number")
+	}
+	return x, nil
 }
 
 // EncodeLists returns the samples that are one row of a sparse model: {"fen": text} for chess,

@@ -37,6 +37,14 @@ type Origin struct {
 	Score string `json:"score,omitempty"`
 	// AbsentIsZero says that the inputs are LIBSVM indices, which a row may leave out.
 	AbsentIsZero bool `json:"absent_is_zero,omitzero"`
+	// Missing has the words for a missing value, if the user named them.
+	Missing []string `json:"missing,omitzero"`
+	// DateOrder is that of the day and the month in dates such as 01/02/2024.
+	DateOrder string `json:"date_order,omitempty"`
+	// ForMover says that a chess file's scores were for the side to move.
+	ForMover bool `json:"for_mover,omitzero"`
+	// Profiles has one for each input.
+	Profiles []profile `json:"profiles,omitempty"`
 }
 
 // A Column of numbers becomes (x - Centre) * Scale, with Mean for a missing x.
@@ -82,7 +90,9 @@ func (s *Schema) InputWidth() (n int) {
 }
 
 // IsChess reports whether the inputs are positions.
-func (s *Schema) IsChess() bool { return s.Lists != nil && s.Lists.Format == Chess }
+func (s *Schema) IsChess() bool { return s.takes(Chess) }
+
+func (s *Schema) takes(format Format) bool { return s.Lists != nil && s.Lists.Format == format }
 
 // Variants returns the number that rows choose among, or 0 if there is no choice.
 func (s *Schema) Variants() int {
@@ -155,6 +165,9 @@ func (s *Schema) Validate() error {
 		if c.Position < 0 || c.Position >= s.Width || c.Categories != nil && len(c.Categories) == 0 {
 			return fmt.Errorf("the preprocessing of column %q is damaged", c.Name)
 		}
+	}
+	if n := len(s.Origin.Profiles); n > 0 && (n != len(s.Inputs) || n > mostProfiles) {
+		return errors.New("the profiles of its inputs are damaged")
 	}
 	classes := len(s.Targets[0].Categories)
 	if classes > 0 && (len(s.Targets) > 1 || s.Loss == kernels.MSE || s.Loss.OfSigmoids() && classes != 2) {

@@ -9,12 +9,13 @@ import (
 const sineRows, sineTestRows = 1_000_000, 10_000
 
 // sine makes y = sin²(x) for x from the standard normal distribution. It is the same in every run.
-func (l *loader) sine(test bool, plan planner) (*frame, error) {
+func (l *loader) sine(r *request) (*frame, error) {
 	f := &frame{source: "the built-in sine set", columns: []column{{name: "x"}, {name: "y"}}, named: true, numeric: true, rows: sineRows}
-	if test {
+	f.hasTest = true
+	if r.test {
 		f.rows = sineTestRows
 	}
-	if _, err := plan(&f.header); err != nil {
+	if _, err := r.plan(&f.header); err != nil {
 		return nil, err
 	}
 	table, err := l.newTable(f.source, l.element(), f.rows, len(f.columns))
@@ -32,5 +33,8 @@ func (l *loader) sine(test bool, plan planner) (*frame, error) {
 		}
 		return true, nil
 	})
-	return f, err
+	if err != nil {
+		return nil, err
+	}
+	return f, l.copyNumbers(f)
 }

@@ -23,24 +23,30 @@ const (
 // A loader is one process's part in loading.
 type loader struct {
 	Group
+	Source
 	budget   int      // bytes that may still be held in memory
-	wide     bool     // numbers read from text are stored as float64
-	header   *bool    // whether text files have one, if the user said
+	schema   *Schema  // that the files are read for, once there is one
 	sparse   *bool    // whether LIBSVM rows stay lists, if that is settled
-	expected *Lists   // by the schema, once there is one
 	scores   []string // the column of a chess file, if the user named it
+	everyRow bool     // the rows are to be predicted, so none is left out
+	copied   copying  // the columns whose text is wanted
 	mappings [][]byte
 	files    []*os.File
 	notes    []string
+	warnings []string
 }
 
 func (l *loader) notef(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
 
+func (l *loader) warnf(format string, args ...any) {
+	l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
+}
+
 // element is the type for numbers that have no type of their own.
 func (l *loader) element() simd.Element {
-	if l.wide {
+	if l.Float64 {
 		return simd.Float64
 	}
 	return simd.Float32
@@ -85,18 +91,22 @@ func (l *loader) newArray(name string, element simd.Element, n int) (simd.Table,
 
 // reserve returns a shared file with its space claimed, so that using it cannot fault.
 func (l *loader) reserve(size int, inMemory bool) (*os.File, error) {
+	disk, onDisk := diskFolder()
+	if !inMemory && !onDisk {
+		return nil, errNoDisk
+	}
 	folder := func() string {
 		if free, _ := memory.FreeIn(memory.SharedFolder()); inMemory && 2*size < free {
 			return memory.SharedFolder()
 		}
-		return os.TempDir()
+		return disk
 	}
 	file, err := l.sharedFile(folder)
 	if err != nil {
 		return nil, err
 	}
 	if !inMemory {
-		l.notef("%s of data do not fit in memory, and are mapped from a file in %s", humanize.IBytes(uint64(size)), os.TempDir())
+		l.notef("%s of data do not fit in memory, and are mapped from a file in %s", humanize.IBytes(uint64(size)), disk)
 	}
 	return file, do(l, 1, func(int, *worker) error {
 		var err error
@@ -117,11 +127,38 @@ func (l *loader) reserve(size int, inMemory bool) (*os.File, error) {
 	})
 }
 
-func remedy(folder string) string {
-	if filepath.Clean(folder) == filepath.Clean(os.TempDir()) {
-		return "set TMPDIR to use another folder"
+var errNoDisk = errors.New("the data does not fit in memory, and the temporary folder is in memory too; " +
+	"set TMPDIR to a folder on a disk")
+
+// otherTemporaryFolders are tried when TMPDIR is in memory.
+var otherTemporaryFolders = []string{"/var/tmp", "."}
+
+// diskFolder returns a folder for temporary files, and whether it is on a disk. A file in a tmpfs takes memory.
+func diskFolder() (folder string, onDisk bool) {
+	if !isInMemory(os.TempDir()) {
+		return os.TempDir(), true
 	}
-	return "ranks share memory through this folder, so it must be writable and have room"
+	for _, other := range otherTemporaryFolders {
+		if !isInMemory(other) && unix.Access(other, unix.W_OK) == nil {
+			return other, true
+		}
+	}
+	return os.TempDir(), false
+}
+
+func isInMemory(folder string) bool {
+	var system unix.Statfs_t
+	if unix.Statfs(folder, &system) != nil {
+		return false
+	}
+	return system.Type == unix.TMPFS_MAGIC || system.Type == unix.RAMFS_MAGIC
+}
+
+func remedy(folder string) string {
+	if filepath.Clean(folder) == filepath.Clean(memory.SharedFolder()) {
+		return "ranks share memory through this folder, so it must be writable and have room"
+	}
+	return "set TMPDIR to use another folder"
 }
 
 // sharedFile returns an empty file that all of the group have open. It has no name, so it cannot be left behind.
@@ -164,4 +201,12 @@ func (l *loader) close() {
 		_ = unix.Munmap(mapping) // fails only for a range that is not mapped
 	}
 	l.mappings = nil
+}
+
+// restart forgets all that has been read.
+func (l *loader) restart() {
+	l.close()
+	l.budget = l.Memory
+	l.notes = nil
+	l.warnings = nil
 }

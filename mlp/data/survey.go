@@ -25,9 +25,20 @@ type summary struct {
 
 func (s *summary) deviation() float64 { return math.Sqrt(s.Squares / float64(max(s.Count, 1))) }
 
-// constant reports whether the values vary too little to be standardised.
+// constant reports whether the values differ by no more than rounding, as 0.3 and 0.1 + 0.2 do.
 func (s *summary) constant() bool {
-	return !(s.Highest > s.Lowest) || s.deviation() < 1/math.MaxFloat32
+	spread := s.Highest - s.Lowest
+	size := max(math.Abs(s.Lowest), math.Abs(s.Highest))
+	switch {
+	case !(spread > 0) || s.deviation() < 1/math.MaxFloat32:
+		return true
+	case size < 0x1p-48: // what is left of a sum that should be 0, such as 0.1 + 0.2 - 0.3, has few bits
+		return !notWhole(s.Lowest*0x1p60) && !notWhole(s.Highest*0x1p60)
+	case spread < 1e-5: // a few roundings of float32
+		return spread <= 0x1p-21*size
+	}
+	// Whole numbers are exact, and may be times that differ little.
+	return spread < 1 && spread <= 1e-13*size
 }
 
 func (s *summary) add(other *summary) {

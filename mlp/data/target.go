@@ -2,6 +2,7 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -15,18 +16,26 @@ func chooseTargets(f *frame, named []int) ([]int, error) {
 	switch {
 	case named != nil:
 		return named, nil
+	case f.lacks != "":
+		return nil, f.lacksTargets()
 	case f.targets != nil:
 		return f.targets, nil
-	case f.lacks != "":
-		return nil, fmt.Errorf("%s has no targets: it lacks %s", f.source, f.lacks)
 	}
 	for j, c := range slices.Backward(f.columns) {
+		if c.kind == skipped || c.index || c.partition {
+			continue
+		}
 		// A separator at the end of each line makes a last column with no name and no values.
-		if c.kind != skipped && !c.index && (f.named && !strings.HasPrefix(c.name, unnamed) || f.any(j, func(x float64) bool { return !math.IsNaN(x) })) {
+		hasName := f.named && !strings.HasPrefix(c.name, unnamed)
+		if hasName || f.any(j, func(x float64) bool { return !math.IsNaN(x) }) {
 			return []int{j}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s has no column for a target", f.source)
+}
+
+func (h *header) lacksTargets() error {
+	return fmt.Errorf("%s has no targets: it lacks %s", h.source, h.lacks)
 }
 
 // any reports whether some cell of a column passes the test.
@@ -42,6 +51,9 @@ func (f *frame) any(j int, test func(x float64) bool) bool {
 
 func notWhole(x float64) bool { return x != math.Trunc(x) }
 
+// errQuantity says that long numbers seemed to be two classes only until all their digits were read.
+var errQuantity = errors.New("the target is a quantity")
+
 // chooseLoss settles the task, and turns a target that holds classes into text.
 func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, error) {
 	if len(targets) > 1 {
@@ -49,7 +61,13 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	}
 	j, loss := targets[0], o.Loss
 	c := &f.columns[j]
-	if c.kind == numbers && loss != kernels.MSE {
+	if c.mixed != nil {
+		return "", c.mixed
+	}
+	if n := len(c.words); c.spelled && !c.padded && !c.asked && c.kind == text && loss == "" && n != 2 && n != o.Outputs {
+		return "", errQuantity
+	}
+	if c.kind == numbers && c.unit != seconds && loss != kernels.MSE {
 		classes, err := l.numberedClasses(f, j, o)
 		if err == nil && classes != nil {
 			err = l.categorise(f, j, classes)
@@ -97,7 +115,10 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		}
 		return all
 	}
+	table, _ := f.locate(j)
 	switch {
+	case n == 1 && f.columns[j].blurs(table.Element, lowest) && !f.columns[j].spelled:
+		return values, nil
 	case o.Loss.OfSigmoids() && lowest >= 0 && highest <= 1:
 		return upTo(2), nil
 	case o.Outputs == 1 && n != 2:

@@ -3,9 +3,28 @@ package data
 // A timeUnit is what a column of times counts. It is empty for other columns.
 type timeUnit string
 
+// seconds is the unit of times that are read from text.
+const seconds timeUnit = "seconds"
+
 // timeUnits has each unit's length, and its count at the start of 1970.
 var timeUnits = map[timeUnit]struct{ nanoseconds, epoch float64 }{
-	"days": {86400e9, 0}, "millis": {1e6, 0}, "micros": {1e3, 0}, "nanos": {1, 0}, "julian_seconds": {1e9, 2440588 * 86400},
+	"days":           {86400e9, 0},
+	seconds:          {1e9, 0},
+	"millis":         {1e6, 0},
+	"micros":         {1e3, 0},
+	"nanos":          {1, 0},
+	"julian_seconds": {1e9, 2440588 * 86400},
+}
+
+// fromSeconds converts a time into u.
+func (u timeUnit) fromSeconds(x float64) float64 {
+	if u == seconds {
+		return x
+	}
+	if convert := seconds.converter(u); convert != nil {
+		return convert(x)
+	}
+	return x
 }
 
 // converter returns the function that turns times in u into another unit, or nil if they stay as they are.

@@ -52,7 +52,7 @@ func (l *loader) openTokens(inputs []*input) ([]*shard, error) {
 	for _, in := range inputs {
 		f := &listFile{textBody: newTextBody(in), parse: parseTokens}
 		start, number := f.start, f.line
-		for line := range bytes.SplitAfterSeq(in.head[start:], []byte{f.newline}) {
+		for line := range bytes.SplitAfterSeq(in.head()[start:], []byte{f.newline}) {
 			if tokenLine.Match(line[:min(len(line), 256)]) {
 				f.start, f.line = start, number
 				break

@@ -2,6 +2,7 @@ package data
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,14 +11,16 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/convoy/convoy/internal/simd"
 )
 
-// keyOf is the same for spellings of one value: 1 and 1.0, or Male and MALE.
-// A single letter keeps its case, as a and A may well be two classes.
+// keyOf is the same for spellings of one value: 1, +1 and 1.0, or Male and MALE. Other numbers keep their digits,
+// as 3.1 and 3.10 may be two versions, and a single letter keeps its case, as a and A may be two classes.
 func keyOf(word string) string {
 	word = norm.NFKC.String(word)
-	if x, ok := (numberFormat{}).parse([]byte(word)); ok {
-		return formatNumber(x)
+	if digits, ok := wholeDigits(word); ok {
+		return digits
 	}
 	if utf8.RuneCountInString(word) == 1 {
 		return word
@@ -25,11 +28,57 @@ func keyOf(word string) string {
 	return strings.ToLower(word)
 }
 
+// wholeDigits returns a whole number without any plus sign or fraction of zeros.
+func wholeDigits(word string) (string, bool) {
+	whole, fraction, _ := strings.Cut(strings.TrimPrefix(word, "+"), ".")
+	digits := strings.TrimPrefix(whole, "-")
+	if digits == "" || strings.Trim(digits, "0123456789") != "" || strings.Trim(fraction, "0") != "" {
+		return "", false
+	}
+	if digits == "0" {
+		return digits, true
+	}
+	return whole, true
+}
+
+// valueOf is the same for words of equal value, such as 2.5 and 2.50, 7 and 007, or 1 and true.
+// It is empty for a word that has none.
+func valueOf(word string) string {
+	x, ok := numberFormat{}.parse([]byte(word))
+	if !ok {
+		x, ok = truthValue(word)
+	}
+	if !ok {
+		return ""
+	}
+	if digits, isWhole := wholeDigits(word); isWhole && math.Abs(x) >= exactInFloat64 {
+		return strings.TrimLeft(digits, "0")
+	}
+	return formatNumber(x)
+}
+
+// Whole numbers below these are held exactly.
+const exactInFloat32, exactInFloat64 = 1 << 24, 1 << 53
+
+// isLong reports whether a word is a number that a float32 may not hold.
+func isLong(word string) bool {
+	x, ok := numberFormat{}.parse([]byte(word))
+	return ok && math.Abs(x) >= exactInFloat32
+}
+
 func formatNumber(x float64) string {
 	if x == float64(int64(x)) {
 		return strconv.FormatInt(int64(x), 10)
 	}
 	return strconv.FormatFloat(x, 'g', -1, 64)
+}
+
+// formatStored spells a number with no more digits than the type that it is stored in needs.
+func formatStored(x float64, element simd.Element) string {
+	if element == simd.Float32 && notWhole(x) {
+		x = shortest(x)
+	}
+	return formatNumber(x)
 }
 
 // shortest returns the shortest decimal that a float32 stands for.
@@ -96,22 +145,34 @@ func (c *census) add(words []string) bool {
 }
 
 // A lookup finds a word in a list, in any of its spellings.
-type lookup struct{ places map[string]int }
+type lookup struct {
+	places map[string]int // by key
+	values map[string]int // by value; -1 if several words have it
+}
 
 func newLookup(words []string) *lookup {
-	l := &lookup{make(map[string]int, len(words))}
+	l := &lookup{places: make(map[string]int, len(words)), values: map[string]int{}}
 	for i, word := range words {
 		l.places[keyOf(word)] = i
+		value := valueOf(word)
+		if _, taken := l.values[value]; taken {
+			l.values[value] = -1
+		} else if value != "" {
+			l.values[value] = i
+		}
 	}
 	return l
 }
 
-// find returns the word's place, or -1.
+// find returns the word's place, or else that of the only word of equal value, or -1.
 func (l *lookup) find(word string) int {
 	for _, key := range [...]string{keyOf(word), strings.ToLower(word), strings.ToUpper(word)} {
 		if i, found := l.places[key]; found {
 			return i
 		}
+	}
+	if i, found := l.values[valueOf(word)]; found {
+		return i
 	}
 	return -1
 }

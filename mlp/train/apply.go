@@ -18,7 +18,10 @@ type application struct {
 	bits      int // of the model's numbers
 }
 
-func (c *Common) apply(world *spmd.Team, path string, withTargets bool) (*application, error) {
+// A dataReader reads data as a model's schema says.
+type dataReader func(data.Group, data.Source, *data.Schema) (*data.Dataset, error)
+
+func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*application, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
@@ -37,23 +40,23 @@ func (c *Common) apply(world *spmd.Team, path string, withTargets bool) (*applic
 	if a.predictor, err = m.Predictor(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if a.Dataset, err = data.Apply(c.group(world), c.source(m.Element() == simd.Float64), m.Schema, withTargets); err != nil {
+	a.Dataset, err = read(c.group(world), c.spelledSource(m.Element() == simd.Float64), m.Schema)
+	if err != nil {
 		return nil, err
 	}
-	for _, note := range a.Notes {
-		c.logger(world).Info(note)
-	}
+	logReading(c.logger(world), a.Dataset)
 	return a, agree(world, settings("the data's checksum", a.Fingerprint))
 }
 
 // Evaluate scores the model in a folder or file on the data. Of an IDX folder or npz file with a test set, it takes that.
 func Evaluate(world *spmd.Team, path string, c Common) (Metrics, error) {
-	a, err := c.apply(world, path, true)
+	a, err := c.apply(world, path, data.ForScoring)
 	if err != nil {
 		return Metrics{}, err
 	}
 	defer a.Close()
-	metrics, finite := metricsOf(world, scoreOnCPUs(world, c.threads(world), a.predictor, a.Test), a.Schema.Loss)
+	own := scoreOnCPUs(world, c.threads(world), a.predictor, a.Test)
+	metrics, finite := metricsOf(world, own, a.Test, a.Schema.Loss)
 	if !finite {
 		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
 	}
@@ -62,8 +65,14 @@ func Evaluate(world *spmd.Team, path string, c Common) (Metrics, error) {
 
 // Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
 // class, or its targets in their own units. With probabilities, each class's follows.
-func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.Writer) error {
-	a, err := c.apply(world, path, false)
+// The data's columns that are named in keep come first, as they were written.
+func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.Writer, keep ...string) error {
+	if err := agree(world, settings("--keep", keep)); err != nil {
+		return err
+	}
+	a, err := c.apply(world, path, func(g data.Group, source data.Source, s *data.Schema) (*data.Dataset, error) {
+		return data.ForPredicting(g, source, s, keep)
+	})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/spmd"
 )
@@ -23,7 +24,10 @@ type Config struct {
 	Test                         string
 	Targets, Ignore, Categorical []string
 	ValSplit                     float64 // negative: 0.1, or none if a test set is enough
+	Val, ValGroup                string
+	ValLast                      float64
 	Normalize, Shuffle           bool
+	MustNormalize                bool // refuse an Init whose inputs are unscaled
 
 	Hidden     []int  // nil: by the data and Arch, or by Init
 	Activation string // empty: ReLU, clipped for nnue, or Init's
@@ -38,7 +42,7 @@ type Config struct {
 	Optimizer optim.Config
 	Batch     int
 	Batching
-	Epochs, Steps int // 0: no limit; both 0: 10 epochs, or 1 on the sine set
+	Epochs, Steps int // 0: no limit; both 0: 10 epochs, or 1 on the sine set, or up to 1000 with Patience
 	Patience      int
 	Seed          uint64
 
@@ -59,8 +63,10 @@ type Config struct {
 
 // Common is what training, evaluation and prediction all take.
 type Common struct {
-	Data   string // empty: the built-in sine set
-	Header *bool  // nil: worked out
+	Data           string   // empty: the built-in sine set
+	Header         *bool    // nil: worked out
+	Decimal, Dates string   // empty: worked out
+	Missing        []string // nil: the model's words for a missing value, or else the usual ones
 
 	Threads     int         // 0: the rank's share of the cores
 	MemoryLimit int         // in bytes, for a node; 0: the machine's or the cgroup's
@@ -81,6 +87,8 @@ var (
 	Precisions = []string{"f32", "f64", "tf32", "bf16"}
 	Aggregates = []string{"root", "sharded", "mpi"}
 	Wires      = []string{"full", "bf16"}
+	Decimals   = []string{data.DecimalPoint, data.DecimalComma}
+	DateOrders = []string{data.DayFirst, data.MonthFirst}
 	Devices    = []string{"auto", "cpu", "cuda"}
 )
 
@@ -138,7 +146,20 @@ func firstMistake(errs ...error) error {
 }
 
 func (c *Common) validate() error {
-	return firstMistake(within("--threads", c.Threads, 0, MaxThreads))
+	return firstMistake(
+		within("--threads", c.Threads, 0, MaxThreads),
+		oneOf("--decimal", c.Decimal, Decimals),
+		oneOf("--dates", c.Dates, DateOrders),
+	)
+}
+
+// spelledSource is the data's source, with how the user says that its values are written.
+func (c *Common) spelledSource(float64s bool) data.Source {
+	source := c.source(float64s)
+	source.Decimal = c.Decimal
+	source.DateOrder = c.Dates
+	source.Missing = c.Missing
+	return source
 }
 
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
@@ -151,7 +172,7 @@ func (c *Config) Validate(ranks int) error {
 		within("the number of --hidden layers", len(c.Hidden), 0, kernels.MaxLayers-1),
 		unless(c.Steps >= 0, "--steps is %d, not a number of steps", c.Steps),
 		unless(c.Patience >= 0, "--patience is %d, not a number of epochs", c.Patience),
-		unless(c.ValSplit < 1, "--val-split is %v, not from 0 to below 1", c.ValSplit),
+		c.validateHoldOut(),
 		unless(c.CheckpointEvery >= 0, "--checkpoint-every is %v, not a time", c.CheckpointEvery),
 		unless(!c.DedicatedRoot || ranks > 1, "--dedicated-root needs at least 2 ranks; start with mpirun -np 2"),
 		unless(c.Wire != "bf16" || c.Aggregate != "mpi", "--wire bf16 needs --aggregate root or sharded"),

@@ -17,14 +17,21 @@ type course struct {
 	mostSamples          int
 }
 
-func (j *job) planCourse() {
-	epochs := 10
-	if j.Data == "" {
-		epochs = 1
+// usualEpochs is the length of a run that has neither --epochs nor --steps.
+func (j *job) usualEpochs() int {
+	switch {
+	case j.Patience > 0 && j.Optimizer.Schedule != "cosine" && !j.firstRules: // a cosine is spread over the whole run
+		return max(1000, 10*j.Patience)
+	case j.Data == "":
+		return 1
 	}
+	return 10
+}
+
+func (j *job) planCourse() {
 	j.course = course{varies: j.AutoBatch || j.BatchTokens > 0, rows: j.data.Train.Rows(), mostSteps: cmp.Or(j.Steps, math.MaxInt), mostSamples: math.MaxInt}
 	if j.Epochs > 0 || j.Steps == 0 {
-		j.mostSamples = cmp.Or(j.Epochs, epochs) * j.rows
+		j.mostSamples = cmp.Or(j.Epochs, min(j.usualEpochs(), MaxEpochs)) * j.rows
 	}
 	if sparse := j.data.Train.Sparse; j.BatchTokens > 0 {
 		j.Batch = max(1, int(float64(j.BatchTokens)*float64(j.data.Train.X.Rows)/float64(max(sparse.Total, j.data.Train.X.Rows))))
@@ -47,7 +54,11 @@ func (j *job) countSteps() {
 }
 
 func (j *job) finished() bool {
-	return j.state.Step == j.lastStep || j.Patience > 0 && len(j.state.History)-j.state.BestEpoch >= j.Patience
+	return j.state.Step == j.lastStep || j.outOfPatience()
+}
+
+func (j *job) outOfPatience() bool {
+	return j.Patience > 0 && len(j.state.History)-j.state.BestEpoch >= j.Patience
 }
 
 // endsEpoch reports whether a run is between epochs after this many steps and samples.

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -33,8 +34,11 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 		weights = t.best
 	}
 	if !stopped {
-		if s.Metrics, err = t.finalMetrics(weights, history, s.BestEpoch); err != nil {
+		if err := t.addMetrics(s, weights, history); err != nil {
 			return nil, err
+		}
+		if t.Patience > 0 && t.Epochs == 0 && t.Steps == 0 && !t.outOfPatience() {
+			t.log.Warnf("the default of %d epochs ended the run before --patience did; give more in --epochs", s.Epochs)
 		}
 	}
 	spans := t.gatherSpans()
@@ -52,18 +56,22 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 	return s, json.Unmarshal(encoded, s)
 }
 
-func (t *trainer[T]) finalMetrics(weights []T, history []checkpoint.Epoch, bestEpoch int) (Metrics, error) {
-	if t.reported() == t.watched() {
-		if bestEpoch == 0 {
-			bestEpoch = len(history)
-		}
-		return history[bestEpoch-1].Metrics, nil
+// addMetrics gives the summary the scores of the model's weights.
+func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Epoch) error {
+	s.Metrics = history[cmp.Or(s.BestEpoch, len(history))-1].Metrics
+	if t.data.Validation == nil {
+		return nil
+	}
+	s.ValidationMetrics = asValidation(s.Metrics)
+	if t.data.Test == nil {
+		return nil
 	}
 	predictor, err := model.NewPredictor(t.net, t.data.Schema, t.netWeights(weights))
 	if err != nil {
-		return Metrics{}, err
+		return err
 	}
-	return t.score(predictor, t.reported())
+	s.Metrics, err = t.score(predictor, t.data.Test)
+	return err
 }
 
 func (t *trainer[T]) summarise(stopped bool) *Summary {
@@ -72,7 +80,8 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		Ranks: t.team.Size(), Steps: state.Step, Samples: state.Samples, Seconds: state.Seconds,
 		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9), Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
 		Epochs: t.epoch(), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
-		Rows: t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
+		HasTestSet: t.data.Test != nil,
+		Rows:       t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
 		Shares: t.shares, Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
 		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
 	}

@@ -67,7 +67,7 @@ func (t *trainer[T]) endEpoch() error {
 		t.team.Barrier() // the next step changes the weights
 	}
 	if epochs, n := t.epochs(), len(t.state.History); n%(epochs/50+1) == 0 || t.finished() {
-		t.log.Infof("epoch %d/%d: loss %.4g%s", n, epochs, epoch.Loss, describeMetrics(epoch.Metrics, ", "))
+		t.log.Infof("epoch %d/%d: loss %.4g%s", n, epochs, epoch.Loss, describeMetrics(epoch.Metrics, ", ", t.watchedName()))
 	}
 	return nil
 }

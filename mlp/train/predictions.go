@@ -5,6 +5,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,7 +30,7 @@ func newFormatter(a *application, probabilities bool) (*formatter, error) {
 	for i, c := range s.Targets {
 		switch {
 		case s.Named && (s.Classes() == nil || len(s.Targets) == 1):
-			names = append(names, field(c.Name))
+			names = append(names, c.Name)
 		case s.Classes() == nil && len(s.Targets) > 1:
 			names = append(names, fmt.Sprint("prediction_", i+1))
 		case i == 0:
@@ -36,21 +38,60 @@ func newFormatter(a *application, probabilities bool) (*formatter, error) {
 		}
 	}
 	for _, class := range s.Classes() {
-		if f.labels = append(f.labels, field(class)); probabilities {
-			names = append(names, field("p_"+class))
+		f.labels = append(f.labels, field(class))
+		if probabilities {
+			names = append(names, "p_"+class)
 		}
 	}
 	if probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
 		return nil, UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
+	if a.Copies != nil {
+		names = afterKept(a.Copies.Names, names)
+	}
+	for i, name := range names {
+		names[i] = field(name)
+	}
 	f.header = []byte(strings.Join(names, ",") + "\n")
 	return f, nil
 }
 
+// afterKept joins the names of the kept columns and of the predictions, which give way if they are the same.
+func afterKept(kept, predicted []string) []string {
+	names := slices.Clone(kept)
+	for _, name := range predicted {
+		for slices.Contains(kept, name) {
+			name = "predicted_" + name
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+var decimalComma = regexp.MustCompile(`^[-+][\d.]*,\d+$`)
+
+// appendKept appends a row's kept cells, each followed by a comma.
+func (f *formatter) appendKept(text []byte, row int) []byte {
+	for k := range f.Copies.Names {
+		cell := string(f.Copies.Cell(row, k))
+		if strings.Contains(cell, ",") && decimalComma.MatchString(cell) { // a number, and no formula
+			text = strconv.AppendQuote(text, cell)
+		} else {
+			text = append(text, field(cell)...)
+		}
+		text = append(text, ',')
+	}
+	return text
+}
+
 // field quotes text for CSV.
 func field(text string) string {
+	text = sheet.Inert(text)
+	if !strings.ContainsAny(text, ",\"\r\n") && strings.TrimSpace(text) == text {
+		return text
+	}
 	var b bytes.Buffer
-	_ = csv.NewWriter(&b).WriteAll([][]string{{sheet.Inert(text)}}) // a buffer cannot fail
+	_ = csv.NewWriter(&b).WriteAll([][]string{{text}}) // a buffer cannot fail
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
@@ -64,6 +105,9 @@ func (f *formatter) format(lo, hi, threads int) (text []byte, err error) {
 		return nil, model.Overflow(row)
 	}
 	for i, class := range classes {
+		if f.Copies != nil {
+			text = f.appendKept(text, lo+i)
+		}
 		if f.labels != nil {
 			text = append(append(text, f.labels[class]...), ',')
 		}

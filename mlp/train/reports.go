@@ -23,7 +23,7 @@ func (j *job) writeReports(s *Summary, history []checkpoint.Epoch, spans []span)
 		j.log.Info("the run had finished already; this is its summary")
 		return encoded, nil
 	}
-	err = durable.Write(j.folder.Join(metricsName), func(w io.Writer) error { return writeMetrics(w, history) })
+	err = durable.Write(j.folder.Join(metricsName), func(w io.Writer) error { return j.writeMetrics(w, history) })
 	if err == nil {
 		err = durable.Write(j.folder.Join(lossPageName), j.lossPage(s, history).Write)
 	}
@@ -39,12 +39,24 @@ func (j *job) writeReports(s *Summary, history []checkpoint.Epoch, spans []span)
 	return encoded, durable.Bytes(j.folder.Join(SummaryName), append(encoded, '\n'))
 }
 
-func writeMetrics(w io.Writer, history []checkpoint.Epoch) error {
-	text := []byte("epoch,step,samples,seconds,lr,loss,test_loss,test_accuracy,test_rmse\n")
+// writeMetrics leaves the test columns empty beside validation rows, since a test set is then scored only at the end.
+func (j *job) writeMetrics(w io.Writer, history []checkpoint.Epoch) error {
+	text := []byte("epoch,step,samples,seconds,lr,loss,test_loss,test_accuracy,test_rmse," +
+		"val_loss,val_accuracy,val_rmse\n")
 	for i, e := range history {
 		text = fmt.Appendf(text, "%d,%d,%d,%.6g,%.6g", i+1, e.Step, e.Samples, e.Seconds, e.Rate)
-		for _, x := range []*float64{&e.Loss, e.TestLoss, e.TestAccuracy, e.TestRMSE} {
-			if text = append(text, ','); x != nil {
+		var test, val Metrics
+		if j.data.Validation != nil {
+			val = e.Metrics
+		}
+		if j.data.Validation == nil || j.data.Test == nil {
+			test = e.Metrics
+		}
+		for _, x := range []*float64{
+			&e.Loss, test.TestLoss, test.TestAccuracy, test.TestRMSE, val.TestLoss, val.TestAccuracy, val.TestRMSE,
+		} {
+			text = append(text, ',')
+			if x != nil {
 				text = strconv.AppendFloat(text, *x, 'g', -1, 64)
 			}
 		}

@@ -5,12 +5,10 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -35,6 +33,7 @@ type job struct {
 	readings   cuda.Utilisation
 
 	data         *data.Dataset
+	firstRules   bool // the run was started by the first release, and keeps its defaults
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string
@@ -87,59 +86,6 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 func readModel(team *spmd.Team, path string) ([]byte, error) {
 	return fromRoot(team, func() ([]byte, error) { return model.Read(path) })
 }
-
-func (j *job) load() error {
-	start := time.Now()
-	options := &data.Options{
-		Source: j.source(j.Precision == "f64"), Test: j.Test, Targets: j.Targets, Ignore: j.Ignore, Categorical: j.Categorical,
-		Loss: kernels.Loss(j.Loss), Normalize: j.Normalize, Validation: j.validationShare, Seed: j.Seed,
-		Sparse: j.Sparse, Pool: j.Pool, VariantBy: j.VariantBy,
-	}
-	if j.Init != "" {
-		content, err := readModel(j.team, j.Init)
-		if err == nil {
-			j.init, err = model.ParseTrainable(j.Init, content)
-		}
-		if err != nil {
-			return fmt.Errorf("--init: %w", err)
-		}
-		j.initChecksum, options.Outputs = checksum(content), j.init.Net.Widths[j.init.Net.Layers()]
-		if j.init.Schema != nil && (j.Loss == "" || options.Loss == j.init.Net.Loss) {
-			if options.Schema = j.init.Schema; j.Sparse != nil || j.Pool != "" || j.VariantBy != "" {
-				return UsageError{errors.New("--init keeps its own preprocessing, so --sparse, --pool and --variant-by are not for it")}
-			}
-			j.log.Infof("the columns and their preprocessing are those of %s", j.Init)
-		}
-	}
-	var err error
-	if j.Arch == "nnue" || j.init != nil && j.init.Schema != nil && j.init.Schema.IsChess() {
-		if options.Schema, err = j.chessSchema(); err != nil {
-			return err
-		}
-	}
-	if j.data, err = data.Load(j.group(j.team), options); err != nil {
-		return err
-	}
-	j.loadSeconds = time.Since(start).Seconds()
-	for _, note := range j.data.Notes {
-		j.log.Info(note)
-	}
-	return nil
-}
-
-func (j *job) validationShare(hasTest bool) float64 {
-	switch {
-	case j.ValSplit >= 0:
-		return j.ValSplit
-	case hasTest && j.Patience == 0: // stopping early by the test set would flatter the model
-		return 0
-	}
-	return 0.1
-}
-
-// watched is the set that is scored after each epoch, and reported the one at the end. Either may be nil.
-func (j *job) watched() *data.Set  { return cmp.Or(j.data.Validation, j.data.Test) }
-func (j *job) reported() *data.Set { return cmp.Or(j.data.Test, j.data.Validation) }
 
 // plan settles the network and the number of steps.
 func (j *job) plan() error {

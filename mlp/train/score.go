@@ -28,18 +28,18 @@ func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
 		order.Start = lo
 		own = t.gpuDevice.Score(&set.Samples, &order, hi-lo)
 	}
-	return t.metricsOf(own)
+	return t.metricsOf(own, set)
 }
 
 func (t *trainer[T]) score(p model.Predictor, set *data.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
-	return t.metricsOf(scoreOnCPUs(t.team, t.threads(t.team), p, set))
+	return t.metricsOf(scoreOnCPUs(t.team, t.threads(t.team), p, set), set)
 }
 
-func (t *trainer[T]) metricsOf(own kernels.Score) (Metrics, error) {
-	metrics, finite := metricsOf(t.team, own, t.net.Loss)
+func (t *trainer[T]) metricsOf(own kernels.Score, set *data.Set) (Metrics, error) {
+	metrics, finite := metricsOf(t.team, own, set, t.net.Loss)
 	if !finite {
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")
 	}
@@ -55,16 +55,16 @@ func scoreOnCPUs(team *spmd.Team, threads int, p model.Predictor, set *data.Set)
 	return own
 }
 
-// metricsOf adds up the ranks' scores.
-func metricsOf(team *spmd.Team, own kernels.Score, loss kernels.Loss) (m Metrics, finite bool) {
+// metricsOf adds up the ranks' scores of a set. Rows of a class that the model lacks count as wrong.
+func metricsOf(team *spmd.Team, own kernels.Score, set *data.Set, loss kernels.Loss) (m Metrics, finite bool) {
 	total := []kernels.Score{own}
 	collectives.Allreduce(team, simd.As[float64](total), simd.As[float64](total), spmd.Sum)
 	s := total[0]
-	m = Metrics{TestSamples: int(s.Rows), TestLoss: new(s.Loss / s.Rows)}
+	m = Metrics{TestSamples: int(s.Rows) + set.UnknownClass, TestLoss: new(s.Loss / s.Rows)}
 	if loss == kernels.MSE || loss == kernels.SigmoidMSE {
 		m.TestRMSE = new(math.Sqrt(s.SquaredError / s.Rows))
 	} else {
-		m.TestAccuracy = new(s.Correct / s.Rows)
+		m.TestAccuracy = new(s.Correct / float64(m.TestSamples))
 	}
 	return m, model.Finite(simd.As[float64](total))
 }

@@ -45,12 +45,14 @@ func (c *Common) shared() []checkpoint.Setting {
 	if c.Header != nil {
 		header = fmt.Sprint(*c.Header)
 	}
-	return settings("--data", c.Data, "--header", header, "--memory-limit", c.MemoryLimit)
+	return settings("--data", c.Data, "--header", header, "--memory-limit", c.MemoryLimit,
+		"--decimal", c.Decimal, "--dates", c.Dates, "--missing", asJSON(c.Missing))
 }
 
 func (c *Config) shared() []checkpoint.Setting {
 	return append(append(c.Common.shared(), c.recipe()...), settings(
 		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
+		"--val", c.Val, "--val-group", c.ValGroup, "--val-last", c.ValLast,
 		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
 		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
 		"the mode's settings", c.Asynchrony, "--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace,
@@ -63,6 +65,7 @@ func (j *job) identity() ([]checkpoint.Setting, error) {
 	return append(append(
 		settings("the architecture", fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)), j.recipe()...),
 		settings(
+			holdOutSetting, j.describeHoldOut(),
 			"the network", asJSON(j.net), "the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
 			"the preprocessing's checksum", checksum(schema), "the checksum of --init", j.initChecksum)...), err
 }

@@ -13,6 +13,22 @@ const SummaryName = "summary.json"
 // Metrics are a model's scores on held-out rows. Those that do not apply are nil.
 type Metrics = checkpoint.Metrics
 
+// ValidationMetrics are a model's scores on the validation rows. Those that do not apply are nil.
+type ValidationMetrics struct {
+	ValSamples  int      `json:"val_samples,omitempty"`
+	ValLoss     *float64 `json:"val_loss,omitempty"`
+	ValAccuracy *float64 `json:"val_accuracy,omitempty"`
+	ValRMSE     *float64 `json:"val_rmse,omitempty"`
+}
+
+func asValidation(m Metrics) ValidationMetrics {
+	return ValidationMetrics{m.TestSamples, m.TestLoss, m.TestAccuracy, m.TestRMSE}
+}
+
+func (v ValidationMetrics) metrics() Metrics {
+	return Metrics{TestSamples: v.ValSamples, TestLoss: v.ValLoss, TestAccuracy: v.ValAccuracy, TestRMSE: v.ValRMSE}
+}
+
 // A Summary is the result of a run. Its counts and times include those before it was resumed.
 type Summary struct {
 	Ranks   int `json:"ranks"`
@@ -23,7 +39,10 @@ type Summary struct {
 	SamplesPerSecond float64 `json:"samples_per_second"`
 	// Loss is the mean over the last epoch or, in a run of one epoch, over its last tenth.
 	Loss float64 `json:"loss"`
+	// Metrics are those of the test set. Without one, they repeat the validation metrics.
 	Metrics
+	ValidationMetrics
+	HasTestSet bool `json:"has_test_set"`
 
 	Phases      Phases   `json:"phases"` // the mean of the ranks'
 	RankPhases  []Phases `json:"rank_phases"`
@@ -92,7 +111,11 @@ func (p *Phases) Add(other Phases, weight float64) {
 func (s *Summary) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Training took %.3f seconds for %d processes.\n", s.Seconds, s.Ranks)
-	fmt.Fprintf(&b, "  loss %.4g%s\n", s.Loss, describeMetrics(s.Metrics, ", "))
+	scores := describeMetrics(s.metrics(), ", ", "validation")
+	if s.HasTestSet || s.ValLoss == nil {
+		scores += describeMetrics(s.Metrics, ", ", "test")
+	}
+	fmt.Fprintf(&b, "  loss %.4g%s\n", s.Loss, scores)
 	if s.BestEpoch > 0 {
 		fmt.Fprintf(&b, "  the model is that of epoch %d, the best of %d\n", s.BestEpoch, s.Epochs)
 	}
@@ -122,14 +145,17 @@ func (s *Summary) String() string {
 }
 
 // DescribeMetrics gives the metrics as a person reads them.
-func DescribeMetrics(m Metrics) string { return describeMetrics(m, "") }
+func DescribeMetrics(m Metrics) string { return describeMetrics(m, "", "test") }
 
-func describeMetrics(m Metrics, prefix string) string {
-	switch {
-	case m.TestAccuracy != nil:
-		return fmt.Sprintf("%stest loss %.4g, test accuracy %.4f (%d rows)", prefix, *m.TestLoss, *m.TestAccuracy, m.TestSamples)
-	case m.TestRMSE != nil:
-		return fmt.Sprintf("%stest loss %.4g, test RMSE %.4g (%d rows)", prefix, *m.TestLoss, *m.TestRMSE, m.TestSamples)
+func describeMetrics(m Metrics, prefix, set string) string {
+	if m.TestLoss == nil {
+		return ""
 	}
-	return ""
+	quality := ""
+	if m.TestAccuracy != nil {
+		quality = fmt.Sprintf("accuracy %.4f", *m.TestAccuracy)
+	} else if m.TestRMSE != nil {
+		quality = fmt.Sprintf("RMSE %.4g", *m.TestRMSE)
+	}
+	return fmt.Sprintf("%s%s loss %.4g, %s %s (%d rows)", prefix, set, *m.TestLoss, set, quality, m.TestSamples)
 }

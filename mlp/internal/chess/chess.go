@@ -78,6 +78,15 @@ func LooksLikeFEN(text string) bool {
 // Pieces returns their number, kings included.
 func (p *Position) Pieces() int { return bits.OnesCount64(binary.LittleEndian.Uint64(p[:])) }
 
+// Material returns White's lead in pawns, with 3 for a knight or bishop, 5 for a rook and 9 for a queen.
+func (p *Position) Material() (lead int) {
+	worth := [16]int{1, 3, 3, 5, 9, 0, -1, -3, -3, -5, -9, 0}
+	for i := range p.Pieces() {
+		lead += worth[p[piecesAt+i/2]>>(i%2*4)&15]
+	}
+	return lead
+}
+
 // Variant returns which of n heads the position uses.
 func (p *Position) Variant(n int) int { return (p.Pieces() - 1) * n / MostPieces }
 

@@ -3,6 +3,7 @@ package chess
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -48,4 +49,23 @@ func ParseResult(text []byte) (float64, error) {
 		return 0, nil
 	}
 	return math.NaN(), errors.New("a result is White's points: 1, 0.5 or 0, or 1-0, 1/2-1/2 or 0-1")
+}
+
+// ParseMate reads the moves to a mate, which are negative for the side that is mated.
+func ParseMate(text []byte) (float64, error) {
+	moves, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || moves != math.Trunc(moves) {
+		return math.NaN(), errors.New("a mate is a whole number of moves")
+	}
+	return moves, nil
+}
+
+// ParseOutcome reads a result that is one of three whole numbers, from that of a loss up, and returns the points.
+func ParseOutcome(text []byte, loss int) (float64, error) {
+	x, err := strconv.ParseFloat(string(text), 64)
+	points := (x - float64(loss)) / 2
+	if err != nil || (points != 0 && points != 0.5 && points != 1) {
+		return math.NaN(), fmt.Errorf("the first rows have only results of %d, %d or %d", loss, loss+1, loss+2)
+	}
+	return points, nil
 }
