@@ -1,7 +1,6 @@
 package data
 
 import (
-	"archive/zip"
 	"bytes"
 	"encoding/binary"
 	"fmt"
@@ -23,14 +22,10 @@ func npy(dtype, shape string, fortran bool, content []byte) string {
 }
 
 func npz(members ...string) string {
-	var b bytes.Buffer
-	archive := zip.NewWriter(&b)
 	for i := 0; i < len(members); i += 2 {
-		w, _ := archive.Create(members[i] + ".npy")
-		_, _ = w.Write([]byte(members[i+1]))
+		members[i] += ".npy"
 	}
-	_ = archive.Close()
-	return b.String()
+	return zipped(members...)
 }
 
 func bigEndian(values any) []byte {

@@ -14,7 +14,6 @@ const (
 
 var (
 	commaNumber = regexp.MustCompile(`^[-+−]?\d*,\d+([eE][-+]?\d+)?$`)
-	pointNumber = regexp.MustCompile(`^[-+−]?\d*\.\d+([eE][-+]?\d+)?$`)
 	// Either mark may be followed by a group of thousands.
 	commaThousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2},\d{3}$`)
 	pointThousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}\.\d{3}$`)
@@ -63,12 +62,13 @@ func (f *csvFile) chooseDecimalMark(records []record, width int, named string) e
 		r := &records[i]
 		for j, field := range r.fields {
 			switch {
-			case !strings.ContainsAny(field, ".,"):
-			case pointNumber.MatchString(field):
-				points.add(r, j, pointThousands.MatchString(field))
+			case !strings.Contains(field, ","):
+				if _, ok := (numberFormat{}).parse([]byte(field)); ok && strings.Contains(strings.TrimSuffix(field, "."), ".") {
+					points.add(r, j, len(field)-strings.Index(field, ".") == 4 && pointThousands.MatchString(field))
+				}
 			case commaNumber.MatchString(field):
 				commas.add(r, j, commaThousands.MatchString(field))
-			case strings.Contains(field, ",") && groupedByPoints.MatchString(field):
+			case groupedByPoints.MatchString(field):
 				commas.sure++
 			}
 		}

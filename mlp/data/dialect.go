@@ -85,7 +85,10 @@ func (l *loader) isOneColumn(f *csvFile, records []record) (bool, error) {
 	if s.Named && len(first.fields) == 1 && fold(first.fields[0]) == fold(s.Inputs[0].Name) {
 		return true, nil
 	}
-	if f.separator != ',' || s.Inputs[0].Categories != nil || l.Decimal == DecimalPoint {
+	if categories := s.Inputs[0].Categories; categories != nil {
+		return newLookup(categories).find(strings.Join(first.fields, string(f.separator))) >= 0, nil
+	}
+	if f.separator != ',' || l.Decimal == DecimalPoint {
 		return false, nil
 	}
 	for _, r := range records {

@@ -21,6 +21,9 @@ const (
 	headBytes    = 1 << 18
 	// mostOpenFiles is how many of a data set's files stay open. The others are opened for each read.
 	mostOpenFiles = 64
+	// Files of up to smallFileBytes are read whole, as far as they fit in mostHeldBytes.
+	smallFileBytes = 1 << 15
+	mostHeldBytes  = 1 << 25
 )
 
 func newInput(name string, content io.ReaderAt, offset, size int64) (*input, error) {
@@ -64,11 +67,13 @@ func (name closedFile) ReadAt(buffer []byte, offset int64) (int, error) {
 // open opens and unpacks the files that the user's path stands for. It leaves out empty shards.
 func (l *loader) open(path string, names []string) ([]*input, error) {
 	var inputs []*input
+	held := int64(0)
 	for i, name := range names {
-		in, err := l.openFile(name, i < mostOpenFiles)
+		in, err := l.openFile(name, i < mostOpenFiles, held < mostHeldBytes)
 		if err != nil {
 			return nil, err
 		}
+		held += min(in.Size(), smallFileBytes)
 		in.partitions = partitionsOf(path, name)
 		inputs = append(inputs, in)
 	}
@@ -83,13 +88,20 @@ func (l *loader) open(path string, names []string) ([]*input, error) {
 	return inputs, nil
 }
 
-func (l *loader) openFile(name string, keepOpen bool) (*input, error) {
+func (l *loader) openFile(name string, keepOpen, mayHold bool) (*input, error) {
 	info, err := os.Stat(name)
 	if err != nil {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file; every rank must be able to read it", name)
+	}
+	if mayHold && info.Size() <= smallFileBytes {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		return newInput(name, bytes.NewReader(content), 0, int64(len(content)))
 	}
 	if !keepOpen {
 		return newInput(name, closedFile(name), 0, info.Size())

@@ -65,6 +65,7 @@ type column struct {
 	known   *lookup // if set, other words are not kept
 
 	// What the rows say.
+	changes    int      // of its kind
 	triedTimes bool     // it has been read as times
 	mixed      error    // it has both numbers and words, which is this error unless they are identifiers
 	words      []string // of a text column, whose cells are indices into them

@@ -45,7 +45,11 @@ func (t *tally) add(other *tally) {
 func (l *loader) settleKinds(f *frame, settled []bool, tallies []chunkTally) (changed bool, err error) {
 	all, totals := sumTallies(len(f.columns), tallies)
 	for j := range totals {
-		if c := &f.columns[j]; c.kind != skipped && !settled[j] && l.settleKind(c, &totals[j], all.Rows) {
+		// A column on the very edge between two kinds might otherwise change for ever.
+		const mostChanges = 4
+		c := &f.columns[j]
+		if c.kind != skipped && !settled[j] && c.changes < mostChanges && l.settleKind(c, &totals[j], all.Rows) {
+			c.changes++
 			changed = true
 		}
 	}
@@ -65,10 +69,11 @@ func (l *loader) settleKinds(f *frame, settled []bool, tallies []chunkTally) (ch
 	if all.PointInDoubt.Where != "" && !all.PointIsSure {
 		return false, markInDoubt(all.PointInDoubt.Where, all.PointInDoubt.Word)
 	}
-	if all.EmptyRows > 0 {
-		l.notef("%s: %s of empty fields, taken as missing values", f.source, plural(all.EmptyRows, "row"))
+	changed, err = l.settleDateOrder(f, &all)
+	if all.EmptyRows > 0 && !changed {
+		l.warnf("%s: %s of empty fields, taken as missing values", f.source, plural(all.EmptyRows, "row"))
 	}
-	return l.settleDateOrder(f, &all)
+	return changed, err
 }
 
 // settleKind makes a column text if it has at least as many words as numbers, and times if most of those words are.

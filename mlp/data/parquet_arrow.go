@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -22,7 +23,7 @@ var arrowUnits = map[arrow.TimeUnit]timeUnit{
 // Parquet stores them as plain integers, and Arrow's writers put their own schema beside.
 func durationUnits(file *parquet.File) (map[string]timeUnit, error) {
 	encoded, found := file.Lookup("ARROW:schema")
-	if !found {
+	if !found || !slices.ContainsFunc(file.Root().Columns(), isPlainInt64) {
 		return nil, nil
 	}
 	message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
@@ -42,4 +43,8 @@ func durationUnits(file *parquet.File) (map[string]timeUnit, error) {
 		}
 	}
 	return units, nil
+}
+
+func isPlainInt64(node *parquet.Column) bool {
+	return node.Leaf() && node.Type().Kind() == parquet.Int64 && unitOf(node.Type()) == ""
 }

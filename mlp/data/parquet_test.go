@@ -2,11 +2,15 @@ package data
 
 import (
 	"bytes"
+	"encoding/base64"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/deprecated"
 )
 
@@ -89,4 +93,48 @@ func TestSeveralBooleanTargets(t *testing.T) {
 	o.Targets, o.Test = []string{"P", "Q"}, o.Path
 	d, want := mustLoad(t, o), [][]float64{{1, 1, 1}, {2, 0, 1}}
 	expect(t, "rows", [][][]float64{rowsOf(d.Train), rowsOf(d.Test)}, [][][]float64{want, want})
+}
+
+// withArrowSchema is the metadata with which Arrow's writers mark the column T as durations.
+func withArrowSchema(unit arrow.TimeUnit) parquet.WriterOption {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "T", Type: &arrow.DurationType{Unit: unit}}}, nil)
+	var b bytes.Buffer
+	_ = ipc.NewWriter(&b, ipc.WithSchema(schema)).Close()
+	return parquet.KeyValueMetadata("ARROW:schema", base64.StdEncoding.EncodeToString(b.Bytes()))
+}
+
+func TestDurationsKeepTheirUnit(t *testing.T) {
+	type row struct {
+		T int64
+		Y float64
+	}
+	s := loadText(t, inParquet([]row{{1000, 0.5}, {90000, 1.5}}, withArrowSchema(arrow.Millisecond))).Schema
+	for _, content := range []string{
+		inParquet([]row{{61, 0}}, withArrowSchema(arrow.Second)),
+		inParquet([]row{{61e9, 0}}, withArrowSchema(arrow.Nanosecond)),
+		"T\n0 days 00:01:01\n",
+	} {
+		expectPredicted(t, s, content, []float64{61000})
+	}
+}
+
+// pyarrow wrote the file.
+func TestFloat16ColumnsAreNumbers(t *testing.T) {
+	d := mustLoad(t, options("testdata/float16.parquet"))
+	expect(t, "rows", rowsOf(d.Train), [][]float64{{1.5, 0.5}, {-2, 3}})
+}
+
+// emptyPages writes a page of nulls as no bytes at all.
+type emptyPages struct{ compress.Codec }
+
+func (c emptyPages) Encode(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst[:0], nil
+	}
+	return c.Codec.Encode(dst, src)
+}
+
+func TestAPageOfNullsMayHaveNoBytes(t *testing.T) {
+	content := inParquet([]struct{ X *float64 }{{nil}}, parquet.Compression(emptyPages{&parquet.Snappy}))
+	expectPredicted(t, loadText(t, "X,y\n1,0.5\n3,1.5\n").Schema, content, []float64{2})
 }

@@ -36,6 +36,7 @@ func (l *loader) openPositions(in *input, trained string) (*positionFile, error)
 		return nil, fmt.Errorf("%s is %s, but a chess network takes text with a FEN in each row", in.name, format.name)
 	}
 	f := &positionFile{textBody: newTextBody(in), score: -1, mate: -1, result: -1, parseResult: chess.ParseResult}
+	f.everyRow = l.everyRow
 	sample, err := f.sample()
 	if err != nil {
 		return nil, err
@@ -168,8 +169,17 @@ func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copi
 		return t, err
 	}
 	s := &scanner{text: content, separator: f.separator, newline: f.newline, line: c.Line}
-	for s.skipBlankLines(); !s.done(); s.skipBlankLines() {
+	for {
+		_, isEmptyRow := s.blankLine()
 		line := s.line
+		s.skipBlankLines()
+		if s.done() {
+			return t, nil
+		}
+		if isEmptyRow && f.everyRow {
+			return t, fmt.Errorf("%s, line %d: the row has no position", f.name, line)
+		}
+		line = s.line
 		if t.Rows == c.Rows {
 			return t, fmt.Errorf("%s, line %d: there are more rows than when reading began", f.name, line)
 		}
@@ -196,7 +206,6 @@ func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copi
 		}
 		t.Rows++
 	}
-	return t, nil
 }
 
 // readRow returns the points that the score and the result give, for the side that the file has them for.

@@ -118,10 +118,13 @@ func fuzzReader(f *testing.F, seeds ...string) {
 }
 
 func FuzzCSV(f *testing.F) {
-	fuzzReader(f, clean, "title\n\"a\";\"b\"\"\"\r\n1,5;\"x\ny\"\r\n2;z", "1 2 0\n3\t4 1\n", gzipped(clean))
+	fuzzReader(f, clean, "title\n\"a\";\"b\"\"\"\r\n1,5;\"x\ny\"\r\n2;z", "1 2 0\n3\t4 1\n", gzipped(clean),
+		zipped("a", clean), inZstd(clean), "d;y\n01/02/2024 1:05 PM;1.234,5\n13/02/2024;−2\nTotal;1.232,5\n")
 }
 
-func FuzzLIBSVM(f *testing.F) { fuzzReader(f, "+1 qid:3 1:0.5 3:2 # note\n-1 0:-1e3\n") }
+func FuzzLIBSVM(f *testing.F) {
+	fuzzReader(f, "+1 qid:3 1:0.5 3:2 # note\n-1 0:-1e3\n", "1:2 1:5\n0:1 2:1\n")
+}
 
 func FuzzArrays(f *testing.F) {
 	x := npy("<f2", "(2, 2)", true, []byte{0, 60, 0, 64, 0, 0, 0, 60})

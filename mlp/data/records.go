@@ -49,10 +49,10 @@ func (l *loader) addPartitions(s *shard, partitions []partition) {
 		if !wanted || s.finder()(p.key) >= 0 {
 			continue
 		}
-		s.columns = append(s.columns, column{name: p.key, partition: true, wide: isLong(p.value)})
-		if kindOf(p.value, numberFormat{}) == text {
-			s.columns[len(s.columns)-1].kind = text
-		}
+		c := column{name: p.key, partition: true}
+		c.guess([]record{{fields: []string{p.value}}}, 0, numberFormat{})
+		c.wide = isLong(p.value)
+		s.columns = append(s.columns, c)
 		s.partitionValues = append(s.partitionValues, []byte(p.value))
 	}
 }

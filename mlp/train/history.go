@@ -66,8 +66,14 @@ func (t *trainer[T]) endEpoch() error {
 		copy(t.best, t.parameters.W)
 		t.team.Barrier() // the next step changes the weights
 	}
-	if epochs, n := t.epochs(), len(t.state.History); n%(epochs/50+1) == 0 || t.finished() {
-		t.log.Infof("epoch %d/%d: loss %.4g%s", n, epochs, epoch.Loss, describeMetrics(epoch.Metrics, ", ", t.watchedName()))
+	epochs, n := t.epochs(), len(t.state.History)
+	likely := epochs
+	if t.Patience > 0 { // the run may end far sooner
+		likely = n
+	}
+	if n%(likely/50+1) == 0 || t.finished() {
+		scores := describeMetrics(epoch.Metrics, ", ", t.watchedName())
+		t.log.Infof("epoch %d/%d: loss %.4g%s", n, epochs, epoch.Loss, scores)
 	}
 	return nil
 }

@@ -29,6 +29,9 @@ func ParseScore(text []byte) (float64, error) {
 	if err == nil && centipawns == math.Trunc(centipawns) {
 		return 1 / (1 + math.Exp(-centipawns/Scale)), nil
 	}
+	if unsigned, found := bytes.CutPrefix(text, []byte("\u2212")); found { // the typographic minus
+		return ParseScore(append([]byte("-"), unsigned...))
+	}
 	switch {
 	case !mate.Match(text):
 		return math.NaN(), errors.New("a score is whole centipawns, or a mate such as #-3")
