@@ -67,8 +67,8 @@ func TestValidationFiguresAreNotLabelledTest(t *testing.T) {
 }
 
 func TestPatienceIsNotCutShort(t *testing.T) {
-	flags := parcelFlags(t, 200) + "--target price --ignore speed --patience 3 "
-	if s := trainNew(t, alone, flags); s.Epochs <= 10 || s.Epochs != s.BestEpoch+3 {
+	flags := parcelFlags(t, 200) + "--target price --ignore speed --patience 12 "
+	if s := trainNew(t, alone, flags); s.Epochs <= 10 || s.Epochs != s.BestEpoch+12 {
 		t.Error(&s)
 	}
 	o := alone.Succeed(t, convoy("train "+flags+"--schedule cosine --out", filepath.Join(t.TempDir(), "out"))...)
