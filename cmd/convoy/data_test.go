@@ -84,7 +84,8 @@ func TestInitBindsColumnsByName(t *testing.T) {
 	flags := "--loss bce --reinit 2 --freeze 0 --init " + first.Out + " --data"
 	expectClose(t, weightsIn(trainNew(t, alone, flags, ba).Out, modelFile),
 		weightsIn(trainNew(t, alone, flags, ab).Out, modelFile), 0)
-	alone.Run(t, convoy("train --ignore b --data", ab, "--init", first.Out)...).FailedOnce(t, binary, `--ignore names "b"`)
+	alone.Run(t, convoy("train --ignore b --data", ab, "--init", first.Out)...).FailedOnce(t, binary,
+		`--ignore names "b"`)
 }
 
 func TestAConstantColumnComesAliveAfterInit(t *testing.T) {

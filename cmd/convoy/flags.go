@@ -95,7 +95,8 @@ func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
 	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", optional(&c.Header))
 	g.StringVar(&c.Decimal, "decimal", "", "`MARK` of decimals: "+choices(train.Decimals)+" (default: worked out)")
 	g.StringVar(&c.Dates, "dates", "", "`ORDER` in 01/02/2024: "+choices(train.DateOrders)+" (default: worked out)")
-	g.StringSliceVar(&c.Missing, "missing", nil, "`WORDS` for a missing value, or '' for none (default NA, null, ? and the like)")
+	g.StringSliceVar(&c.Missing, "missing", nil,
+		"`WORDS` for a missing value, or '' for none (default NA, null, ? and the like)")
 }
 
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {

@@ -18,7 +18,8 @@ func (c copying) mark(h *header) (err error) {
 	h.copied, err = h.choose(c.flag, c.names)
 	for _, j := range h.copied {
 		if h.columns[j].nested {
-			return fmt.Errorf("%s: %s: the cells of column %q are not single values", h.source, c.flag, h.columns[j].name)
+			return fmt.Errorf("%s: %s: the cells of column %q are not single values",
+				h.source, c.flag, h.columns[j].name)
 		}
 		if h.lists != "" && j != labelColumn {
 			return fmt.Errorf("%s is read as sparse rows, whose only column for %s is label", h.source, c.flag)

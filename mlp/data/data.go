@@ -132,8 +132,8 @@ func ForPredicting(g Group, source Source, s *Schema, keep []string) (*Dataset, 
 // A reading is a frame for training, with its columns' parts settled.
 type reading struct {
 	*frame
-	binding
-	loss kernels.Loss // if the targets are yet to be fitted
+	bound binding
+	loss  kernels.Loss // if the targets are yet to be fitted
 }
 
 func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) {
@@ -168,7 +168,7 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	if r.dateOrder != "" {
 		d.Schema.Origin.DateOrder = r.dateOrder
 	}
-	samples, err := l.encode(r.frame, d.Schema, r.binding, found)
+	samples, err := l.encode(r.frame, d.Schema, r.bound, found)
 	d.Fingerprint = found.Fingerprint
 	d.divide(samples, rows)
 	return r.hasTest, err
@@ -224,12 +224,12 @@ func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reading{frame: f, inputs: chosen.inputs}
-	r.binding.targets, err = chooseTargets(f, chosen.targets)
+	r := &reading{frame: f, bound: binding{inputs: chosen.inputs}}
+	r.bound.targets, err = chooseTargets(f, chosen.targets)
 	if err != nil {
 		return nil, err
 	}
-	if err := l.dropUntargeted(f, r.binding.targets); err != nil {
+	if err := l.dropUntargeted(f, r.bound.targets); err != nil {
 		return nil, err
 	}
 	for _, j := range chosen.categorical {
@@ -237,7 +237,7 @@ func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
 			return nil, err
 		}
 	}
-	r.loss, err = l.chooseLoss(f, r.binding.targets, o)
+	r.loss, err = l.chooseLoss(f, r.bound.targets, o)
 	return r, err
 }
 
@@ -266,7 +266,7 @@ func (l *loader) readAs(s *Schema, b *binding, r *request) (*frame, error) {
 			return nil, err
 		}
 		if f.columns[j].tooMany {
-			return nil, fmt.Errorf("%s: the column %q has over %d different values, so they are not the model's categories",
+			return nil, fmt.Errorf("%s: the column %q has over %d different values, too many for the model's",
 				f.source, columns[i].Name, maxWords)
 		}
 	}

@@ -27,13 +27,14 @@ type spelledTime struct {
 //	13:05  13:05:59.25  1:05 PM  T13:05:59Z  13:05+01:00  2 days 13:05:59
 func parseTime(text []byte, order string) (t spelledTime, ok bool) {
 	r := timeReader{text: text}
-	if !r.date(&t, order) {
-		t = spelledTime{}
+	hasDate := r.date(&t, order)
+	switch {
+	case !hasDate:
 		r = timeReader{text: text}
-		t.seconds = r.days()
-	} else if r.done() {
+		t = spelledTime{seconds: r.days()}
+	case r.done():
 		return t, true
-	} else if !r.skip("T") && !r.skip(", ") && !r.skip(" ") {
+	case !r.skip("T") && !r.skip(", ") && !r.skip(" "):
 		return t, false
 	}
 	clock, ok := r.clock()

@@ -63,8 +63,9 @@ func (f *csvFile) chooseDecimalMark(records []record, width int, named string) e
 		for j, field := range r.fields {
 			switch {
 			case !strings.Contains(field, ","):
-				if _, ok := (numberFormat{}).parse([]byte(field)); ok && strings.Contains(strings.TrimSuffix(field, "."), ".") {
-					points.add(r, j, len(field)-strings.Index(field, ".") == 4 && pointThousands.MatchString(field))
+				_, decimals, _ := strings.Cut(field, ".")
+				if decimals != "" && kindOf(field, numberFormat{}) == numbers {
+					points.add(r, j, len(decimals) == 3 && pointThousands.MatchString(field))
 				}
 			case commaNumber.MatchString(field):
 				commas.add(r, j, commaThousands.MatchString(field))

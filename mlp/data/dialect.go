@@ -181,7 +181,7 @@ func (c *column) guess(records []record, j int, format numberFormat) {
 			digits++
 			lowest, highest = min(lowest, x), max(highest, x)
 			c.fractions = c.fractions || notWhole(x)
-			c.padded = c.padded || (len(field) > 1 && field[0] == '0' && field[1]-'0' < 10)
+			c.padded = c.padded || isPadded(field)
 		} else if !isMissing(field, numbers) {
 			words++
 		}

@@ -47,9 +47,10 @@ func writeFolder(t *testing.T, files map[string]string) string {
 func TestPackedFiles(t *testing.T) {
 	lines := strings.SplitAfter(clean, "\n")
 	for name, content := range map[string]string{
-		"zstd":               inZstd(clean),
-		"zip":                zipped("a/", "", "a/b.csv", clean, "__MACOSX/a/._b.csv", "\x00"),
-		"zip of shards":      zipped("10.csv", lines[0]+lines[3]+lines[4], "9.csv", gzipped(lines[0]+lines[1]+lines[2])),
+		"zstd": inZstd(clean),
+		"zip":  zipped("a/", "", "a/b.csv", clean, "__MACOSX/a/._b.csv", "\x00"),
+		"zip of shards": zipped("10.csv", lines[0]+lines[3]+lines[4],
+			"9.csv", gzipped(lines[0]+lines[1]+lines[2])),
 		"CR, and a final LF": strings.ReplaceAll(strings.TrimSpace(clean), "\n", "\r") + "\n",
 	} {
 		expect(t, name, rowsOf(loadText(t, content).Train), cleanRows)
@@ -58,7 +59,8 @@ func TestPackedFiles(t *testing.T) {
 
 func TestWindows1252(t *testing.T) {
 	s := loadText(t, "Gr\xf6\xdfe,y\n"+strings.Repeat("Bern,0.5\n", 300)+"Z\xfcrich,1\ncaf\xe9,2\n").Schema
-	expect(t, "column", []any{s.Inputs[0].Name, s.Inputs[0].Categories}, []any{"Größe", []string{"Bern", "café", "Zürich"}})
+	expect(t, "column", []any{s.Inputs[0].Name, s.Inputs[0].Categories},
+		[]any{"Größe", []string{"Bern", "café", "Zürich"}})
 	expectPredicted(t, s, "Größe\ncafé\n", []float64{0, 1, 0})
 }
 
@@ -87,9 +89,10 @@ func TestManyShardsInOrderWithFewDescriptors(t *testing.T) {
 	var want []float64
 	for i := range 900 {
 		content := fmt.Sprintf("x,y\n%d,0.5\n", i)
-		if i%3 == 0 {
+		switch i % 3 {
+		case 0:
 			content = gzipped(content)
-		} else if i%3 == 1 {
+		case 1:
 			content += strings.Repeat("\n", smallFileBytes)
 		}
 		files[fmt.Sprint("part-", i)] = content

@@ -32,7 +32,7 @@ func (t *fitting) say(j int, kind, format string, args ...any) {
 
 // fit returns the schema of a reading, and binds its inputs.
 func (l *loader) fit(r *reading, s *survey, rows split, o *Options) (_ *Schema, err error) {
-	f, targets := r.frame, r.binding.targets
+	f, targets := r.frame, r.bound.targets
 	t := &fitting{frame: f, survey: s, normalize: o.Normalize && o.Path != ""}
 	schema := &Schema{Loss: r.loss, Named: f.named, Width: len(f.columns)}
 	reserved := make([]bool, len(f.columns))
@@ -48,13 +48,14 @@ func (l *loader) fit(r *reading, s *survey, rows split, o *Options) (_ *Schema, 
 		if reserved[j] || f.lists != "" {
 			continue
 		}
-		if why := t.useless(j); why != "" {
+		switch why := t.useless(j); {
+		case why != "":
 			t.say(j, "ignored", "%s", why)
-		} else if f.columns[j].mixed != nil {
+		case f.columns[j].mixed != nil:
 			return nil, f.columns[j].mixed
-		} else if f.columns[j].kind == text {
+		case f.columns[j].kind == text:
 			schema.Inputs = append(schema.Inputs, t.category(j))
-		} else {
+		default:
 			schema.Inputs = append(schema.Inputs, t.number(j))
 		}
 	}
@@ -63,8 +64,8 @@ func (l *loader) fit(r *reading, s *survey, rows split, o *Options) (_ *Schema, 
 	}
 	schema.Origin.TimeUnits = f.unitsOf(slices.Concat(schema.Inputs, schema.Targets))
 	schema.Origin.AbsentIsZero = f.sparse && f.lists == ""
-	r.binding = schema.ownBinding()
-	schema.Origin.Profiles = profilesOf(f, schema, r.binding, s)
+	r.bound = schema.ownBinding()
+	schema.Origin.Profiles = profilesOf(f, schema, r.bound, s)
 	l.report(t.verdicts)
 	if f.lists != "" {
 		schema.Lists, err = l.fitLists(f, rows, o)

@@ -148,7 +148,8 @@ func (l *loader) readFiles(r *request) (*frame, error) {
 		l.notef("%s: %d files, from %s to %s", r.path, len(inputs), inputs[0].name, inputs[len(inputs)-1].name)
 	}
 	f, err := format.read(l, r, inputs)
-	if err == nil && f.numeric && slices.ContainsFunc(inputs[0].partitions, func(p partition) bool { return !p.given }) {
+	partitioned := slices.ContainsFunc(inputs[0].partitions, func(p partition) bool { return !p.given })
+	if err == nil && partitioned && (f.numeric || f.sparse) {
 		l.warnf("%s: key=value folders are not columns of %s files", r.path, format.name)
 	}
 	return f, err

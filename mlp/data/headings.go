@@ -44,7 +44,8 @@ func (s *Schema) isHeader(fields []string) bool {
 	return !slices.ContainsFunc(s.Inputs, func(c Column) bool { return !names[fold(c.Name)] })
 }
 
-// isRow reports whether at least half of the words among fields are categories of the schema, and none is a column's name.
+// isRow reports whether at least half of the words among fields are categories of the schema,
+// and none is a column's name.
 func (s *Schema) isRow(fields []string, format numberFormat) bool {
 	categories, names := map[string]bool{}, map[string]bool{}
 	for _, c := range slices.Concat(s.Inputs, s.Targets) {
@@ -121,7 +122,8 @@ func stepsOf(values []float64) (steps []float64) {
 }
 
 func areYears(values []float64) bool {
-	return len(values) > 0 && !slices.ContainsFunc(values, func(x float64) bool { return x < 1700 || x > 2200 || notWhole(x) })
+	isNoYear := func(x float64) bool { return x < 1700 || x > 2200 || notWhole(x) }
+	return len(values) > 0 && !slices.ContainsFunc(values, isNoYear)
 }
 
 // lacksRowNamesHeading recognises what R's write.table saves: a header one field
@@ -166,9 +168,13 @@ func skipTitles(records []record, width int, format numberFormat) []record {
 // isHeaderSoon reports whether a full header follows, perhaps after more title lines.
 func isHeaderSoon(records []record, width int, format numberFormat) bool {
 	for i, r := range records[:min(len(records), 10)] {
-		if empty := count(r.fields, func(field string) bool { return field == "" }); len(r.fields) == width && 2*empty < width {
-			return !slices.ContainsFunc(r.fields, func(field string) bool { return kindOf(field, format) == numbers }) &&
-				isHeader(records[i:], width, format)
+		empty := count(r.fields, func(field string) bool { return field == "" })
+		if len(r.fields) == width && 2*empty < width {
+			isNumber := func(field string) bool { return kindOf(field, format) == numbers }
+			if slices.ContainsFunc(r.fields, isNumber) {
+				return isSeriesHeader(records[i:], format)
+			}
+			return isHeader(records[i:], width, format)
 		}
 	}
 	return false
@@ -201,12 +207,13 @@ func isHeader(records []record, width int, format numberFormat) bool {
 	for j, field := range first {
 		var c column
 		c.guess(body, j, format)
+		repeats := func(r record) bool { return j < len(r.fields) && r.fields[j] == field }
 		switch kind := kindOf(field, format); {
 		case c.kind == numbers && kind == text:
 			words++
 		case c.kind == numbers && kind == numbers, c.kind == text && isTime(field):
 			digits++
-		case c.kind == text && slices.ContainsFunc(body, func(r record) bool { return j < len(r.fields) && r.fields[j] == field }):
+		case c.kind == text && slices.ContainsFunc(body, repeats):
 			recurring++
 		}
 	}
@@ -215,9 +222,11 @@ func isHeader(records []record, width int, format numberFormat) bool {
 	}
 	// Just "0,1" may well be data, unless it is above fractions or beside a word above numbers.
 	n := countsFromZero(first, format)
-	counting := width > 2 && (recurring == 0 || n == width) && (n > 2 || n == 2 && (words > 0 || slices.ContainsFunc(body, func(r record) bool {
+	hasFraction := func(r record) bool {
 		return slices.ContainsFunc(r.fields, func(field string) bool { return isFraction(field, format) })
-	})))
+	}
+	convincing := n > 2 || (n == 2 && (words > 0 || slices.ContainsFunc(body, hasFraction)))
+	counting := convincing && width > 2 && (recurring == 0 || n == width)
 	return counting || words >= digits || words > 1
 }
 
@@ -246,12 +255,14 @@ func (h *header) nameColumns(r record) error {
 			name = fmt.Sprintf("%s%d)", unnamed, j+1)
 		}
 		if seen[name] > 0 {
-			return fmt.Errorf("%s, line %d: columns %d and %d are both named %q", h.source, r.line, seen[name], j+1, name)
+			return fmt.Errorf("%s, line %d: columns %d and %d are both named %q",
+				h.source, r.line, seen[name], j+1, name)
 		}
 		h.columns[j].name, seen[name] = name, j+1
 	}
 	if len(r.fields) != len(h.columns) {
-		return fmt.Errorf("%s, line %d: the header has %d fields, but most rows have %d", h.source, r.line, len(r.fields), len(h.columns))
+		return fmt.Errorf("%s, line %d: the header has %d fields, but most rows have %d",
+			h.source, r.line, len(r.fields), len(h.columns))
 	}
 	return nil
 }

@@ -33,6 +33,7 @@ func (t *tally) add(other *tally) {
 	t.Missing += other.Missing
 	t.Formatted += other.Formatted
 	t.TooMany = t.TooMany || other.TooMany
+	t.Padded = t.Padded || other.Padded
 	t.First = cmp.Or(t.First, other.First)
 	for _, word := range other.Sample {
 		if len(t.Sample) < sampleWords && !slices.Contains(t.Sample, word) {
@@ -79,6 +80,7 @@ func (l *loader) settleKinds(f *frame, settled []bool, tallies []chunkTally) (ch
 // settleKind makes a column text if it has at least as many words as numbers, and times if most of those words are.
 // It reports whether the column changed.
 func (l *loader) settleKind(c *column, total *tally, rows int) bool {
+	c.padded = c.padded || total.Padded
 	values := rows - total.Missing
 	areWords := total.Words > 0 && 2*total.Formatted <= total.Words
 	mostlyWords := total.TooMany || 2*total.Words >= values
@@ -173,7 +175,8 @@ func isAmount(word string) bool { return amount.MatchString(word) && !dotted.Mat
 // fewWords is the most different values that are surely categories.
 const fewWords = 10
 
-// areMeasures reports whether words are many numbers with a few units, as 12 kg is. A few, as 36 and 60 months, are not.
+// areMeasures reports whether words are many numbers with a few units, as 12 kg is.
+// A few, as 36 and 60 months, are not.
 func areMeasures(words []string) bool {
 	const mostUnits = 3
 	units := map[string]bool{}

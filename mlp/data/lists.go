@@ -144,7 +144,8 @@ func (l *loader) encodeLists(f *frame, s *Lists) (*kernels.Sparse, error) {
 	}
 	const manyUnknown = 0.1
 	if all := len(f.entries.index); f.dropped == nil && float64(all-sparse.Total) > manyUnknown*float64(all) {
-		l.warnf("%s: %d of %d entries have indices unseen in training, and are left out", f.source, all-sparse.Total, all)
+		l.warnf("%s: %d of %d entries have indices unseen in training, and are left out",
+			f.source, all-sparse.Total, all)
 	}
 	return sparse, err
 }

@@ -81,7 +81,8 @@ func (l *loader) readNPZ(r *request, inputs []*input) (*frame, error) {
 			suffix = "_test"
 		}
 		if members["x"+suffix] == nil {
-			return nil, fmt.Errorf("%s is a zip file of %s, not an npz file with the arrays x and y", in.name, abridged(names))
+			return nil, fmt.Errorf("%s is a zip file of %s, not an npz file with the arrays x and y",
+				in.name, abridged(names))
 		}
 		var shard []*array
 		for _, member := range []*zip.File{members["x"+suffix], members["y"+suffix]} {

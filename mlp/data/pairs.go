@@ -121,7 +121,8 @@ func (l *loader) listShards(files []*listFile, format Format, chunks [][]chunk, 
 	for i, f := range files {
 		shards = append(shards, &shard{
 			source: f.name, columns: columns, named: true, numeric: format == LIBSVM, sparse: true, lists: format, entries: e, targets: []int{labelColumn},
-			lacks: f.lacks, chunks: chunks[i], unit: "line", read: func(c chunk, out *sink, w *worker) error { return f.readLists(c, out, w, e) },
+			lacks: f.lacks, chunks: chunks[i], unit: "line",
+			read: func(c chunk, out *sink, w *worker) error { return f.readLists(c, out, w, e) },
 		})
 	}
 	return shards, err

@@ -208,10 +208,10 @@ func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copi
 	}
 }
 
-// readRow returns the points that the score and the result give, for the side that the file has them for.
+// readRow returns the points that the score and then the result give, for the side that the file has them for.
 // One that is missing is NaN.
-func (f *positionFile) readRow(s *scanner, position *chess.Position, copies *copier) (score, result float64, err error) {
-	score, result = math.NaN(), math.NaN()
+func (f *positionFile) readRow(s *scanner, position *chess.Position, copies *copier) (float64, float64, error) {
+	score, result := math.NaN(), math.NaN()
 	mate, mated := math.NaN(), false
 	fields, expected := 0, len(f.header.columns)
 	for last := false; !last; fields++ {

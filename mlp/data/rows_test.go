@@ -51,6 +51,7 @@ func TestARowOfTotalsIsLeftOut(t *testing.T) {
 func TestHeadersOfNumbers(t *testing.T) {
 	for _, c := range []struct{ first, row, names string }{
 		{"country,2019,2020,2021", "FR,%d,5,%d", "country 2019 2020 2021"},
+		{"Sales,,,\ncountry,2019,2020,2021", "FR,%d,5,%d", "country 2019 2020 2021"},
 		{"2020,2015,2010", "%d,5,%d", "2020 2015 2010"},
 		{"kind,400,410,420", "a,%d.5,5,%d", "kind 400 410 420"},
 		{"FR,1960,1965", "FR,19%02d,198%d", "1 2 3"},
@@ -63,7 +64,8 @@ func TestHeadersOfNumbers(t *testing.T) {
 
 func TestAnIndexThatRestartsIsLeftOut(t *testing.T) {
 	for _, name := range []string{"", "Unnamed: 0", "index"} {
-		d := loadText(t, table(name+",x,y\n", 60, func(i int) string { return fmt.Sprintf("%d,%d.5,%d", i%15, i, i%2) }))
+		d := loadText(t, table(name+",x,y\n", 60,
+			func(i int) string { return fmt.Sprintf("%d,%d.5,%d", i%15, i, i%2) }))
 		expect(t, name, namesOf(d.Schema), []string{"x", "y"})
 	}
 }
@@ -95,7 +97,8 @@ func TestKeptColumnsAreAsWritten(t *testing.T) {
 		content    string
 		keep, want []string
 	}{
-		{"id,X\r\n007,1.50\r\n,\r\n\" a,b \",NA\r\n", []string{"X", "id"}, []string{"1.50", "007", "", "", "NA", " a,b "}},
+		{"id,X\r\n007,1.50\r\n,\r\n\" a,b \",NA\r\n", []string{"X", "id"},
+			[]string{"1.50", "007", "", "", "NA", " a,b "}},
 		{
 			inParquet([]row{{0.1, 1<<63 + 1, 1704067200500, -150}}), []string{"X", "ID", "At", "Fee"},
 			[]string{"0.1", "9223372036854775809", "2024-01-01T00:00:00.5Z", "-1.50"},
@@ -115,7 +118,8 @@ func TestChunksEndWhereRecordsDo(t *testing.T) {
 	defer func(old int64) { chunkBytes = old }(chunkBytes)
 	s := loadText(t, "x,y\n1,0.5\n3,1.5\n").Schema
 	meanings := map[string]string{
-		`5" nail`: `5" nail`, `2""`: `2""`, "\"a\nb\"": "a\nb", `""`: "", `""""`: `"`, ` "a,""b"`: `a,"b`, "\"\n,\"": "\n,",
+		`5" nail`: `5" nail`, `2""`: `2""`, "\"a\nb\"": "a\nb", `""`: "",
+		`""""`: `"`, ` "a,""b"`: `a,"b`, "\"\n,\"": "\n,",
 	}
 	cells := []string{`5" nail`, `2""`, "\"a\nb\"", `""`, `""""`, ` "a,""b"`, "\"\n,\""}
 	rapid.Check(t, func(r *rapid.T) {

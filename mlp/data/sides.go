@@ -15,7 +15,7 @@ type positionTally struct {
 	Score, Result evidence
 }
 
-// An evidence counts, with White and with Black to move, the values that agree with White's lead and those that oppose it.
+// An evidence counts, with White and with Black to move, the values that agree with and oppose White's lead.
 type evidence struct{ White, Black votes }
 
 type votes struct{ Agree, Oppose int }
@@ -77,7 +77,8 @@ func chooseSides(owners []*positionFile, tallies []positionTally, trainedForMove
 	for file, t := range byFile {
 		score := t.Score.forMover(all.Score.forMover(trainedForMover))
 		file.forMover.score = score && file.score >= 0
-		file.forMover.result = file.result >= 0 && !file.resultsNameSides && t.Result.forMover(all.Result.forMover(score))
+		result := t.Result.forMover(all.Result.forMover(score))
+		file.forMover.result = result && file.result >= 0 && !file.resultsNameSides
 		changed = changed || file.forMover.score || file.forMover.result
 	}
 	return changed

@@ -51,6 +51,7 @@ type tally struct {
 	Sample         []string // the first different words
 	Dictionary     []string
 	TooMany        bool
+	Padded         bool // a number has leading zeros
 
 	entries map[string]entry
 }
@@ -191,6 +192,7 @@ func (s *sink) learn(j int, t *tally, content []byte) entry {
 			t.Sample = append(t.Sample, word)
 		}
 	}
+	t.Padded = t.Padded || (isNumber && isPadded(word))
 	if isNumber && s.format.comma && strings.Contains(word, ",") {
 		word = string(s.format.plain(content))
 	}

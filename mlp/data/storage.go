@@ -106,7 +106,8 @@ func (l *loader) reserve(size int, inMemory bool) (*os.File, error) {
 		return nil, err
 	}
 	if !inMemory {
-		l.notef("%s of data do not fit in memory, and are mapped from a file in %s", humanize.IBytes(uint64(size)), disk)
+		l.notef("%s of data do not fit in memory, and are mapped from a file in %s",
+			humanize.IBytes(uint64(size)), disk)
 	}
 	return file, do(l, 1, func(int, *worker) error {
 		var err error

@@ -64,7 +64,8 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	if c.mixed != nil {
 		return "", c.mixed
 	}
-	if n := len(c.words); c.spelled && !c.padded && !c.asked && c.kind == text && loss == "" && n != 2 && n != o.Outputs {
+	readAgain := c.spelled && !c.padded && !c.asked && c.kind == text
+	if n := len(c.words); readAgain && loss == "" && n != 2 && n != o.Outputs {
 		return "", errQuantity
 	}
 	if c.kind == numbers && c.unit != seconds && loss != kernels.MSE {

@@ -11,7 +11,8 @@ var totalsLabel = regexp.MustCompile(`^(grand |sub)?(totals?|totale|totaal|sum|s
 // A totalsRow is where a shard has a row of its columns' sums.
 type totalsRow struct{ Chunk, Line int }
 
-// omitTotals marks the first or last row of each shard if it holds the sums of the others, and reports whether any does.
+// omitTotals marks the first or last row of each shard if it holds the sums of the others,
+// and reports whether any does.
 func (l *loader) omitTotals(f *frame, chunks []placedChunk, tallies []chunkTally) (found bool, err error) {
 	var shards [][]int // each one's chunks that have rows
 	for i := range chunks {
@@ -77,7 +78,8 @@ func (f *frame) holdsTotals(row int, rows []span, tally *chunkTally) bool {
 	return (mostTerms >= manyTerms && 2*sums >= filled) || (mostTerms > 3 && sums > 1)
 }
 
-// termsOfSum returns how many other cells of column j, apart from zeros, add up to a row's. It returns 0 if they do not.
+// termsOfSum returns how many other cells of column j, apart from zeros, add up to a row's.
+// It returns 0 if they do not.
 // A sum must also exceed each of its terms, so the search ends at once for almost any other row.
 func (f *frame) termsOfSum(row, j int, rows []span) (terms int) {
 	table := &f.tables[0]

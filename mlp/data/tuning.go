@@ -11,7 +11,7 @@ import (
 // readForTuning reads a frame with a model's inputs and targets.
 func (l *loader) readForTuning(o *Options) (*reading, error) {
 	r := &reading{}
-	bind := r.plan(o.Schema, true)
+	bind := r.bound.plan(o.Schema, true)
 	plan := func(h *header) ([]bool, error) {
 		settled, err := bind(h)
 		if err != nil {
@@ -21,19 +21,20 @@ func (l *loader) readForTuning(o *Options) (*reading, error) {
 		if err != nil {
 			return nil, err
 		}
-		if named != nil && !slices.Equal(named, r.binding.targets) {
+		if named != nil && !slices.Equal(named, r.bound.targets) {
 			return nil, fmt.Errorf("--target is %s, but the model of --init predicts %q; "+
 				"for another target, name the last layer in --reinit", abridged(o.Targets), o.Schema.Targets[0].Name)
 		}
 		columns := slices.Concat(o.Schema.Inputs, o.Schema.Targets)
-		return settled, o.checkKept(h, columns, slices.Concat(r.inputs, r.binding.targets))
+		return settled, o.checkKept(h, columns, slices.Concat(r.bound.inputs, r.bound.targets))
 	}
 	var err error
-	r.frame, err = l.readAs(o.Schema, &r.binding, &request{path: o.Path, plan: plan})
+	r.frame, err = l.readAs(o.Schema, &r.bound, &request{path: o.Path, plan: plan})
 	return r, err
 }
 
-// checkKept refuses the flags that would change columns which a model has fixed. Sources has where the header has those.
+// checkKept refuses the flags that would change columns which a model has fixed.
+// Sources has where the header has those.
 func (o *Options) checkKept(h *header, columns []Column, sources []int) error {
 	if err := o.checkFlags(h); err != nil {
 		return err
@@ -99,9 +100,9 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 		}
 	}
 	s.Origin.Profiles = slices.Clone(s.Origin.Profiles)
-	profiles := profilesOf(r.frame, s, r.binding, found)
+	profiles := profilesOf(r.frame, s, r.bound, found)
 	first := 0
-	for i, j := range r.inputs {
+	for i, j := range r.bound.inputs {
 		c := &s.Inputs[i]
 		if c.Scale == 0 && j >= 0 && !found.Columns[j].constant() && !o.FixedInputs && !l.FirstRules {
 			fitted := t.number(j)
@@ -115,7 +116,7 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 	}
 	l.report(t.verdicts)
 	l.noteUnused(r, o)
-	if err := l.warnOfDrift(r.frame, s, r.binding, found); err != nil {
+	if err := l.warnOfDrift(r.frame, s, r.bound, found); err != nil {
 		return err
 	}
 	// The model will have seen both sets.
@@ -133,15 +134,15 @@ func (t *fitting) replaceTargets(s *Schema, r *reading) error {
 	s.Loss = r.loss
 	s.Named = s.Named && r.named
 	s.Width = len(r.columns)
-	for i, j := range r.inputs {
-		if slices.Contains(r.binding.targets, j) {
+	for i, j := range r.bound.inputs {
+		if slices.Contains(r.bound.targets, j) {
 			return fmt.Errorf("%s: the column %q cannot be the target, as it is an input of the model of --init",
 				r.source, r.columns[j].name)
 		}
 		s.Inputs[i].Position = max(j, 0)
 	}
 	s.Targets = nil
-	for _, j := range r.binding.targets {
+	for _, j := range r.bound.targets {
 		s.Targets = append(s.Targets, t.target(j, r.loss))
 	}
 	units := map[string]timeUnit{}
@@ -154,7 +155,7 @@ func (t *fitting) replaceTargets(s *Schema, r *reading) error {
 // noteUnused lists the columns that the model has no input for.
 func (l *loader) noteUnused(r *reading, o *Options) {
 	used := make([]bool, len(r.columns))
-	for _, j := range slices.Concat(r.inputs, r.binding.targets) {
+	for _, j := range slices.Concat(r.bound.inputs, r.bound.targets) {
 		if j >= 0 {
 			used[j] = true
 		}

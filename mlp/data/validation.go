@@ -78,7 +78,8 @@ func (l *loader) holdGroups(s *split, f *frame, wanted int) error {
 	return nil
 }
 
-// holdGames holds out runs of positions. A game never gains a piece, so a run may end only where the next position has more.
+// holdGames holds out runs of positions.
+// A game never gains a piece, so a run may end only where the next position has more.
 func (l *loader) holdGames(s *split, positions *simd.Table, wanted int) {
 	shortest := min(wanted/16, 256)
 	longest := min(wanted, 2048) // for a file in which the pieces never grow in number

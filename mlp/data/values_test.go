@@ -76,6 +76,8 @@ func TestLabelsKeepTheirDigits(t *testing.T) {
 		}
 	}
 	expect(t, "padded", loadText(t, cycling("x,y\n", "%d,%s", "007", "042")).Schema.Classes(), []string{"007", "042"})
+	inText := inParquet([]struct{ X, Y string }{{"a", "007"}, {"b", "042"}})
+	expect(t, "padded in Parquet", loadText(t, inText).Schema.Classes(), []string{"007", "042"})
 	three := loadText(t, cycling("x,y\n", "%d,%s", "5", "20000000", "20000001"))
 	expect(t, "three long numbers", three.Schema.Loss, kernels.MSE)
 	long := npy("<i8", "(2, 2)", false, simd.As[byte]([]int64{0, 1<<60 + 1, 1, 5}))
@@ -109,7 +111,8 @@ func TestTruthValuesAreZeroAndOne(t *testing.T) {
 
 func TestDecimalsAndThousands(t *testing.T) {
 	late := "x;y\n" + strings.Repeat("5;1\n7;2\n", sampleRecords) + "1.815;3\n"
-	for _, content := range []string{"x;y\n594;1\n1.815;2\n", "x\ty\n594\t1\n1.815\t2\n", "x;y\n2.500;1\n1.815;2\n", late} {
+	for _, content := range []string{"x;y\n594;1\n1.815;2\n", "x\ty\n594\t1\n1.815\t2\n",
+		"x;y\n2.500;1\n1.815;2\n", late} {
 		expectError(t, refusal(t, content), "may mark decimals or thousands", "--decimal")
 		for mark, want := range map[string]float64{DecimalComma: 1815, DecimalPoint: 1.815} {
 			o := options(write(t, "a.csv", content))
@@ -185,7 +188,8 @@ func TestIdentifiersOfNumbersAndWordsAreLeftOut(t *testing.T) {
 }
 
 var timeLayouts = []string{
-	time.DateOnly, "2006/01/02", "2006.01.02", "02.01.2006", "2.1.2006", "02/01/2006", "1/2/2006", "01/02/06", "02-01-2006",
+	time.DateOnly, "2006/01/02", "2006.01.02", "02.01.2006", "2.1.2006", "02/01/2006", "1/2/2006", "01/02/06",
+	"02-01-2006",
 	"2 Jan 2006", "02-Jan-06", "January 2, 2006", time.DateTime, time.RFC3339, "2006-01-02 15:04:05.000-07:00",
 	"1/2/2006 3:04 PM", "02.01.2006, 15:04", "2006-01-02 15:04:05 MST",
 }

@@ -60,6 +60,9 @@ func valueOf(word string) string {
 // Whole numbers below these are held exactly.
 const exactInFloat32, exactInFloat64 = 1 << 24, 1 << 53
 
+// isPadded reports whether a number has a leading zero, as a code may.
+func isPadded(number string) bool { return len(number) > 1 && number[0] == '0' && number[1]-'0' < 10 }
+
 // isLong reports whether a word is a number that a float32 may not hold.
 func isLong(word string) bool {
 	x, ok := numberFormat{}.parse([]byte(word))

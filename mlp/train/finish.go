@@ -81,7 +81,8 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9), Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
 		Epochs: t.epoch(), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
 		HasTestSet: t.data.Test != nil,
-		Rows:       t.data.Train.Rows(), Widths: t.net.Widths, Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
+		Rows:       t.data.Train.Rows(), Widths: t.net.Widths,
+		Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
 		Shares: t.shares, Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
 		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
 	}

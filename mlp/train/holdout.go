@@ -59,7 +59,8 @@ func (j *job) startedByFirstRelease() (bool, error) {
 			return nil, nil
 		}
 		stored := checkpoint.SettingsIn(j.Out)
-		if stored == nil || slices.ContainsFunc(stored, func(s checkpoint.Setting) bool { return s.Name == holdOutSetting }) {
+		isHoldOut := func(s checkpoint.Setting) bool { return s.Name == holdOutSetting }
+		if stored == nil || slices.ContainsFunc(stored, isHoldOut) {
 			return nil, nil
 		}
 		return []byte("yes"), nil

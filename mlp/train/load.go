@@ -114,7 +114,7 @@ func (j *job) loadInit(options *data.Options) error {
 
 // checkInitFlags refuses the flags that a model's preprocessing rules out, whatever the data.
 func (j *job) checkInitFlags(schema *data.Schema) error {
-	isUnscaled := func(c data.Column) bool { return c.Categories == nil && c.Centre == 0 && c.Scale == 1 && c.Mean != 0 }
+	isUnscaled := func(c data.Column) bool { return c.Centre == 0 && c.Scale == 1 && c.Mean != 0 }
 	switch {
 	case j.Sparse != nil || j.Pool != "" || j.VariantBy != "":
 		return errors.New("--init keeps its own preprocessing, so --sparse, --pool and --variant-by are not for it")
