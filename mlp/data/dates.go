@@ -23,7 +23,7 @@ type spelledTime struct {
 
 // parseTime reads one of these dates, a time of day, or both. An ambiguous date is read in the given order.
 //
-//	2024-01-31  2024/01/31  2024.01.31  31.01.2024  31/01/2024  1/31/24  31-01-2024  31 Jan 2024  Jan 31, 2024
+//	2024-01-31  2024-01  2024/01/31  2024.01.31  31.01.2024  31/01/2024  1/31/24  31-01-2024  31 Jan 2024  Jan 31, 2024
 //	13:05  13:05:59.25  1:05 PM  T13:05:59Z  13:05+01:00  2 days 13:05:59
 func parseTime(text []byte, order string) (t spelledTime, ok bool) {
 	r := timeReader{text: text}
@@ -94,6 +94,9 @@ func (r *timeReader) date(t *spelledTime, order string) bool {
 	separator := string(r.text[:1])
 	r.skip(separator)
 	second := r.numberOrMonth()
+	if r.done() && first.digits == 4 && separator == "-" && second.digits == 2 { // a month, as 2024-01
+		return t.setDate(first, second, timePart{value: 1, digits: 1})
+	}
 	if first.isMonth {
 		r.skip(",")
 	}

@@ -228,6 +228,7 @@ func TestDatesAreTimes(t *testing.T) {
 		err := NewRowEncoder(fromText).Encode(row, map[string]any{"Day": value})
 		expect(t, "a program's row", []any{row[0], err}, []any{want[1], nil})
 	}
+	expectPredicted(t, fromText, "Day\n2024-01\n", want[:1])
 	clocks := loadText(t, "t,y\n01:02:03.5,0.5\n1 days 00:00:01,1.5\n")
 	expect(t, "clocks and durations", firstColumn(rowsOf(clocks.Train)), []float64{3723.5, 86401})
 	versions := loadText(t, cycling("v,y\n", "%[2]s,%[1]d.5", "1.2.10", "2024.1.3"))
