@@ -11,6 +11,7 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
@@ -26,7 +27,7 @@ type Model struct {
 	quantised bool // its arithmetic may turn a NaN into a number
 }
 
-// Load reads the model in a run's folder, or a model file.
+// Load reads the model in a run's folder, or a model file. Of a run that has not finished, it reads the checkpoint.
 func Load(path string) (*Model, error) {
 	stored, err := open(path)
 	if err != nil {
@@ -41,7 +42,7 @@ func Load(path string) (*Model, error) {
 }
 
 func open(path string) (*model.Model, error) {
-	content, err := model.Read(path)
+	content, _, err := checkpoint.ReadNewest(path)
 	if err != nil {
 		return nil, err
 	}

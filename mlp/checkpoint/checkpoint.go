@@ -11,8 +11,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -131,20 +129,6 @@ func Parse(name string, content []byte) (*Checkpoint, error) {
 		return nil, fmt.Errorf("%s is not a checkpoint: it has no state", name)
 	}
 	return c, nil
-}
-
-// SettingsIn returns those of the newest sound checkpoint in a folder, or nil if it has none.
-func SettingsIn(folder string) []Setting {
-	for _, name := range []string{newestName, previousName} {
-		content, err := os.ReadFile(filepath.Join(folder, name))
-		if err != nil {
-			continue
-		}
-		if c, err := Parse(name, content); err == nil {
-			return c.Settings
-		}
-	}
-	return nil
 }
 
 // Difference returns the first of the old settings that has another value now.

@@ -10,46 +10,86 @@ import (
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 
+// SummaryName is the name of a run's summary in its folder.
+const SummaryName = "summary.json"
+
 // ReadNewest returns the content of a model file, or of the file with the newest weights in a run's folder.
 // That is the model if the run has finished, and otherwise the newest sound checkpoint.
 func ReadNewest(path string) (content []byte, unfinished bool, err error) {
 	content, err = model.Read(path)
 	isFolder := model.File(path) != path
-	if isFolder && (errors.Is(err, fs.ErrNotExist) || wasStopped(path)) {
-		if checkpoint, damage := readSound(path); checkpoint != nil || damage != nil {
-			return checkpoint, true, damage
+	if !isFolder {
+		return content, false, err
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		_, saved, damage := readSound(path)
+		if saved != nil || damage != nil {
+			return saved, true, damage
+		}
+	}
+	if err == nil {
+		if saved := readExtension(path); saved != nil {
+			return saved, true, nil
 		}
 	}
 	return content, false, err
 }
 
-// wasStopped reports whether the folder's summary is that of a stopped run.
+// readExtension returns the content of a checkpoint that is later than the model beside it, or nil.
 // Earlier releases left the old model in place when they extended a run.
-func wasStopped(folder string) bool {
+func readExtension(folder string) []byte {
 	var summary struct {
+		Steps   int  `json:"steps"`
 		Stopped bool `json:"stopped"`
 	}
-	content, err := os.ReadFile(filepath.Join(folder, "summary.json"))
-	return err == nil && json.Unmarshal(content, &summary) == nil && summary.Stopped
+	text, err := os.ReadFile(filepath.Join(folder, SummaryName))
+	if err != nil || json.Unmarshal(text, &summary) != nil {
+		return nil
+	}
+	if !summary.Stopped && !isNewer(filepath.Join(folder, newestName), model.File(folder)) {
+		return nil // which spares a finished run the reading of its checkpoint
+	}
+	c, content, _ := readSound(folder) // the model serves if all are damaged
+	if c == nil || (!summary.Stopped && c.Step <= summary.Steps) {
+		return nil
+	}
+	return content
 }
 
-// readSound returns the content of the folder's newest sound checkpoint. With no checkpoint at all, it returns nil.
-func readSound(folder string) ([]byte, error) {
+// isNewer reports whether a file was written after another.
+func isNewer(path, other string) bool {
+	info, err := os.Stat(path)
+	otherInfo, otherErr := os.Stat(other)
+	return err == nil && otherErr == nil && info.ModTime().After(otherInfo.ModTime())
+}
+
+// readSound returns the folder's newest sound checkpoint, and its content. With no checkpoint at all, both are nil.
+func readSound(folder string) (*Checkpoint, []byte, error) {
 	var damage error
 	for _, name := range []string{newestName, previousName} {
 		path := filepath.Join(folder, name)
+		var c *Checkpoint
 		content, err := os.ReadFile(path)
 		if err == nil {
-			_, err = Parse(path, content)
+			c, err = Parse(path, content)
 		}
 		switch {
 		case err == nil:
-			return content, nil
+			return c, content, nil
 		case errors.Is(err, model.ErrNewer):
-			return nil, err
+			return nil, nil, err
 		case damage == nil && !errors.Is(err, fs.ErrNotExist):
 			damage = err
 		}
 	}
-	return nil, damage
+	return nil, nil, damage
+}
+
+// SettingsIn returns those of the newest sound checkpoint in a folder, or nil if it has none.
+func SettingsIn(folder string) []Setting {
+	c, _, _ := readSound(folder) // resuming reports any damage
+	if c == nil {
+		return nil
+	}
+	return c.Settings
 }

@@ -28,7 +28,8 @@ func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*applica
 	if err := agree(world, c.shared()); err != nil {
 		return nil, err
 	}
-	content, err := readModel(world, path)
+	c.warnOfThreads(world)
+	content, err := c.readModel(world, path)
 	if err != nil {
 		return nil, err
 	}

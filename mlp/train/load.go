@@ -73,7 +73,11 @@ func (j *job) initIsChess() bool {
 
 // loadInit reads the model of --init, and has the data read for the layers that are kept of it.
 func (j *job) loadInit(options *data.Options) error {
-	content, err := readModel(j.team, j.Init)
+	path := j.Init
+	if j.firstRules {
+		path = model.File(path) // even if the folder has a newer checkpoint
+	}
+	content, err := j.readModel(j.team, path)
 	if err == nil {
 		j.init, err = model.ParseTrainable(j.Init, content)
 	}

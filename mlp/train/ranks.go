@@ -35,6 +35,19 @@ func (n node) Allgather(block []byte) [][]byte {
 
 func (c *Common) group(team *spmd.Team) data.Group { return node{team.Node(), c.threads(team)} }
 
+// warnOfThreads names the first rank that is to run more threads than it has cores. It is collective.
+func (c *Common) warnOfThreads(team *spmd.Team) {
+	type load struct{ threads, cores int }
+	loads := make([]load, team.Size())
+	collectives.Allgather(team, loads, []load{{c.threads(team), team.Cores()}})
+	rank := slices.IndexFunc(loads, func(l load) bool { return l.threads > l.cores })
+	if rank >= 0 {
+		c.logger(team).Warnf("--threads is %d, but rank %d's share of the cores that it is bound to is %d, "+
+			"so its threads take turns; lower --threads, or give it more cores, as with mpirun --bind-to none "+
+			"or srun --cpus-per-task", loads[rank].threads, rank, loads[rank].cores)
+	}
+}
+
 // source leaves half of the memory to the model and to other programs.
 func (c *Common) source(float64s bool) data.Source {
 	return data.Source{Path: c.Data, Header: c.Header, Float64: float64s, Memory: c.memory() / 2}

@@ -65,6 +65,7 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 	if err := agree(world, j.shared()); err != nil {
 		return nil, err
 	}
+	j.warnOfThreads(world)
 	j.DedicatedRoot = j.DedicatedRoot || j.asynchronous()
 	if err := j.chooseDevice(); err != nil {
 		return nil, err
@@ -82,9 +83,15 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 	return train[float32](ctx, j)
 }
 
-// readModel has rank 0 read a model for all.
-func readModel(team *spmd.Team, path string) ([]byte, error) {
-	return fromRoot(team, func() ([]byte, error) { return model.Read(path) })
+// readModel has rank 0 read, for all, a model file or the newest weights in a run's folder.
+func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
+	return fromRoot(team, func() ([]byte, error) {
+		content, unfinished, err := checkpoint.ReadNewest(path)
+		if unfinished && err == nil {
+			c.logger(team).Warnf("the run in %s has not finished, so its newest checkpoint is used", path)
+		}
+		return content, err
+	})
 }
 
 // plan settles the network and the number of steps.

@@ -8,7 +8,7 @@ import (
 )
 
 // SummaryName is the summary's name in a run's folder.
-const SummaryName = "summary.json"
+const SummaryName = checkpoint.SummaryName
 
 // Metrics are a model's scores on held-out rows. Those that do not apply are nil.
 type Metrics = checkpoint.Metrics
