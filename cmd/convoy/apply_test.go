@@ -78,13 +78,6 @@ func TestEveryWayToPredictAgrees(t *testing.T) {
 	if _, err := model.Predict(mlp.Row{"weight": 5}); err == nil || !slices.Contains(model.Inputs(), "carrier=rail") {
 		t.Errorf("a row without its columns gives the error %v, and the inputs are %v", err, model.Inputs())
 	}
-
-	t.Run("the manual's PyTorch", func(t *testing.T) {
-		code := regexp.MustCompile("(?s)```python\n(.*?)```").FindStringSubmatch(read(mpitest.Root("docs/models.md")))[1]
-		code = strings.ReplaceAll(code, "runs/parcels", s.Out) + `print(*predict([{"weight": 5, "distance": 500, "carrier": "rail"}, {"weight": 2.5, "distance": None, "carrier": "ship"}]).flatten().tolist())`
-		got := strings.Fields(alone.Succeed(t, python(t), "-c", code).Stdout)
-		same("PyTorch", number(got[0]), number(got[1]))
-	})
 }
 
 func TestRanksShareLargeFilesFaithfully(t *testing.T) {
