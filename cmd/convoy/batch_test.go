@@ -88,3 +88,19 @@ func TestAdaptersMatchPyTorch(t *testing.T) {
 		t.Error("the moments are not just the adapters'")
 	}
 }
+
+func TestAnAutomaticBatchLeavesEnoughSteps(t *testing.T) {
+	if s := trainNew(t, alone, parcelFlags(t, 16_000)+"--batch auto --hidden 8"); s.Steps < 4000 {
+		t.Error(&s)
+	}
+}
+
+func TestTheDefaultRateFollowsALargeAutomaticBatch(t *testing.T) {
+	flags := parcelFlags(t, 1000) + "--precision f64 --epochs 2 --val-split 0 "
+	auto := flags + "--batch auto --min-batch 256 "
+	for given, rate := range map[string]string{"": "0.002", "--lr 0.001": "0.001"} {
+		got := trainNew(t, alone, auto+given)
+		want := trainNew(t, alone, flags+"--batch 256 --lr "+rate)
+		expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), 1e-10)
+	}
+}

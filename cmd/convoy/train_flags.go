@@ -92,9 +92,10 @@ func declareTraining(f *flags) *train.Config {
 		}
 		if f.Changed("batch") && f.Changed("batch-tokens") {
 			return usagef("--batch and --batch-tokens each choose the batch; give one")
-		} else if c.Arch == "nnue" && !f.Changed("batch") {
+		} else if c.Arch == "nnue" && (c.AutoBatch || !f.Changed("batch")) {
 			c.Batch = train.NNUEDefaults().Batch
 		}
+		c.ScaleRate = c.AutoBatch && !f.Changed("lr")
 		return cmp.Or(settleMode(), settleOptimizer())
 	}
 	return c

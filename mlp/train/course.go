@@ -15,6 +15,7 @@ type course struct {
 	epochSteps, lastStep int
 	mostSteps            int
 	mostSamples          int
+	givenBatch           int // the configured one, which an automatic batch replaces
 }
 
 // usualEpochs is the length of a run that has neither --epochs nor --steps.
@@ -29,7 +30,13 @@ func (j *job) usualEpochs() int {
 }
 
 func (j *job) planCourse() {
-	j.course = course{varies: j.AutoBatch || j.BatchTokens > 0, rows: j.data.Train.Rows(), mostSteps: cmp.Or(j.Steps, math.MaxInt), mostSamples: math.MaxInt}
+	j.course = course{
+		varies:      j.AutoBatch || j.BatchTokens > 0,
+		rows:        j.data.Train.Rows(),
+		mostSteps:   cmp.Or(j.Steps, math.MaxInt),
+		mostSamples: math.MaxInt,
+		givenBatch:  j.Batch,
+	}
 	if j.Epochs > 0 || j.Steps == 0 {
 		j.mostSamples = cmp.Or(j.Epochs, min(j.usualEpochs(), MaxEpochs)) * j.rows
 	}
@@ -90,9 +97,9 @@ func (j *job) rateAt(step int) float64 {
 	if o := &j.Optimizer; j.varies && step >= o.Warmup {
 		const whole = 1 << 40
 		done := max(float64(step)/float64(j.mostSteps), float64(j.state.Samples)/float64(j.mostSamples))
-		return o.RateAt(o.Warmup+int(done*whole), o.Warmup+whole)
+		return j.rateGain() * o.RateAt(o.Warmup+int(done*whole), o.Warmup+whole)
 	}
-	return j.Optimizer.RateAt(step, j.lastStep)
+	return j.rateGain() * j.Optimizer.RateAt(step, j.lastStep)
 }
 
 // orderOf returns the order of an epoch, from 0, starting at a position.

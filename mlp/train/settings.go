@@ -66,6 +66,7 @@ func (j *job) identity() ([]checkpoint.Setting, error) {
 		settings("the architecture", fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)), j.recipe()...),
 		settings(
 			holdOutSetting, j.describeHoldOut(),
+			"whether the rate follows the batch, as it does without --lr,", j.scalesRate(),
 			"the network", asJSON(j.net), "the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
 			"the preprocessing's checksum", checksum(schema), "the checksum of --init", j.initChecksum)...), err
 }

@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/convoy/convoy/collectives"
@@ -16,6 +17,8 @@ type Batching struct {
 	MinBatch, MaxBatch int  // 0: the usual bounds
 	BatchTokens        int  // in place of Batch, if not 0
 	Balance            bool
+	// ScaleRate has Adam's rate grow with the square root of an automatic batch that is larger than Batch.
+	ScaleRate bool
 }
 
 func (b *Batching) minBatch() int { return cmp.Or(b.MinBatch, min(32, b.maxBatch())) }
@@ -34,7 +37,10 @@ func (c *Config) validateBatching() error {
 
 // largestBatch returns the most samples that a step may have. An automatic batch leaves the run enough steps to learn in.
 func (j *job) largestBatch() int {
-	const leastSteps = 1000
+	leastSteps := 4000
+	if j.firstRules {
+		leastSteps = 1000
+	}
 	switch {
 	case j.BatchTokens > 0:
 		return min(j.BatchTokens, j.rows)
@@ -42,6 +48,18 @@ func (j *job) largestBatch() int {
 		return min(max(j.minBatch(), j.state.Batch, min(j.maxBatch(), min(j.mostSamples, 10*j.rows)/leastSteps)), j.rows)
 	}
 	return j.fullBatch()
+}
+
+// rateGain returns what multiplies the learning rate, to make up for the fewer steps of a large automatic batch.
+func (j *job) rateGain() float64 {
+	if !j.scalesRate() {
+		return 1
+	}
+	return math.Sqrt(max(1, float64(j.fullBatch())/float64(j.givenBatch)))
+}
+
+func (j *job) scalesRate() bool {
+	return j.AutoBatch && j.ScaleRate && j.Optimizer.Rule() == simd.Adam && !j.firstRules
 }
 
 // rootShareOf returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
