@@ -43,6 +43,12 @@ func TestEveryModeLearnsAndDrawsEachSampleOnce(t *testing.T) {
 	}
 }
 
+func TestFifteenDelayedWorkersLearnFashionMNIST(t *testing.T) {
+	if s := trainNew(t, ranks(16), "--mode delayed --data", fashionFolder(t)); *s.TestAccuracy < 0.85 {
+		t.Error(&s)
+	}
+}
+
 // With one worker nothing is stale, so these modes take the steps of the synchronous one.
 func oneWorkerIsSynchronous(t *testing.T, device string) {
 	flags := parcelFlags(t, 500) + "--hidden 9,9 --precision f64 --optimizer sgd --freeze 1 --clip 0.5 --steps 25 "

@@ -126,9 +126,15 @@ func TestTheSineSet(t *testing.T) {
 	}
 }
 
-func TestFashionMNIST(t *testing.T) {
+func fashionFolder(t *testing.T) string {
+	t.Helper()
 	const folder = "/usr/share/datasets/fashion-mnist"
 	mpitest.Need(t, "Fashion-MNIST (scripts/install fashion)", exists(folder))
+	return folder
+}
+
+func TestFashionMNIST(t *testing.T) {
+	folder := fashionFolder(t)
 	s := trainNew(t, ranks(2), "--hidden 256,128 --optimizer adam --batch 128 --epochs 10 --data", folder)
 	scored := decode[train.Metrics](t, ranks(3).Succeed(t, convoy("eval --json --data", folder, "--model", s.Out)...).Stdout)
 	if *s.TestAccuracy < 0.872 || s.TestSamples != 10000 || *scored.TestAccuracy != *s.TestAccuracy {

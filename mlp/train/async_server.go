@@ -46,6 +46,7 @@ type server[T simd.Float] struct {
 	*exchange[T]
 	meeting  *meeting[T]
 	master   *master[T]
+	damping  damping
 	version  int
 	usual    float64 // staleness of late
 	pushes   Pushes
@@ -59,10 +60,16 @@ type server[T simd.Float] struct {
 
 func newServer[T simd.Float](e *exchange[T], m *meeting[T], workers int) *server[T] {
 	s := &server[T]{
-		exchange: e, meeting: m, master: newMaster(e.parameters.State, &e.Optimizer, e.spans()), since: time.Now(),
+		exchange: e, meeting: m, since: time.Now(),
 		pushes:   Pushes{Samples: make([]int, workers), LongestSilence: make([]float64, workers)},
 		lastSeen: slices.Repeat([]time.Time{time.Now()}, workers),
 	}
+	delay := workers*e.lanes - 1
+	if e.firstRules {
+		delay = 0 // such a run keeps its optimiser
+	}
+	s.damping = dampingFor(&e.Asynchrony, e.Optimizer, delay, e.lastStep/e.PushEvery)
+	s.master = newMaster(e.parameters.State, &s.damping.optimizer, e.spans())
 	s.master.updates = e.state.Updates
 	return s
 }
@@ -89,7 +96,7 @@ func (s *server[T]) serve(ctx context.Context) (outcome, error) {
 			} else {
 				received.Batches = 0
 			}
-			s.master.foresee(payload, s.usual*truth(s.LookAhead))
+			s.master.foresee(payload, s.damping.lead*s.usual)
 			n.Version, n.Stop, stop = s.version, s.over(), stop || received.Stop
 			s.inbox.Answer()
 			if err := s.count(&received); err != nil {
@@ -108,7 +115,8 @@ func (s *server[T]) serve(ctx context.Context) (outcome, error) {
 func (s *server[T]) over() bool { return s.stopped || s.finished() }
 
 func (s *server[T]) apply(sender int, n *note, payload []T) error {
-	p := pushed{staleness: s.version - n.Version, batches: n.Batches, rate: s.Optimizer.RateAt(s.state.Step, s.lastStep)}
+	rate := s.Optimizer.RateAt(s.state.Step, s.lastStep) * s.damping.rateFactor(s.master.updates)
+	p := pushed{staleness: s.version - n.Version, batches: n.Batches, rate: rate}
 	for _, done := range n.Done[:n.Batches] {
 		if p.samples += s.samplesAt(done.Step); !simd.Finite(done.Loss) {
 			return s.diverged(done.Step+1, fmt.Sprint("the loss or its gradient on rank ", sender))

@@ -167,3 +167,27 @@ func TestBatchesDoneOutOfOrderAreRemembered(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 }
+
+func TestDampingLengthensOnlyTheUsualAdamsMomentum(t *testing.T) {
+	adam, sgd, chosen := optim.Defaults("adam"), optim.Defaults("sgd"), optim.Defaults("adam")
+	chosen.Betas[0] = 0.5
+	for name, c := range map[string]struct {
+		mode           string
+		optimizer      optim.Config
+		delay, updates int
+		beta1, rate    float64
+	}{
+		"delayed":      {"delayed", adam, 24, 10_000, 1 - 1.0/384, 0.5},
+		"async":        {"async", adam, 24, 10_000, 1 - 1.0/384, 1},
+		"a short run":  {"async", adam, 24, 800, 0.99, 1},
+		"a long delay": {"async", adam, 100, 1e6, 0.999, 1},
+		"one worker":   {"delayed", adam, 1, 10_000, 0.9, 1},
+		"elastic":      {"elastic", adam, 24, 10_000, 0.9, 1},
+		"chosen betas": {"delayed", chosen, 24, 10_000, 0.5, 1},
+		"sgd":          {"delayed", sgd, 24, 10_000, 0.9, 1},
+	} {
+		d := dampingFor(&Asynchrony{Mode: c.mode, LookAhead: true}, c.optimizer, c.delay, c.updates)
+		expectNear(t, name+", beta1", d.optimizer.Betas[0], c.beta1)
+		expectNear(t, name+", the rate's factor", d.rateFactor(c.updates), c.rate)
+	}
+}
