@@ -146,3 +146,11 @@ func (s *Selection[T]) Expand(sparse *Sparse, lo, hi int, scratch []float64) []f
 	}
 	return scratch
 }
+
+// Position returns the place in its batch of the ith chosen sample, and its row.
+func (s *Selection[T]) Position(i int) (position, row int) {
+	if s.net.Variants > 1 {
+		return int(s.Positions[i]), s.Rows[i]
+	}
+	return i, s.Rows[i]
+}

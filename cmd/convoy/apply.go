@@ -19,13 +19,8 @@ func declareApplying(f *flags) (g *pflag.FlagSet, model *string, c *train.Common
 	f.declareSource(g, c)
 	f.declareMachine(g, c)
 	f.declareLogLevel(g)
-	device := g.String("device", "auto", "auto or cpu: saved models run on the CPU")
-	f.settle = func() error {
-		if *device != "auto" && *device != "cpu" {
-			return usagef("--device is %q, but convoy %s runs on the CPU", *device, f.command.name)
-		}
-		return f.require("model", "data")
-	}
+	g.StringVar(&c.Device, "device", "auto", choices(train.Devices)+"; auto takes GPUs if the job is large enough")
+	f.settle = func() error { return f.require("model", "data") }
 	return g, model, c
 }
 

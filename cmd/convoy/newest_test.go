@@ -68,7 +68,9 @@ func TestAFinishedFolderGivesItsBestModel(t *testing.T) {
 	if err := os.Chtimes(filepath.Join(s.Out, checkpointFile), later, later); err != nil {
 		t.Fatal(err)
 	}
-	predict := func(model string) string { return alone.Succeed(t, convoy("predict "+data, "--model", model)...).Stdout }
+	predict := func(model string) string {
+		return alone.Succeed(t, convoy("predict "+data, "--model", model)...).Stdout
+	}
 	got := predict(s.Out)
 	if got != predict(filepath.Join(s.Out, modelFile)) || got == predict(filepath.Join(s.Out, checkpointFile)) {
 		t.Error("the folder does not stand for the best epoch's model")

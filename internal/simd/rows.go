@@ -1,5 +1,7 @@
 package simd
 
+import "math"
+
 // A Curve is an activation that needs an exponential.
 type Curve int
 
@@ -41,6 +43,18 @@ func (u *Unit[T]) Softmax(logits, probabilities Matrix[T], rows, cols int) []flo
 		u.asm.softmax(u.setRows(logits, probabilities, rows, cols))
 	}
 	return stats
+}
+
+// SoftmaxOfFirst is [Unit.Softmax] for logits of which only the first are used. It overwrites the others.
+func (u *Unit[T]) SoftmaxOfFirst(used int, logits, probabilities Matrix[T], rows, cols int) []float64 {
+	never := T(math.Inf(-1))
+	for i := range rows {
+		padding := logits.Row(i, cols)[used:]
+		for j := range padding {
+			padding[j] = never
+		}
+	}
+	return u.Softmax(logits, probabilities, rows, cols)
 }
 
 // An Error is a loss of one output x for its target y.

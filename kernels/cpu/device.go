@@ -173,12 +173,7 @@ func (d *Device[T]) Forward() (float64, simd.Matrix[T]) {
 }
 
 // Position returns the place in its batch of the device's ith sample, and its row.
-func (d *Device[T]) Position(i int) (position, row int) {
-	if d.net.Variants > 1 {
-		return int(d.selection.Positions[i]), d.selection.Rows[i]
-	}
-	return i, d.selection.Rows[i]
-}
+func (d *Device[T]) Position(i int) (position, row int) { return d.selection.Position(i) }
 
 // Backpropagate implements [kernels.Device].
 func (d *Device[T]) Backpropagate(await func(n int)) {

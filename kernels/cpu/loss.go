@@ -46,14 +46,7 @@ func (s *logSum) total() float64 { return s.sum + math.Log(s.product) }
 // softmax writes the probabilities of some samples over their targets, and returns what [simd.Unit.Softmax] does.
 func (w *worker[T]) softmax(first, rows int) []float64 {
 	layer, outputs := w.lastLayer()
-	logits, never := layer.out.at(first, 0), T(math.Inf(-1))
-	for i := range rows {
-		padding := logits.Row(i, layer.width)[outputs:]
-		for j := range padding {
-			padding[j] = never
-		}
-	}
-	return w.unit.Softmax(logits, w.targets(first), rows, layer.width)
+	return w.unit.SoftmaxOfFirst(outputs, layer.out.at(first, 0), w.targets(first), rows, layer.width)
 }
 
 // Softmax returns the probabilities that the outputs of Forward stand for.

@@ -60,7 +60,6 @@ type Device[T simd.Float] struct {
 	step       []step  // pinned: one, for an update by a sum
 	stepAt     address // its twin
 	counted    []tally // pinned: one
-	outputs    []T     // pinned: the last layer's, of a device that only predicts
 	stopwatch
 }
 
@@ -138,9 +137,6 @@ func newDevice[T simd.Float](gpu *GPU, p *plan, parameters kernels.Parameters[T]
 	d.stepAt = d.context.allocate("the steps", sizeOf[step]())
 	if d.tableLearns() {
 		d.touched = d.pin[int32](int(d.Sparse.Rows))
-	}
-	if o.Forward {
-		d.outputs = d.pin[T](d.room * int(d.last().Columns))
 	}
 	d.started, d.stopped = d.newEvent(timed), d.newEvent(timed)
 	d.sendParameters()

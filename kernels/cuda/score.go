@@ -1,9 +1,6 @@
 package cuda
 
-import (
-	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/kernels"
-)
+import "github.com/convoy/convoy/kernels"
 
 // forwardSome takes as many of the first n rows of a batch forward as there is room for, and returns how many.
 func (d *Device[T]) forwardSome(f *feed, batch kernels.Batch, n int) int {
@@ -28,23 +25,4 @@ func (d *Device[T]) Score(samples *kernels.Samples, batch kernels.Batch, n int) 
 	}
 	s := d.takeTally().Score
 	return kernels.Score{Rows: float64(n), Loss: s.Loss, Correct: s.Correct, SquaredError: s.SquaredError}
-}
-
-// Predict calls visit with the outputs for each of the first n rows of a batch, in no set order.
-// The device must have been made with [kernels.Options.Forward].
-func (d *Device[T]) Predict(samples *kernels.Samples, batch kernels.Batch, n int, visit func(position, row int, outputs []T)) {
-	f, last := d.feedOf(samples, nil), d.last()
-	for rest := (kernels.Rest{Batch: batch}); rest.First < n; {
-		taken := d.forwardSome(f, &rest, n-rest.First)
-		receive(simd.As[byte](d.outputs[:taken*int(last.Columns)]), d.Logits, d.compute)
-		d.finish(d.compute)
-		for i, row := range d.selection.Rows[:taken] {
-			position := i
-			if d.net.Variants > 1 {
-				position = int(d.selection.Positions[i])
-			}
-			visit(rest.First+position, row, d.outputs[i*int(last.Columns):][:last.Out])
-		}
-		rest.First += taken
-	}
 }

@@ -51,8 +51,6 @@ func newHostAggregator[T simd.Float](t *trainer[T]) aggregator[T] {
 	return newSlotAggregator(t)
 }
 
-func init() { Aggregates = append(Aggregates, ncclName) } // MOVE
-
 // cut returns the pieces in which a gradient goes through slots.
 func (t *trainer[T]) cut() []int {
 	// Small pieces let ranks overlap, and each costs a handover: far more between nodes.

@@ -47,7 +47,6 @@ type Config struct {
 	Seed          uint64
 
 	Asynchrony
-	Device        string
 	Aggregate     string // empty: root; sharded for sparse inputs; an exchange of activations for small batches
 	DedicatedRoot bool
 	Wire          string
@@ -68,6 +67,7 @@ type Common struct {
 	Decimal, Dates string   // empty: worked out
 	Missing        []string // nil: the model's words for a missing value, or else the usual ones
 
+	Device      string      // empty: auto
 	Threads     int         // 0: the rank's share of the cores
 	MemoryLimit int         // in bytes, for a node; 0: the machine's or the cgroup's
 	Log         *zap.Logger // used on rank 0; nil: silent
@@ -85,7 +85,7 @@ type Progress struct {
 // The choices.
 var (
 	Precisions = []string{"f32", "f64", "tf32", "bf16"}
-	Aggregates = []string{"root", "sharded", "mpi"}
+	Aggregates = []string{"root", "sharded", "mpi", ncclName}
 	Wires      = []string{"full", "bf16"}
 	Decimals   = []string{data.DecimalPoint, data.DecimalComma}
 	DateOrders = []string{data.DayFirst, data.MonthFirst}
@@ -148,6 +148,7 @@ func firstMistake(errs ...error) error {
 func (c *Common) validate() error {
 	return firstMistake(
 		within("--threads", c.Threads, 0, MaxThreads),
+		oneOf("--device", c.Device, Devices),
 		oneOf("--decimal", c.Decimal, Decimals),
 		oneOf("--dates", c.Dates, DateOrders),
 	)
@@ -165,7 +166,7 @@ func (c *Common) spelledSource(float64s bool) data.Source {
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
 func (c *Config) Validate(ranks int) error {
 	errs := []error{
-		c.validate(), c.validateMode(ranks), c.validateArchitecture(), c.validateBatching(), c.Optimizer.Validate(), oneOf("--device", c.Device, Devices),
+		c.validate(), c.validateMode(ranks), c.validateArchitecture(), c.validateBatching(), c.Optimizer.Validate(),
 		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
 		within("--epochs", c.Epochs, 0, MaxEpochs),
@@ -175,7 +176,7 @@ func (c *Config) Validate(ranks int) error {
 		c.validateHoldOut(),
 		unless(c.CheckpointEvery >= 0, "--checkpoint-every is %v, not a time", c.CheckpointEvery),
 		unless(!c.DedicatedRoot || ranks > 1, "--dedicated-root needs at least 2 ranks; start with mpirun -np 2"),
-		unless(c.Wire != "bf16" || c.Aggregate != "mpi", "--wire bf16 needs --aggregate root or sharded"),
+		unless(c.Wire != "bf16" || (c.Aggregate != "mpi" && c.Aggregate != ncclName), "--wire bf16 needs --aggregate root or sharded"),
 	}
 	for _, width := range c.Hidden {
 		errs = append(errs, within("a width in --hidden", width, 1, kernels.MaxWidth))

@@ -22,13 +22,10 @@ func (j *job) chooseDevice() error {
 		return j.checkForCPUs()
 	}
 	var absence error
-	workers, first := max(j.team.Size()-1, 1), j.firstGPURank()
+	workers, first := max(j.team.Size()-1, 1), firstGPURank(j.team)
 	if j.team.Rank() >= first {
-		user := j.team.Node().Rank()
-		if slices.Contains(j.team.Nodes()[0], j.team.Rank()) {
-			user -= first // rank 0 is on this node, and takes none
-		}
-		err := j.team.Busy(func() (err error) { j.gpu, err = cuda.Find(user); return err })
+		var err error
+		j.gpu, err = findGPU(j.team)
 		switch {
 		case errors.Is(err, cuda.ErrNoGPU) && j.Device != "cuda":
 			absence = err
@@ -53,7 +50,20 @@ func (j *job) chooseDevice() error {
 }
 
 // firstGPURank is 1, unless rank 0 is alone.
-func (j *job) firstGPURank() int { return min(j.team.Size()-1, 1) }
+func firstGPURank(team *spmd.Team) int { return min(team.Size()-1, 1) }
+
+// findGPU returns a worker's. The workers of a node take its GPUs in turn.
+func findGPU(team *spmd.Team) (gpu *cuda.GPU, err error) {
+	user := team.Node().Rank()
+	if slices.Contains(team.Nodes()[0], team.Rank()) {
+		user -= firstGPURank(team) // rank 0 is on this node, and takes none
+	}
+	err = team.Busy(func() (err error) {
+		gpu, err = cuda.Find(user)
+		return err
+	})
+	return gpu, err
+}
 
 // tensor returns the precision of products on tensor cores, if one was asked for.
 func (c *Config) tensor() string {
@@ -88,18 +98,23 @@ func (j *job) optionsFor(capacity int) kernels.Options {
 	return o
 }
 
-// entries returns room for those of this many rows, unless they are unusually long. Any one row fits.
+// entries returns room for those of this many training rows, or of any one row that a GPU scores.
 func (j *job) entries(rows int) int {
-	train := j.data.Train.Sparse
-	if train == nil {
+	if j.data.Train.Sparse == nil {
 		return 0
 	}
-	usual := int(1.25*float64(rows)*float64(train.Total)/float64(j.data.Train.X.Rows)) + train.Longest
-	room := max(min(rows*train.Longest, usual, 1<<29), 1)
+	room := entriesOf(j.data.Train, rows)
 	if set := j.watched(); set != nil && j.onGPUs {
 		room = max(room, set.Sparse.Longest)
 	}
 	return j.net.Table.Bags * room
+}
+
+// entriesOf returns room for one bag of this many of a set's rows, unless they are unusually long. Any one row fits.
+func entriesOf(set *data.Set, rows int) int {
+	lists := set.Sparse
+	usual := int(1.25*float64(rows)*float64(lists.Total)/float64(set.X.Rows)) + lists.Longest
+	return max(min(rows*lists.Longest, usual, 1<<29), 1)
 }
 
 // touched returns about the most rows of the table that this many samples touch.

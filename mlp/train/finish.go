@@ -66,11 +66,8 @@ func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Ep
 	if t.data.Test == nil {
 		return nil
 	}
-	predictor, err := model.NewPredictor(t.net, t.data.Schema, t.netWeights(weights))
-	if err != nil {
-		return err
-	}
-	s.Metrics, err = t.score(predictor, t.data.Test)
+	var err error
+	s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test)
 	return err
 }
 

@@ -28,7 +28,7 @@ type mark struct{ Slot, Samples int }
 
 // newGPUSum returns nil if the gradients are to go through the hosts.
 func newGPUSum[T simd.Float](t *trainer[T]) (*gpuSum[T], error) {
-	workers := t.team.Size() - t.firstGPURank()
+	workers := t.team.Size() - firstGPURank(t.team)
 	sharesSlots := t.Aggregate != "mpi" && len(t.team.Nodes()) == 1 && workers <= cuda.MostPeers
 	if !t.weightsOnGPUs() || t.solo() || (t.Aggregate != ncclName && !sharesSlots) {
 		return nil, nil
@@ -46,7 +46,7 @@ func newGPUSum[T simd.Float](t *trainer[T]) (*gpuSum[T], error) {
 	return s, nil
 }
 
-func (s *gpuSum[T]) worker() int { return s.team.Rank() - s.firstGPURank() }
+func (s *gpuSum[T]) worker() int { return s.team.Rank() - firstGPURank(s.team) }
 
 // shareSlots reports whether all workers can reach each other's slots.
 func (s *gpuSum[T]) shareSlots(workers int) bool {
@@ -62,7 +62,7 @@ func (s *gpuSum[T]) shareSlots(workers int) bool {
 	collectives.Allgather(s.team, handles, []cuda.Handle{own})
 	shared := s.onAllRanks(err == nil)
 	if shared && s.memory != nil {
-		err = s.memory.Connect(handles[s.firstGPURank():])
+		err = s.memory.Connect(handles[firstGPURank(s.team):])
 	}
 	cause := ""
 	if err != nil {
@@ -92,7 +92,7 @@ func (s *gpuSum[T]) joinNCCL(workers int) (err error) {
 			return err
 		}
 	}
-	collectives.Broadcast(s.team, group, s.firstGPURank())
+	collectives.Broadcast(s.team, group, firstGPURank(s.team))
 	if s.idle() {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (s *gpuSum[T]) checkOwnGPUs() error {
 	gpus := make([][16]byte, s.team.Size())
 	collectives.Allgather(s.team, gpus, [][16]byte{cmp.Or(s.gpu, new(cuda.GPU)).UUID})
 	users := map[[16]byte]int{}
-	for rank := s.firstGPURank(); rank < len(gpus); rank++ {
+	for rank := firstGPURank(s.team); rank < len(gpus); rank++ {
 		if other, taken := users[gpus[rank]]; taken {
 			return fmt.Errorf("ranks %d and %d share a GPU, and NCCL needs one for each; run fewer ranks, or leave the flag out", other, rank)
 		}
@@ -154,7 +154,7 @@ func (s *gpuSum[T]) contribute(samples int) (own mark) {
 		s.gpuDevice.SetGradient(s.parts)
 	}
 	if s.tickets != nil {
-		workers := s.team.Size() - s.firstGPURank()
+		workers := s.team.Size() - firstGPURank(s.team)
 		own.Slot = int(spmd.FetchAdd(s.tickets.At(0, 0), 1)) % workers
 		if hasGradient {
 			s.gpuDevice.Put(s.memory, own.Slot)

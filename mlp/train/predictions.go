@@ -95,13 +95,13 @@ func field(text string) string {
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
-func (f *formatter) format(lo, hi, threads int) (text []byte, err error) {
+func (f *formatter) format(lo, hi int) (text []byte, err error) {
 	width := f.Schema.ValueWidth()
 	classes, values := make([]int, hi-lo), []float64(nil)
 	if f.withValues {
 		values = make([]float64, (hi-lo)*width)
 	}
-	if row := f.predictor.Predict(f.Test, lo, hi, threads, classes, values); row >= 0 {
+	if row := f.predictor.Predict(f.Test, lo, hi, f.threads, classes, values); row >= 0 {
 		return nil, model.Overflow(row)
 	}
 	for i, class := range classes {

@@ -23,7 +23,7 @@ func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
 		return t.score(t.predictor, set)
 	}
 	var own kernels.Score
-	if first, order := t.firstGPURank(), set.InOrder(); !t.idle() {
+	if first, order := firstGPURank(t.team), set.InOrder(); !t.idle() {
 		lo, hi := evenShare(set.Rows(), t.team.Rank()-first, t.team.Size()-first)
 		order.Start = lo
 		own = t.gpuDevice.Score(&set.Samples, &order, hi-lo)
@@ -35,7 +35,24 @@ func (t *trainer[T]) score(p model.Predictor, set *data.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
-	return t.metricsOf(scoreOnCPUs(t.team, t.threads(t.team), p, set), set)
+	return t.metricsOf(t.inferOnCPUs(t.team, p).score(set), set)
+}
+
+// scoreOnce scores a set with any weights of the whole net: on the run's GPUs, if that pays and they have room.
+func (t *trainer[T]) scoreOnce(weights []T, set *data.Set) (Metrics, error) {
+	if t.onGPUs && t.repaysGPUs(t.team, t.net, set) {
+		in, err := inferOnGPUs(t.team, t.net, t.data.Schema, weights, set)
+		if err == nil {
+			defer in.close()
+			return t.metricsOf(in.score(set), set)
+		}
+		t.log.Debugf("the test set is scored on CPUs: %v", err)
+	}
+	predictor, err := model.NewPredictor(t.net, t.data.Schema, weights)
+	if err != nil {
+		return Metrics{}, err
+	}
+	return t.score(predictor, set)
 }
 
 func (t *trainer[T]) metricsOf(own kernels.Score, set *data.Set) (Metrics, error) {
@@ -44,15 +61,6 @@ func (t *trainer[T]) metricsOf(own kernels.Score, set *data.Set) (Metrics, error
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")
 	}
 	return metrics, nil
-}
-
-// scoreOnCPUs scores the rank's share of the set.
-func scoreOnCPUs(team *spmd.Team, threads int, p model.Predictor, set *data.Set) (own kernels.Score) {
-	lo, hi := evenShare(set.Rows(), team.Rank(), team.Size())
-	if err := team.Busy(func() error { own = p.Score(set, lo, hi, threads); return nil }); err != nil {
-		team.Fail(err)
-	}
-	return own
 }
 
 // metricsOf adds up the ranks' scores of a set. Rows of a class that the model lacks count as wrong.

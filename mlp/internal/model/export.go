@@ -18,7 +18,7 @@ const ExportName = "model-int.safetensors"
 // Export returns the network as integers: the weights as training read them, times their scales.
 func (m *Model) Export() (*Model, error) {
 	switch {
-	case m.isInteger():
+	case m.IsInteger():
 		return nil, errors.New("it is an integer network already")
 	case m.Net.Grids == nil:
 		return nil, errors.New("it was not trained for integers; train it, or fine-tune it with --init, with --quantise")
@@ -29,7 +29,7 @@ func (m *Model) Export() (*Model, error) {
 }
 
 func export[T simd.Float](m *Model) (*Model, error) {
-	weights, err := weightsOf[T](m)
+	weights, err := WeightsOf[T](m)
 	if err != nil {
 		return nil, err
 	}
@@ -73,17 +73,18 @@ func scaled[I int8 | int16 | int32, T simd.Float](pieces iter.Seq[[]byte], scale
 // IsExport reports whether a file's content is an integer network.
 func IsExport(content []byte) bool {
 	m, err := ParseWhole("", content)
-	return err == nil && m.isInteger()
+	return err == nil && m.IsInteger()
 }
 
-func (m *Model) isInteger() bool { return m.Find("layers.0"+weightPart).Element > simd.Float64 }
+// IsInteger reports whether the model is an exported one.
+func (m *Model) IsInteger() bool { return m.Find("layers.0"+weightPart).Element > simd.Float64 }
 
 func (m *Model) integerPredictor() (Predictor, error) {
 	if m.Net.Grids == nil || m.Net.Parameters() != m.Net.Folded().Parameters() {
 		return nil, errors.New("its weights are integers, but its architecture is not that of an exported network")
 	}
-	weights, err := weightsOf[float64](m)
+	weights, err := WeightsOf[float64](m)
 	whole := cpu.NewIntegerWeights(m.Net, weights)
-	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (forwarder[float64], error) { return cpu.NewInteger(m.Net, whole, o) })
+	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (Forwarder[float64], error) { return cpu.NewInteger(m.Net, whole, o) })
 	return p, errors.Join(err, checkISA())
 }

@@ -89,7 +89,7 @@ func ParseWhole(name string, content []byte) (*Model, error) {
 // ParseTrainable is parse for a model that training can start from.
 func ParseTrainable(name string, content []byte) (*Model, error) {
 	m, err := parse(name, content)
-	if err == nil && m.isInteger() {
+	if err == nil && m.IsInteger() {
 		return nil, fmt.Errorf("%s has integer weights; start from the model that it was exported from", name)
 	}
 	return m, err

@@ -28,7 +28,7 @@ func Overflow(row int) error {
 // Predictor returns one for the model, in the precision that it is stored in.
 func (m *Model) Predictor() (Predictor, error) {
 	switch {
-	case m.isInteger():
+	case m.IsInteger():
 		return m.integerPredictor()
 	case m.Element() == simd.Float64:
 		return predictorOf[float64](m)
@@ -37,7 +37,7 @@ func (m *Model) Predictor() (Predictor, error) {
 }
 
 func predictorOf[T simd.Float](m *Model) (Predictor, error) {
-	weights, err := weightsOf[T](m)
+	weights, err := WeightsOf[T](m)
 	if err != nil {
 		return nil, err
 	}
@@ -50,12 +50,12 @@ type predictor[T simd.Float] struct {
 	outputs int
 	options kernels.Options
 	least   int // rows that repay another thread
-	open    func(kernels.Options) (forwarder[T], error)
+	open    func(kernels.Options) (Forwarder[T], error)
 	runners sync.Pool
 }
 
-// A forwarder is the part of a [cpu.Device] that predicts.
-type forwarder[T simd.Float] interface {
+// A Forwarder is the part of a [cpu.Device] that predicts.
+type Forwarder[T simd.Float] interface {
 	Load(samples *kernels.Samples, batch kernels.Batch, n int) int
 	Forward() (loss float64, outputs simd.Matrix[T])
 	Softmax() simd.Matrix[T]
@@ -64,7 +64,7 @@ type forwarder[T simd.Float] interface {
 
 // A runner is a device for one goroutine at a time.
 type runner[T simd.Float] struct {
-	forwarder[T]
+	Forwarder[T]
 	order   data.Order
 	entries int
 }
@@ -72,7 +72,12 @@ type runner[T simd.Float] struct {
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
 func NewPredictor[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (Predictor, error) {
 	parameters := kernels.Parameters[T]{W: weights}
-	return newPredictor(net, schema, func(o kernels.Options) (forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
+	return newPredictor(net, schema, func(o kernels.Options) (Forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
+}
+
+// PredictorOn returns a predictor that uses one device. Only the device's goroutine may call it, with one thread.
+func PredictorOn[T simd.Float](device Forwarder[T], net kernels.Net, schema *data.Schema) Predictor {
+	return newPredictor(net, schema, func(kernels.Options) (Forwarder[T], error) { return device, nil })
 }
 
 // checkISA returns the one error that making a device can have.
@@ -91,13 +96,27 @@ func PredictorOptions[T simd.Float](net kernels.Net) kernels.Options {
 	return o
 }
 
-func newPredictor[T simd.Float](net kernels.Net, schema *data.Schema, open func(kernels.Options) (forwarder[T], error)) *predictor[T] {
-	const leastWork, rowsInABag = 1 << 23, 256 // counted high, since a table's rows are slower to read
+// RowWork returns about how many multiplications take as long as predicting one row on a CPU.
+func RowWork(net kernels.Net) int {
+	const rowsInABag = 256 // counted high, since a table's rows are slower to read
 	work := net.Parameters()
 	if net.Table != nil {
 		work += (rowsInABag - net.Widths[0]) * net.Widths[1]
 	}
-	return &predictor[T]{schema: schema, outputs: schema.OutputWidth(), options: PredictorOptions[T](net), least: max(leastWork/work, 16), open: open}
+	return work
+}
+
+func newPredictor[T simd.Float](
+	net kernels.Net, schema *data.Schema, open func(kernels.Options) (Forwarder[T], error),
+) *predictor[T] {
+	const leastWork = 1 << 23
+	return &predictor[T]{
+		schema:  schema,
+		outputs: schema.OutputWidth(),
+		options: PredictorOptions[T](net),
+		least:   max(leastWork/RowWork(net), 16),
+		open:    open,
+	}
 }
 
 func (p *predictor[T]) runnerFor(set *data.Set) *runner[T] {
@@ -108,7 +127,7 @@ func (p *predictor[T]) runnerFor(set *data.Set) *runner[T] {
 	r, _ := p.runners.Get().(*runner[T])
 	if r == nil || r.entries < o.Entries {
 		device, _ := p.open(o) // see checkISA
-		r = &runner[T]{forwarder: device, entries: o.Entries}
+		r = &runner[T]{Forwarder: device, entries: o.Entries}
 	}
 	r.order = set.InOrder()
 	return r

@@ -107,7 +107,8 @@ func (m *Model) ClearInputs(inputs []int) {
 	}
 }
 
-func weightsOf[T simd.Float](m *Model) ([]T, error) {
+// WeightsOf returns the model's weights in its net's layout.
+func WeightsOf[T simd.Float](m *Model) ([]T, error) {
 	layout := kernels.NewLayout[T](m.Net)
 	weights := simd.Alloc[T](layout.Size)
 	return weights, Pack(m, layout, "", weights)
