@@ -6,6 +6,7 @@ LAUNCH := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rma
 	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe $(MPI) mpirun -np $(NP)
 FASHION = $(firstword $(wildcard .tools/fashion/usr/share/datasets/fashion-mnist) /usr/share/datasets/fashion-mnist)
 LINT := $(CURDIR)/.tools/lint/bin
+CUDA_FIGURES := TestMachineCode|TestLaunchesAndTraffic
 FUZZ_TIME ?= 30s
 export RAPID_SEED ?= 1
 
@@ -41,8 +42,8 @@ test-mpis:
 
 test-cuda: mpi
 	scripts/install cuda
-	go test ./kernels/cuda -run Spills -v
-	$(MPI) go test ./kernels/cuda -skip Spills
+	$(MPI) go test ./kernels/cuda -run '$(CUDA_FIGURES)' -v
+	$(MPI) go test ./kernels/cuda -skip '$(CUDA_FIGURES)'
 	$(MPI) go test ./cmd/convoy -run ^TestCUDA
 
 gpu-check: build

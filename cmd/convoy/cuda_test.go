@@ -146,6 +146,14 @@ func TestCUDASparseAndAdaptedNetworks(t *testing.T) {
 	}
 }
 
+// A GPU of one multiprocessor finds this batch large, and so looks its bags up in the order of their kings.
+func TestCUDALargeBatchesOfPositions(t *testing.T) {
+	cudatest.Use(t)
+	flags := "--arch nnue --hidden 32,4 --batch 800 --steps 2 --data " + write(t, "a.csv", positions(1000, 1))
+	want := trainNew(t, alone, flags+" --device cpu")
+	expectSameRun(t, trainNew(t, withEnv(0, "STANDIN_PROCESSORS=1"), flags+" --device cuda"), want, 1e-3)
+}
+
 func TestCUDASurvivesRunningOutOfMemoryAnywhere(t *testing.T) {
 	cudatest.UseStandIn(t)
 	flags := parcelFlags(t, 400) + "--hidden none --batch 36 --steps 6 --precision f64 "

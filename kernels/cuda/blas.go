@@ -53,12 +53,15 @@ func (p *plan) weights(l *layer) matrix {
 }
 
 // forwardByCuBLAS has cuBLAS add the bias, and apply ReLU, where it can. Its GELU is only an approximation.
-func (p *plan) forwardByCuBLAS(l *layer) {
+func (p *plan) forwardByCuBLAS(i int) {
+	l := &p.layers[i]
+	p.Layer = *l
 	input, output := p.activations(l.Input, l.Depth), p.activations(l.Output, l.Columns)
 	if l == p.last() {
 		output.size = p.size
 	}
 	epilogue, fuses := map[int32]int32{identity: addBias, relu: addBiasAndReLU}[l.Activation]
+	fuses = fuses && (l.Activation == identity || p.inputsAreChecked(i))
 	if fuses && !p.plain && output.size == p.storedSize && p.tryMultiply(output, input, p.weights(l), epilogue, l.Read) {
 		return
 	}
@@ -66,11 +69,14 @@ func (p *plan) forwardByCuBLAS(l *layer) {
 	p.launchOver("activate", p.quads(l))
 }
 
+// inputsAreChecked reports whether gather or gate will notice an overflow in a layer's inputs, which cuBLAS's ReLU hides.
+func (p *plan) inputsAreChecked(layer int) bool {
+	return p.Training != 0 && (layer == 0 || layer > p.lowest)
+}
+
 func (p *plan) backwardByCuBLAS(l, next *layer) {
 	p.multiply(p.activations(l.Delta, l.Columns), p.activations(next.Delta, next.Columns), p.weights(next).transposed())
-	if l.Activation != identity {
-		p.launchOver("gate", p.quads(l))
-	}
+	p.launch("gate", ceil(int(l.Columns), biasSlab), int(p.Strips))
 }
 
 func (p *plan) gradientByCuBLAS(l *layer) {

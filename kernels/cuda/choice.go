@@ -50,6 +50,8 @@ type choice struct {
 	persistentKind  string // the kernel that takes many steps in a launch, if there is one
 	tileRows        int    // of the narrow kernel
 	sharers         int    // lanes of the narrow kernel that add up a weight's gradients
+	viewsTable      bool   // bags are summed from a copy of the table in int16
+	sortsByKing     bool   // and in the order of their kings
 	products        []products
 	adapterProducts []products
 }
@@ -66,6 +68,9 @@ func (p *plan) choose(o *Options) choice {
 	}
 	if c.persistentKind == "narrow" {
 		c.sharers = p.sharersFor(c.tileRows)
+	}
+	if p.net.Table != nil && !o.Plain {
+		p.chooseLookUp(&c)
 	}
 	anyWide := slices.ContainsFunc(p.layers, p.isWide) && c.persistentKind == ""
 	c.storesBF16 = anyWide && !c.plain && o.Tensor == "bf16" && p.isPlainMLP()
@@ -86,6 +91,14 @@ func (p *plan) choose(o *Options) choice {
 		}
 	}
 	return c
+}
+
+// chooseLookUp takes the copy and the sort where a batch is large enough to repay them.
+func (p *plan) chooseLookUp(c *choice) {
+	const unitsOfAThread, bagsOfAThread = 8, 4
+	c.viewsTable = p.net.Grids != nil && p.bag.entries >= 2*int(p.Sparse.Inputs)
+	threads := p.room * p.net.Table.Bags / bagsOfAThread * int(p.Sparse.Columns) / unitsOfAThread
+	c.sortsByKing = c.viewsTable && p.bag.positions && p.fillsGPU(threads) && knob("KING", 1) == 1
 }
 
 func (p *plan) isWide(l layer) bool {

@@ -69,11 +69,14 @@ func declareStruct(text *strings.Builder, t reflect.Type) {
 func declarations(size, storedSize int) string {
 	types := map[int]string{2: "BF16", 4: "float", 8: "double"}
 	all := constants{
-		"THREADS": blockThreads, "LANES": warpThreads, "WARPS": blockWarps,
-		"UNIT": unit, "ROW_UNIT": rowUnit, "ROW_GAP": rowGap, "MOST_BLOCKS": mostBlocks,
+		"THREADS": blockThreads, "LARGE_THREADS": largeBlockThreads, "LANES": warpThreads, "WARPS": blockWarps,
+		"UNIT": unit, "ROW_UNIT": rowUnit, "ROW_GAP": rowGap,
 		"SLAB": biasSlab, "FEW_OUTPUTS": fewOutputs, "FEW_LANES": fewLanes,
-		"SORT_TILE": sortTile, "RUN": runLength, "TABLE_SLAB": tableSlab,
+		"SORT_TILE": sortTile, "RUN": runLength, "VIEW_SLAB": viewSlab, "TABLE_SLAB": tableSlab,
 		"UINT8": int(simd.Uint8), "FLOAT32": int(simd.Float32), "MOMENTUM": int(simd.Momentum), "ADAM": int(simd.Adam),
+	}
+	for _, k := range []string{"A", "B", "C", "D"} {
+		all["K_"+k] = knob(k, 0)
 	}
 	all.number(kernels.Activations)
 	all.number(kernels.Losses)

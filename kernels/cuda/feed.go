@@ -175,7 +175,8 @@ func (d *Device[T]) fill(batch kernels.Batch, order kernels.Shuffle, n int) int 
 	}
 	s.Rows = int32(n)
 	if d.bag.positions {
-		s.Entries = s.Rows * d.Sparse.BagsInARow * positionEntries
+		s.Bags = s.Rows * d.Sparse.BagsInARow
+		s.Entries = s.Bags * positionEntries
 	}
 	t.steps = append(t.steps, s)
 	return n

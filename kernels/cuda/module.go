@@ -96,10 +96,12 @@ func (c *context) load(modules []module, busy func(func() error) error) map[stri
 }
 
 // launch queues a kernel, with the plan's argument as it is now.
-func (p *plan) launch(name string, x, y int) {
+func (p *plan) launch(name string, x, y int) { p.launchBlocksOf(blockThreads, name, x, y) }
+
+func (p *plan) launchBlocksOf(threads int, name string, x, y int) {
 	k := p.kernels[name]
 	parameter := unsafe.Pointer(&p.argument)
-	launched := driver.Launch(k.function, uint32(x), uint32(y), 1, blockThreads, 1, 1, k.sharedBytes, p.stream, &parameter, nil)
+	launched := driver.Launch(k.function, uint32(x), uint32(y), 1, uint32(threads), 1, 1, k.sharedBytes, p.stream, &parameter, nil)
 	check("launching "+name, launched)
 }
 

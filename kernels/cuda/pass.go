@@ -23,6 +23,7 @@ func (p *plan) rejoin() {
 }
 
 func (p *plan) gather() {
+	p.ChecksInputs = truth(p.products[0].forward == byCuBLAS && p.inputsAreChecked(0))
 	p.launch("gather", ceil(roundUp(int(p.Rows), rowUnit), int(p.GatherRows)), int(p.StepCount))
 }
 
@@ -40,7 +41,11 @@ func (p *plan) forwardPass() {
 		p.rejoin()
 	}
 	for i := first; i < len(p.layers); i++ {
-		p.forward(&p.layers[i], p.products[i].forward)
+		if p.products[i].forward == byCuBLAS {
+			p.forwardByCuBLAS(i)
+		} else {
+			p.forward(&p.layers[i], p.products[i].forward)
+		}
 	}
 }
 
@@ -62,25 +67,29 @@ func (p *plan) score() {
 
 // backwardPass follows score, and leaves the gradient in parts. A layer's is computed beside the deltas of those below.
 func (p *plan) backwardPass() {
-	for i := len(p.layers) - 1; i >= p.lowest; i-- {
-		l := &p.layers[i]
-		if l.Adapter >= 0 {
-			p.aside(func() { p.adapterGradients(int(l.Adapter)) })
-		} else if l.Parts != 0 {
-			p.aside(func() { p.gradient(l, p.products[i].gradient) })
-		}
-		if i > p.lowest {
-			p.backward(&p.layers[i-1], l, p.products[i].backward)
-		}
+	for i := len(p.layers) - 1; i > p.lowest; i-- {
+		p.aside(func() { p.weightGradients(i) })
+		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
 	}
 	if p.tableLearns() {
-		p.rejoin()
-		p.aside(p.biasGradients)
+		p.rejoin() // for the sorted entries
+	}
+	p.aside(p.biasGradients)
+	if p.tableLearns() {
 		p.tableGradient()
-	} else {
-		p.biasGradients()
+	} else if p.lowest < len(p.layers) {
+		p.weightGradients(p.lowest)
 	}
 	p.rejoin()
+}
+
+func (p *plan) weightGradients(i int) {
+	l := &p.layers[i]
+	if l.Adapter >= 0 {
+		p.adapterGradients(int(l.Adapter))
+	} else if l.Parts != 0 {
+		p.gradient(l, p.products[i].gradient)
+	}
 }
 
 // adapterGradients treats a pair of adapters as two layers with no activation.
@@ -96,10 +105,6 @@ func (p *plan) quads(l *layer) int { return int(p.Rows) * int(l.Columns) / 4 }
 
 func (p *plan) forward(l *layer, t tile) {
 	p.Layer = *l
-	if t == byCuBLAS {
-		p.forwardByCuBLAS(l)
-		return
-	}
 	p.launch("forward"+t.String(), t.count(int(p.Rows), int(l.Columns)), int(l.Variants-l.SharedVariant))
 }
 
@@ -124,7 +129,7 @@ func (p *plan) gradient(l *layer, t tile) {
 func (p *plan) biasGradients() {
 	slabs := 0
 	for _, l := range p.learning {
-		if l.BiasParts != 0 {
+		if l.BiasParts != 0 && l.Gated == 0 {
 			slabs += ceil(int(l.Columns), biasSlab) * int(l.Variants)
 		}
 	}

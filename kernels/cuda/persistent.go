@@ -127,6 +127,7 @@ func (p *plan) narrow(layers []netLayer) *persistent {
 	workers := p.narrowWorkers(p.tileRows)
 	updaters := ceil(int(p.Size)/4*p.sharers, blockThreads)
 	c := p.layOutNarrow(layers, p.tileRows)
+	c["REPORTS"] = ceil(workers, warpThreads)
 	c["SHARERS"] = p.sharers
 	c["AHEAD"] = aLaneAdds
 	c["SIZE"] = int(p.Size)
@@ -147,7 +148,11 @@ func (p *plan) phased(layers []netLayer) *persistent {
 		units = max(units, ceil(p.capacity, unit)*int(l.Columns)/unit)
 	}
 	memory.take(blockWarps * unit * unit)
-	c := constants{}
+	c := constants{"REPORTS": ceil(ceil(p.capacity, unit), warpThreads)}
+	c["MOST_DEPTH"] = 128 // that a warp loads at once
+	if p.hardware.arch < 90 {
+		c["MOST_DEPTH"] = 64 // since addresses take more registers there
+	}
 	c["OUTPUTS_AT"] = int(memory.take(unit * int(p.last().Columns+rowGap)))
 	c["TARGETS_AT"] = int(memory.take(unit * int(p.Y.Padded)))
 	c["LOSSES_AT"] = int(memory.take(blockWarps))

@@ -118,8 +118,8 @@ func (p *plan) planRows() {
 	if p.net.Loss == kernels.CrossEntropy {
 		p.Y.Padded = 4
 	}
-	const gatheredByABlock = 2048 // elements
-	p.GatherRows = max(1, min(gatheredByABlock/(p.X.Padded+p.Y.Padded), blockThreads))
+	const quadsOfAThread = 4
+	p.GatherRows = min(quadsOfAThread*max(1, blockThreads/max(p.X.Padded/4, 1)), blockThreads)
 	p.StepRows = int32(roundUp(p.capacity, rowUnit))
 	p.Strips = int32(max(1, min(p.capacity/128, 32)))
 
@@ -141,6 +141,9 @@ func (p *plan) adopt(c choice) {
 	for i := range p.learning {
 		l := &p.learning[i]
 		l.Splits = int32(p.splitsFor(p.learningProducts()[i].gradient, int(l.Depth), int(l.Columns)))
+	}
+	for i := p.lowest; i < len(p.layers)-1; i++ {
+		p.layers[i].Gated = truth(c.products[i+1].backward == byCuBLAS)
 	}
 	if c.persistentKind != "" {
 		p.persistent = persistentKinds[c.persistentKind](p, p.netLayers())

@@ -5,9 +5,10 @@ import "github.com/convoy/convoy/kernels"
 // These types and constants are the kernels' too: declare.go writes them in C.
 
 const (
-	blockThreads = 256
-	warpThreads  = 32
-	blockWarps   = blockThreads / warpThreads
+	blockThreads      = 256
+	largeBlockThreads = 1024
+	warpThreads       = 32
+	blockWarps        = blockThreads / warpThreads
 
 	unit       = 16  // the side of a warp's smallest product; widths are padded to it
 	rowUnit    = 64  // a gathered batch is padded to it
@@ -18,10 +19,14 @@ const (
 	fewOutputs = 32 // up to which only fewLanes share a row's loss
 	fewLanes   = 4
 
-	sortTile  = 2048 // entries that one block sorts
-	digits    = 256  // of one pass of the sort
-	runLength = 128  // sorted entries that one thread sums
-	tableSlab = 128  // columns of a table whose gradient is summed at a time
+	sortTile = 2048 // entries that one block sorts
+	viewSlab = 64   // columns of a table's view that one block sums
+	digits   = 256  // of one pass of the sort
+)
+
+var (
+	runLength = knob("RUN", 128)
+	tableSlab = knob("SLAB", 32)
 )
 
 // A layer's weights are a matrix Columns wide: a row of biases, and then Depth rows for the inputs. Padding is zero.
@@ -41,6 +46,7 @@ type layer struct {
 	Variants, SharedVariant int32 // each variant has a matrix
 	Frozen                  int32
 	Splits                  int32
+	Gated, _                int32 // gate finishes its delta, and sums its biases' gradient
 	Adapter                 int32 // the first of its pair among the layers that learn, or -1
 
 	Decay, Limit, BiasLimit                    float64 // of updates
@@ -73,8 +79,9 @@ type sparse struct {
 	Bags    address `c:"Span*"`
 	Entries address `c:"Entry*"`
 	Values  address `c:"T*"`
-	Errors  address `c:"T*"` // a row for each bag; layer 0's delta, unless a join needs more
-	Carries address `c:"T*"` // a row for each run
+	Errors  address `c:"T*"`     // a row for each bag; layer 0's delta, unless a join needs more
+	Carries address `c:"T*"`     // a row for each run
+	ByKing  address `c:"Entry*"` // the bags, if they are to be looked up in that order
 	View    address `c:"short*"`
 	List    address `c:"const int*"` // of the rows in Packed; both are in the host's memory
 	Packed  address `c:"T*"`
@@ -116,7 +123,7 @@ type step struct {
 	Index   address `c:"const int*"`
 	Values  address `c:"const T*"`
 
-	Rows, Entries int32
+	Rows, Bags, Entries, _ int32
 }
 
 // A score is a [kernels.Score] without its rows.
@@ -175,7 +182,8 @@ type argument struct {
 	Strips               int32 // of rows, in which the biases' gradients are summed
 	SquareCount          int32
 	Training, Learns     int32
-	InParts, _           int32 // the gradient has not been added up
+	InParts              int32 // the gradient has not been added up
+	ChecksInputs         int32 // gather fails a step whose inputs are not finite
 }
 
 // A netLayer is a layer as a constant of a persistent kernel. The places are in its shared memory, or its scratch.

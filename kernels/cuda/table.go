@@ -19,6 +19,7 @@ type bagPlan struct {
 	values      address // of the entries as listed
 	byRow       sorter
 	byVariant   sorter
+	byKing      sorter
 	sortsRows   bool // the GPU puts the current batch in the order of its variants
 	sumsInInt32 bool // the current batch's bags may be summed from the int16 view
 }
@@ -104,8 +105,11 @@ func (p *plan) allocateTable(take allocator) {
 	if p.bag.joins {
 		t.Errors = take(what, bags*int(t.Columns)*p.size)
 	}
-	if p.net.Grids != nil && p.bag.entries >= 2*int(t.Inputs) { // or else making the view takes longer than it saves
+	if p.viewsTable {
 		t.View = take("the weights", 2*int(1+t.Inputs)*int(t.Columns))
+	}
+	if p.sortsByKing {
+		p.bag.byKing.allocate(take, bags, 0)
 	}
 	if p.tableLearns() {
 		p.bag.byRow.allocate(take, p.bag.entries, valueBytes)
@@ -134,6 +138,7 @@ func (p *plan) lookUp() {
 		p.sortByVariant()
 	}
 	p.gather()
+	t.ByKing = p.bag.byKing.entries[1]
 	if p.bag.positions {
 		p.launchOver("listPieces", bags*warpThreads)
 	} else {
@@ -144,13 +149,32 @@ func (p *plan) lookUp() {
 		p.aside(p.sortByRow)
 	}
 	if fromView {
-		p.launchOver("lookUpView", bags*int(t.Columns)/8)
+		p.lookUpView(bags)
 	} else {
 		p.launchOver("lookUp", bags*int(t.Columns)/4)
 	}
 	if p.bag.joins {
 		p.launchOver("join", int(p.Rows)*int(p.Layer.Out))
 	}
+}
+
+// fillsGPU reports whether so many threads give every multiprocessor a large block.
+func (p *plan) fillsGPU(threads int) bool { return threads >= largeBlockThreads*p.hardware.processors }
+
+func (p *plan) lookUpView(bags int) {
+	t := &p.Sparse
+	slabs := ceil(int(t.Columns), viewSlab)
+	if t.ByKing == 0 {
+		p.launch("lookUpView", ceil(bags*viewSlab/8, blockThreads), slabs)
+		return
+	}
+	const kingSquares, bagsOfABlock = 32, 1024
+	byRow := p.Sort
+	count := p.Steps + address(unsafe.Offsetof(step{}.Bags))
+	t.ByKing = p.sortEntries(&p.bag.byKing, t.ByKing, 0, count, bags, kingSquares).From
+	p.Sort = byRow
+	blocks := max(p.hardware.processors/slabs, ceil(bags, bagsOfABlock))
+	p.launchBlocksOf(largeBlockThreads, "lookUpView", blocks, slabs)
 }
 
 func (p *plan) sortByVariant() {
@@ -179,10 +203,14 @@ func (p *plan) tableGradient() {
 		p.launchOver("spread", int(p.Rows)*int(p.Layer.Out))
 	}
 	const mostSlabs = 1024
-	blocks := p.blocksFor(ceil(p.mostEntries(), runLength) * min(int(t.Columns), tableSlab) / 4)
+	tasks := ceil(p.mostEntries(), runLength) * min(int(t.Columns), tableSlab) / 4
 	slabs := min(ceil(int(t.Columns), tableSlab), mostSlabs)
-	p.launch("sumRuns", blocks, slabs)
-	p.launch("addCarries", blocks, slabs)
+	threads := blockThreads
+	if p.fillsGPU(tasks * slabs) {
+		threads = knob("LARGE", largeBlockThreads)
+	}
+	p.launchBlocksOf(threads, "sumRuns", ceil(tasks, threads), slabs)
+	p.launch("addCarries", p.blocksFor(tasks), slabs)
 	if t.SharedRows > 0 {
 		p.launchOver("sumShared", int(t.SharedRows)*int(t.Columns)/4)
 	}

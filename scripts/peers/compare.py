@@ -35,7 +35,6 @@ LAUNCHES = {
 USUAL_LAUNCHES = {title: launch for title, launch in LAUNCHES.items() if not launch[1]}
 AVX2 = {"CONVOY_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 AVX2["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX2"
-GPU_LAUNCHES = {"1 rank": ([], []), "2 workers on the GPU": (["mpirun", "--oversubscribe", "-np", "3"], ["--steps=500"])}
 MODES = {
     mode: (["mpirun", "--oversubscribe", "-np", "3"], [f"--mode={mode}"]) for mode in ("async", "hogwild", "delayed", "elastic")
 }
@@ -54,8 +53,8 @@ def time_training(args: argparse.Namespace, name: str, folder: Path, launches: L
     data = make_data(name, w, args.fashion, folder)
     work = (w.batch + 20) * sum(a * max(b, 16) + 500 for a, b in pairwise(w.layers))
     steps = STEPS.get(name, min(200_000, max(4, int(2e10 * seconds / work))))
-    flags = [*flags_of(w, data, min(30_000, 30 * steps) if args.device == "cuda" else steps), f"--device={args.device}"]
-    peer_flags = [f"--seconds={seconds}", flags[-1]] + [f"--data={data}"] * (not w.sparse)
+    flags = [*flags_of(w, data, steps), "--device=cpu"]
+    peer_flags = [f"--seconds={seconds}"] + [f"--data={data}"] * (not w.sparse)
     runs = {peer: partial(run, sys.executable, HERE / "train_peer.py", peer, shape, *peer_flags) for peer in args.peers}
     for title, (launcher, more) in launches.items():
         runs[f"convoy, {title}"] = partial(train, args, launcher, flags + more, folder / "out")
@@ -63,7 +62,7 @@ def time_training(args: argparse.Namespace, name: str, folder: Path, launches: L
 
 
 def compare_training(args: argparse.Namespace, name: str, folder: Path) -> None:
-    results = time_training(args, name, folder, GPU_LAUNCHES if args.device == "cuda" else LAUNCHES, 1.5)
+    results = time_training(args, name, folder, LAUNCHES, 1.5)
     own, targets = show("training", name, results, args.peers, "k samples/s", "Loss"), TARGETS.get(name, (None, None))
     ratios.update({f"{name}, best launch": (max(own), targets[0]), f"{name}, mpirun -np 2": (own[0], targets[1])})
 
@@ -130,7 +129,6 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--peers", type=lambda text: text.split(","), default=["jax", "torch", "torch-compile", "ddp"])
     parser.add_argument("--only", nargs="+", default=[*STEPS, *OTHERS], help="also shapes such as 300,96,5:200")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seed", type=int, default=4, help="of the random configurations")
     parser.add_argument("--page", type=Path, help="whose tables and chart to replace")
     args = parser.parse_args()

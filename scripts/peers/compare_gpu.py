@@ -30,6 +30,7 @@ TARGETS = {
     "1024,1024,1024,1024,10:1024": 1.1,
     "4096,4096,4096,4096,10:8192": 1.1,
 }
+LEAST_STEPS = 80  # as many as a peer takes
 HEADING = ["Network, batch", "Precision", "convoy, µs a step", "Loss", "Peers, µs a step", "Loss", "Ratio", "Target"]
 
 
@@ -44,7 +45,7 @@ def write_data(shape: str, folder: Path) -> list[str]:
     x = np.random.default_rng(0).standard_normal((batches * batch, widths[0]), np.float32)
     np.savez(path, x=x, y=x[:, : widths[-1]].argmax(1))
     step_seconds = 1e-5 + batch * sum(a * b for a, b in pairwise(widths)) / 2e13
-    epochs = max(4, math.ceil(0.5 / step_seconds / batches))
+    epochs = max(4, math.ceil(max(0.5 / step_seconds, LEAST_STEPS) / batches))
     hidden = ",".join(map(str, widths[1:-1]))
     return [f"--hidden={hidden}", f"--batch={batch}", "--loss=xent", f"--epochs={epochs}", f"--data={path}.npz"]
 

@@ -8,6 +8,7 @@ With bf16 the weights and moments stay float32.
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any
@@ -140,5 +141,6 @@ def serve(peer: str, precision: str, shapes: list[str], requests: Connection) ->
         runs[shape] = jax_run(shape, precision) if peer == "jax" else torch_run(shape, precision, peer == "torch-compile")
         runs[shape](4)
     requests.send(None)
-    while True:
-        requests.send(time_run(runs[requests.recv()]))
+    with suppress(EOFError):
+        while True:
+            requests.send(time_run(runs[requests.recv()]))

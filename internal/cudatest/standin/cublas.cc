@@ -128,7 +128,7 @@ static void multiply(const Product& product, const void* a, const Layout& aLayou
     for (size_t k = 0; k < depth; k++)
       for (size_t i = 0; i < m; i++) sums[i] += left[k * m + i] * right[j * depth + k];
     for (size_t i = 0; i < m; i++) {
-      const double x = product.epilogue & CUBLASLT_EPILOGUE_RELU && sums[i] < 0 ? 0 : sums[i];
+      const double x = product.epilogue & CUBLASLT_EPILOGUE_RELU && !(sums[i] > 0) ? 0 : sums[i]; // NaN too, as on an H100
       const size_t at = j * layout.stride + i;
       if (layout.size() == 8) ((double*)d)[at] = x;
       if (layout.size() == 4) ((float*)d)[at] = x;

@@ -21,7 +21,7 @@ namespace standin {
 Position now;
 
 enum State { AT_WARP_BARRIER, AT_MMA, AT_BLOCK_BARRIER, FINISHED };
-constexpr int MOST_THREADS = 256, WARP = 32, STACK = 48 << 10;
+constexpr int MOST_THREADS = 1024, WARP = 32, STACK = 48 << 10;
 
 struct Coroutine {
   void* top;
@@ -51,7 +51,8 @@ struct Thread {
 };
 
 struct Block {
-  Thread threads[MOST_THREADS];
+  std::unique_ptr<Thread[]> threads;
+  unsigned room = 0; // for so many
   double shown[WARP];
   Coroutine scheduler;
   void* resumeAt; // the scheduler's start, or the thread that has yielded
@@ -141,7 +142,7 @@ void awaitCopies(int pending) {
 
 // runWarp returns the state that all its threads end in.
 static State runWarp(int first, bool reversed) {
-  Thread* lanes = block->threads + first;
+  Thread* lanes = &block->threads[first];
   for (;;) {
     for (int i = 0; i < WARP; i++) {
       now.threadIdx.x = first + (reversed ? WARP - 1 - i : i);
@@ -180,10 +181,14 @@ static void runBlock() {
 }
 
 static void start(Block& next, Dimensions index) {
+  if (next.room < launch->threads) {
+    next.room = launch->threads;
+    next.threads.reset(new Thread[next.room]);
+  }
   memset(next.memory, 0xff, launch->sharedBytes);
   next.scheduler.start(runBlock);
   next.resumeAt = next.scheduler.top;
-  next.position = {{0, 0}, index, launch->grid};
+  next.position = {{0, 0}, index, {launch->threads, 1}, launch->grid};
   next.finished = false;
 }
 

@@ -8,7 +8,7 @@ struct Dimensions {
 };
 
 struct Position {
-  Dimensions threadIdx, blockIdx, gridDim;
+  Dimensions threadIdx, blockIdx, blockDim, gridDim;
 };
 extern Position now;
 

@@ -38,8 +38,23 @@ template <class Word> Word atomicAdd(Word* word, Word value) {
   return *word - value;
 }
 
+inline unsigned packBF16(float first, float second) {
+  const auto half = [](float x) {
+    const unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return half(first) | half(second) << 16;
+}
+
+inline int atomicExch(int* word, int value) {
+  const int old = *word;
+  *word = value;
+  return old;
+}
+
 #define threadIdx (standin::now.threadIdx)
 #define blockIdx (standin::now.blockIdx)
+#define blockDim (standin::now.blockDim)
 #define gridDim (standin::now.gridDim)
 
 using standin::copyAsync, standin::endCopyGroup, standin::mma;

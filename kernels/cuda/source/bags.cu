@@ -45,6 +45,7 @@ KERNEL(listPieces) {
     if (lane() >= pieces) entries[lane()] = {table.rows, bag};
     if (lane() > 0) continue;
     entries[-1] = {0, bag};
+    if (table.byKing) table.byKing[bag] = {base / FEATURES, bag};
     table.bags[bag] = {first, first + 1 + pieces};
   }
 }

@@ -1,9 +1,12 @@
-// What all kernels share. Each runs in blocks of THREADS. No sum of floats depends on timing, so results repeat exactly.
+// What all kernels share. No sum of floats depends on timing, so results repeat exactly.
 // declare.go writes the constants, the structs, and two types: T, of sums and weights, and Stored, of activations.
 
+// A KERNEL runs in blocks of THREADS.
 #define KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, 1) void name(const Argument a)
 // A MEMORY_KERNEL mostly waits for memory, so it keeps to few registers, and several blocks share a multiprocessor.
 #define MEMORY_KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, sizeof(T) == 4 ? 3 : 1) void name(const Argument a)
+// A LARGE_KERNEL may have blocks that fill a multiprocessor, so that its L1 cache serves one part of the work.
+#define LARGE_KERNEL(name) extern "C" __global__ __launch_bounds__(LARGE_THREADS, 1) void name(const Argument a)
 #define INLINE __device__ __forceinline__
 
 typedef long long Index;
@@ -31,38 +34,31 @@ INLINE void store(T* to, const Quad& x) { *(Quad*)to = x; }
 INLINE void storeOne(T* to, T x) { *to = x; }
 
 // A BF16 is the high half of a float.
-INLINE void storeOne(BF16* to, float x) {
-  const unsigned bits = __float_as_uint(x);
-  *to = x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
+INLINE void storeOne(BF16* to, float x) { *to = packBF16(x, 0); }
 
 struct alignas(8) BF16Quad {
-  BF16 at[4];
+  unsigned pairs[2];
 };
 
 INLINE Quad load(const BF16* from) {
   const BF16Quad halves = *(const BF16Quad*)from;
   Quad x;
 #pragma unroll
-  for (int e = 0; e < 4; e++) x.at[e] = __uint_as_float((unsigned)halves.at[e] << 16);
+  for (int e = 0; e < 4; e++) x.at[e] = __uint_as_float(e % 2 ? halves.pairs[e / 2] & 0xffff0000 : halves.pairs[e / 2] << 16);
   return x;
 }
 
-INLINE void store(BF16* to, const Quad& x) {
-  BF16Quad halves;
-#pragma unroll
-  for (int e = 0; e < 4; e++) storeOne(&halves.at[e], x.at[e]);
-  *(BF16Quad*)to = halves;
-}
+INLINE void store(BF16* to, const Quad& x) { *(BF16Quad*)to = {{packBF16(x.at[0], x.at[1]), packBF16(x.at[2], x.at[3])}}; }
 
 // eachIndex deals [0, n) among the threads of the grid's first dimension.
 template <class Visit> INLINE void eachIndex(Index n, Visit visit) {
+#pragma unroll 1
   for (Index i = (Index)blockIdx.x * THREADS + threadIdx.x; i < n; i += (Index)gridDim.x * THREADS) visit(i);
 }
 
 // eachQuad deals the quads of a matrix in the same way, and calls visit(row, first column).
 template <class Visit> INLINE void eachQuad(int rows, int columns, Visit visit) {
-  const unsigned across = columns / 4, first = blockIdx.x * THREADS + threadIdx.x, step = gridDim.x * THREADS;
+  const unsigned across = columns / 4, first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
   const unsigned rowStep = step / across, quadStep = step % across;
   unsigned quad = first % across;
   for (Index row = first / across; row < rows; row += rowStep) {

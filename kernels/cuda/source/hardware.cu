@@ -11,6 +11,13 @@ __device__ __forceinline__ void mma(float (&c)[4], float a0, float a1, float a2,
         "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
 }
 
+// packBF16 rounds two floats to their high halves. The first is the low half of the result.
+__device__ __forceinline__ unsigned packBF16(float first, float second) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
 // copyAsync starts to copy 16 bytes into shared memory, or to write zeros there if they are not wanted.
 __device__ __forceinline__ void copyAsync(void* to, const void* from, bool wanted) {
   const unsigned place = __cvta_generic_to_shared(to);

@@ -148,7 +148,7 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const StepLos
     }
 #pragma unroll
     for (int e = 0; e < 4; e++) sum.at[e] = sumAcross<SHARERS>(sum.at[e]);
-    double decay = 0;
+    float decay = 0;
     bool frozen = true;
     eachLayer<0, LAYERS>([&](auto l) {
       constexpr NetLayer layer = NET[decltype(l)::value];
@@ -157,7 +157,7 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const StepLos
       frozen = layer.frozen;
     });
     const bool sound = stepLoss.isSound();
-    if (sound && !frozen && task == i / 4 * SHARERS) parameter.learn(a, Updater(coefficients, decay, 1), sum);
+    if (sound && !frozen && task == i / 4 * SHARERS) parameter.learn(a, Updater(coefficients, 1).withDecay(decay), sum);
   }
 }
 

@@ -16,13 +16,21 @@ struct State {
   }
 };
 
-// An Updater is a step as one layer takes it.
+// An Updater is a step in the weights' own precision.
 struct Updater {
-  T scale, decay, rate, shrink, epsilon, beta1, gain1, beta2, gain2;
+  T scale, decay, rate, shrinkage, epsilon, beta1, gain1, beta2, gain2; // AdamW takes the shrinkage off a weight
 
-  INLINE Updater(const Coefficients& c, double layerDecay, double clipping)
-      : scale(c.scale * clipping), decay(layerDecay * c.decay), rate(c.rate), shrink(1 - layerDecay * (1 - c.shrink)),
-        epsilon(c.epsilon), beta1(c.beta1), gain1(1 - c.beta1), beta2(c.beta2), gain2(1 - c.beta2) {}
+  INLINE Updater(const Coefficients& c, double clipping)
+      : scale(c.scale * clipping), decay(c.decay), rate(c.rate), shrinkage(1 - c.shrink), epsilon(c.epsilon),
+        beta1(c.beta1), gain1(1 - c.beta1), beta2(c.beta2), gain2(1 - c.beta2) {}
+
+  // withDecay returns the step of a layer, whose decay is a multiple of the net's.
+  INLINE Updater withDecay(T factor) const {
+    Updater own = *this;
+    own.decay *= factor;
+    own.shrinkage *= factor;
+    return own;
+  }
 
   INLINE void apply(int rule, State& state, const Quad& gradient, T limit) const {
 #pragma unroll
@@ -35,7 +43,7 @@ struct Updater {
       } else if (rule == ADAM) {
         m += gain1 * (g - m);
         v = beta2 * v + gain2 * g * g;
-        w *= shrink;
+        w -= shrinkage * w;
         g = m / (sqrt(v) + epsilon);
       }
       w = within(w - rate * g, limit);
@@ -44,7 +52,7 @@ struct Updater {
 };
 
 // updaterOf follows gradientNorm, if the gradient is clipped.
-INLINE Updater updaterOf(const Argument& a, const Layer& layer) {
+INLINE Updater updaterOf(const Argument& a) {
   const Coefficients c = a.steps->coefficients;
-  return Updater(c, layer.decay, a.clip > 0 ? min(1.0, a.clip / (a.squares[0] * c.scale + 1e-6)) : 1.0);
+  return Updater(c, a.clip > 0 ? min(1.0, a.clip / (a.squares[0] * c.scale + 1e-6)) : 1.0);
 }

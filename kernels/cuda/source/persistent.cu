@@ -45,13 +45,14 @@ INLINE void reportLoss(const Argument& a, float loss, float* sums) {
   ((float*)a.scores)[blockIdx.x] = loss;
 }
 
-// A StepLoss is the blocks' reports. Every warp loads them, and so knows of a loss that is not finite before it updates.
+// A StepLoss is the blocks' reports, REPORTS to a lane. Every warp loads them, and so knows of a loss that is not finite
+// before it updates.
 struct StepLoss {
-  float parts[MOST_BLOCKS / LANES];
+  float parts[REPORTS];
 
   INLINE StepLoss(const Argument& a, int blocks) {
 #pragma unroll
-    for (int i = 0; i < MOST_BLOCKS / LANES; i++) {
+    for (int i = 0; i < REPORTS; i++) {
       const int block = i * LANES + lane();
       parts[i] = block < blocks ? ((const float*)a.scores)[block] : 0;
     }
@@ -60,7 +61,7 @@ struct StepLoss {
   INLINE float total() const {
     float sum = 0;
 #pragma unroll
-    for (int i = 0; i < MOST_BLOCKS / LANES; i++) sum += parts[i];
+    for (int i = 0; i < REPORTS; i++) sum += parts[i];
     return sumAcross<LANES>(sum);
   }
 

@@ -3,7 +3,6 @@
 //
 // Activations and deltas are in the scratch: each starts at a.stepRows times its place in NET.
 
-constexpr int MOST_DEPTH = 128; // that a warp loads at once
 constexpr int OUTPUT_STRIDE = NET[LAST].columns + ROW_GAP;
 constexpr int FINISHERS = UNIT * UNIT / 4; // threads that each get a quad of a block's product
 
@@ -24,6 +23,7 @@ INLINE int finishedColumn() { return threadIdx.x % 4 * 4; }
 
 // A Loaded factor is one unit's, in registers.
 template <int DEPTH> struct Loaded {
+  static constexpr bool IS_LOADED = true;
   Fragment fragments[DEPTH / 8];
 
   template <class From> INLINE Loaded(const From& from) {
@@ -140,7 +140,7 @@ INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
 }
 
 // learn has a warp make a unit of layer L's gradient, and apply it from its registers.
-template <int L> INLINE void learn(const Argument& a, const Batch& batch, const Coefficients& coefficients, const StepLoss& stepLoss, int task) {
+template <int L> INLINE void learn(const Argument& a, const Batch& batch, const Updater& step, const StepLoss& stepLoss, int task) {
   constexpr int DEPTH = NET[L].depth, COLUMNS = NET[L].columns;
   const int top = task / (COLUMNS / UNIT) * UNIT, side = task % (COLUMNS / UNIT) * UNIT, rows = batch.tiles * UNIT;
   const int first = NET[L].offset + (1 + top + unitRow()) * COLUMNS + side + unitColumn();
@@ -154,7 +154,7 @@ template <int L> INLINE void learn(const Argument& a, const Batch& batch, const 
   }
   const Quad total = totalOf(columnSums);
   if (!stepLoss.isSound()) return;
-  const Updater updater(coefficients, NET[L].decay, 1);
+  const Updater updater = step.withDecay(NET[L].decay);
   upper.learn(a, updater, unit[0][0].row[0]);
   lower.learn(a, updater, unit[0][0].row[1]);
   if (top == 0 && lane() % 8 == 0) biases.learn(a, updater, total);
@@ -190,13 +190,13 @@ KERNEL(phased) {
       barrier.wait();
     });
 
-    const Coefficients coefficients = a.steps[step].coefficients;
+    const Updater updater(a.steps[step].coefficients, 1);
     constexpr int UNITS = unitsBelow(LAYERS);
     const StepLoss stepLoss(a, min(batch.tiles, (int)gridDim.x));
     for (int task = blockIdx.x * WARPS + warp(); task < UNITS; task += gridDim.x * WARPS) {
       eachLayer<0, LAYERS>([&](auto l) {
         constexpr int L = decltype(l)::value, FIRST = unitsBelow(L), END = unitsBelow(L + 1);
-        if (task >= FIRST && task < END) learn<L>(a, batch, coefficients, stepLoss, task - FIRST);
+        if (task >= FIRST && task < END) learn<L>(a, batch, updater, stepLoss, task - FIRST);
       });
     }
     if (!stepLoss.record(a)) break;

@@ -1,29 +1,65 @@
 // Kernels that work row by row: gathering a batch, the epilogues that cuBLAS lacks, the biases' gradients, and the loss.
 
-INLINE T scaled(const Table& table, const void* bytes, Index row, int column) {
-  const Index i = row * table.stride + column;
-  const double x = table.element == FLOAT32 ? ((const float*)bytes)[i]
-                   : table.element == UINT8 ? ((const unsigned char*)bytes)[i]
-                                            : ((const double*)bytes)[i];
-  return (T)((x - table.centre[column]) * table.scale[column]);
+constexpr int ROWS_AHEAD = 4; // that a thread loads at once
+
+INLINE bool allFinite(const Quad& x) {
+  return (x.at[0] - x.at[0]) + (x.at[1] - x.at[1]) + (x.at[2] - x.at[2]) + (x.at[3] - x.at[3]) == 0;
 }
 
-// gatherRows has the block copy the rows that it has listed in shared memory. Row -1 is zeros.
-template <class Value> INLINE void gatherRows(const Table& table, const void* bytes, int count, Value* to) {
-  const int across = table.padded / 4;
-#pragma unroll 2
-  for (int i = threadIdx.x; i < count * across; i += THREADS) {
-    const int row = ((const int*)shared)[i / across], column = i % across * 4;
-    Quad x;
+// failStep treats the step as one whose loss is not finite, once score has counted it or before.
+// cuBLAS's ReLU turns NaN into 0, so the loss would not show an overflow in such a layer's inputs.
+INLINE void failStep(const Argument& a, bool counted) {
+  if (atomicExch(&a.tally->failed, 1)) return;
+  a.tally->score.loss = __uint_as_float(0x7fc00000);
+  a.tally->sound -= counted;
+}
+
+// gatherQuads has a thread scale four columns of every `down`th row, from row `top` of those that the block has listed
+// in shared memory. Row -1 is zeros. It reports whether all values are finite.
+template <class Element, class Value>
+INLINE bool gatherQuads(const Table& table, const Element* from, int column, int top, int down, int count, Value* to) {
+  double centre[4], scale[4];
 #pragma unroll
-    for (int e = 0; e < 4; e++) x.at[e] = row >= 0 && column + e < table.columns ? scaled(table, bytes, row, column + e) : 0;
-    store(to + 4 * (Index)i, x);
+  for (int e = 0; e < 4; e++) {
+    centre[e] = column + e < table.columns ? table.centre[column + e] : 0;
+    scale[e] = column + e < table.columns ? table.scale[column + e] : 0;
   }
+  bool finite = true;
+  for (; top < count; top += ROWS_AHEAD * down) {
+    int rows[ROWS_AHEAD];
+    Element raw[ROWS_AHEAD][4];
+#pragma unroll
+    for (int n = 0; n < ROWS_AHEAD; n++) {
+      rows[n] = top + n * down < count ? ((const int*)shared)[top + n * down] : -1;
+#pragma unroll
+      for (int e = 0; e < 4; e++) raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + column + e] : 0;
+    }
+#pragma unroll
+    for (int n = 0; n < ROWS_AHEAD; n++) {
+      Quad x;
+#pragma unroll
+      for (int e = 0; e < 4; e++) x.at[e] = rows[n] >= 0 ? (T)((raw[n][e] - centre[e]) * scale[e]) : 0;
+      finite &= allFinite(x);
+      if (top + n * down < count) store(to + (top + n * down) * (Index)table.padded + column, x);
+    }
+  }
+  return finite;
+}
+
+template <class Value> INLINE bool gatherRows(const Table& table, const void* bytes, int count, Value* to) {
+  const int across = max(1, min(table.padded / 4, THREADS)), down = THREADS / across, top = threadIdx.x / across;
+  bool finite = true;
+  for (int column = threadIdx.x % across * 4; column < table.padded && top < down; column += 4 * across) {
+    if (table.element == FLOAT32) finite &= gatherQuads(table, (const float*)bytes, column, top, down, count, to);
+    else if (table.element == UINT8) finite &= gatherQuads(table, (const unsigned char*)bytes, column, top, down, count, to);
+    else finite &= gatherQuads(table, (const double*)bytes, column, top, down, count, to);
+  }
+  return finite;
 }
 
 // gather copies the scaled inputs and targets of each step, which is the grid's second dimension, and pads the last tile
 // with zeros. A block takes a.gatherRows rows.
-KERNEL(gather) {
+MEMORY_KERNEL(gather) {
   const Step& step = a.steps[blockIdx.y];
   const int first = blockIdx.x * a.gatherRows, position = first + threadIdx.x;
   const int count = min(a.gatherRows, ceiling(step.rows, ROW_UNIT) * ROW_UNIT - first);
@@ -31,7 +67,8 @@ KERNEL(gather) {
   if ((int)threadIdx.x < count) ((int*)shared)[threadIdx.x] = position < step.rows ? sortedRowAt(a, step, position) : -1;
   __syncthreads();
   const Index at = (Index)blockIdx.y * a.stepRows + first;
-  gatherRows(a.x, step.x, count, a.inputs + at * a.x.padded);
+  const bool finite = gatherRows(a.x, step.x, count, a.inputs + at * a.x.padded);
+  if (!finite && a.checksInputs) failStep(a, false);
   gatherRows(a.y, step.y, count, a.targets + at * a.y.padded);
 }
 
@@ -53,24 +90,22 @@ KERNEL(activate) {
   });
 }
 
-KERNEL(gate) {
-  const Layer& layer = a.layer;
-  eachIndex((Index)a.rows * layer.columns / 4, [&](Index quad) {
-    Stored* delta = layer.delta + 4 * quad;
-    store(delta, gated(layer.activation, load(delta), load(layer.kept + 4 * quad)));
-  });
+// sumOverStrip has the block take SLAB columns of one strip of some rows. It calls visit(a thread's first element, the
+// elements between its ROWS_AHEAD rows, how many of those there are), and returns the thread's sum of the results.
+template <class Visit> INLINE Quad sumOverStrip(const Argument& a, const Layer& layer, Index first, int rows, int slab, Visit visit) {
+  constexpr int ACROSS = SLAB / 4, DOWN = THREADS / ACROSS;
+  const int unit = slab * SLAB + threadIdx.x % ACROSS * 4;
+  const Index end = unit < layer.columns ? first + (Index)rows * (blockIdx.y + 1) / a.strips : 0;
+  Quad sum = {};
+  for (Index row = first + (Index)rows * blockIdx.y / a.strips + threadIdx.x / ACROSS; row < end; row += ROWS_AHEAD * DOWN)
+    sum += visit(row * layer.columns + unit, (Index)DOWN * layer.columns, ceiling(end - row, DOWN));
+  return sum;
 }
 
-// sumStrip has the block add up SLAB columns of a layer's delta, over one strip of a variant's rows.
-INLINE void sumStrip(const Argument& a, const Layer& layer, int variant, int slab) {
+// storeBiasPart adds up the threads' sums over a strip, as that strip's part of the biases' gradient.
+INLINE void storeBiasPart(const Argument& a, const Layer& layer, int variant, int slab, Quad sum) {
   constexpr int ACROSS = SLAB / 4, DOWN = THREADS / ACROSS;
-  const Variant v(a, layer, variant);
-  const int unit = slab * SLAB + threadIdx.x % ACROSS * 4;
-  const Index first = v.first + (Index)v.rows * blockIdx.y / a.strips;
-  const Index end = unit < layer.columns ? v.first + (Index)v.rows * (blockIdx.y + 1) / a.strips : 0;
-  Quad sum = {};
-#pragma unroll 8
-  for (Index row = first + threadIdx.x / ACROSS; row < end; row += DOWN) sum += load(layer.delta + row * layer.columns + unit);
+  const int unit = slab * SLAB + threadIdx.x * 4;
   store(shared + 4 * threadIdx.x, sum);
   __syncthreads();
   if (threadIdx.x >= ACROSS || unit >= layer.columns) return;
@@ -78,12 +113,47 @@ INLINE void sumStrip(const Argument& a, const Layer& layer, int variant, int sla
   store(layer.biasParts + ((Index)variant * a.strips + blockIdx.y) * layer.columns + unit, sum);
 }
 
-// biasGradients serves all layers, whose slabs follow each other. The grid's second dimension is the strips.
-KERNEL(biasGradients) {
+// gate follows cuBLAS's backward product, and also sums the biases' gradient. Its grid is the slabs and the strips.
+MEMORY_KERNEL(gate) {
+  const Layer& layer = a.layer;
+  const Quad sum = sumOverStrip(a, layer, 0, a.rows, blockIdx.x, [&](Index i, Index gap, int count) {
+    Quad deltas[ROWS_AHEAD], kept[ROWS_AHEAD], sum = {};
+#pragma unroll
+    for (int n = 0; n < ROWS_AHEAD; n++) {
+      deltas[n] = n < count ? load(layer.delta + i + n * gap) : Quad{};
+      kept[n] = n < count ? load(layer.kept + i + n * gap) : Quad{};
+    }
+    bool finite = true;
+#pragma unroll
+    for (int n = 0; n < ROWS_AHEAD; n++) {
+      const Quad delta = gated(layer.activation, deltas[n], kept[n]);
+      if (n < count) store(layer.delta + i + n * gap, delta);
+      sum += delta;
+      finite &= allFinite(kept[n]);
+    }
+    if (!finite) failStep(a, true);
+    return sum;
+  });
+  if (layer.biasParts) storeBiasPart(a, layer, 0, blockIdx.x, sum);
+}
+
+INLINE void sumStrip(const Argument& a, const Layer& layer, int variant, int slab) {
+  const Variant v(a, layer, variant);
+  const Quad sum = sumOverStrip(a, layer, v.first, v.rows, slab, [&](Index i, Index gap, int count) {
+    Quad sum = {};
+#pragma unroll
+    for (int n = 0; n < ROWS_AHEAD; n++) sum += n < count ? load(layer.delta + i + n * gap) : Quad{};
+    return sum;
+  });
+  storeBiasPart(a, layer, variant, slab, sum);
+}
+
+// biasGradients serves the layers that gate does not, whose slabs follow each other. The grid's second dimension is the strips.
+MEMORY_KERNEL(biasGradients) {
   int task = blockIdx.x;
   for (int l = 0; l < a.learningCount; l++) {
     const Layer& layer = a.learning[l];
-    const int slabs = ceiling(layer.columns, SLAB), tasks = layer.biasParts ? slabs * layer.variants : 0;
+    const int slabs = ceiling(layer.columns, SLAB), tasks = layer.biasParts && !layer.gated ? slabs * layer.variants : 0;
     if (task < tasks) return sumStrip(a, layer, task / slabs, task % slabs);
     task -= tasks;
   }

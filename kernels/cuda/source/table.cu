@@ -55,13 +55,19 @@ MEMORY_KERNEL(lookUp) {
   });
 }
 
-// lookUpView is lookUp on the int16 copy, whose row 0 is zeros. A thread takes eight units.
-MEMORY_KERNEL(lookUpView) {
+// lookUpView is lookUp on the int16 copy, whose row 0 is zeros. A thread takes eight units. A block takes VIEW_SLAB
+// columns of a run of bags. If the bags are in the order of their kings, it finds most rows in its L1 cache.
+LARGE_KERNEL(lookUpView) {
   struct alignas(16) Eight {
     int pairs[4];
   };
+  constexpr int ACROSS = VIEW_SLAB / 8;
   const Sparse& table = a.sparse;
-  eachQuad(a.rows * table.bagsInARow, table.columns / 2, [&](Index bag, int half) {
+  const Index bags = a.rows * table.bagsInARow;
+  const int unit = blockIdx.y * VIEW_SLAB + threadIdx.x % ACROSS * 8;
+  const int end = unit < table.columns ? bags * (blockIdx.x + 1) / gridDim.x : 0;
+  for (int i = bags * blockIdx.x / gridDim.x + threadIdx.x / ACROSS; i < end; i += blockDim.x / ACROSS) {
+    const int bag = table.byKing ? table.byKing[i].item : i;
     const Span span = table.bags[bag];
     int sums[8] = {};
     for (int k = span.first + 1; k < span.end; k += AHEAD) {
@@ -69,7 +75,7 @@ MEMORY_KERNEL(lookUpView) {
 #pragma unroll
       for (int n = 0; n < AHEAD; n++) {
         const int row = k + n < span.end ? table.entries[k + n].key : 0;
-        rows[n] = *(const Eight*)(table.view + (Index)row * table.columns + 2 * half);
+        rows[n] = *(const Eight*)(table.view + (Index)row * table.columns + unit);
       }
 #pragma unroll
       for (int n = 0; n < AHEAD * 4; n++) {
@@ -78,8 +84,8 @@ MEMORY_KERNEL(lookUpView) {
       }
     }
 #pragma unroll
-    for (int n = 0; n < 8; n += 4) finishBag(a, bag, 2 * half + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
-  });
+    for (int n = 0; n < 8; n += 4) finishBag(a, bag, unit + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
+  }
 }
 
 // eachJoined calls visit(the output's place, its bag's sum, the sum that it is multiplied by) for the layer's outputs.
@@ -122,37 +128,44 @@ template <class Visit> INLINE void eachRun(const Argument& a, int entries, Visit
   }
 }
 
-// sumRuns deals out entries, not rows, so that a common row costs no more than its entries.
+// sumRuns deals out entries, not rows, so that a common row costs no more than its entries. Neighbouring rows often have
+// the same bags, as those of one king's square do, and a block then finds their errors in its L1 cache.
 // A row that began in an earlier run leaves its sum as this run's carry.
-MEMORY_KERNEL(sumRuns) {
+LARGE_KERNEL(sumRuns) {
+  constexpr int TURN = 16 / sizeof(T);
   const Sparse& table = a.sparse;
   const int entries = a.steps->entries;
+  const auto entryAt = [&](int i) { return i < entries ? a.sort.from[i] : Entry{table.rows, 0}; };
   eachRun(a, entries, [&](int run, int unit) {
-    int row = keyAt(a, entries, run * RUN);
+    Entry next[TURN];
+#pragma unroll
+    for (int n = 0; n < TURN; n++) next[n] = entryAt(run * RUN + n);
+    int row = next[0].key;
     bool carries = run > 0 && keyAt(a, entries, run * RUN - 1) == row;
     Quad sum = {};
     const auto endRow = [&] {
       store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit, sum);
       if (unit == 0) a.gradient[a.size + row] = 1;
     };
-    for (int first = run * RUN; first < (run + 1) * RUN && row < table.rows; first += AHEAD) {
-      int keys[AHEAD];
-      Quad errors[AHEAD];
+#pragma unroll 1
+    for (int first = run * RUN; first < (run + 1) * RUN && row < table.rows; first += TURN) {
+      int keys[TURN];
+      Quad errors[TURN];
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) {
-        const Entry entry = first + n < entries ? a.sort.from[first + n] : Entry{table.rows, 0};
-        keys[n] = entry.key;
-        errors[n] = load(table.errors + (Index)entry.item * table.bagStride + unit);
+      for (int n = 0; n < TURN; n++) {
+        keys[n] = next[n].key;
+        errors[n] = load(table.errors + (Index)next[n].item * table.bagStride + unit);
+        next[n] = entryAt(first + TURN + n);
       }
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) {
+      for (int n = 0; n < TURN; n++) {
         if (keys[n] != row) {
           endRow();
           row = keys[n];
           carries = false;
           sum = {};
         }
-        const T value = a.sort.valuesFrom && first + n < entries ? a.sort.valuesFrom[first + n] : 1;
+        const T value = a.sort.valuesFrom && row < table.rows ? a.sort.valuesFrom[first + n] : 1;
 #pragma unroll
         for (int e = 0; e < 4; e++) sum.at[e] += value * errors[n].at[e];
       }
@@ -209,7 +222,7 @@ INLINE void updateQuad(const Argument& a, const Updater& updater, Index row, int
 
 MEMORY_KERNEL(updateTable) {
   if (a.tally->failed) return;
-  const Updater updater = updaterOf(a, a.layer);
+  const Updater updater = updaterOf(a).withDecay(a.layer.decay);
   eachQuad(a.sparse.rows, a.sparse.columns, [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
 }
 
@@ -217,7 +230,7 @@ MEMORY_KERNEL(updateTable) {
 KERNEL(updateLazily) {
   if (a.tally->failed) return;
   const Sparse& table = a.sparse;
-  const Updater updater = updaterOf(a, a.layer);
+  const Updater updater = updaterOf(a).withDecay(a.layer.decay);
   const int groups = ceiling(table.rows, LANES);
   for (int group = blockIdx.x * WARPS + warp(); group < groups; group += gridDim.x * WARPS) {
     // A group's rows lie far apart, since common rows lie together.

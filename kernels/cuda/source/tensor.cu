@@ -1,6 +1,6 @@
 // A warp's products on tensor cores, in units of 16 x 16.
 //
-// Tensor cores round their factors to TF32, which has 11 bits. If EXACT, a factor is split into a rounded part and the
+// Tensor cores cut their factors to TF32, which has 11 bits. If EXACT, a factor is split into such a part and the
 // rest, and three products of such parts come close to float32. The cores also truncate their sums, so each call starts
 // from zero and its result is added in ordinary arithmetic.
 //
@@ -27,6 +27,7 @@ struct Fragment {
 
 // A Factor is vectors, which are rows of a matrix if BY_ROWS, and else its columns. From `depth` on, they read as zero.
 template <bool BY_ROWS> struct Factor {
+  static constexpr bool IS_LOADED = false; // into registers
   const float* data;
   int stride, depth;
 
@@ -40,11 +41,23 @@ template <bool BY_ROWS> struct Factor {
   }
 };
 
-// A Split rounds by Veltkamp's method, which keeps NaN as NaN.
+// A Split's high part is what the cores take of it. Both ways of splitting keep NaN as NaN.
 struct Split {
   Fragment high, low;
 
-  INLINE void set(const Fragment& whole) {
+  // cut leaves the high part to the cores.
+  INLINE void cut(const Fragment& whole) {
+    high = whole;
+#pragma unroll
+    for (int e = 0; e < 4; e++) {
+      const float x = whole.at[e / 2][e % 2];
+      low.at[e / 2][e % 2] = x - __uint_as_float(__float_as_uint(x) & 0xffffe000);
+    }
+  }
+
+  // round is Veltkamp's method, and takes one more instruction. With one factor split so, the product of the low
+  // parts, which is left out, has no bias.
+  INLINE void round(const Fragment& whole) {
 #pragma unroll
     for (int e = 0; e < 4; e++) {
       const float x = whole.at[e / 2][e % 2], rounded = fmaf(-8192.f, x, __fmul_rn(8193.f, x));
@@ -73,15 +86,18 @@ INLINE void product(Unit (&units)[DOWN][ACROSS], const Left& left, const Right& 
   // With few units, the small terms have sums of their own, so that an instruction does not wait for the last.
   constexpr int CHAINS = EXACT && DOWN * ACROSS <= 2 ? 2 : 1;
   Accumulator sums[CHAINS][DOWN][ACROSS] = {};
-#pragma unroll
+  // A longer stretch of code would have the compiler load so far ahead that registers spill.
+  constexpr int STRETCH = Left::IS_LOADED ? DEPTH / 8 : K_B ? K_B : 4;
+#pragma unroll STRETCH
   for (int k = 0; k < DEPTH; k += 8) {
     Split lefts[DOWN], rights[ACROSS];
 #pragma unroll
-    for (int i = 0; i < DOWN; i++) lefts[i].set(left.fragment(UNIT * i, k));
+    for (int i = 0; i < DOWN; i++) lefts[i].cut(left.fragment(UNIT * i, k));
 #pragma unroll
     for (int j = 0; j < ACROSS; j++) {
       const Fragment whole = right.fragment(UNIT * j, k);
-      rights[j].set(whole);
+      if (EXACT) rights[j].round(whole);
+      else rights[j].cut(whole);
 #pragma unroll
       for (int e = 0; e < 2 && columnSums && j == 0; e++) columnSums->at[e] += whole.at[e][0] + whole.at[e][1];
     }

@@ -1,36 +1,38 @@
 // From the parts of a gradient to new weights. In these kernels the grid's second dimension deals out the layers.
 
-INLINE Quad sumOfParts(const T* parts, int count, Index stride) {
+INLINE Quad sumOfParts(const T* parts, int count, int stride) {
   Quad sum = {};
-#pragma unroll 8
-  for (int part = 0; part < count; part++) sum += load(parts + part * stride);
+#pragma unroll 4
+  for (int part = 0; part < count; part++) sum += load(parts + (Index)part * stride);
   return sum;
 }
 
-// A Place is where an element lies among a layer's matrices.
+// A Place is where a quad lies among a layer's matrices.
 struct Place {
-  int variant;
-  Index element;
+  unsigned variant, quad;
 
-  INLINE Place(const Layer& layer, Index i) : variant(0), element(i) {
+  INLINE Place(const Layer& layer, unsigned i) : variant(0), quad(i) {
     if (layer.variants == 1) return;
-    variant = i / matrixSize(layer);
-    element = i - variant * matrixSize(layer);
+    const unsigned quads = matrixSize(layer) / 4;
+    variant = i / quads;
+    quad = i % quads;
   }
+
+  INLINE bool isBias(const Layer& layer) const { return quad < layer.columns / 4u; }
 };
 
-// gradientAt returns quad i of a layer's gradient. After a pass, that is still in parts.
+// gradientAt returns the quad from element i of a layer's gradient. After a pass, that is still in parts.
 INLINE Quad gradientAt(const Argument& a, const Layer& layer, Index i, const Place& place) {
-  if (a.inParts && place.element < layer.columns) {
-    const T* parts = layer.biasParts + (Index)place.variant * a.strips * layer.columns + place.element;
-    return sumOfParts(parts, layer.biasParts ? a.strips : 0, layer.columns);
-  }
-  if (a.inParts && layer.splits > 1) return sumOfParts(layer.parts + i, layer.splits, layer.variants * matrixSize(layer));
-  return load(a.gradient + layer.offset + i);
+  const bool isBias = place.isBias(layer);
+  if (!a.inParts || (!isBias && layer.splits == 1)) return load(a.gradient + layer.offset + i);
+  const T* biasParts = layer.biasParts + (Index)place.variant * a.strips * layer.columns + 4 * place.quad;
+  const int count = !isBias ? layer.splits : layer.biasParts ? a.strips : 0;
+  return sumOfParts(isBias ? biasParts : layer.parts + i, count, isBias ? layer.columns : layer.variants * (int)matrixSize(layer));
 }
 
 // eachLearning calls visit(layer, quads) for the block's layers that are not frozen.
 template <class Visit> INLINE void eachLearning(const Argument& a, Visit visit) {
+#pragma unroll 1
   for (int l = blockIdx.y; l < a.learningCount; l += gridDim.y) {
     const Layer layer = a.learning[l];
     if (!layer.frozen) visit(layer, layer.variants * matrixSize(layer) / 4);
@@ -49,7 +51,7 @@ KERNEL(total) {
   double squares = 0;
   eachLearning(a, [&](const Layer& layer, Index quads) {
     eachIndex(quads, [&](Index quad) {
-      const Quad sum = gradientAt(a, layer, 4 * quad, Place(layer, 4 * quad));
+      const Quad sum = gradientAt(a, layer, 4 * quad, Place(layer, quad));
       store(a.gradient + layer.offset + 4 * quad, sum);
       if (a.clip > 0) squares += squaresOf(sum);
     });
@@ -77,14 +79,16 @@ KERNEL(gradientNorm) {
 // update also renews a copy of the weights that is in bf16.
 MEMORY_KERNEL(update) {
   if (a.tally->failed) return;
+  const Updater step = updaterOf(a);
   eachLearning(a, [&](const Layer& layer, Index quads) {
-    const Updater updater = updaterOf(a, layer);
+    const Updater updater = step.withDecay(layer.decay);
     const T biasLimit = layer.biasLimit, limit = layer.limit;
     eachIndex(quads, [&](Index quad) {
       const Index i = 4 * quad;
-      const Place place(layer, i);
+      const Place place(layer, quad);
+      const Quad gradient = gradientAt(a, layer, i, place);
       State state(a, a.rule, layer.offset + i);
-      updater.apply(a.rule, state, gradientAt(a, layer, i, place), place.element < layer.columns ? biasLimit : limit);
+      updater.apply(a.rule, state, gradient, place.isBias(layer) ? biasLimit : limit);
       state.save(a, a.rule, layer.offset + i);
       if (sizeof(Stored) != sizeof(T)) store(layer.read + i, state.w);
     });
@@ -106,7 +110,7 @@ KERNEL(view) {
     const Layer layer = a.layers[l];
     const Index chosen = layer.depth > 0 ? (layer.variants - layer.sharedVariant) * matrixSize(layer) : 0;
     eachIndex(chosen, [&](Index i) {
-      const Index element = Place(layer, i).element;
+      const Index element = 4 * (Index)Place(layer, i / 4).quad + i % 4;
       const bool bias = element < layer.columns;
       T w = a.base[layer.offset + i];
       if (layer.sharedVariant) w += a.base[layer.offset + chosen + element];
