@@ -43,8 +43,10 @@ TIME_UNITS = {
 def number_in(word: str) -> Decimal | None:
     """Returns the exact value of a number, or of true or false."""
     word = {"true": "1", "false": "0"}.get(word.lower(), word)
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word):
+        word = word.replace(",", "")
     try:
-        number = Decimal(word.replace("\N{MINUS SIGN}", "-"))
+        number = Decimal(re.sub("^[\N{MINUS SIGN}\N{EN DASH}]", "-", word))
     except InvalidOperation:
         return None
     return number if number.is_finite() else None
@@ -52,7 +54,7 @@ def number_in(word: str) -> Decimal | None:
 
 def seconds_in(word: str, date_order: str) -> float:
     """Returns the seconds of a duration, or of a time since 1970 in UTC, or since midnight if it has no date."""
-    if " days " in word:
+    if re.match(r"-?\d+ day", word):
         return pd.Timedelta(word).total_seconds()
     if re.match(r"\d\d?:", word):
         word = f"1970-01-01 {word}"

@@ -180,7 +180,7 @@ func (l *loader) categorise(f *frame, j int, values []float64) (err error) {
 	}
 	table, at := f.locate(j)
 	blurred := slices.ContainsFunc(values, func(x float64) bool { return c.blurs(table.Element, x) })
-	if blurred || (c.padded && !l.FirstRules) {
+	if blurred || (c.padded && !l.LegacyRules) {
 		return blurError{f.source, c.name, j}
 	}
 	c.kind = text

@@ -25,9 +25,9 @@ type Source struct {
 	Float64   bool     // keep all the digits of numbers in text
 	// Memory is the most bytes to hold in memory. The rest is mapped from a temporary file.
 	Memory int
-	// FirstRules reads as the first release did, for a run that it started: shards are
+	// LegacyRules reads as the first two releases did, for a run that they started: shards are
 	// in text order, dates in text are words, and chess positions are held out singly.
-	FirstRules bool
+	LegacyRules bool
 }
 
 // Options are the choices for training. Columns are named, or numbered from 1.

@@ -23,10 +23,12 @@ type spelledTime struct {
 
 // parseTime reads one of these dates, a time of day, or both. An ambiguous date is read in the given order.
 //
-//	2024-01-31  2024-01  2024/01/31  2024.01.31  31.01.2024  31/01/2024  1/31/24  31-01-2024  31 Jan 2024  Jan 31, 2024
+//	2024-01-31  2024/01/31  2024.01.31  31.01.2024  31. 1. 2024  31/01/2024  1/31/24  31-01-2024
+//	31 Jan 2024  Wed, Jan 31, 2024  2024-01  01/2024  Jan 2024
 //	13:05  13:05:59.25  1:05 PM  T13:05:59Z  13:05+01:00  2 days 13:05:59
 func parseTime(text []byte, order string) (t spelledTime, ok bool) {
 	r := timeReader{text: text}
+	r.skipWeekday()
 	hasDate := r.date(&t, order)
 	switch {
 	case !hasDate:
@@ -37,7 +39,7 @@ func parseTime(text []byte, order string) (t spelledTime, ok bool) {
 	case !r.skip("T") && !r.skip(", ") && !r.skip(" "):
 		return t, false
 	}
-	clock, ok := r.clock()
+	clock, ok := r.clock(hasDate)
 	t.seconds += clock
 	return t, ok && r.done()
 }
@@ -71,19 +73,46 @@ func (r *timeReader) number() (p timePart) {
 	return p
 }
 
-func (r *timeReader) numberOrMonth() timePart {
-	letters := 0
-	for letters < len(r.text) && (r.text[letters]|0x20)-'a' < 26 {
-		letters++
+// letters counts those at the front of the text.
+func (r *timeReader) letters() (n int) {
+	for n < len(r.text) && (r.text[n]|0x20)-'a' < 26 {
+		n++
 	}
-	for month := time.January; letters >= 3 && month <= time.December; month++ {
-		name := month.String()
-		if letters <= len(name) && strings.EqualFold(name[:letters], string(r.text[:letters])) {
-			r.text = r.text[letters:]
+	return n
+}
+
+// skipName consumes a word that is the name, or at least its first three letters.
+func (r *timeReader) skipName(name string) bool {
+	n := r.letters()
+	found := n >= 3 && n <= len(name) && strings.EqualFold(name[:n], string(r.text[:n]))
+	if found {
+		r.text = r.text[n:]
+	}
+	return found
+}
+
+func (r *timeReader) skipWeekday() {
+	for day := time.Sunday; day <= time.Saturday && r.letters() > 0; day++ {
+		if r.skipName(day.String()) {
+			r.skip(",")
+			r.skip(" ")
+			return
+		}
+	}
+}
+
+func (r *timeReader) numberOrMonth() timePart {
+	for month := time.January; month <= time.December && r.letters() > 0; month++ {
+		if r.skipName(month.String()) {
 			return timePart{value: int(month), isMonth: true}
 		}
 	}
 	return r.number()
+}
+
+// skipSeparator consumes a date's separator, and the space that may follow a dot.
+func (r *timeReader) skipSeparator(separator string) bool {
+	return (separator == "." && r.skip(". ")) || r.skip(separator)
 }
 
 func (r *timeReader) date(t *spelledTime, order string) bool {
@@ -92,18 +121,21 @@ func (r *timeReader) date(t *spelledTime, order string) bool {
 		return false
 	}
 	separator := string(r.text[:1])
-	r.skip(separator)
+	r.skipSeparator(separator)
 	second := r.numberOrMonth()
-	if r.done() && first.digits == 4 && separator == "-" && second.digits == 2 { // a month, as 2024-01
-		return t.setDate(first, second, timePart{value: 1, digits: 1})
+	if r.done() {
+		return t.setMonth(first, separator, second)
 	}
 	if first.isMonth {
 		r.skip(",")
 	}
-	if !r.skip(separator) {
+	if !r.skipSeparator(separator) {
 		return false
 	}
 	third := r.number()
+	if separator == "." {
+		r.skip(".")
+	}
 	year, month, day := third, second, first
 	switch named := first.isMonth || second.isMonth; {
 	case separator == " " && !named:
@@ -133,6 +165,15 @@ func (r *timeReader) date(t *spelledTime, order string) bool {
 	return t.setDate(year, month, day)
 }
 
+// setMonth takes 2024-01, 01/2024 or Jan 2024 as the month's first day.
+func (t *spelledTime) setMonth(first timePart, separator string, second timePart) bool {
+	day := timePart{value: 1, digits: 1}
+	if first.digits == 4 {
+		return separator == "-" && second.digits == 2 && t.setDate(first, second, day)
+	}
+	return (first.isMonth || separator == "/") && isYear(float64(second.value)) && t.setDate(second, first, day)
+}
+
 func (t *spelledTime) setDate(year, month, day timePart) bool {
 	if year.digits == 2 { // from 1969 to 2068, as in POSIX
 		year.value = 1969 + (year.value+31)%100
@@ -147,7 +188,7 @@ func (t *spelledTime) setDate(year, month, day timePart) bool {
 	return midnight.Day() == day.value
 }
 
-// days reads the start of a duration as pandas writes it, such as "-1 days +", and returns its seconds.
+// days reads the start of a duration as Python writes it, such as "-1 days +" or "1 day, ", and returns its seconds.
 func (r *timeReader) days() float64 {
 	rest := *r
 	seconds := 86400.0
@@ -155,23 +196,31 @@ func (r *timeReader) days() float64 {
 		seconds = -seconds
 	}
 	n := rest.number()
-	if n.digits == 0 || !rest.skip(" days ") {
+	if n.digits == 0 || !rest.skip(" day") {
 		return 0
 	}
+	rest.skip("s")
+	rest.skip(",")
+	rest.skip(" ")
 	rest.skip("+")
 	*r = rest
 	return seconds * float64(n.value)
 }
 
 // clock reads a time of day with any zone, and returns the seconds since midnight in UTC.
-func (r *timeReader) clock() (seconds float64, ok bool) {
+// After a date, dots may stand for its colons.
+func (r *timeReader) clock(afterDate bool) (seconds float64, ok bool) {
 	hour := r.number()
-	if hour.digits < 1 || hour.digits > 2 || !r.skip(":") {
+	separator := ":"
+	if afterDate && !r.done() && r.text[0] == '.' {
+		separator = "."
+	}
+	if hour.digits < 1 || hour.digits > 2 || !r.skip(separator) {
 		return 0, false
 	}
 	minute := r.number()
 	second := timePart{digits: 2}
-	if r.skip(":") {
+	if r.skip(separator) {
 		second = r.number()
 		if r.skip(".") || r.skip(",") {
 			fraction := r.number()
@@ -212,6 +261,9 @@ func (r *timeReader) zone() (offset int, ok bool) {
 		hours = timePart{value: hours.value / 100, digits: 2}
 	} else if r.skip(":") {
 		minutes = r.number()
+	}
+	if r.skip(" ") { // the zone's name, which adds nothing to its offset
+		r.text = r.text[r.letters():]
 	}
 	return sign * (3600*hours.value + 60*minutes.value), hours.digits == 2 && hours.value <= 14 && minutes.digits == 2
 }

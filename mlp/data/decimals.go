@@ -13,13 +13,13 @@ const (
 )
 
 var (
-	commaNumber = regexp.MustCompile(`^[-+−]?\d*,\d+([eE][-+]?\d+)?$`)
+	commaNumber = regexp.MustCompile(`^[-+−–]?\d*,\d+([eE][-+]?\d+)?$`)
 	// Either mark may be followed by a group of thousands.
-	commaThousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2},\d{3}$`)
-	pointThousands = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}\.\d{3}$`)
+	commaThousands = regexp.MustCompile(`^[-+−–]?[1-9]\d{0,2},\d{3}$`)
+	pointThousands = regexp.MustCompile(`^[-+−–]?[1-9]\d{0,2}\.\d{3}$`)
 	// These have both marks, or one twice.
-	groupedByPoints = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$`)
-	groupedByCommas = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
+	groupedByPoints = regexp.MustCompile(`^[-+−–]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$`)
+	groupedByCommas = regexp.MustCompile(`^[-+−–]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
 )
 
 // A markTally counts the numbers in a sample that have one mark, a point or a comma.
@@ -71,6 +71,8 @@ func (f *csvFile) chooseDecimalMark(records []record, width int, named string) e
 				commas.add(r, j, commaThousands.MatchString(field))
 			case groupedByPoints.MatchString(field):
 				commas.sure++
+			case groupedByCommas.MatchString(field):
+				points.sure++
 			}
 		}
 	}
@@ -82,6 +84,8 @@ func (f *csvFile) chooseDecimalMark(records []record, width int, named string) e
 	switch {
 	case commas.sure > 0 && points.sure == 0:
 		f.format = numberFormat{comma: true, grouped: true}
+	case points.sure > 0 && commas.sure == 0 && !semicolons:
+		f.format.grouped = true
 	case commas.sure+commas.doubtful > points.sure+points.doubtful:
 		f.format.comma = true
 		if commas.sure == 0 && !semicolons {
@@ -96,7 +100,7 @@ func (f *csvFile) chooseDecimalMark(records []record, width int, named string) e
 	return nil
 }
 
-var hundreds = regexp.MustCompile(`^[-+−]?[1-9]\d\d$`)
+var hundreds = regexp.MustCompile(`^[-+−–]?[1-9]\d\d$`)
 
 // standsAmongHundreds reports whether column j has whole numbers just below a thousand, as one of 594 and 1.815 has.
 func standsAmongHundreds(records []record, j int) bool {

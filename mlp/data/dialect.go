@@ -68,7 +68,7 @@ func (l *loader) sniff(in *input) (*csvFile, header, error) {
 	}
 	for j := range h.columns {
 		h.columns[j].guess(records, j, f.format)
-		if h.columns[j].kind == text && !l.FirstRules {
+		if h.columns[j].kind == text && !l.LegacyRules {
 			h.guessTimes(records, j)
 		}
 	}

@@ -54,13 +54,15 @@ func (s *summary) unseen(recoded []int) int {
 	return n
 }
 
+func (s *Schema) hasProfiles() bool { return len(s.Origin.Profiles) == len(s.Inputs) }
+
 // profileOf returns an input's profile. For a model that has none, it is a wide estimate.
 func (s *Schema) profileOf(i int) profile {
-	if len(s.Origin.Profiles) == len(s.Inputs) {
+	if s.hasProfiles() {
 		return s.Origin.Profiles[i]
 	}
 	const share, deviations = 0.25, 5
-	p := profile{Missing: share, Unseen: share, Lowest: -math.MaxFloat32, Highest: math.MaxFloat32}
+	p := profile{Missing: 1, Unseen: share, Lowest: -math.MaxFloat32, Highest: math.MaxFloat32}
 	if c := &s.Inputs[i]; c.Scale > 0 && c.Centre != 0 {
 		p.Lowest = c.Centre - deviations/c.Scale
 		p.Highest = c.Centre + deviations/c.Scale
@@ -88,6 +90,8 @@ func (l *loader) warnOfDrift(f *frame, s *Schema, b binding, found *survey) erro
 		}
 		if isUnusual(summary.Missing, f.rows, usual.Missing) {
 			say(summary.Missing, "missing, far more than in training")
+		} else if !s.hasProfiles() && f.rows > 0 && summary.Missing == f.rows {
+			say(summary.Missing, "missing")
 		}
 		if c.Categories != nil {
 			if n := summary.unseen(recoded[i]); isUnusual(n, summary.Count, usual.Unseen) {

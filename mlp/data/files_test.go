@@ -110,9 +110,9 @@ func TestManyShardsInOrderWithFewDescriptors(t *testing.T) {
 	expect(t, "rows", firstColumn(rowsOf(mustLoad(t, options(folder)).Train)), want)
 }
 
-func TestTheFirstRulesKeepShardsInTextOrder(t *testing.T) {
+func TestTheLegacyRulesKeepShardsInTextOrder(t *testing.T) {
 	o := options(writeFolder(t, map[string]string{"10": "10,0.5\n", "9": "9,0.5\n"}))
-	o.FirstRules = true
+	o.LegacyRules = true
 	expect(t, "rows", firstColumn(rowsOf(mustLoad(t, o).Train)), []float64{10, 9})
 }
 

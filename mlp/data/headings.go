@@ -29,7 +29,7 @@ func (l *loader) findTable(records []record, width int, format numberFormat) (ta
 	if l.Header != nil {
 		return table, *l.Header
 	}
-	return table, isHeader(table, width, format) || (!l.FirstRules && isSeriesHeader(table, format))
+	return table, isHeader(table, width, format) || (!l.LegacyRules && isSeriesHeader(table, format))
 }
 
 // isHeader reports whether fields have the names of all the schema's inputs.
@@ -90,18 +90,26 @@ func isSeriesHeader(records []record, format numberFormat) bool {
 		return values
 	}
 	first, body := numbersOf(records[0]), records[1:]
-	if len(first) < 2 || len(body) == 0 {
+	if len(first) == 0 || len(body) == 0 {
 		return false
+	}
+	aboveYears := 2*count(body, func(r record) bool { return areYears(numbersOf(r)) }) >= len(body)
+	if len(first) == 1 {
+		return areYears(first) && !aboveYears && headsCategories(records, format)
 	}
 	steps := stepsOf(first)
 	least, most := slices.Min(steps), slices.Max(steps)
 	if least*most <= 0 {
 		return false
 	}
-	if areYears(first) && max(most, -least) <= 10 {
-		return 2*count(body, func(r record) bool { return areYears(numbersOf(r)) }) < len(body)
+	isEven := len(first) >= 3 && least == most
+	if areYears(first) && (isEven || !aboveYears) && headsCategories(records, format) {
+		return true
 	}
-	if len(first) < 3 || least != most {
+	if areYears(first) && max(most, -least) <= 10 {
+		return !aboveYears
+	}
+	if !isEven {
 		return false
 	}
 	// A short run is chance, unless it is whole numbers above rows that have fractions.
@@ -122,8 +130,26 @@ func stepsOf(values []float64) (steps []float64) {
 }
 
 func areYears(values []float64) bool {
-	isNoYear := func(x float64) bool { return x < 1700 || x > 2200 || notWhole(x) }
-	return len(values) > 0 && !slices.ContainsFunc(values, isNoYear)
+	return len(values) > 0 && count(values, isYear) == len(values)
+}
+
+func isYear(x float64) bool { return x >= 1700 && x <= 2200 && !notWhole(x) }
+
+// headsCategories reports whether the first record has a word that never recurs, above a few that do.
+func headsCategories(records []record, format numberFormat) bool {
+	const leastUses = 10 // of a category, on average
+	for j, field := range records[0].fields {
+		uses := map[string]int{}
+		for _, r := range records {
+			if j < len(r.fields) {
+				uses[r.fields[j]]++
+			}
+		}
+		if kindOf(field, format) == text && uses[field] == 1 && leastUses*len(uses) <= len(records) {
+			return true
+		}
+	}
+	return false
 }
 
 // lacksRowNamesHeading recognises what R's write.table saves: a header one field

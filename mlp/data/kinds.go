@@ -89,7 +89,7 @@ func (l *loader) settleKind(c *column, total *tally, rows int) bool {
 	case c.mixed != nil:
 		want = text
 	case !areWords:
-	case mostlyWords && !c.triedTimes && !l.FirstRules && areTimes(total.Sample):
+	case mostlyWords && !c.triedTimes && !l.LegacyRules && areTimes(total.Sample):
 		c.expectTimes()
 		c.wide = true
 		return true
@@ -162,15 +162,18 @@ func isTime(word string) bool {
 func areTimes(words []string) bool { return 2*count(words, isTime) > len(words) }
 
 var (
-	amount = regexp.MustCompile(`^[-+−(]?\p{Sc}? ?[-+−]?\d[\d,.'\x{a0}\x{202f} ]*(%| ?\p{Sc})?[-)]?$`)
+	amount = regexp.MustCompile(
+		`^[-+−–(]?(\p{Sc}|USD|EUR|GBP|CHF)? ?[-+−–]?\d[\d,.'\x{a0}\x{202f} ]*(%| ?\p{Sc})?[-)]?$`)
 	// dotted matches dates, versions and addresses, whose dots do not group thousands.
 	dotted = regexp.MustCompile(`^\d+(\.\d+){3}$|^\d+\.\d{1,2}\.\d+$`)
 	// measure matches a number and its unit, which is the submatch.
-	measure = regexp.MustCompile(`^[-+−]?\d[\d.,]*[ \x{a0}\x{202f}]?([\pL°%][\pL°%/²³. ]{0,11})$`)
+	measure = regexp.MustCompile(`^[-+−–]?\d[\d.,]*[ \x{a0}\x{202f}]?([\pL°%][\pL°%/²³. ]{0,11}[23]?)$`)
 )
 
 // isAmount reports whether a word is a number as a spreadsheet may format it, such as $1,200.
-func isAmount(word string) bool { return amount.MatchString(word) && !dotted.MatchString(word) }
+func isAmount(word string) bool {
+	return amount.MatchString(word) && !dotted.MatchString(word) && !isTime(word)
+}
 
 // fewWords is the most different values that are surely categories.
 const fewWords = 10

@@ -75,7 +75,7 @@ func (f numberFormat) parse(text []byte) (float64, bool) {
 	if x, end, ok := f.scan(text, 0); ok && end == len(text) {
 		return x, true
 	}
-	unsigned := bytes.TrimPrefix(text, []byte(minusSign))
+	unsigned, _ := cutMinusSign(text)
 	if len(text) == 0 || len(bytes.Trim(unsigned, "0123456789+-.,eE")) > 0 {
 		return 0, false
 	}
@@ -83,8 +83,13 @@ func (f numberFormat) parse(text []byte) (float64, bool) {
 	return x, err == nil || x != 0
 }
 
-// minusSign is the typographic one.
-const minusSign = "\u2212"
+// cutMinusSign removes a typographic minus, or the en dash that is often set for one.
+func cutMinusSign(text []byte) (unsigned []byte, found bool) {
+	if unsigned, found := bytes.CutPrefix(text, []byte("\u2212")); found {
+		return unsigned, true
+	}
+	return bytes.CutPrefix(text, []byte("\u2013"))
+}
 
 // plain respells a number with a hyphen, a decimal point and no grouping. It returns nil if the marks are misplaced.
 func (f numberFormat) plain(text []byte) []byte {
@@ -98,7 +103,7 @@ func (f numberFormat) plain(text []byte) []byte {
 		}
 		text = bytes.ReplaceAll(text, other, nil)
 	}
-	if unsigned, found := bytes.CutPrefix(text, []byte(minusSign)); found {
+	if unsigned, found := cutMinusSign(text); found {
 		text = append([]byte("-"), unsigned...)
 	}
 	if f.comma {

@@ -33,7 +33,7 @@ func (l *loader) expand(path string) ([]string, error) {
 	default:
 		return []string{path}, nil
 	}
-	if !l.FirstRules {
+	if !l.LegacyRules {
 		slices.SortFunc(names, sortorder.NaturalCompare)
 	}
 	return names, err

@@ -31,8 +31,8 @@ type placedChunk struct {
 	shard *shard
 	// The columns in the frame: by column of the file, and by partition value.
 	columns, partitionColumns []int
-	first                     int // row
-	omitted                   int // the line of a row to leave out, or 0
+	first                     int  // row
+	omitted                   span // the lines to leave out
 }
 
 // addPartitions gives a shard a column for each key=value folder that tells it from others, or that a model needs.
@@ -41,7 +41,7 @@ func (l *loader) addPartitions(s *shard, partitions []partition) {
 		return
 	}
 	for _, p := range partitions {
-		wanted := !p.given && !l.FirstRules
+		wanted := !p.given && !l.LegacyRules
 		if l.schema != nil {
 			isKey := func(c Column) bool { return fold(c.Name) == fold(p.key) }
 			wanted = wanted || slices.ContainsFunc(slices.Concat(l.schema.Inputs, l.schema.Targets), isKey)

@@ -36,6 +36,8 @@ func TestARowOfTotalsIsLeftOut(t *testing.T) {
 		header + body + "Total,,735,450\n",
 		header + body + ",,735,450\n\n",
 		header + body + ",Summe,,450\n",
+		header + body + ",Total,735,450\n,Average,24.5,15\n\nSource: the land registry,,,\n",
+		header + body + "Mean,,24.5,15\nSum,,735,450\n",
 		header + "30,all,735,450\n" + body,
 	} {
 		d := loadText(t, content)
@@ -43,6 +45,10 @@ func TestARowOfTotalsIsLeftOut(t *testing.T) {
 		expect(t, "schema", d.Schema, want.Schema)
 		expectNote(t, d, "holds the columns' sums")
 	}
+	profits := loadText(t, "town,profit\na,500.5\nb,-450\na,20\nTotal,70.5\n")
+	expect(t, "terms of both signs", profits.Train.Rows(), 3)
+	sizes := loadText(t, "size,gain\nall,5.5\nsmall,-2\nlarge,1\nall,4.5\n")
+	expect(t, "a category named all", sizes.Train.Rows(), 4)
 	expect(t, "a town named Total", loadText(t, header+body+"1,Total,999,999\n").Train.Rows(), 31)
 	rows, err := apply(t, want.Schema, header+body+",Total,735,450\n", false)
 	expect(t, "predicted rows", []any{len(rows), err}, []any{31, nil})
@@ -54,6 +60,10 @@ func TestHeadersOfNumbers(t *testing.T) {
 		{"Sales,,,\ncountry,2019,2020,2021", "FR,%d,5,%d", "country 2019 2020 2021"},
 		{"2020,2015,2010", "%d,5,%d", "2020 2015 2010"},
 		{"kind,400,410,420", "a,%d.5,5,%d", "kind 400 410 420"},
+		{"country,2020", "FR,%d.%d", "country 2020"},
+		{"country,1950,1975,2000", "FR,19%02d,2010,198%d", "country 1950 1975 2000"},
+		{"FR,2020", "FR,%d.%d", "1 2"},
+		{"DE,1960", "FR,19%02[1]d", "1 2"},
 		{"FR,1960,1965", "FR,19%02d,198%d", "1 2 3"},
 		{"1,2,3", "%d,5,%d", "1 2 3"},
 	} {
@@ -161,6 +171,21 @@ func TestDriftIsNamedByColumn(t *testing.T) {
 			expectNote(t, d, want)
 			d.Close()
 		}
+	}
+}
+
+func TestAModelWithoutProfilesWarnsOnlyOfColumnsWithNoValues(t *testing.T) {
+	content := cycling("x,pool,y\n", "%d,%s,0.5", "", "", "", "heated")
+	s := loadText(t, content).Schema
+	s.Origin.Profiles = nil
+	for rows, want := range map[string]string{content: "", "x,pool\n1,\n2,\n": `"pool": 2 of 2 values missing`} {
+		d, err := applyTo(write(t, "a.csv", rows), s, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expect(t, "warnings", len(d.Warnings), min(len(want), 1))
+		expectNote(t, d, want)
+		d.Close()
 	}
 }
 

@@ -31,9 +31,10 @@ type sink struct {
 
 // A chunkTally counts what in a chunk was not a plain number.
 type chunkTally struct {
-	Rows, EmptyRows     int
-	FirstLine, LastLine int // of its rows
-	Columns             map[int]*tally
+	Rows, EmptyRows int
+	FirstLine       int             // of its rows
+	LastLines       [footerRows]int // the line of row i is at i % footerRows
+	Columns         map[int]*tally
 	// The first dates that must be day first, must be month first, and may be either.
 	DayFirst, MonthFirst, EitherOrder sighting
 	// Of a file whose first rows had no decimals: the first point that may mark thousands, and whether one cannot.
@@ -99,6 +100,11 @@ func (s *sink) tallyOf(j int) *tally {
 	return t
 }
 
+// isOmitted reports whether the current line is to be left out.
+func (s *sink) isOmitted() bool {
+	return s.line >= s.place.omitted.start && s.line < s.place.omitted.end
+}
+
 // takesPlainNumbers reports whether a reader may write a number for column j straight into the row.
 func (s *sink) takesPlainNumbers(j int) bool {
 	c := &s.frame.columns[j]
@@ -111,7 +117,7 @@ func (s *sink) cell(j int, content []byte) error {
 	if c.copied {
 		s.copier.set(j, content)
 	}
-	if c.kind == skipped || s.line == s.place.omitted {
+	if c.kind == skipped || s.isOmitted() {
 		return nil
 	}
 	content = bytes.TrimSpace(content)
@@ -237,7 +243,7 @@ func (s *sink) emptyRow() error {
 
 // endRow stores the cells taken.
 func (s *sink) endRow() error {
-	if s.line == s.place.omitted {
+	if s.isOmitted() {
 		return nil
 	}
 	if s.Rows == s.place.Rows {
@@ -255,7 +261,7 @@ func (s *sink) endRow() error {
 	if s.Rows == 0 {
 		s.FirstLine = s.line
 	}
-	s.LastLine = s.line
+	s.LastLines[s.Rows%footerRows] = s.line
 	s.Rows++
 	return nil
 }

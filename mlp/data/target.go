@@ -84,7 +84,8 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	case c.kind == numbers && loss != kernels.CrossEntropy:
 		return kernels.MSE, nil
 	case c.kind == numbers:
-		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; use --loss mse", about, maxWords)
+		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; "+
+			"use --loss mse, or name it in --categorical", about, maxWords)
 	case c.tooMany || classes > 100 && 2*classes > f.rows && !f.numeric:
 		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); choose another with --target", about, maxWords)
 	case loss == kernels.MSE:

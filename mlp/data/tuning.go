@@ -104,7 +104,7 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 	first := 0
 	for i, j := range r.bound.inputs {
 		c := &s.Inputs[i]
-		if c.Scale == 0 && j >= 0 && !found.Columns[j].constant() && !o.FixedInputs && !l.FirstRules {
+		if c.Scale == 0 && j >= 0 && !found.Columns[j].constant() && !o.FixedInputs && !l.LegacyRules {
 			fitted := t.number(j)
 			c.Mean, c.Centre, c.Scale = fitted.Mean, fitted.Centre, fitted.Scale
 			d.Revived = append(d.Revived, first)

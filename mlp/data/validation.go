@@ -38,7 +38,7 @@ func (l *loader) chooseSplit(f *frame, o *Options, positions *simd.Table) (s spl
 		s.hold(f.rows-wanted, f.rows)
 	case v.Group != "":
 		err = l.Busy(func() error { return l.holdGroups(&s, f, wanted) })
-	case positions != nil && !l.FirstRules:
+	case positions != nil && !l.LegacyRules:
 		err = l.Busy(func() error { l.holdGames(&s, positions, wanted); return nil })
 	default:
 		s.held = wanted

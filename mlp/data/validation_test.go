@@ -58,7 +58,7 @@ func TestWholeGamesAreHeldOut(t *testing.T) {
 	for game, rows := range byGame {
 		expect(t, fmt.Sprint("rows of game ", game), rows, length)
 	}
-	o.FirstRules = true
+	o.LegacyRules = true
 	expect(t, "by the first rules", heldRows(mustLoad(t, o))[1]/5, 1)
 }
 

@@ -127,7 +127,9 @@ func TestDecimalsAndThousands(t *testing.T) {
 		"x;y\n1.234,5;1\n1.000.000;2\n": {1234.5, 1e6},
 		"x;y\n0.125;1\n1.125;2\n":       {0.125, 1.125},
 		"x,y\n2.500,1\n1.125,2\n":       {2.5, 1.125},
-		"x,y\n−13,1\n−0.5,2\n":          {-13, -0.5},
+		"x,y\n−13,1\n–0.5,2\n":          {-13, -0.5},
+		"x,y\n594,0.5\n\"1,815\",2\n":   {594, 1815},
+		"x\ty\n1,234.5\t1\n2,000\t2\n":  {1234.5, 2000},
 	} {
 		expect(t, content, firstColumn(rowsOf(loadText(t, content).Train)), want)
 	}
@@ -138,9 +140,10 @@ func TestDecimalsAndThousands(t *testing.T) {
 }
 
 func TestNumbersWithUnitsAreNotCategories(t *testing.T) {
-	for _, format := range []string{"%d kg,%s", "%d.5km/h,%s", "-%d °C,%s"} {
+	for _, format := range []string{"%d kg,%s", "%d.5km/h,%s", "-%d °C,%s", "%d m2,%s"} {
 		expectError(t, refusal(t, cycling("w,y\n", format, "a", "b")), `line 2, column "w"`, "a number with a unit")
 	}
+	expectError(t, refusal(t, cycling("w,y\n", "USD %d,%s", "a", "b")), `"USD 0" is not a number`)
 	terms := loadText(t, cycling("term,y\n", "%[2]s,%[1]d.5", "36 months", "60 months"))
 	expect(t, "a few", terms.Schema.Inputs[0].Categories, []string{"36 months", "60 months"})
 }
@@ -192,6 +195,8 @@ var timeLayouts = []string{
 	"02-01-2006",
 	"2 Jan 2006", "02-Jan-06", "January 2, 2006", time.DateTime, time.RFC3339, "2006-01-02 15:04:05.000-07:00",
 	"1/2/2006 3:04 PM", "02.01.2006, 15:04", "2006-01-02 15:04:05 MST",
+	"2. 1. 2006", "2006.01.02. 15:04", "02.01.2006 15.04.05", time.RFC1123, "Monday, January 2, 2006",
+	"2006-01-02 15:04:05 -0700 MST",
 }
 
 func TestDatesAreTimes(t *testing.T) {
@@ -228,9 +233,9 @@ func TestDatesAreTimes(t *testing.T) {
 		err := NewRowEncoder(fromText).Encode(row, map[string]any{"Day": value})
 		expect(t, "a program's row", []any{row[0], err}, []any{want[1], nil})
 	}
-	expectPredicted(t, fromText, "Day\n2024-01\n", want[:1])
-	clocks := loadText(t, "t,y\n01:02:03.5,0.5\n1 days 00:00:01,1.5\n")
-	expect(t, "clocks and durations", firstColumn(rowsOf(clocks.Train)), []float64{3723.5, 86401})
+	expectPredicted(t, fromText, "Day\n2024-01\n01/2024\nJan 2024\n", want[:1], want[:1], want[:1])
+	clocks := loadText(t, "t,y\n01:02:03.5,0.5\n1 days 00:00:01,1.5\n\"1 day, 0:00:02\",2.5\n")
+	expect(t, "clocks and durations", firstColumn(rowsOf(clocks.Train)), []float64{3723.5, 86401, 86402})
 	versions := loadText(t, cycling("v,y\n", "%[2]s,%[1]d.5", "1.2.10", "2024.1.3"))
 	expect(t, "versions", versions.Schema.Inputs[0].Categories, []string{"1.2.10", "2024.1.3"})
 }

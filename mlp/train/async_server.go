@@ -65,7 +65,7 @@ func newServer[T simd.Float](e *exchange[T], m *meeting[T], workers int) *server
 		lastSeen: slices.Repeat([]time.Time{time.Now()}, workers),
 	}
 	delay := workers*e.lanes - 1
-	if e.firstRules {
+	if e.legacyRules {
 		delay = 0 // such a run keeps its optimiser
 	}
 	s.damping = dampingFor(&e.Asynchrony, e.Optimizer, delay, e.lastStep/e.PushEvery)

@@ -21,7 +21,7 @@ type course struct {
 // usualEpochs is the length of a run that has neither --epochs nor --steps.
 func (j *job) usualEpochs() int {
 	switch {
-	case j.Patience > 0 && j.Optimizer.Schedule != "cosine" && !j.firstRules: // a cosine is spread over the whole run
+	case j.Patience > 0 && j.Optimizer.Schedule != "cosine" && !j.legacyRules: // a cosine is spread over the whole run
 		return max(1000, 10*j.Patience)
 	case j.Data == "":
 		return 1

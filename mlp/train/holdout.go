@@ -37,7 +37,7 @@ func (c *Config) validationShare(hasTest bool) float64 {
 	return 0.1
 }
 
-// holdOutSetting names what a checkpoint says of the validation rows. The first release's say nothing.
+// holdOutSetting names what a checkpoint says of the validation rows. Legacy checkpoints say nothing.
 const holdOutSetting = "the choice of validation rows"
 
 func (c *Config) describeHoldOut() string {
@@ -52,8 +52,8 @@ func (c *Config) describeHoldOut() string {
 	return "the default"
 }
 
-// startedByFirstRelease reports whether the output folder holds such a run.
-func (j *job) startedByFirstRelease() (bool, error) {
+// startedByLegacyRules reports whether the output folder holds a run of the first two releases.
+func (j *job) startedByLegacyRules() (bool, error) {
 	answer, err := fromRoot(j.team, func() ([]byte, error) {
 		if j.Out == "" {
 			return nil, nil

@@ -15,7 +15,7 @@ import (
 
 // load reads the data, and the model of --init.
 func (j *job) load() (err error) {
-	j.firstRules, err = j.startedByFirstRelease()
+	j.legacyRules, err = j.startedByLegacyRules()
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (j *job) load() (err error) {
 		Validation:  j.validation(),
 		Seed:        j.Seed,
 	}
-	options.FirstRules = j.firstRules
+	options.LegacyRules = j.legacyRules
 	if j.Init != "" {
 		if err := j.loadInit(options); err != nil {
 			return err
@@ -74,7 +74,7 @@ func (j *job) initIsChess() bool {
 // loadInit reads the model of --init, and has the data read for the layers that are kept of it.
 func (j *job) loadInit(options *data.Options) error {
 	path := j.Init
-	if j.firstRules {
+	if j.legacyRules {
 		path = model.File(path) // even if the folder has a newer checkpoint
 	}
 	content, err := j.readModel(j.team, path)
@@ -94,12 +94,12 @@ func (j *job) loadInit(options *data.Options) error {
 	if j.Hidden != nil {
 		lastLayer = len(j.Hidden)
 	}
-	newHead := slices.Contains(j.Reinit, lastLayer) && !j.firstRules
+	newHead := slices.Contains(j.Reinit, lastLayer) && !j.legacyRules
 	newTargets := (j.Loss != "" && options.Loss != net.Loss) || (newHead && j.Targets != nil)
 	if newHead {
 		options.Outputs = 0
 	}
-	if newTargets && !schema.IsChess() && (slices.Contains(j.Reinit, 0) || j.firstRules) {
+	if newTargets && !schema.IsChess() && (slices.Contains(j.Reinit, 0) || j.legacyRules) {
 		return nil // the columns are fitted afresh
 	}
 	if err := j.checkInitFlags(schema); err != nil {

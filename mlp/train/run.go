@@ -33,7 +33,7 @@ type job struct {
 	readings   cuda.Utilisation
 
 	data         *data.Dataset
-	firstRules   bool // the run was started by the first release, and keeps its defaults
+	legacyRules  bool // the run was started by one of the first two releases, and keeps its defaults
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string

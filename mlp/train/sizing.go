@@ -38,7 +38,7 @@ func (c *Config) validateBatching() error {
 // largestBatch returns the most samples that a step may have. An automatic batch leaves the run enough steps to learn in.
 func (j *job) largestBatch() int {
 	leastSteps := 4000
-	if j.firstRules {
+	if j.legacyRules {
 		leastSteps = 1000
 	}
 	switch {
@@ -59,7 +59,7 @@ func (j *job) rateGain() float64 {
 }
 
 func (j *job) scalesRate() bool {
-	return j.AutoBatch && j.ScaleRate && j.Optimizer.Rule() == simd.Adam && !j.firstRules
+	return j.AutoBatch && j.ScaleRate && j.Optimizer.Rule() == simd.Adam && !j.legacyRules
 }
 
 // rootShareOf returns the share of a batch that makes rank 0, which also aggregates, as quick as the others.
