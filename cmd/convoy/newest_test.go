@@ -55,7 +55,8 @@ func TestAFolderGivesItsNewestWeights(t *testing.T) {
 
 	// An earlier release left the finished model in place, and after a kill its summary too.
 	write(t, filepath.Join(out, "summary.json"), `{"steps": 2}`)
-	if err := os.Chtimes(write(t, filepath.Join(out, modelFile), finished), time.Time{}, time.Unix(1e9, 0)); err != nil {
+	stale := write(t, filepath.Join(out, modelFile), finished)
+	if err := os.Chtimes(stale, time.Time{}, time.Unix(1e9, 0)); err != nil {
 		t.Fatal(err)
 	}
 	expectNewest(t, out, checkpointFile, data)
@@ -68,7 +69,9 @@ func TestAFinishedFolderGivesItsBestModel(t *testing.T) {
 	if err := os.Chtimes(filepath.Join(s.Out, checkpointFile), later, later); err != nil {
 		t.Fatal(err)
 	}
-	predict := func(model string) string { return alone.Succeed(t, convoy("predict "+data, "--model", model)...).Stdout }
+	predict := func(model string) string {
+		return alone.Succeed(t, convoy("predict "+data, "--model", model)...).Stdout
+	}
 	got := predict(s.Out)
 	if got != predict(filepath.Join(s.Out, modelFile)) || got == predict(filepath.Join(s.Out, checkpointFile)) {
 		t.Error("the folder does not stand for the best epoch's model")

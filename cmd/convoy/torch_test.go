@@ -42,9 +42,11 @@ func TestThePyTorchFileAgreesWithPredict(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := trainNew(t, alone, "--categorical 4 --data "+write(t, "a.csv", c.header+census(1, 300))+" "+c.trainFlags)
+			training := write(t, "a.csv", c.header+census(1, 300))
+			s := trainNew(t, alone, "--categorical 4 --data "+training+" "+c.trainFlags)
 			rows := write(t, "b.csv", c.header+census(2, 100))
-			want := records(alone.Succeed(t, convoy("predict "+c.predictFlags, "--data", rows, "--model", s.Out)...).Stdout)
+			predict := convoy("predict "+c.predictFlags, "--data", rows, "--model", s.Out)
+			want := records(alone.Succeed(t, predict...).Stdout)
 			script := mpitest.Root("docs/torch_predict.py")
 			got := records(alone.Succeed(t, python(t), script, filepath.Join(s.Out, modelFile), rows).Stdout)
 			if len(got) != 101 || len(want) != 101 || len(got[0]) != len(want[0]) {

@@ -120,7 +120,8 @@ func (l *loader) listShards(files []*listFile, format Format, chunks [][]chunk, 
 	columns := []column{startColumn: {name: "start"}, lengthColumn: {name: "length"}, labelColumn: {name: "label"}}
 	for i, f := range files {
 		shards = append(shards, &shard{
-			source: f.name, columns: columns, named: true, numeric: format == LIBSVM, sparse: true, lists: format, entries: e, targets: []int{labelColumn},
+			source: f.name, columns: columns, named: true, numeric: format == LIBSVM,
+			sparse: true, lists: format, entries: e, targets: []int{labelColumn},
 			lacks: f.lacks, chunks: chunks[i], unit: "line",
 			read: func(c chunk, out *sink, w *worker) error { return f.readLists(c, out, w, e) },
 		})

@@ -146,6 +146,18 @@ func TestChunksEndWhereRecordsDo(t *testing.T) {
 	})
 }
 
+// expectWarning checks that new rows get one warning, which has a phrase, or none if the phrase is empty.
+func expectWarning(t *testing.T, s *Schema, content string, withTargets bool, phrase string) {
+	t.Helper()
+	d, err := applyTo(write(t, "a.csv", content), s, withTargets)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	expect(t, "warnings", len(d.Warnings), min(len(phrase), 1))
+	expectNote(t, d, phrase)
+}
+
 func TestDriftIsNamedByColumn(t *testing.T) {
 	rows := func(a, b, c string) string {
 		return table("a,b,c,y\n", 200, func(i int) string {
@@ -163,13 +175,7 @@ func TestDriftIsNamedByColumn(t *testing.T) {
 		rows("1", "green", ""):   `column "b": 100 of 200 values unseen`,
 	} {
 		for _, withTargets := range []bool{false, true} {
-			d, err := applyTo(write(t, "a.csv", content), s, withTargets)
-			if err != nil {
-				t.Fatal(err)
-			}
-			expect(t, "warnings", len(d.Warnings), min(len(want), 1))
-			expectNote(t, d, want)
-			d.Close()
+			expectWarning(t, s, content, withTargets, want)
 		}
 	}
 }
@@ -179,13 +185,7 @@ func TestAModelWithoutProfilesWarnsOnlyOfColumnsWithNoValues(t *testing.T) {
 	s := loadText(t, content).Schema
 	s.Origin.Profiles = nil
 	for rows, want := range map[string]string{content: "", "x,pool\n1,\n2,\n": `"pool": 2 of 2 values missing`} {
-		d, err := applyTo(write(t, "a.csv", rows), s, false)
-		if err != nil {
-			t.Fatal(err)
-		}
-		expect(t, "warnings", len(d.Warnings), min(len(want), 1))
-		expectNote(t, d, want)
-		d.Close()
+		expectWarning(t, s, rows, false, want)
 	}
 }
 

@@ -10,7 +10,13 @@ const sineRows, sineTestRows = 1_000_000, 10_000
 
 // sine makes y = sin²(x) for x from the standard normal distribution. It is the same in every run.
 func (l *loader) sine(r *request) (*frame, error) {
-	f := &frame{source: "the built-in sine set", columns: []column{{name: "x"}, {name: "y"}}, named: true, numeric: true, rows: sineRows}
+	f := &frame{
+		source:  "the built-in sine set",
+		columns: []column{{name: "x"}, {name: "y"}},
+		named:   true,
+		numeric: true,
+		rows:    sineRows,
+	}
 	f.hasTest = true
 	if r.test {
 		f.rows = sineTestRows

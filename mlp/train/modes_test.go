@@ -92,7 +92,8 @@ func TestLookingAheadLeavesTheMasterAlone(t *testing.T) {
 func onWorker(test func(w *worker[float64])) {
 	spmd.RunGoroutines(1, func(world *spmd.Team) error {
 		t := &trainer[float64]{job: &job{team: world}, layout: layout}
-		test(&worker[float64]{exchange: &exchange[float64]{trainer: t, words: spmd.NewWindow[int64](world, words)}, own: ones(0, 0), note: &note{}})
+		e := &exchange[float64]{trainer: t, words: spmd.NewWindow[int64](world, words)}
+		test(&worker[float64]{exchange: e, own: ones(0, 0), note: &note{}})
 		return nil
 	})
 }
