@@ -20,7 +20,7 @@ import (
 
 func TestResumingChangesNothing(t *testing.T) {
 	flags := parcelFlags(t, 500) + "--hidden 150,40 --precision f64 "
-	for _, mode := range train.Aggregates {
+	for _, mode := range cpuAggregates {
 		whole, parts := trainNew(t, ranks(3), flags+"--steps 48 --aggregate "+mode), trainNew(t, ranks(3), flags+"--steps 17 --aggregate "+mode)
 		moved := filepath.Join(t.TempDir(), "moved")
 		if err := os.CopyFS(moved, os.DirFS(parts.Out)); err != nil {

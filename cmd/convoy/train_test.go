@@ -15,6 +15,9 @@ import (
 	"github.com/convoy/convoy/mlp/train"
 )
 
+// cpuAggregates are the strategies that need no GPU.
+var cpuAggregates = slices.DeleteFunc(slices.Clone(train.Aggregates), func(name string) bool { return name == "nccl" })
+
 func TestWeightsMatchPyTorch(t *testing.T) {
 	optimizers := []string{
 		"sgd --lr 0.05", "sgd --lr 0.02 --momentum 0.9 --weight-decay 0.01", "adam --lr 0.003 --weight-decay 0.001",
@@ -58,7 +61,7 @@ func TestAllLaunchesAgree(t *testing.T) {
 				}
 			})
 		}
-		for _, mode := range train.Aggregates {
+		for _, mode := range cpuAggregates {
 			counts := []int{1, 2, 3, 4, 7}
 			if more != "" {
 				counts = []int{3}
@@ -102,7 +105,7 @@ func TestBF16BetweenNodesRoundsALittle(t *testing.T) {
 
 func TestARerunGivesTheSameBytes(t *testing.T) {
 	flags := parcelFlags(t, 2000) + "--hidden 200,30 --batch 200 --epochs 5 --aggregate "
-	for _, mode := range train.Aggregates {
+	for _, mode := range cpuAggregates {
 		expectSameModel(t, trainNew(t, ranks(4), flags+mode).Out, trainNew(t, ranks(4), flags+mode).Out)
 	}
 }
@@ -184,7 +187,7 @@ func overflowFlags(t *testing.T) string {
 
 func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
 	flags := overflowFlags(t) + "--aggregate "
-	for _, mode := range train.Aggregates {
+	for _, mode := range cpuAggregates {
 		out := t.TempDir()
 		ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...).FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")
 		before := trainNew(t, ranks(3), flags+mode+" --steps 3")
