@@ -53,7 +53,7 @@ lint: mpi
 	$(MPI) go vet ./...
 	$(MPI) $(LINT)/golangci-lint run
 	cd internal/simd/gen && go vet . && $(LINT)/golangci-lint run
-	$(LINT)/ruff check scripts && $(LINT)/ruff format --check scripts && $(LINT)/mypy scripts/peers
+	$(LINT)/ruff check scripts docs && $(LINT)/ruff format --check scripts docs && $(LINT)/mypy scripts/peers docs
 	$(LINT)/shellcheck -x .ci/run scripts/dist scripts/install scripts/with-mpi scripts/testbed/* scripts/slurm/* scripts/gpu-check/*
 
 check-generated:
