@@ -54,8 +54,12 @@ def number_in(word: str) -> Decimal | None:
 
 def seconds_in(word: str, date_order: str) -> float:
     """Returns the seconds of a duration, or of a time since 1970 in UTC, or since midnight if it has no date."""
-    if re.match(r"-?\d+ day", word):
+    if re.fullmatch(r"\d\d?:\d\d", word):
+        word += ":00"
+    if re.fullmatch(r"-?\d+ day.*|\d\d?:[\d:.]+", word):
         return pd.Timedelta(word).total_seconds()
+    word = re.sub(r"(?<=\d )([-+]\d{4}) [A-Z]+$", r"\1", word)  # a zone's name after its offset
+    word = re.sub(r"(?<=\d )\d\d?(\.\d\d){1,2}$", lambda clock: clock[0].replace(".", ":"), word)
     if re.match(r"\d\d?:", word):
         word = f"1970-01-01 {word}"
     start = re.match(r"(\d\d?)([-/.])", word)

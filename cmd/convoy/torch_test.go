@@ -20,13 +20,14 @@ func census(seed uint64, rows int) string {
 	var text []byte
 	for range rows {
 		age := 18 + random.IntN(50)
-		text = fmt.Appendf(text, "%s, %s, %s, %s, %02d/%02d/2021, 2020-03-%02d 08:%02d:00, 0.3, %d, %s\n",
+		text = fmt.Appendf(text, "%s, %s, %s, %s, %02d/%02d/2021, 2020-03-%02d 08:%02d:00, %s, 0.3, %d, %s\n",
 			pick(fmt.Sprint(age), fmt.Sprint(age), "?", "NA", "", "-999"),
 			pick("Private", "PRIVATE", "State-gov", "?", fmt.Sprint("Firm", seed)),
 			pick("a", "A", "b"),
 			pick("3.1", "3.10", "7", "7.0", "007"),
 			1+random.IntN(28), 1+random.IntN(12),
 			1+random.IntN(28), random.IntN(60),
+			pick("47:10:00", "1 day 6:05:20", "13:05", "02.01.1970 08.43", "1970-01-02 08:43:51 +0100 CET"),
 			100*age+random.IntN(50),
 			pick("<=50K", ">50K"))
 	}
@@ -34,7 +35,7 @@ func census(seed uint64, rows int) string {
 }
 
 func TestThePyTorchFileAgreesWithPredict(t *testing.T) {
-	const header = "age, work, grade, version, born, seen, share, pay, band\n"
+	const header = "age, work, grade, version, born, seen, spent, share, pay, band\n"
 	for name, c := range map[string]struct{ header, trainFlags, predictFlags string }{
 		"classes": {"", "", "--probabilities"},
 		"sigmoid": {header, "--loss bce --activation gelu", "--probabilities"},
