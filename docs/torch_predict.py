@@ -43,8 +43,10 @@ TIME_UNITS = {
 def number_in(word: str) -> Decimal | None:
     """Returns the exact value of a number, or of true or false."""
     word = {"true": "1", "false": "0"}.get(word.lower(), word)
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word):
+        word = word.replace(",", "")
     try:
-        number = Decimal(word.replace("\N{MINUS SIGN}", "-"))
+        number = Decimal(re.sub("^[\N{MINUS SIGN}\N{EN DASH}]", "-", word))
     except InvalidOperation:
         return None
     return number if number.is_finite() else None
@@ -52,8 +54,12 @@ def number_in(word: str) -> Decimal | None:
 
 def seconds_in(word: str, date_order: str) -> float:
     """Returns the seconds of a duration, or of a time since 1970 in UTC, or since midnight if it has no date."""
-    if " days " in word:
+    if re.fullmatch(r"\d\d?:\d\d", word):
+        word += ":00"
+    if re.fullmatch(r"-?\d+ day.*|\d\d?:[\d:.]+", word):
         return pd.Timedelta(word).total_seconds()
+    word = re.sub(r"(?<=\d )([-+]\d{4}) [A-Z]+$", r"\1", word)  # a zone's name after its offset
+    word = re.sub(r"(?<=\d )\d\d?(\.\d\d){1,2}$", lambda clock: clock[0].replace(".", ":"), word)
     if re.match(r"\d\d?:", word):
         word = f"1970-01-01 {word}"
     start = re.match(r"(\d\d?)([-/.])", word)

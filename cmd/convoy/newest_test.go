@@ -55,7 +55,8 @@ func TestAFolderGivesItsNewestWeights(t *testing.T) {
 
 	// An earlier release left the finished model in place, and after a kill its summary too.
 	write(t, filepath.Join(out, "summary.json"), `{"steps": 2}`)
-	if err := os.Chtimes(write(t, filepath.Join(out, modelFile), finished), time.Time{}, time.Unix(1e9, 0)); err != nil {
+	stale := write(t, filepath.Join(out, modelFile), finished)
+	if err := os.Chtimes(stale, time.Time{}, time.Unix(1e9, 0)); err != nil {
 		t.Fatal(err)
 	}
 	expectNewest(t, out, checkpointFile, data)
