@@ -73,13 +73,15 @@ func (c *Course) Error(t *testing.T, maker Maker[float32]) float64 {
 		ours, theirs, start := array[0].([]float32), array[1].([]float64), array[2].([]float64)
 		var errors, changes float64
 		for k, at := range want.used {
-			errors += math.Pow(float64(ours[got.used[k]])-theirs[at], 2)
-			changes += math.Pow(theirs[at]-start[at], 2)
+			errors += square(float64(ours[got.used[k]]) - theirs[at])
+			changes += square(theirs[at] - start[at])
 		}
 		worst = max(worst, math.Sqrt(errors/changes))
 	}
 	return worst
 }
+
+func square(x float64) float64 { return x * x }
 
 // GradientError returns the relative error of a device's gradient in float32.
 func GradientError(t *testing.T, maker Maker[float32], net kernels.Net, rows int) float64 {
@@ -88,8 +90,8 @@ func GradientError(t *testing.T, maker Maker[float32], net kernels.Net, rows int
 	_, wantGradient := want.gradientBy(t, CPU, kernels.Options{})
 	var errors, squares float64
 	for k, at := range want.used {
-		errors += math.Pow(float64(gradient[p.used[k]])-wantGradient[at], 2)
-		squares += math.Pow(wantGradient[at], 2)
+		errors += square(float64(gradient[p.used[k]]) - wantGradient[at])
+		squares += square(wantGradient[at])
 	}
 	return math.Sqrt(errors / squares)
 }
