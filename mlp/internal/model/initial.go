@@ -19,6 +19,12 @@ func Glorot(random *rand.Rand, s *kernels.Shape, _ int) float64 {
 	return math.Sqrt(6/float64(s.In+s.Out)) * uniform(random)
 }
 
+// HalfGlorot is for a layer that reads standardised columns. With few of those, Glorot's weights are so large that
+// the optimiser's small steps take most of a default run to reshape them.
+func HalfGlorot(random *rand.Rand, s *kernels.Shape, row int) float64 {
+	return Glorot(random, s, row) / 2
+}
+
 // He draws a table from N(0, 0.1²), and other weights from N(0, 2/in). Hidden units start in the middle of a clipped ReLU.
 func He(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	switch {
