@@ -57,12 +57,14 @@ func (p *plan) forwardByCuBLAS(i int) {
 	l := &p.layers[i]
 	p.Layer = *l
 	input, output := p.activations(l.Input, l.Depth), p.activations(l.Output, l.Columns)
-	if l == p.last() {
+	biases := l.Read
+	if l == p.last() && p.storesBF16 { // cuBLAS takes biases of the output's type
 		output.size = p.size
+		biases = p.at(p.W, l.Offset)
 	}
 	epilogue, fuses := map[int32]int32{identity: addBias, relu: addBiasAndReLU}[l.Activation]
-	fuses = fuses && (l.Activation == identity || p.inputsAreChecked(i))
-	if fuses && !p.plain && output.size == p.storedSize && p.tryMultiply(output, input, p.weights(l), epilogue, l.Read) {
+	fuses = fuses && !p.plain && (l.Activation == identity || p.inputsAreChecked(i))
+	if fuses && p.tryMultiply(output, input, p.weights(l), epilogue, biases) {
 		return
 	}
 	p.multiply(output, input, p.weights(l))

@@ -83,6 +83,36 @@ func (p *plan) backwardPass() {
 	p.rejoin()
 }
 
+// updatesEarly reports whether updates run beside the backward pass. cuBLAS's bf16 products are so short that they
+// leave the memory idle.
+func (p *plan) updatesEarly() bool {
+	return p.storesBF16 && p.Clip == 0 && p.lowest < len(p.layers)-1 && knob("EARLY", 1) == 1
+}
+
+// backwardAndUpdate updates each layer once the pass has gone back through it. If gate finds an overflow, the layers
+// above may have taken the step already, by a finite gradient.
+func (p *plan) backwardAndUpdate() {
+	p.aside(p.biasGradients)
+	for i := len(p.layers) - 1; i > p.lowest; i-- {
+		p.aside(func() { p.weightGradients(i) })
+		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
+		p.aside(func() { p.updateLayer(i) })
+	}
+	p.weightGradients(p.lowest)
+	p.updateLayer(p.lowest)
+	p.rejoin()
+}
+
+func (p *plan) updateLayer(i int) {
+	all, count := p.Learning, p.LearningCount
+	p.Learning += address(i * sizeOf[layer]())
+	p.LearningCount = 1
+	p.InParts = 1
+	blocks, _ := p.gridOver(p.learning[i:i+1], 4)
+	p.launch("update", blocks, 1)
+	p.Learning, p.LearningCount = all, count
+}
+
 func (p *plan) weightGradients(i int) {
 	l := &p.layers[i]
 	if l.Adapter >= 0 {
@@ -191,6 +221,10 @@ func (p *plan) train(learns bool) {
 	}
 	p.forwardPass()
 	p.score()
+	if learns && p.updatesEarly() {
+		p.backwardAndUpdate()
+		return
+	}
 	p.backwardPass()
 	if learns {
 		p.apply(true, true)

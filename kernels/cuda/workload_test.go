@@ -34,12 +34,12 @@ var workloads = []workload{
 	{"fashion", classifier(784, 256, 128, 10), 128, "", 0.01},
 	{"medium", classifier(256, 512, 512, 512, 10), 4096, "", 15},
 	{"wide", classifier(1024, 1024, 1024, 1024, 10), 1024, "", 15},
-	{"wide-bf16", classifier(1024, 1024, 1024, 1024, 10), 1024, "bf16", 19},
+	{"wide-bf16", classifier(1024, 1024, 1024, 1024, 10), 1024, "bf16", 21},
 	{"nnue", kernels.Net{
 		Widths: []int{24576, 256, 16, 32, 1}, Activation: kernels.ClippedReLU, Loss: kernels.SigmoidMSE,
 		Table: &kernels.Table{Bags: 2, Shared: 768, Join: kernels.Plain}, Variants: 8, SharedVariant: true,
 		Grids: []kernels.Grid{{Weight: 127, Bias: 127, Bits: 16}, dense8, dense8, dense8},
-	}, 16384, "", 32},
+	}, 16384, "", 35},
 }
 
 var dense8 = kernels.Grid{Weight: 64, Bias: 8128, Bits: 8}
