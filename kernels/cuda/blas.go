@@ -49,7 +49,8 @@ func (p *plan) activations(data address, columns int32) matrix {
 }
 
 func (p *plan) weights(l *layer) matrix {
-	return matrix{data: l.Read + address(int(l.Columns)*p.storedSize), rows: l.Depth, columns: l.Columns, size: p.storedSize}
+	pastBiases := l.Read + address(int(l.Columns)*p.storedSize)
+	return matrix{data: pastBiases, rows: l.Depth, columns: l.Columns, size: p.storedSize}
 }
 
 // forwardByCuBLAS has cuBLAS add the bias, and apply ReLU, where it can. Its GELU is only an approximation.
@@ -71,7 +72,8 @@ func (p *plan) forwardByCuBLAS(i int) {
 	p.launchOver("activate", p.quads(l))
 }
 
-// inputsAreChecked reports whether gather or gate will notice an overflow in a layer's inputs, which cuBLAS's ReLU hides.
+// inputsAreChecked reports whether gather or gate will notice an overflow in a layer's inputs.
+// cuBLAS's ReLU would hide it from the loss.
 func (p *plan) inputsAreChecked(layer int) bool {
 	return p.Training != 0 && (layer == 0 || layer > p.lowest)
 }
@@ -106,7 +108,8 @@ func (p *plan) arithmetic() int32 {
 
 // describe returns the matrix as cuBLAS sees it, which is by columns and so transposed.
 func (m matrix) describe() (layout handle) {
-	checkBLAS("describing a matrix", cublas.NewLayout(&layout, blasTypes[m.size], uint64(m.columns), uint64(m.rows), int64(m.columns)))
+	described := cublas.NewLayout(&layout, blasTypes[m.size], uint64(m.columns), uint64(m.rows), int64(m.columns))
+	checkBLAS("describing a matrix", described)
 	return layout
 }
 
@@ -154,7 +157,8 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 		workspace += workspaceBytes
 	}
 	checkBLAS("multiplying with cuBLAS", cublas.Multiply(p.blas.handle, product,
-		&factors[0], handle(b.data), first, handle(a.data), second, &factors[p.size], handle(c.data), result, handle(c.data), result,
+		&factors[0], handle(b.data), first, handle(a.data), second,
+		&factors[p.size], handle(c.data), result, handle(c.data), result,
 		&best.algorithm, handle(workspace), workspaceBytes, p.stream))
 	return true
 }

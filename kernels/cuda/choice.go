@@ -140,7 +140,7 @@ func (p *plan) quickest(rows, columns, depth int, splits bool) (best tile) {
 	return best
 }
 
-// splitsFor returns the parts that a gradient's sum over the batch is cut into, so that a small one still fills the GPU.
+// splitsFor returns the parts that a gradient's sum over the batch is cut into, so that it fills the GPU.
 func (p *plan) splitsFor(t tile, rows, columns int) int {
 	const most, leastRows = 32, 64
 	if !t.isOwn() {

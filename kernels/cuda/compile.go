@@ -99,7 +99,8 @@ func compile(source string, to target, more ...string) (image []byte, log string
 	compiled := nvrtc.Compile(program, int32(len(options)), &options[0])
 	log = unix.ByteSliceToString(fetch(nvrtc.LogSize, nvrtc.Log))
 	if compiled != 0 {
-		panic(&Error{what: fmt.Sprint("compiling the kernels for ", to), cause: nvrtc.ErrorString(compiled) + "\n" + log})
+		cause := nvrtc.ErrorString(compiled) + "\n" + log
+		panic(&Error{what: fmt.Sprint("compiling the kernels for ", to), cause: cause})
 	}
 	if to.portable {
 		return fetch(nvrtc.PTXSize, nvrtc.PTX), log

@@ -82,7 +82,8 @@ func declarations(size, storedSize int) string {
 	all.number(kernels.Losses)
 	all.number(kernels.Joins)
 	var text strings.Builder
-	fmt.Fprintf(&text, "typedef unsigned short BF16;\ntypedef %s T;\ntypedef %s Stored;\n%v", types[size], types[storedSize], all)
+	fmt.Fprintf(&text, "typedef unsigned short BF16;\ntypedef %s T;\n", types[size])
+	fmt.Fprintf(&text, "typedef %s Stored;\n%v", types[storedSize], all)
 	for _, value := range []any{
 		layer{}, entry{}, span{}, sort{}, sparse{}, table{}, coefficients{}, kernels.Shuffle{}, step{}, score{}, tally{},
 		peers{}, argument{}, netLayer{},

@@ -38,8 +38,8 @@ type Set struct {
 	Pass    kernels.Pass
 }
 
-// A Device implements [kernels.Device]. Only the goroutine that made it may use it, and stays on its thread until Close.
-// Update takes one part, for the whole layout or all past a table. Methods panic with an [Error].
+// A Device implements [kernels.Device]. Only the goroutine that made it may use it, and stays on its thread until
+// Close. Update takes one part, for the whole layout or all past a table. Methods panic with an [Error].
 type Device[T simd.Float] struct {
 	*context
 	*plan
@@ -97,9 +97,11 @@ func Bytes[T simd.Float](gpu *GPU, net kernels.Net, o Options, rule simd.Rule) (
 // New copies the parameters to the GPU, and those of the sets that fit. Using only these, the device allocates nothing
 // more that it needs. If memory runs out, the error is [memory.ErrExhausted].
 //
-// Kernels that are new to the GPU first have a trial on the first set. If they fail it, the device takes the plain ones,
-// and [GPU.Distrust] says why.
-func New[T simd.Float](gpu *GPU, net kernels.Net, parameters kernels.Parameters[T], o Options, sets ...Set) (*Device[T], error) {
+// Kernels that are new to the GPU first have a trial on the first set. If they fail it, the device takes the plain
+// ones, and [GPU.Distrust] says why.
+func New[T simd.Float](
+	gpu *GPU, net kernels.Net, parameters kernels.Parameters[T], o Options, sets ...Set,
+) (*Device[T], error) {
 	if o.Tensor != "" && gpu.arch < 80 {
 		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
 	}
@@ -112,7 +114,9 @@ func New[T simd.Float](gpu *GPU, net kernels.Net, parameters kernels.Parameters[
 	return newDevice(gpu, planFor[T](gpu, net, o, rule), parameters, o, sets)
 }
 
-func newDevice[T simd.Float](gpu *GPU, p *plan, parameters kernels.Parameters[T], o Options, sets []Set) (_ *Device[T], err error) {
+func newDevice[T simd.Float](
+	gpu *GPU, p *plan, parameters kernels.Parameters[T], o Options, sets []Set,
+) (_ *Device[T], err error) {
 	d := &Device[T]{
 		context:    &context{gpu: gpu, wait: o.Wait, account: cmp.Or(o.GPUMemory, new(memory.Account))},
 		plan:       p,

@@ -8,8 +8,8 @@ import (
 
 // An Exchange is a worker's memory for summing gradients over GPUs. It outlasts the worker's devices.
 //
-// On one node, the gradient is cut into a piece for each worker. A worker has a slot for each worker's part of its piece,
-// and all open each other's memory through CUDA IPC. In a round:
+// On one node, the gradient is cut into a piece for each worker. A worker has a slot for each worker's part of its
+// piece, and all open each other's memory through CUDA IPC. In a round:
 //
 //  1. Each worker claims a slot's number, and [Device.Put] writes its pieces into that slot of their owners.
 //  2. When all puts are done, [Device.SumSlots] adds up the worker's own piece, and writes the sum to all workers.
@@ -58,7 +58,8 @@ func (e *Exchange) Share() (h Handle, err error) {
 	return h, nil
 }
 
-// Connect opens the memory of all workers, whose handles are in their order. It fails if their GPUs cannot reach each other.
+// Connect opens the memory of all workers, whose handles are in their order.
+// It fails if their GPUs cannot reach each other.
 func (e *Exchange) Connect(handles []Handle) (err error) {
 	defer Catch(&err)
 	all := make([]address, len(handles))

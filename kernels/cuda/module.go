@@ -88,7 +88,8 @@ func (c *context) load(modules []module, busy func(func() error) error) map[stri
 		for _, name := range m.kernelNames() {
 			k := kernel{sharedBytes: uint32(m.sharedBytes)}
 			check("finding the kernel "+name, driver.Function(&k.function, loaded, name))
-			check("giving "+name+" its shared memory", driver.SetFunction(k.function, mostSharedBytes, int32(m.sharedBytes)))
+			allowed := driver.SetFunction(k.function, mostSharedBytes, int32(m.sharedBytes))
+			check("giving "+name+" its shared memory", allowed)
 			found[name+m.suffix] = k
 		}
 	}
@@ -101,7 +102,8 @@ func (p *plan) launch(name string, x, y int) { p.launchBlocksOf(blockThreads, na
 func (p *plan) launchBlocksOf(threads int, name string, x, y int) {
 	k := p.kernels[name]
 	parameter := unsafe.Pointer(&p.argument)
-	launched := driver.Launch(k.function, uint32(x), uint32(y), 1, uint32(threads), 1, 1, k.sharedBytes, p.stream, &parameter, nil)
+	launched := driver.Launch(k.function, uint32(x), uint32(y), 1, uint32(threads), 1, 1,
+		k.sharedBytes, p.stream, &parameter, nil)
 	check("launching "+name, launched)
 }
 

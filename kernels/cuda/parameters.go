@@ -5,8 +5,11 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-// eachRow pairs the panels' rows in host, which holds elements [lo, hi) of the layout, with their places in the GPU's layout.
-func eachRow[T any](layout *kernels.Layout, layers []layer, host, staged []T, lo, hi int, visit func(host, staged []T)) {
+// eachRow pairs the panels' rows in host, which holds elements [lo, hi) of the layout, with their places in the
+// GPU's layout.
+func eachRow[T any](
+	layout *kernels.Layout, layers []layer, host, staged []T, lo, hi int, visit func(host, staged []T),
+) {
 	for i, panels := range layout.Layers {
 		if layout.Shapes[i].Table {
 			end := min(hi, panels[0].End())

@@ -168,7 +168,7 @@ func (p *plan) biasGradients() {
 	}
 }
 
-// gridOver returns the grid of a kernel that deals out layers, and gives a thread this many of their elements at a time.
+// gridOver returns the grid of a kernel that deals out layers, with so many elements for a thread at a time.
 func (p *plan) gridOver(layers []layer, each int) (x, y int) {
 	const mostLayers = 8
 	largest := 0

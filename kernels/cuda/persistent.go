@@ -64,7 +64,9 @@ func (p *plan) narrowRows() int {
 
 func (p *plan) netLayers() (all []netLayer) {
 	for _, l := range p.layers {
-		all = append(all, netLayer{Out: l.Out, Depth: l.Depth, Columns: l.Columns, Offset: int32(l.Offset), Frozen: l.Frozen, Decay: l.Decay})
+		all = append(all, netLayer{
+			Out: l.Out, Depth: l.Depth, Columns: l.Columns, Offset: int32(l.Offset), Frozen: l.Frozen, Decay: l.Decay,
+		})
 	}
 	return all
 }
@@ -193,5 +195,6 @@ func (p *plan) persist(learns bool) {
 	k := p.kernels[p.persistentKind]
 	parameter := unsafe.Pointer(&p.argument)
 	blocks := uint32(p.persistent.blocks)
-	check("launching "+p.persistentKind, driver.LaunchTogether(k.function, blocks, 1, 1, blockThreads, 1, 1, k.sharedBytes, p.stream, &parameter))
+	launched := driver.LaunchTogether(k.function, blocks, 1, 1, blockThreads, 1, 1, k.sharedBytes, p.stream, &parameter)
+	check("launching "+p.persistentKind, launched)
 }

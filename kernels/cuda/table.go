@@ -181,7 +181,8 @@ func (p *plan) sortByVariant() {
 	s := &p.bag.byVariant
 	p.Sort.From = s.entries[1]
 	p.launchOver("listVariants", int(p.Rows))
-	sorted := p.sortEntries(s, s.entries[1], 0, p.Steps+address(unsafe.Offsetof(step{}.Rows)), int(p.Rows), p.net.Variants)
+	count := p.Steps + address(unsafe.Offsetof(step{}.Rows))
+	sorted := p.sortEntries(s, s.entries[1], 0, count, int(p.Rows), p.net.Variants)
 	p.ByVariant, p.Bounds = sorted.From, sorted.Starts
 }
 

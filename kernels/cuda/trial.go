@@ -101,7 +101,9 @@ func (t *trial[T]) takeSamples(samples *kernels.Samples) {
 		t.samples.YScale = simd.NewScaling(make([]float64, columns), slices.Repeat([]float64{1}, columns))
 	}
 	o := &t.options
-	o.Options = kernels.Options{Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, Rank: o.Rank}
+	o.Options = kernels.Options{
+		Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, Rank: o.Rank,
+	}
 	o.Clip, o.GPUMemory = 0, nil
 	for row := 0; row < rows && t.net.Table != nil; row++ {
 		o.Entries += t.net.Table.Bags * max(samples.Sparse.Length(row), 1)
@@ -194,7 +196,9 @@ func (t *trial[T]) onCPU(parameters kernels.Parameters[T], gradient []T) (s *sim
 	return s, loss, nil
 }
 
-func (t *trial[T]) onGPU(p *plan, parameters kernels.Parameters[T], s *simd.Step, gradient []T) (loss float64, err error) {
+func (t *trial[T]) onGPU(
+	p *plan, parameters kernels.Parameters[T], s *simd.Step, gradient []T,
+) (loss float64, err error) {
 	d, err := newDevice(t.gpu, p, parameters, t.options, nil)
 	if err != nil {
 		return 0, err

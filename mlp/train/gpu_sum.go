@@ -109,7 +109,8 @@ func (s *gpuSum[T]) checkOwnGPUs() error {
 	users := map[[16]byte]int{}
 	for rank := firstGPURank(s.team); rank < len(gpus); rank++ {
 		if other, taken := users[gpus[rank]]; taken {
-			return fmt.Errorf("ranks %d and %d share a GPU, and NCCL needs one for each; run fewer ranks, or leave the flag out", other, rank)
+			return fmt.Errorf("ranks %d and %d share a GPU, and NCCL needs one for each; "+
+				"run fewer ranks, or leave the flag out", other, rank)
 		}
 		users[gpus[rank]] = rank
 	}

@@ -44,22 +44,32 @@ template <class Value> static cublasStatus_t set(Value& field, const void* value
 }
 
 const char* cublasLtGetStatusString(cublasStatus_t) { return "a failure of the stand-in"; }
-cublasStatus_t cublasLtCreate(cublasLtHandle_t* blas) { return setting("STANDIN_NO_BLAS", 0) ? CUBLAS_STATUS_NOT_INITIALIZED : create(blas, 0); }
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* blas) {
+  return setting("STANDIN_NO_BLAS", 0) ? CUBLAS_STATUS_NOT_INITIALIZED : create(blas, 0);
+}
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t blas) { return destroy<int>(blas); }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy<Layout>(layout); }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t product) { return destroy<Product>(product); }
-cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) { return create(preference, Preference()); }
-cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) { return destroy<Preference>(preference); }
-
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows, uint64_t columns, int64_t stride) {
-  return (size_t)stride < rows ? CUBLAS_STATUS_INVALID_VALUE : create(layout, Layout{type, rows, columns, (size_t)stride});
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  return create(preference, Preference());
+}
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
+  return destroy<Preference>(preference);
 }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasComputeType_t arithmetic, cudaDataType factorType) {
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows,
+                                          uint64_t columns, int64_t stride) {
+  return (size_t)stride < rows ? CUBLAS_STATUS_INVALID_VALUE
+                               : create(layout, Layout{type, rows, columns, (size_t)stride});
+}
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasComputeType_t arithmetic,
+                                        cudaDataType factorType) {
   return create(product, Product{arithmetic, factorType});
 }
 
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cublasLtMatmulDescAttributes_t name, const void* value, size_t bytes) {
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t bytes) {
   Product& product = *(Product*)handle;
   switch (name) {
   case CUBLASLT_MATMUL_DESC_TRANSA: return set(product.firstOp, value, bytes);
@@ -70,8 +80,9 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cubla
   }
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t handle, cublasLtMatmulPreferenceAttributes_t name,
-                                                    const void* value, size_t bytes) {
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t handle,
+                                                    cublasLtMatmulPreferenceAttributes_t name, const void* value,
+                                                    size_t bytes) {
   uint64_t workspace;
   if (name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return set(workspace, value, bytes);
   const unsigned matrix = name - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
@@ -79,8 +90,9 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
 }
 
 // The algorithm remembers the alignments that were promised for it.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t handle, cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
-                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int,
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t handle, cublasLtMatrixLayout_t a,
+                                              cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int,
                                               cublasLtMatmulHeuristicResult_t best[], int* found) {
   const Product& product = *(Product*)handle;
   const cudaDataType type = ((Layout*)a)->type, result = ((Layout*)d)->type;
@@ -116,9 +128,11 @@ static std::vector<double> dense(const void* data, const Layout& layout, bool tr
   return all;
 }
 
-static void multiply(const Product& product, const void* a, const Layout& aLayout, const void* b, const Layout& bLayout, void* d, const Layout& layout) {
+static void multiply(const Product& product, const void* a, const Layout& aLayout, const void* b, const Layout& bLayout,
+                     void* d, const Layout& layout) {
   const bool toTF32 = product.arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32;
-  const std::vector<double> left = dense(a, aLayout, product.firstOp, toTF32), right = dense(b, bLayout, product.secondOp, toTF32);
+  const std::vector<double> left = dense(a, aLayout, product.firstOp, toTF32),
+                            right = dense(b, bLayout, product.secondOp, toTF32);
   const size_t m = layout.rows, depth = left.size() / m;
   std::vector<double> biases(m);
   if (product.epilogue & CUBLASLT_EPILOGUE_BIAS) biases = dense(product.bias, {layout.type, m, 1, m}, false, false);
@@ -128,7 +142,8 @@ static void multiply(const Product& product, const void* a, const Layout& aLayou
     for (size_t k = 0; k < depth; k++)
       for (size_t i = 0; i < m; i++) sums[i] += left[k * m + i] * right[j * depth + k];
     for (size_t i = 0; i < m; i++) {
-      const double x = product.epilogue & CUBLASLT_EPILOGUE_RELU && !(sums[i] > 0) ? 0 : sums[i]; // NaN too, as on an H100
+      const double x =
+          product.epilogue & CUBLASLT_EPILOGUE_RELU && !(sums[i] > 0) ? 0 : sums[i]; // NaN too, as on an H100
       const size_t at = j * layout.stride + i;
       if (layout.size() == 8) ((double*)d)[at] = x;
       if (layout.size() == 4) ((float*)d)[at] = x;
@@ -137,19 +152,24 @@ static void multiply(const Product& product, const void* a, const Layout& aLayou
   }
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t handle, const void* alpha, const void* a, cublasLtMatrixLayout_t aHandle,
-                              const void* b, cublasLtMatrixLayout_t bHandle, const void* beta, const void* c, cublasLtMatrixLayout_t, void* d,
-                              cublasLtMatrixLayout_t dHandle, const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t workspaceBytes,
-                              cudaStream_t stream) {
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t handle, const void* alpha, const void* a,
+                              cublasLtMatrixLayout_t aHandle, const void* b, cublasLtMatrixLayout_t bHandle,
+                              const void* beta, const void* c, cublasLtMatrixLayout_t, void* d,
+                              cublasLtMatrixLayout_t dHandle, const cublasLtMatmulAlgo_t* algorithm, void* workspace,
+                              size_t workspaceBytes, cudaStream_t stream) {
   const Product product = *(Product*)handle;
   const Layout first = *(Layout*)aHandle, second = *(Layout*)bHandle, result = *(Layout*)dHandle;
-  const auto factor = [&](const void* x) { return product.factorType == CUDA_R_64F ? *(const double*)x : *(const float*)x; };
+  const auto factor = [&](const void* x) {
+    return product.factorType == CUDA_R_64F ? *(const double*)x : *(const float*)x;
+  };
   require(factor(alpha) == 1 && factor(beta) == 0, "factors of a product that are not modelled");
   requireOnDevice(workspace, workspaceBytes);
   const void* matrices[] = {a, b, c, d};
-  for (int i = 0; i < 4; i++) require((uintptr_t)matrices[i] % ((const Preference*)algorithm)->alignments[i] == 0, "a misaligned matrix");
+  for (int i = 0; i < 4; i++)
+    require((uintptr_t)matrices[i] % ((const Preference*)algorithm)->alignments[i] == 0, "a misaligned matrix");
   const size_t depth = product.firstOp ? first.rows : first.columns;
-  const bool shapesFit = result.rows == (product.firstOp ? first.columns : first.rows) && depth == (product.secondOp ? second.columns : second.rows) &&
+  const bool shapesFit = result.rows == (product.firstOp ? first.columns : first.rows) &&
+                         depth == (product.secondOp ? second.columns : second.rows) &&
                          result.columns == (product.secondOp ? second.rows : second.columns);
   if (!shapesFit) return CUBLAS_STATUS_INVALID_VALUE;
   const CUresult queued = enqueueKernel(stream, [=] { multiply(product, a, first, b, second, d, result); });

@@ -64,7 +64,9 @@ static thread_local CUcontext current;
   if (primary.fault) return primary.fault
 #define OK return CUDA_SUCCESS
 // Each call that takes memory counts, and the one that STANDIN_REFUSE names fails.
-#define ALLOCATES if (++primary.allocations == setting("STANDIN_REFUSE", 0)) return setting("STANDIN_TELL", 0) && puts("refused") && fflush(stdout), CUDA_ERROR_OUT_OF_MEMORY
+#define ALLOCATES                                            \
+  if (++primary.allocations == setting("STANDIN_REFUSE", 0)) \
+  return setting("STANDIN_TELL", 0) && puts("refused") && fflush(stdout), CUDA_ERROR_OUT_OF_MEMORY
 
 constexpr size_t PAGE = 4096;
 
@@ -85,7 +87,8 @@ void unguard(char* block, size_t bytes) {
 
 void requireOnDevice(const void* start, size_t bytes) {
   auto after = primary.memory.upper_bound((char*)start);
-  require(after != primary.memory.begin() && (--after, (char*)start + bytes <= after->first + after->second), "an access outside any allocation");
+  require(after != primary.memory.begin() && (--after, (char*)start + bytes <= after->first + after->second),
+          "an access outside any allocation");
 }
 
 static void drain() {
@@ -131,10 +134,16 @@ CUresult cuInit(unsigned) {
 CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "a failure of the stand-in", CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { return *count = setting("STANDIN_GPUS", 2), CUDA_SUCCESS; }
-CUresult cuDeviceGet(CUdevice* device, int i) { return *device = i, i < setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; }
-CUresult cuDeviceGetName(char* name, int length, CUdevice) { return snprintf(name, length, "%sstand-in", setting("STANDIN_WRONG", 0) ? "a faulty " : "a "), CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice* device, int i) {
+  return *device = i, i < setting("STANDIN_GPUS", 2) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  return snprintf(name, length, "%sstand-in", setting("STANDIN_WRONG", 0) ? "a faulty " : "a "), CUDA_SUCCESS;
+}
 
-CUresult cuDeviceGetPCIBusId(char* bus, int length, CUdevice device) { return snprintf(bus, length, "0000:%02x:00.0", device), CUDA_SUCCESS; }
+CUresult cuDeviceGetPCIBusId(char* bus, int length, CUdevice device) {
+  return snprintf(bus, length, "0000:%02x:00.0", device), CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) { return *uuid = {{char(device + 1)}}, CUDA_SUCCESS; }
 
@@ -166,7 +175,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice) {
   if (--primary.users > 0) OK;
-  require(primary.fault || (primary.handles == 0 && primary.memory.empty() && primary.opened.empty()), "the context is released with resources in it");
+  require(primary.fault || (primary.handles == 0 && primary.memory.empty() && primary.opened.empty()),
+          "the context is released with resources in it");
   if (FILE* counts = getenv("STANDIN_COUNTS") ? fopen(getenv("STANDIN_COUNTS"), "a") : nullptr) {
     fprintf(counts, "%ld %ld %ld\n", primary.kernels, primary.bytesUp, primary.bytesDown);
     fclose(counts);
@@ -201,7 +211,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
   IN_CONTEXT;
-  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > sharedLimit()) return CUDA_ERROR_INVALID_VALUE;
+  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > sharedLimit())
+    return CUDA_ERROR_INVALID_VALUE;
   function->mostSharedBytes = value;
   OK;
 }
@@ -255,10 +266,12 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* memory, CUipcMemHandle handle, unsigned
   memcpy(&block, &handle, sizeof block);
   if (block.process == getpid() || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
   if (setting("STANDIN_NO_IPC", 0)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-  const int file = open(("/proc/" + std::to_string(block.process) + "/fd/" + std::to_string(block.file)).c_str(), O_RDWR);
+  const int file =
+      open(("/proc/" + std::to_string(block.process) + "/fd/" + std::to_string(block.file)).c_str(), O_RDWR);
   if (file < 0) return CUDA_ERROR_MAP_FAILED;
   char* start = guarded(block.bytes);
-  mmap(start + block.bytes - pagesFor(block.bytes), pagesFor(block.bytes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+  mmap(start + block.bytes - pagesFor(block.bytes), pagesFor(block.bytes), PROT_READ | PROT_WRITE,
+       MAP_SHARED | MAP_FIXED, file, 0);
   close(file);
   primary.opened[start] = block.bytes;
   *memory = (CUdeviceptr)start;
@@ -281,11 +294,13 @@ CUresult cuMemHostAlloc(void** result, size_t bytes, unsigned) {
 CUresult cuMemFreeHost(void* memory) { return drain(), operator delete(memory), destroyed((int*)nullptr); }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstream stream) {
-  return enqueue(stream, [=] { requireOnDevice((void*)dst, bytes), memcpy((void*)dst, src, bytes), primary.bytesUp += bytes; });
+  return enqueue(stream,
+                 [=] { requireOnDevice((void*)dst, bytes), memcpy((void*)dst, src, bytes), primary.bytesUp += bytes; });
 }
 
 CUresult cuMemcpyDtoHAsync(void* dst, CUdeviceptr src, size_t bytes, CUstream stream) {
-  return enqueue(stream, [=] { requireOnDevice((void*)src, bytes), memcpy(dst, (void*)src, bytes), primary.bytesDown += bytes; });
+  return enqueue(
+      stream, [=] { requireOnDevice((void*)src, bytes), memcpy(dst, (void*)src, bytes), primary.bytesDown += bytes; });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t bytes, CUstream stream) {
@@ -302,7 +317,9 @@ CUresult cuStreamDestroy(CUstream stream) {
   return drain(), primary.live.erase(stream), destroyed(stream);
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned flags) { return made(event, new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)}); }
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return made(event, new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING)});
+}
 CUresult cuEventDestroy(CUevent event) { return destroyed(event); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
@@ -376,21 +393,22 @@ CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
 
 static CUresult launch(CUfunction f, const standin::Launch& shape, CUstream stream, void** parameters) {
   const auto [x, y] = shape.grid;
-  if (x == 0 || x >> 31 || y == 0 || y > 65535 || shape.threads == 0 || shape.sharedBytes > f->mostSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+  if (x == 0 || x >> 31 || y == 0 || y > 65535 || shape.threads == 0 || shape.sharedBytes > f->mostSharedBytes)
+    return CUDA_ERROR_INVALID_VALUE;
   // As on a GPU, the argument is copied now, so a graph repeats it.
   const std::string argument((char*)parameters[0], f->module->argumentBytes);
   return enqueueKernel(stream, [=] { standin::run(shape, argument.data()); });
 }
 
-CUresult cuLaunchKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
-                        CUstream stream, void** parameters, void**) {
+CUresult cuLaunchKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY,
+                        unsigned blockZ, unsigned sharedBytes, CUstream stream, void** parameters, void**) {
   require(z * blockY * blockZ == 1, "a shape of launch that is not modelled");
   return launch(f, {f->module, f->code, {x, y}, threads, sharedBytes, false}, stream, parameters);
 }
 
 // A block may take all of a multiprocessor's registers, so only one is sure to be resident on each.
-CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY, unsigned blockZ,
-                                   unsigned sharedBytes, CUstream stream, void** parameters) {
+CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned blockY,
+                                   unsigned blockZ, unsigned sharedBytes, CUstream stream, void** parameters) {
   require(y * z * blockY * blockZ == 1, "a shape of launch that is not modelled");
   if (x > processors()) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   return launch(f, {f->module, f->code, {x, y}, threads, sharedBytes, true}, stream, parameters);

@@ -98,7 +98,8 @@ void yieldBlock(unsigned seen) {
 
 void mma(float (&c)[4], float a0, float a1, float a2, float a3, float b0, float b1) {
   const float factors[] = {a0, a1, a2, a3, b0, b1};
-  for (int i = 0; i < 6; i++) thread().factors[i] = std::bit_cast<float>(std::bit_cast<unsigned>(factors[i]) & 0xffffe000);
+  for (int i = 0; i < 6; i++)
+    thread().factors[i] = std::bit_cast<float>(std::bit_cast<unsigned>(factors[i]) & 0xffffe000);
   thread().sums = c;
   pause(AT_MMA);
 }

@@ -1,4 +1,5 @@
-// NCCL's workers meet in a file, which the first of them makes. It has a window for each to show a part of its values in.
+// NCCL's workers meet in a file, which the first of them makes. It has a window for each to show a part of its values
+// in.
 #include "standin.h"
 
 #include <fcntl.h>
@@ -66,7 +67,8 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclAllReduce(const void* from, void* to, size_t n, ncclDataType_t type, ncclRedOp_t op, ncclComm_t communicator, cudaStream_t stream) {
+ncclResult_t ncclAllReduce(const void* from, void* to, size_t n, ncclDataType_t type, ncclRedOp_t op,
+                           ncclComm_t communicator, cudaStream_t stream) {
   if (op != ncclSum || (type != ncclFloat32 && type != ncclFloat64)) return ncclInvalidArgument;
   const CUresult queued = enqueueKernel(stream, [=] {
     if (type == ncclFloat32) communicator->allreduce((const float*)from, (float*)to, n);

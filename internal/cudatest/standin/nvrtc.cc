@@ -15,12 +15,17 @@ struct _nvrtcProgram {
   bool portable;
 };
 
-static std::string contentOf(const std::string& path) { return (std::stringstream() << std::ifstream(path).rdbuf()).str(); }
+static std::string contentOf(const std::string& path) {
+  return (std::stringstream() << std::ifstream(path).rdbuf()).str();
+}
 
-nvrtcResult nvrtcVersion(int* major, int* minor) { return *major = *minor = 0, NVRTC_SUCCESS; } // so that no real run takes these kernels from the cache
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  return *major = *minor = 0, NVRTC_SUCCESS;
+} // so that no real run takes these kernels from the cache
 const char* nvrtcGetErrorString(nvrtcResult) { return "a failure of the stand-in"; }
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*, const char* const*) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*,
+                               const char* const*) {
   return *program = new _nvrtcProgram{source}, NVRTC_SUCCESS;
 }
 
@@ -44,8 +49,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   const std::filesystem::path folder = std::filesystem::path(self.dli_fname).parent_path();
   const std::string name = folder / ("kernels-" + std::to_string(gettid()));
   std::ofstream(name + ".cc") << "#include \"threads.h\"\n" << program->source << "\nMODULE\n";
-  const std::string flags = "-std=c++17 -O1 -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error -fPIC -shared -Wl,-Bsymbolic";
-  const std::string command = "g++ " + flags + " -o '" + name + ".so' '" + name + ".cc' '" + self.dli_fname + "' 2>'" + name + ".log'";
+  const std::string flags =
+      "-std=c++17 -O1 -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error -fPIC -shared "
+      "-Wl,-Bsymbolic";
+  const std::string command =
+      "g++ " + flags + " -o '" + name + ".so' '" + name + ".cc' '" + self.dli_fname + "' 2>'" + name + ".log'";
   const int status = system(command.c_str());
   const std::string code = contentOf(name + ".so");
   const Image head = {code.size(), arch, program->portable};
@@ -55,9 +63,19 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   return status ? NVRTC_ERROR_COMPILATION : NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) { return *size = program->log.size() + 1, NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) { return strcpy(log, program->log.c_str()), NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) { return *size = program->portable ? 0 : program->image.size(), NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) { return program->portable ? NVRTC_SUCCESS : nvrtcGetPTX(program, cubin); }
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) {
+  return *size = program->log.size() + 1, NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) {
+  return strcpy(log, program->log.c_str()), NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
+  return *size = program->portable ? 0 : program->image.size(), NVRTC_SUCCESS;
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
+  return program->portable ? NVRTC_SUCCESS : nvrtcGetPTX(program, cubin);
+}
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return *size = program->image.size(), NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* text) { return program->image.copy(text, std::string::npos), NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* text) {
+  return program->image.copy(text, std::string::npos), NVRTC_SUCCESS;
+}

@@ -1,5 +1,5 @@
-// A stand-in for NVIDIA's driver, NVRTC, cuBLASLt and NCCL, for tests. It runs kernels on the CPU, and gives no timings.
-// The environment shapes it:
+// A stand-in for NVIDIA's driver, NVRTC, cuBLASLt and NCCL, for tests. It runs kernels on the CPU, and gives no
+// timings. The environment shapes it:
 //   STANDIN_GPUS=N         how many there are (default 2)
 //   STANDIN_ARCH=N         their model, such as 86, which decides their shared memory (default 90)
 //   STANDIN_PROCESSORS=N   in each (default 3)

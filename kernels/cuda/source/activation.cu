@@ -22,7 +22,8 @@ INLINE T slopeAt(int activation, T kept) {
   return normalBelow(kept) + kept * exp(-kept * kept / 2) * (T)0.39894228040143268;
 }
 
-// storeOutputs stores the outputs of four sums, and what the backward pass keeps. Units past the first `used` are padding.
+// storeOutputs stores the outputs of four sums, and what the backward pass keeps. Units past the first `used` are
+// padding.
 template <class Value> INLINE void storeOutputs(int activation, Quad sums, int used, Value* output, Value* kept) {
   if (activation == GELU) store(kept, sums);
 #pragma unroll

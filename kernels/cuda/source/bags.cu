@@ -39,7 +39,8 @@ KERNEL(listPieces) {
     Entry* entries = table.entries + first + 1;
     for (int square = lane(); square < 64; square += LANES) {
       if (!(position.occupied >> square & 1)) continue;
-      const int i = __popcll(position.occupied & ((1ull << square) - 1)), piece = position.pieces[i / 2] >> i % 2 * 4 & 15;
+      const int i = __popcll(position.occupied & ((1ull << square) - 1)),
+                piece = position.pieces[i / 2] >> i % 2 * 4 & 15;
       entries[i] = {1 + base + (piece + 6 * side) % 12 * 64 + (square ^ flip), bag};
     }
     if (lane() >= pieces) entries[lane()] = {table.rows, bag};

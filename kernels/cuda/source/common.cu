@@ -4,7 +4,8 @@
 // A KERNEL runs in blocks of THREADS.
 #define KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, 1) void name(const Argument a)
 // A MEMORY_KERNEL mostly waits for memory, so it keeps to few registers, and several blocks share a multiprocessor.
-#define MEMORY_KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS, sizeof(T) == 4 ? 3 : 1) void name(const Argument a)
+#define MEMORY_KERNEL(name) \
+  extern "C" __global__ __launch_bounds__(THREADS, sizeof(T) == 4 ? 3 : 1) void name(const Argument a)
 // A LARGE_KERNEL may have blocks that fill a multiprocessor, so that its L1 cache serves one part of the work.
 #define LARGE_KERNEL(name) extern "C" __global__ __launch_bounds__(LARGE_THREADS, 1) void name(const Argument a)
 #define INLINE __device__ __forceinline__
@@ -44,11 +45,14 @@ INLINE Quad load(const BF16* from) {
   const BF16Quad halves = *(const BF16Quad*)from;
   Quad x;
 #pragma unroll
-  for (int e = 0; e < 4; e++) x.at[e] = __uint_as_float(e % 2 ? halves.pairs[e / 2] & 0xffff0000 : halves.pairs[e / 2] << 16);
+  for (int e = 0; e < 4; e++)
+    x.at[e] = __uint_as_float(e % 2 ? halves.pairs[e / 2] & 0xffff0000 : halves.pairs[e / 2] << 16);
   return x;
 }
 
-INLINE void store(BF16* to, const Quad& x) { *(BF16Quad*)to = {{packBF16(x.at[0], x.at[1]), packBF16(x.at[2], x.at[3])}}; }
+INLINE void store(BF16* to, const Quad& x) {
+  *(BF16Quad*)to = {{packBF16(x.at[0], x.at[1]), packBF16(x.at[2], x.at[3])}};
+}
 
 // eachIndex deals [0, n) among the threads of the grid's first dimension.
 template <class Visit> INLINE void eachIndex(Index n, Visit visit) {

@@ -7,7 +7,9 @@
 constexpr int INPUT_STRIDE = NET[0].depth + ROW_GAP, BATCH_SIZE = TILE_ROWS * (INPUT_STRIDE + TARGETS);
 
 INLINE constexpr int strideOf(int layer) { return NET[layer].columns + ROW_GAP; }
-INLINE constexpr int deltaAt(int layer) { return layer == LAST ? NET[LAST].outputAt : DELTAS_AT + layer % 2 * DELTA_SIZE; }
+INLINE constexpr int deltaAt(int layer) {
+  return layer == LAST ? NET[LAST].outputAt : DELTAS_AT + layer % 2 * DELTA_SIZE;
+}
 INLINE float* deltaOf(int layer) { return shared + deltaAt(layer); }
 
 // fetchRows starts to copy a matrix into shared memory.
@@ -35,19 +37,23 @@ template <int ROWS, int COLUMNS> struct Tasks {
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
       const unsigned task = round * WARPS + warp() % WARPS;
-      if (UNITS / DOWN % WARPS == 0 || task < UNITS / DOWN) visit(round, task / ACROSS * DOWN * UNIT, task % ACROSS * UNIT);
+      if (UNITS / DOWN % WARPS == 0 || task < UNITS / DOWN)
+        visit(round, task / ACROSS * DOWN * UNIT, task % ACROSS * UNIT);
     }
   }
 };
 
 // eachQuadOf calls visit(place, quad) for the lane's part of a task, in a matrix whose rows are STRIDE apart.
-template <int STRIDE, int DOWN, class Visit> INLINE void eachQuadOf(const Unit (&units)[DOWN][1], float* corner, Visit visit) {
+template <int STRIDE, int DOWN, class Visit>
+INLINE void eachQuadOf(const Unit (&units)[DOWN][1], float* corner, Visit visit) {
   float* first = corner + (unitRow() * STRIDE + unitColumn());
 #pragma unroll
   for (int n = 0; n < 2 * DOWN; n++) visit(first + (n / 2 * UNIT + n % 2) * STRIDE, units[n / 2][0].row[n % 2]);
 }
 
-template <int L> INLINE const float* inputOf(const float* batch) { return L == 0 ? batch : shared + NET[L > 0 ? L - 1 : 0].outputAt; }
+template <int L> INLINE const float* inputOf(const float* batch) {
+  return L == 0 ? batch : shared + NET[L > 0 ? L - 1 : 0].outputAt;
+}
 
 template <int L> INLINE void forward(const float* batch) {
   constexpr int DEPTH = NET[L].depth, STRIDE = strideOf(L);
@@ -61,7 +67,8 @@ template <int L> INLINE void forward(const float* batch) {
     const Factor<true> inputs = {inputOf<L>(batch) + top * (DEPTH + ROW_GAP), DEPTH + ROW_GAP, DEPTH};
     product<DEPTH>(units, inputs, Factor<false>{biases + STRIDE + side, STRIDE, DEPTH});
     eachQuadOf<STRIDE>(units, shared + (top * STRIDE + side), [&](float* at, const Quad& sums) {
-      storeOutputs(activationOf(L), sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt, at + NET[L].keptAt);
+      storeOutputs(activationOf(L), sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt,
+                   at + NET[L].keptAt);
     });
   });
   __syncthreads();
@@ -105,7 +112,8 @@ template <int L> struct Gradient {
     if constexpr (!NET[L].frozen) {
       Work::each([&](int round, int top, int side) {
         const Factor<false> inputs = {inputOf<L>(batch) + top, NET[L].depth + ROW_GAP, TILE_ROWS};
-        product<TILE_ROWS>(units[round], inputs, Factor<false>{deltaOf(L) + side, strideOf(L), TILE_ROWS}, &biases[round]);
+        product<TILE_ROWS>(units[round], inputs, Factor<false>{deltaOf(L) + side, strideOf(L), TILE_ROWS},
+                           &biases[round]);
       });
     }
     if constexpr (L > LOWEST) {
@@ -142,7 +150,8 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const StepLos
       const float* from = a.scratch + block * SIZE + i;
       Quad parts[AHEAD];
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) parts[n] = n * SHARERS < blocks - block ? load(from + n * SHARERS * SIZE) : Quad{};
+      for (int n = 0; n < AHEAD; n++)
+        parts[n] = n * SHARERS < blocks - block ? load(from + n * SHARERS * SIZE) : Quad{};
 #pragma unroll
       for (int n = 0; n < AHEAD; n++) sum += parts[n];
     }
@@ -169,11 +178,13 @@ KERNEL(narrow) {
   if (hasTiles) fetchBatch(a, shared + BATCHES_AT, 0, blockIdx.x);
 
   for (int step = 0; step < a.stepCount; step++) {
-    const int tiles = ceiling(rows, TILE_ROWS), nextStep = min(step + 1, a.stepCount - 1), nextRows = a.steps[nextStep].rows;
+    const int tiles = ceiling(rows, TILE_ROWS), nextStep = min(step + 1, a.stepCount - 1),
+              nextRows = a.steps[nextStep].rows;
     if ((int)blockIdx.x < tiles) {
       eachLayer<0, LAYERS>([&](auto l) {
         constexpr NetLayer layer = NET[decltype(l)::value];
-        fetchRows<1 + layer.depth, layer.columns, layer.columns + ROW_GAP>(shared + layer.weightsAt, a.w + layer.offset);
+        fetchRows<1 + layer.depth, layer.columns, layer.columns + ROW_GAP>(shared + layer.weightsAt,
+                                                                           a.w + layer.offset);
       });
       Gradient<LAST> gradient = {};
       float loss = 0;
@@ -184,7 +195,8 @@ KERNEL(narrow) {
         const float* batch = shared + BATCHES_AT + buffer * BATCH_SIZE;
         const bool hasMore = tile + (int)gridDim.x < tiles;
         buffer ^= 1;
-        fetchBatch(a, shared + BATCHES_AT + buffer * BATCH_SIZE, hasMore ? step : nextStep, hasMore ? tile + gridDim.x : blockIdx.x);
+        fetchBatch(a, shared + BATCHES_AT + buffer * BATCH_SIZE, hasMore ? step : nextStep,
+                   hasMore ? tile + gridDim.x : blockIdx.x);
         eachLayer<0, LAYERS>([&](auto l) { forward<decltype(l)::value>(batch); });
         loss += scoreTile(a, batch, rows - tile * TILE_ROWS);
         gradient.add(batch);

@@ -45,8 +45,8 @@ INLINE void reportLoss(const Argument& a, float loss, float* sums) {
   ((float*)a.scores)[blockIdx.x] = loss;
 }
 
-// A StepLoss is the blocks' reports, REPORTS to a lane. Every warp loads them, and so knows of a loss that is not finite
-// before it updates.
+// A StepLoss is the blocks' reports, REPORTS to a lane. Every warp loads them, and so knows of a loss that is not
+// finite before it updates.
 struct StepLoss {
   float parts[REPORTS];
 
@@ -81,7 +81,8 @@ struct StepLoss {
   }
 };
 
-// A Parameter is four weights that are about to learn. Make it early, so that its loads overlap with those of the gradient.
+// A Parameter is four weights that are about to learn. Make it early, so that its loads overlap with those of the
+// gradient.
 struct Parameter {
   Index i;
   State state;

@@ -43,14 +43,16 @@ INLINE void loadedProduct(Unit (&unit)[1][1], const Left& left, const Right& rig
 }
 
 // blockProduct has the warps share the depth of one unit. Each of the first FINISHERS threads gets a quad of it.
-template <int DEPTH, bool BY_ROWS> INLINE Quad blockProduct(const float* left, int leftStride, const float* right, int rightStride) {
+template <int DEPTH, bool BY_ROWS>
+INLINE Quad blockProduct(const float* left, int leftStride, const float* right, int rightStride) {
   constexpr int SHARE = ceiling(DEPTH / 8, WARPS) * 8, TURN = ceiling(SHARE / 8, ceiling(SHARE, MOST_DEPTH)) * 8;
   const int end = min(DEPTH, (warp() + 1) * SHARE);
   Unit unit[1][1] = {};
 #pragma unroll 1
   for (int k = warp() * SHARE; k < end; k += TURN) {
     const int depth = DEPTH % TURN == 0 && SHARE % TURN == 0 ? TURN : end - k;
-    loadedProduct<TURN>(unit, Factor<true>{left + k, leftStride, depth}, Factor<BY_ROWS>{right + k * (BY_ROWS ? 1 : rightStride), rightStride, depth});
+    loadedProduct<TURN>(unit, Factor<true>{left + k, leftStride, depth},
+                        Factor<BY_ROWS>{right + k * (BY_ROWS ? 1 : rightStride), rightStride, depth});
   }
   __syncthreads();
 #pragma unroll
@@ -111,18 +113,22 @@ template <int L> INLINE void backFromOutputs(const Argument& a, int top) {
     Unit unit[1][1] = {};
     product<DEPTH>(unit, Factor<true>{shared + OUTPUTS_AT, OUTPUT_STRIDE, DEPTH}, weights);
 #pragma unroll
-    for (int n = 0; n < 2; n++) store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gated(ACTIVATION, unit[0][0].row[n], kept[n]));
+    for (int n = 0; n < 2; n++)
+      store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gated(ACTIVATION, unit[0][0].row[n], kept[n]));
   }
 }
 
-// scoreTile has a block take 16 rows through the last layer and the loss, and back. It returns the thread's part of the loss.
+// scoreTile has a block take 16 rows through the last layer and the loss, and back. It returns the thread's part of the
+// loss.
 INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
   constexpr int COLUMNS = NET[LAST].columns, GROUP = THREADS / UNIT;
-  if (threadIdx.x < UNIT * TARGETS / 4) copyAsync(shared + TARGETS_AT + 4 * threadIdx.x, batch.targets + top * TARGETS + 4 * threadIdx.x, true);
+  if (threadIdx.x < UNIT * TARGETS / 4)
+    copyAsync(shared + TARGETS_AT + 4 * threadIdx.x, batch.targets + top * TARGETS + 4 * threadIdx.x, true);
   endCopyGroup();
   for (int side = 0; side < COLUMNS; side += UNIT) {
     const Quad sums = sumsOf<LAST>(a, batch, top, side);
-    if (threadIdx.x < FINISHERS) store(shared + OUTPUTS_AT + finishedRow() * OUTPUT_STRIDE + side + finishedColumn(), sums);
+    if (threadIdx.x < FINISHERS)
+      store(shared + OUTPUTS_AT + finishedRow() * OUTPUT_STRIDE + side + finishedColumn(), sums);
   }
   awaitCopies<0>();
   __syncthreads();
@@ -140,7 +146,8 @@ INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
 }
 
 // learn has a warp make a unit of layer L's gradient, and apply it from its registers.
-template <int L> INLINE void learn(const Argument& a, const Batch& batch, const Updater& step, const StepLoss& stepLoss, int task) {
+template <int L>
+INLINE void learn(const Argument& a, const Batch& batch, const Updater& step, const StepLoss& stepLoss, int task) {
   constexpr int DEPTH = NET[L].depth, COLUMNS = NET[L].columns;
   const int top = task / (COLUMNS / UNIT) * UNIT, side = task % (COLUMNS / UNIT) * UNIT, rows = batch.tiles * UNIT;
   const int first = NET[L].offset + (1 + top + unitRow()) * COLUMNS + side + unitColumn();
@@ -150,7 +157,8 @@ template <int L> INLINE void learn(const Argument& a, const Batch& batch, const 
 #pragma unroll 1
   for (int k = 0; k < rows; k += MOST_DEPTH) {
     const Factor<false> inputs = {inputOf<L>(a, batch) + k * DEPTH + top, DEPTH, rows - k};
-    loadedProduct<MOST_DEPTH>(unit, inputs, Factor<false>{scratchAt(a, NET[L].deltaAt) + k * COLUMNS + side, COLUMNS, rows - k}, &columnSums);
+    loadedProduct<MOST_DEPTH>(
+        unit, inputs, Factor<false>{scratchAt(a, NET[L].deltaAt) + k * COLUMNS + side, COLUMNS, rows - k}, &columnSums);
   }
   const Quad total = totalOf(columnSums);
   if (!stepLoss.isSound()) return;

@@ -30,8 +30,10 @@ template <bool BY_ROWS> struct Loads {
 };
 
 template <bool LEFT, bool RIGHT, class Fetch, class Finish>
-INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Fetch fetch, Finish finish) {
-  const int group = threadIdx.x / (ACROSS * ACROSS), i = threadIdx.x / ACROSS % ACROSS * 4, j = threadIdx.x % ACROSS * 4;
+INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end,
+                     Fetch fetch, Finish finish) {
+  const int group = threadIdx.x / (ACROSS * ACROSS), i = threadIdx.x / ACROSS % ACROSS * 4,
+            j = threadIdx.x % ACROSS * 4;
   T *lefts = shared, *rights = shared + TILE_DEPTH * STRIDE;
   Quad sums[4] = {};
   Loads<LEFT> nextLeft;
@@ -59,5 +61,6 @@ INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Cor
   const int row = threadIdx.x / ACROSS;
   Quad sum = {};
   for (int g = 0; g < GROUPS; g++) sum += load(shared + (g * SIDE + row) * STRIDE + j);
-  if (corner.i + row < left.n && corner.j + j < right.n) finish(corner.i + row, corner.j + j, sum, fetch(corner.i + row, corner.j + j));
+  if (corner.i + row < left.n && corner.j + j < right.n)
+    finish(corner.i + row, corner.j + j, sum, fetch(corner.i + row, corner.j + j));
 }

@@ -1,4 +1,5 @@
-// Kernels that work row by row: gathering a batch, the epilogues that cuBLAS lacks, the biases' gradients, and the loss.
+// Kernels that work row by row: gathering a batch, the epilogues that cuBLAS lacks, the biases' gradients, and the
+// loss.
 
 constexpr int ROWS_AHEAD = 4; // that a thread loads at once
 
@@ -32,7 +33,8 @@ INLINE bool gatherQuads(const Table& table, const Element* from, int column, int
     for (int n = 0; n < ROWS_AHEAD; n++) {
       rows[n] = top + n * down < count ? ((const int*)shared)[top + n * down] : -1;
 #pragma unroll
-      for (int e = 0; e < 4; e++) raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + column + e] : 0;
+      for (int e = 0; e < 4; e++)
+        raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + column + e] : 0;
     }
 #pragma unroll
     for (int n = 0; n < ROWS_AHEAD; n++) {
@@ -51,20 +53,22 @@ template <class Value> INLINE bool gatherRows(const Table& table, const void* by
   bool finite = true;
   for (int column = threadIdx.x % across * 4; column < table.padded && top < down; column += 4 * across) {
     if (table.element == FLOAT32) finite &= gatherQuads(table, (const float*)bytes, column, top, down, count, to);
-    else if (table.element == UINT8) finite &= gatherQuads(table, (const unsigned char*)bytes, column, top, down, count, to);
+    else if (table.element == UINT8)
+      finite &= gatherQuads(table, (const unsigned char*)bytes, column, top, down, count, to);
     else finite &= gatherQuads(table, (const double*)bytes, column, top, down, count, to);
   }
   return finite;
 }
 
-// gather copies the scaled inputs and targets of each step, which is the grid's second dimension, and pads the last tile
-// with zeros. A block takes a.gatherRows rows.
+// gather copies the scaled inputs and targets of each step, which is the grid's second dimension, and pads the last
+// tile with zeros. A block takes a.gatherRows rows.
 MEMORY_KERNEL(gather) {
   const Step& step = a.steps[blockIdx.y];
   const int first = blockIdx.x * a.gatherRows, position = first + threadIdx.x;
   const int count = min(a.gatherRows, ceiling(step.rows, ROW_UNIT) * ROW_UNIT - first);
   if (position == 0) *a.arrivals = 0;
-  if ((int)threadIdx.x < count) ((int*)shared)[threadIdx.x] = position < step.rows ? sortedRowAt(a, step, position) : -1;
+  if ((int)threadIdx.x < count)
+    ((int*)shared)[threadIdx.x] = position < step.rows ? sortedRowAt(a, step, position) : -1;
   __syncthreads();
   const Index at = (Index)blockIdx.y * a.stepRows + first;
   const bool finite = gatherRows(a.x, step.x, count, a.inputs + at * a.x.padded);
@@ -92,12 +96,14 @@ KERNEL(activate) {
 
 // sumOverStrip has the block take SLAB columns of one strip of some rows. It calls visit(a thread's first element, the
 // elements between its ROWS_AHEAD rows, how many of those there are), and returns the thread's sum of the results.
-template <class Visit> INLINE Quad sumOverStrip(const Argument& a, const Layer& layer, Index first, int rows, int slab, Visit visit) {
+template <class Visit>
+INLINE Quad sumOverStrip(const Argument& a, const Layer& layer, Index first, int rows, int slab, Visit visit) {
   constexpr int ACROSS = SLAB / 4, DOWN = THREADS / ACROSS;
   const int unit = slab * SLAB + threadIdx.x % ACROSS * 4;
   const Index end = unit < layer.columns ? first + (Index)rows * (blockIdx.y + 1) / a.strips : 0;
   Quad sum = {};
-  for (Index row = first + (Index)rows * blockIdx.y / a.strips + threadIdx.x / ACROSS; row < end; row += ROWS_AHEAD * DOWN)
+  for (Index row = first + (Index)rows * blockIdx.y / a.strips + threadIdx.x / ACROSS; row < end;
+       row += ROWS_AHEAD * DOWN)
     sum += visit(row * layer.columns + unit, (Index)DOWN * layer.columns, ceiling(end - row, DOWN));
   return sum;
 }
@@ -148,12 +154,14 @@ INLINE void sumStrip(const Argument& a, const Layer& layer, int variant, int sla
   storeBiasPart(a, layer, variant, slab, sum);
 }
 
-// biasGradients serves the layers that gate does not, whose slabs follow each other. The grid's second dimension is the strips.
+// biasGradients serves the layers that gate does not, whose slabs follow each other. The grid's second dimension is the
+// strips.
 MEMORY_KERNEL(biasGradients) {
   int task = blockIdx.x;
   for (int l = 0; l < a.learningCount; l++) {
     const Layer& layer = a.learning[l];
-    const int slabs = ceiling(layer.columns, SLAB), tasks = layer.biasParts && !layer.gated ? slabs * layer.variants : 0;
+    const int slabs = ceiling(layer.columns, SLAB),
+              tasks = layer.biasParts && !layer.gated ? slabs * layer.variants : 0;
     if (task < tasks) return sumStrip(a, layer, task / slabs, task % slabs);
     task -= tasks;
   }
@@ -181,7 +189,8 @@ template <int GROUP> INLINE Score scoreRows(const Argument& a) {
   Score own = {0, 0, 0};
   for (Index first = blockIdx.x * (THREADS / GROUP); first < a.rows; first += gridDim.x * (THREADS / GROUP)) {
     const Index row = first + threadIdx.x / GROUP, at = row * last.columns;
-    own += scoreRow<GROUP>(a, a.loss, a.logits + at, row < a.rows ? last.out : 0, a.targets + row * a.y.padded, last.delta + at);
+    own += scoreRow<GROUP>(a, a.loss, a.logits + at, row < a.rows ? last.out : 0, a.targets + row * a.y.padded,
+                           last.delta + at);
   }
   return own;
 }

@@ -66,10 +66,12 @@ KERNEL(moveEntries) {
   const Sort& sort = a.sort;
   int *places = (int*)shared, *own = places + warp() * DIGITS, *warpTotals = places + WARPS * DIGITS;
   const int first = blockIdx.x * SORT_TILE + warp() * ROUNDS * LANES + lane(), n = *sort.count;
-  const int total = sort.totals[threadIdx.x], inEarlierTiles = sort.counts[threadIdx.x * (Index)sort.tiles + blockIdx.x];
+  const int total = sort.totals[threadIdx.x],
+            inEarlierTiles = sort.counts[threadIdx.x * (Index)sort.tiles + blockIdx.x];
   Entry entries[ROUNDS];
 #pragma unroll
-  for (int round = 0; round < ROUNDS; round++) entries[round] = first + round * LANES < n ? sort.from[first + round * LANES] : Entry{};
+  for (int round = 0; round < ROUNDS; round++)
+    entries[round] = first + round * LANES < n ? sort.from[first + round * LANES] : Entry{};
   for (int digit = lane(); digit < DIGITS; digit += LANES) own[digit] = 0;
 
   int ranks[ROUNDS]; // among the warp's entries with the same digit

@@ -4,11 +4,13 @@
 
 constexpr int AHEAD = 8; // rows that a thread loads at once
 
-// rowAsRead returns a quad of a row with its shared row added. On a grid it is whole numbers, so that a sum of 0 is exact.
+// rowAsRead returns a quad of a row with its shared row added. On a grid it is whole numbers, so that a sum of 0 is
+// exact.
 INLINE Quad rowAsRead(const Argument& a, int row, int unit) {
   const Sparse& table = a.sparse;
   Quad w = load(a.base + (Index)row * table.columns + unit);
-  if (table.sharedRows > 0) w += load(a.base + (Index)(1 + table.inputs + (row - 1) % table.sharedRows) * table.columns + unit);
+  if (table.sharedRows > 0)
+    w += load(a.base + (Index)(1 + table.inputs + (row - 1) % table.sharedRows) * table.columns + unit);
 #pragma unroll
   for (int e = 0; e < 4 && a.layer.scale > 0; e++) w.at[e] = whole(a.layer, w.at[e], false);
   return w;
@@ -21,7 +23,8 @@ KERNEL(viewTable) {
   };
   eachQuad(a.sparse.inputs, a.sparse.columns, [&](Index input, int unit) {
     const Quad w = rowAsRead(a, 1 + input, unit);
-    *(Shorts*)(a.sparse.view + (1 + input) * a.sparse.columns + unit) = {{(short)w.at[0], (short)w.at[1], (short)w.at[2], (short)w.at[3]}};
+    short* to = a.sparse.view + (1 + input) * a.sparse.columns + unit;
+    *(Shorts*)to = {{(short)w.at[0], (short)w.at[1], (short)w.at[2], (short)w.at[3]}};
   });
 }
 
@@ -35,7 +38,8 @@ INLINE void finishBag(const Argument& a, Index bag, int unit, Quad sums) {
     else sums.at[e] = (sums.at[e] + whole(layer, biases.at[e], true) * (T)a.sparse.biasUnits) * (T)a.sparse.unit;
   }
   const Index i = bag * a.sparse.bagStride + unit;
-  if (a.sparse.errors == layer.delta) storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
+  if (a.sparse.errors == layer.delta)
+    storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
   else store(a.sparse.errors + i, sums);
 }
 
@@ -84,7 +88,8 @@ LARGE_KERNEL(lookUpView) {
       }
     }
 #pragma unroll
-    for (int n = 0; n < 8; n += 4) finishBag(a, bag, unit + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
+    for (int n = 0; n < 8; n += 4)
+      finishBag(a, bag, unit + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
   }
 }
 
@@ -102,7 +107,8 @@ template <class Visit> INLINE void eachJoined(const Argument& a, Visit visit) {
 KERNEL(join) {
   const Sparse& table = a.sparse;
   eachJoined(a, [&](Index i, T sum, T other) {
-    a.layer.output[i] = activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
+    a.layer.output[i] =
+        activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
   });
 }
 
@@ -110,7 +116,8 @@ KERNEL(join) {
 KERNEL(spread) {
   const Sparse& table = a.sparse;
   eachJoined(a, [&](Index i, T& sum, T& other) {
-    const T y = activated(table.activation, sum), partner = activated(table.activation, other), delta = a.layer.delta[i];
+    const T y = activated(table.activation, sum), partner = activated(table.activation, other),
+            delta = a.layer.delta[i];
     other = delta * slopeAt(table.activation, partner) * y;
     sum = delta * slopeAt(table.activation, y) * (table.join == PLAIN ? 1 : table.join == SQUARED ? 2 * y : partner);
   });
@@ -128,9 +135,9 @@ template <class Visit> INLINE void eachRun(const Argument& a, int entries, Visit
   }
 }
 
-// sumRuns deals out entries, not rows, so that a common row costs no more than its entries. Neighbouring rows often have
-// the same bags, as those of one king's square do, and a block then finds their errors in its L1 cache.
-// A row that began in an earlier run leaves its sum as this run's carry.
+// sumRuns deals out entries, not rows, so that a common row costs no more than its entries. Neighbouring rows often
+// have the same bags, as those of one king's square do, and a block then finds their errors in its L1 cache. A row that
+// began in an earlier run leaves its sum as this run's carry.
 LARGE_KERNEL(sumRuns) {
   constexpr int TURN = 16 / sizeof(T);
   const Sparse& table = a.sparse;
@@ -144,7 +151,8 @@ LARGE_KERNEL(sumRuns) {
     bool carries = run > 0 && keyAt(a, entries, run * RUN - 1) == row;
     Quad sum = {};
     const auto endRow = [&] {
-      store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit, sum);
+      store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit,
+            sum);
       if (unit == 0) a.gradient[a.size + row] = 1;
     };
 #pragma unroll 1
@@ -223,7 +231,8 @@ INLINE void updateQuad(const Argument& a, const Updater& updater, Index row, int
 MEMORY_KERNEL(updateTable) {
   if (a.tally->failed) return;
   const Updater updater = updaterOf(a).withDecay(a.layer.decay);
-  eachQuad(a.sparse.rows, a.sparse.columns, [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
+  eachQuad(a.sparse.rows, a.sparse.columns,
+           [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
 }
 
 // updateLazily has a warp look at 32 rows at a time, and update those whose gradient is not zero.
@@ -235,10 +244,12 @@ KERNEL(updateLazily) {
   for (int group = blockIdx.x * WARPS + warp(); group < groups; group += gridDim.x * WARPS) {
     // A group's rows lie far apart, since common rows lie together.
     const int own = group + lane() * groups;
-    for (unsigned left = __ballot_sync(ALL_LANES, own < table.rows && a.gradient[a.size + own] != 0); left; left &= left - 1) {
+    for (unsigned left = __ballot_sync(ALL_LANES, own < table.rows && a.gradient[a.size + own] != 0); left;
+         left &= left - 1) {
       const Index row = group + (__ffs(left) - 1) * groups;
       bool nonzero = false;
-      for (int unit = lane(); unit < table.columns; unit += LANES) nonzero |= a.gradient[row * table.columns + unit] != 0;
+      for (int unit = lane(); unit < table.columns; unit += LANES)
+        nonzero |= a.gradient[row * table.columns + unit] != 0;
       if (!__ballot_sync(ALL_LANES, nonzero)) continue;
       for (int unit = 4 * lane(); unit < table.columns; unit += 4 * LANES) updateQuad(a, updater, row, unit, true);
     }

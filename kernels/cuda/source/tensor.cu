@@ -73,7 +73,8 @@ struct Accumulator {
 
   INLINE void add(const Fragment& p, const Fragment& q) {
 #pragma unroll
-    for (int odd = 0; odd < 2; odd++) mma(at[odd], p.at[0][0], p.at[1][0], p.at[0][1], p.at[1][1], q.at[odd][0], q.at[odd][1]);
+    for (int odd = 0; odd < 2; odd++)
+      mma(at[odd], p.at[0][0], p.at[1][0], p.at[0][1], p.at[1][1], q.at[odd][0], q.at[odd][1]);
   }
 
   INLINE float operator()(int row, int column) const { return at[column % 2][2 * row + column / 2]; }
@@ -107,7 +108,8 @@ INLINE void product(Unit (&units)[DOWN][ACROSS], const Left& left, const Right& 
       for (int n = 0; n < DOWN * ACROSS; n++) {
         const Split &p = lefts[n / ACROSS], &q = rights[n % ACROSS];
         const bool isMain = term == (EXACT ? 1 : 0);
-        sums[isMain ? 0 : CHAINS - 1][n / ACROSS][n % ACROSS].add(!isMain && term == 0 ? p.low : p.high, term == 2 ? q.low : q.high);
+        sums[isMain ? 0 : CHAINS - 1][n / ACROSS][n % ACROSS].add(!isMain && term == 0 ? p.low : p.high,
+                                                                  term == 2 ? q.low : q.high);
       }
     }
   }

@@ -15,7 +15,8 @@ template <bool BY_ROWS, int N> struct Panel {
       const int quad = turn * THREADS + threadIdx.x, row = quad / (WIDTH / 4), column = quad % (WIDTH / 4) * 4;
       const int i = first + (BY_ROWS ? row : column), k = from + (BY_ROWS ? column : row);
       const bool wanted = i < operand.n && k < end;
-      if (QUADS % THREADS == 0 || quad < QUADS) copyAsync(panel + row * STRIDE + column, wanted ? operand.at(i, k) : operand.data, wanted);
+      if (QUADS % THREADS == 0 || quad < QUADS)
+        copyAsync(panel + row * STRIDE + column, wanted ? operand.at(i, k) : operand.data, wanted);
     }
   }
 
@@ -25,7 +26,8 @@ template <bool BY_ROWS, int N> struct Panel {
 };
 
 template <bool LEFT, bool RIGHT, class Fetch, class Finish>
-INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end, Fetch fetch, Finish finish) {
+INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Corner corner, int from, int end,
+                     Fetch fetch, Finish finish) {
   typedef Panel<LEFT, TILE_ROWS> Lefts;
   typedef Panel<RIGHT, TILE_COLUMNS> Rights;
   const auto stage = [&](int turn) { return shared + turn % STAGES * (Lefts::SIZE + Rights::SIZE); };
@@ -54,7 +56,8 @@ INLINE void multiply(const Operand<LEFT>& left, const Operand<RIGHT>& right, Cor
 #pragma unroll
   for (int n = 0; n < UNITS_DOWN * UNITS_ACROSS * 2; n++) {
     const int i = n / 2 / UNITS_ACROSS, j = n / 2 % UNITS_ACROSS;
-    store(shared + (top + UNIT * i + unitRow() + n % 2) * STRIDE + side + UNIT * j + unitColumn(), units[i][j].row[n % 2]);
+    store(shared + (top + UNIT * i + unitRow() + n % 2) * STRIDE + side + UNIT * j + unitColumn(),
+          units[i][j].row[n % 2]);
   }
   constexpr int ACROSS = TILE_COLUMNS / 4, DOWN = THREADS / ACROSS, QUADS = TILE_ROWS / DOWN;
   const int row = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * 4, i = corner.i + row, j = corner.j + column;

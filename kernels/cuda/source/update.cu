@@ -27,7 +27,8 @@ INLINE Quad gradientAt(const Argument& a, const Layer& layer, Index i, const Pla
   if (!a.inParts || (!isBias && layer.splits == 1)) return load(a.gradient + layer.offset + i);
   const T* biasParts = layer.biasParts + (Index)place.variant * a.strips * layer.columns + 4 * place.quad;
   const int count = !isBias ? layer.splits : layer.biasParts ? a.strips : 0;
-  return sumOfParts(isBias ? biasParts : layer.parts + i, count, isBias ? layer.columns : layer.variants * (int)matrixSize(layer));
+  return sumOfParts(isBias ? biasParts : layer.parts + i, count,
+                    isBias ? layer.columns : layer.variants * (int)matrixSize(layer));
 }
 
 // eachLearning calls visit(layer, quads) for the block's layers that are not frozen.
@@ -64,7 +65,8 @@ KERNEL(total) {
   if (threadIdx.x == 0) a.squares[blockIdx.y * gridDim.x + blockIdx.x] = squares;
 }
 
-// gradientNorm is one block. It leaves the norm in the first of the squares, and stops all later updates if that is not finite.
+// gradientNorm is one block. It leaves the norm in the first of the squares, and stops all later updates if that is not
+// finite.
 KERNEL(gradientNorm) {
   double squares = 0;
   eachIndex(a.squareCount, [&](Index i) { squares += a.squares[i]; });
