@@ -113,7 +113,7 @@ func TestProgramsBuildInAnotherModule(t *testing.T) {
 func TestImportsPointDown(t *testing.T) {
 	for from, banned := range map[string]string{
 		"./spmd/...": "collectives|kernels|mlp", "./collectives": "kernels|mlp", "./kernels/...": "spmd|collectives|mlp",
-		"./mlp ./mlp/data ./mlp/optim ./mlp/batch ./mlp/checkpoint": "spmd|collectives|mlp/train",
+		"./mlp ./mlp/data ./mlp/optim ./mlp/internal/batch": "spmd|collectives|mlp/train",
 	} {
 		o := mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, append([]string{"go", "list", "-deps"}, strings.Fields(from)...)...)
 		if found := regexp.MustCompile("/convoy/(" + banned + ")").FindString(o.Stdout); found != "" {

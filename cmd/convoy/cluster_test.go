@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convoy/convoy/cmd/convoy/internal/report"
 	"github.com/convoy/convoy/internal/bench"
 	"github.com/convoy/convoy/internal/mpitest"
-	"github.com/convoy/convoy/internal/report"
 	"github.com/convoy/convoy/mlp/train"
 )
 

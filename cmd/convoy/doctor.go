@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/convoy/convoy/internal/doctor"
+	"github.com/convoy/convoy/cmd/convoy/internal/doctor"
 	"github.com/convoy/convoy/internal/launch"
 	"github.com/convoy/convoy/spmd"
 )

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/convoy/convoy/cmd/convoy/internal/report"
 	"github.com/convoy/convoy/internal/durable"
-	"github.com/convoy/convoy/internal/report"
 )
 
 func reportCommand(f *flags) action {

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/convoy/convoy/cmd/convoy/internal/report"
 	"github.com/convoy/convoy/internal/durable"
 	"github.com/convoy/convoy/internal/launch"
-	"github.com/convoy/convoy/internal/report"
 	"github.com/convoy/convoy/mlp/train"
 )
 

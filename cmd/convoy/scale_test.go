@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/convoy/convoy/internal/report"
+	"github.com/convoy/convoy/cmd/convoy/internal/report"
 	"github.com/convoy/convoy/mlp/train"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/spmd"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 )
 
 // Pushes counts what the workers of an asynchronous run sent, since it last started.

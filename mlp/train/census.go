@@ -6,7 +6,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/batch"
+	"github.com/convoy/convoy/mlp/internal/batch"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 

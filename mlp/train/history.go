@@ -1,6 +1,6 @@
 package train
 
-import "github.com/convoy/convoy/mlp/checkpoint"
+import "github.com/convoy/convoy/mlp/internal/checkpoint"
 
 // earlySteps are left out of the final loss of a run of one epoch, which they would swamp.
 func (j *job) earlySteps() int {

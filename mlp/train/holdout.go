@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 )
 
 func (c *Config) validateHoldOut() error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/memory"
-	"github.com/convoy/convoy/mlp/batch"
+	"github.com/convoy/convoy/mlp/internal/batch"
 )
 
 // Memory is that of rank 0's node, or of the first worker's GPU, in bytes.

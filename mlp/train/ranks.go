@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/collectives"
-	"github.com/convoy/convoy/mlp/checkpoint"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/spmd"
 )
 

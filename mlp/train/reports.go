@@ -10,7 +10,7 @@ import (
 
 	"github.com/convoy/convoy/internal/durable"
 	"github.com/convoy/convoy/internal/page"
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 )
 
 const metricsName, lossPageName, traceName = "metrics.csv", "loss.html", "trace.json"

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/collectives"
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/spmd"
 )

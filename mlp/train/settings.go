@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/convoy/convoy/mlp/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 )
 
 // settings makes a list from names and values in turn. The names are stored in checkpoints, so they must not change.

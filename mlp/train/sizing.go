@@ -8,7 +8,7 @@ import (
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cpu"
-	"github.com/convoy/convoy/mlp/batch"
+	"github.com/convoy/convoy/mlp/internal/batch"
 )
 
 // Batching holds the settings that let a batch vary. docs/batches.md explains them.

@@ -1,5 +1,4 @@
 // Package checkpoint stores a run so that it can go on exactly where it was.
-// It serves package train, and is not meant for other programs.
 //
 // A checkpoint is a model file with more tensors: the optimiser's moments, the best
 // weights so far, the [State] as JSON, and last a CRC-32C of the file with that tensor zeroed.

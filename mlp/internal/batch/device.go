@@ -1,6 +1,5 @@
 // Package batch decides how many samples run at once: it splits a step that does not fit
 // into micro-batches, finds a batch size by throughput, and shares a batch among uneven ranks.
-// It serves package train, and is not meant for other programs.
 package batch
 
 import (
