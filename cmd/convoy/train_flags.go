@@ -62,6 +62,7 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Output")
 	g.StringVar(&c.Out, "out", "", "`DIR` for the results; a run that it holds is resumed (default: a new one under runs/)")
+	g.StringSliceVar(&c.Change, "change", nil, "`FLAGS` that may differ from the resumed run's: "+choices(train.Changes))
 	g.DurationVar(&c.CheckpointEvery, "checkpoint-every", c.CheckpointEvery, "time between checkpoints")
 	g.BoolVar(&c.Trace, "trace", false, "write trace.json, a timeline of each rank for Perfetto")
 	f.declareJSON(g)

@@ -6,17 +6,20 @@ import (
 	"io"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/inference"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/spmd"
 )
 
 // An application is a stored model, and data that it is to run on.
 type application struct {
-	*data.Dataset
-	*inference
-	bits int // of the model's numbers
+	data   *data.Dataset
+	runner *inference.Runner
+	bits   int // of the model's numbers
 }
 
 // A dataReader reads data as a model's schema says.
@@ -38,38 +41,48 @@ func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*applica
 	if err != nil {
 		return nil, err
 	}
-	a := &application{bits: 8 * m.Element().Size()}
-	a.Dataset, err = read(c.group(world), c.spelledSource(m.Element() == simd.Float64), m.Schema)
+	d, err := read(c.group(world), c.source(m.Element() == simd.Float64), m.Schema)
 	if err != nil {
 		return nil, err
 	}
-	logReading(c.logger(world), a.Dataset)
-	if err := agree(world, settings("the data's checksum", a.Fingerprint)); err != nil {
-		a.Close()
+	log := c.logger(world)
+	logReading(log, d)
+	if err := agree(world, settings("the data's checksum", d.Fingerprint)); err != nil {
+		d.Close()
 		return nil, err
 	}
-	a.inference, err = c.inferWith(world, m, a.Test)
+	runner, err := inference.Open(world, m, d.Test, inference.Options{
+		Device:  c.Device,
+		Threads: c.threads(world),
+		Log:     log,
+	})
 	if err != nil {
-		a.Close()
+		d.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return a, nil
+	return &application{data: d, runner: runner, bits: 8 * m.Element().Size()}, nil
 }
 
-// Evaluate scores the model in a folder or file on the data. Of an IDX folder or npz file with a test set, it takes that.
+func (a *application) close() {
+	a.runner.Close()
+	a.data.Close()
+}
+
+// Evaluate scores the model in a folder or file on the data.
+// Of an IDX folder or npz file with a test set, it takes that.
 func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
 	defer cuda.Catch(&err)
 	a, err := c.apply(world, path, data.ForScoring)
 	if err != nil {
 		return Metrics{}, err
 	}
-	defer a.Close()
 	defer a.close()
-	metrics, finite := metricsOf(world, a.score(a.Test), a.Test, a.Schema.Loss)
+	set := a.data.Test
+	scores, finite := metrics.Sum(world, a.runner.Score(set), set, a.data.Schema.Loss)
 	if !finite {
 		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
 	}
-	return metrics, nil
+	return scores, nil
 }
 
 // Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
@@ -86,42 +99,9 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 	if err != nil {
 		return err
 	}
-	defer a.Close()
 	defer a.close()
-	f, err := newFormatter(a, probabilities)
-	if err != nil {
-		return err
+	if s := a.data.Schema; probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
+		return UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
-	write := func(text []byte) error {
-		return world.Busy(func() error { _, err := w.Write(text); return err })
-	}
-	if world.Rank() == 0 {
-		err = write(f.header)
-	}
-	// Ranks take blocks in turn, so that rank 0 can write as they go.
-	rows, block := a.Test.Rows(), max(1<<16/a.Schema.ValueWidth(), 1)
-	block = min(block, (rows+a.workers()-1)/a.workers())
-	for lo := 0; lo < rows && err == nil; lo += block {
-		var text []byte
-		from := a.first + lo/block%a.workers()
-		if from == world.Rank() {
-			a.run(func() { text, err = f.format(lo, min(lo+block, rows)) })
-		}
-		if err == nil && from > 0 {
-			text = passTextToRoot(world, from, text)
-		}
-		if err == nil && world.Rank() == 0 {
-			err = write(text)
-		}
-	}
-	return err
-}
-
-func passTextToRoot(team *spmd.Team, from int, text []byte) []byte {
-	length := []int{len(text)}
-	if passToRoot(team, from, length); team.Rank() == 0 {
-		text = make([]byte, length[0])
-	}
-	passToRoot(team, from, text)
-	return text
+	return a.runner.WriteCSV(w, inference.CSV{Data: a.data, Probabilities: probabilities, Bits: a.bits})
 }

@@ -2,17 +2,16 @@ package train
 
 import (
 	"cmp"
-	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/convoy/convoy/internal/memory"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/spmd"
 )
@@ -52,6 +51,7 @@ type Config struct {
 	Wire          string
 
 	Out             string
+	Change          []string      // of [Changes]: the flags whose values may differ from those of the run in Out
 	CheckpointEvery time.Duration // 0: only when stopped, and at the end
 	Trace           bool
 
@@ -73,115 +73,73 @@ type Common struct {
 	Log         *zap.Logger // used on rank 0; nil: silent
 }
 
-// Progress is how far a run has come.
-type Progress struct {
-	Step, Steps      int
-	Epoch, Epochs    int
-	Loss             float64 // of the latest steps
-	SamplesPerSecond float64
-	Left             time.Duration
-}
+// Asynchrony holds the settings of the modes in which ranks do not keep in step. docs/asynchronous.md explains them.
+type Asynchrony = async.Settings
+
+// Batching holds the settings that let a batch vary. docs/batches.md explains them.
+type Batching = plan.Batching
 
 // The choices.
 var (
 	Precisions = []string{"f32", "f64", "tf32", "bf16"}
-	Aggregates = []string{"root", "sharded", "mpi", ncclName}
+	Aggregates = aggregateNames()
 	Wires      = []string{"full", "bf16"}
 	Decimals   = []string{data.DecimalPoint, data.DecimalComma}
 	DateOrders = []string{data.DayFirst, data.MonthFirst}
 	Devices    = []string{"auto", "cpu", "cuda"}
+
+	Modes         = append([]string{syncMode}, async.Modes()...)
+	StaleScalings = async.StaleScalings
+	DelayScalings = async.DelayScalings
 )
+
+const syncMode = "sync"
 
 // Limits of size.
 const (
 	MaxBatch   = 1 << 30
-	MaxEpochs  = 1 << 30
+	MaxEpochs  = plan.MaxEpochs
 	MaxThreads = 1 << 10
+	// MaxLocalSteps is the most steps that a worker takes between pushes.
+	MaxLocalSteps = async.MaxLocalSteps
 )
 
 // Defaults returns the settings of convoy train without flags.
 func Defaults() Config {
-	return Config{
-		ValSplit: -1, Normalize: true, Shuffle: true, Precision: "f32", Optimizer: optim.Defaults("adam"), Batch: 64,
-		Wire: "full", CheckpointEvery: 30 * time.Second, Device: "auto", Asynchrony: defaultAsynchrony,
+	c := Config{
+		ValSplit:        -1,
+		Normalize:       true,
+		Shuffle:         true,
+		Precision:       "f32",
+		Optimizer:       optim.Defaults("adam"),
+		Batch:           64,
+		Asynchrony:      async.Defaults(),
+		Wire:            "full",
+		CheckpointEvery: 30 * time.Second,
+		Device:          "auto",
 	}
+	c.Mode = syncMode
+	return c
 }
 
-// A UsageError is a setting that is wrong whatever the data.
-type UsageError struct{ Err error }
-
-func (e UsageError) Error() string { return e.Err.Error() }
-
-// ExitCode is the status that [spmd.Run] ends the job with.
-func (UsageError) ExitCode() int { return 2 }
-
-func oneOf[S ~string](flag, value string, choices []S) error {
-	if value != "" && !slices.Contains(choices, S(value)) {
-		return fmt.Errorf("%s is %q, not one of %v", flag, value, choices)
+func aggregateNames() (names []string) {
+	for _, a := range plan.Aggregates {
+		names = append(names, a.Name)
 	}
-	return nil
+	return names
 }
 
-func within(flag string, value, lowest, highest int) error {
-	if value < lowest || value > highest {
-		return fmt.Errorf("%s is %d, not from %d to %d", flag, value, lowest, highest)
-	}
-	return nil
-}
+// aggregate returns what --aggregate allows. Validate refuses a name that is not known.
+func (c *Config) aggregate() plan.Aggregate { return plan.FindAggregate(c.Aggregate) }
 
-func unless(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
-}
+func (c *Config) asynchronous() bool { return c.Mode != syncMode && c.Mode != "" }
 
-func firstMistake(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return UsageError{err}
-		}
+// tensorPrecision returns the precision of products on tensor cores, if one was asked for.
+func (c *Config) tensorPrecision() string {
+	if c.Precision == "tf32" || c.Precision == "bf16" {
+		return c.Precision
 	}
-	return nil
-}
-
-func (c *Common) validate() error {
-	return firstMistake(
-		within("--threads", c.Threads, 0, MaxThreads),
-		oneOf("--device", c.Device, Devices),
-		oneOf("--decimal", c.Decimal, Decimals),
-		oneOf("--dates", c.Dates, DateOrders),
-	)
-}
-
-// spelledSource is the data's source, with how the user says that its values are written.
-func (c *Common) spelledSource(float64s bool) data.Source {
-	source := c.source(float64s)
-	source.Decimal = c.Decimal
-	source.DateOrder = c.Dates
-	source.Missing = c.Missing
-	return source
-}
-
-// Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
-func (c *Config) Validate(ranks int) error {
-	errs := []error{
-		c.validate(), c.validateMode(ranks), c.validateArchitecture(), c.validateBatching(), c.Optimizer.Validate(),
-		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
-		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
-		within("--epochs", c.Epochs, 0, MaxEpochs),
-		within("the number of --hidden layers", len(c.Hidden), 0, kernels.MaxLayers-1),
-		unless(c.Steps >= 0, "--steps is %d, not a number of steps", c.Steps),
-		unless(c.Patience >= 0, "--patience is %d, not a number of epochs", c.Patience),
-		c.validateHoldOut(),
-		unless(c.CheckpointEvery >= 0, "--checkpoint-every is %v, not a time", c.CheckpointEvery),
-		unless(!c.DedicatedRoot || ranks > 1, "--dedicated-root needs at least 2 ranks; start with mpirun -np 2"),
-		unless(c.Wire != "bf16" || (c.Aggregate != "mpi" && c.Aggregate != ncclName), "--wire bf16 needs --aggregate root or sharded"),
-	}
-	for _, width := range c.Hidden {
-		errs = append(errs, within("a width in --hidden", width, 1, kernels.MaxWidth))
-	}
-	return firstMistake(errs...)
+	return ""
 }
 
 func (c *Common) threads(team *spmd.Team) int {

@@ -3,23 +3,29 @@ package train
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"os"
 	"slices"
 
-	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/durable"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
 // finish writes the last checkpoint, and then the model and the reports.
 func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
-	s, history := t.summarise(stopped), t.state.History
-	if !stopped && !t.endsEpoch(t.state.Step, t.state.Samples) {
+	s := t.summarise(stopped)
+	history := t.state.History
+	if !stopped && !t.schedule.EndsEpoch(t.position()) { // the reports have the partial epoch, and the state does not
 		epoch, err := t.measure()
 		if err != nil {
 			return nil, err
 		}
-		if history = append(history[:len(history):len(history)], epoch); t.beatsBest(epoch) {
+		history = append(slices.Clip(history), epoch)
+		if t.beatsBest(epoch) {
 			s.BestEpoch = len(history)
 		}
 	}
@@ -28,8 +34,10 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 			return nil, err
 		}
 	}
-	s.Checkpoints, s.CheckpointSeconds = t.saves, t.saving.Seconds()
-	weights, err := t.parameters.W, error(nil)
+	s.Checkpoints = t.saves
+	s.CheckpointSeconds = t.saveTime.Seconds()
+
+	weights := t.device.Parameters.W
 	if s.BestEpoch > 0 && s.BestEpoch == t.state.BestEpoch {
 		weights = t.best
 	}
@@ -41,14 +49,14 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 			t.log.Warnf("the default of %d epochs ended the run before --patience did; give more in --epochs", s.Epochs)
 		}
 	}
-	spans := t.gatherSpans()
-	encoded, err := fromRoot(t.team, func() ([]byte, error) {
+	trace := t.clock.GatherTrace(t.team)
+	encoded, err := ranks.FromRoot(t.team, func() ([]byte, error) {
 		if !stopped {
 			if err := t.saveModel(model.FileName, weights); err != nil {
 				return nil, err
 			}
 		}
-		return t.writeReports(s, history, spans)
+		return t.writeReports(s, history, trace)
 	})
 	if err != nil {
 		return nil, err
@@ -57,90 +65,154 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 }
 
 // addMetrics gives the summary the scores of the model's weights.
-func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Epoch) error {
+func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Epoch) (err error) {
 	s.Metrics = history[cmp.Or(s.BestEpoch, len(history))-1].Metrics
 	if t.data.Validation == nil {
 		return nil
 	}
 	s.ValidationMetrics = asValidation(s.Metrics)
-	if t.data.Test == nil {
+	if t.data.Test != nil {
+		s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test)
+	}
+	return err
+}
+
+// writeReports returns the summary that the folder then holds. It is written last, and so shows that the rest is there.
+func (t *trainer[T]) writeReports(s *Summary, history []checkpoint.Epoch, trace metrics.Trace) ([]byte, error) {
+	if earlier := t.earlierSummary(); earlier != nil {
+		t.log.Info("the run had finished already; this is its summary")
+		return earlier, nil
+	}
+	report := metrics.Report{
+		Title:         fmt.Sprintf("Training of a %s network", Shape(t.net.Widths)),
+		Summary:       s.String(),
+		Loss:          t.net.Loss,
+		Schedule:      &t.schedule,
+		History:       history,
+		Curve:         t.state.Curve,
+		Trace:         trace,
+		HasValidation: t.data.Validation != nil,
+		HasTest:       t.data.Test != nil,
+	}
+	if err := report.Write(t.folder); err != nil {
+		return nil, err
+	}
+	encoded, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	return encoded, durable.Bytes(t.folder.Join(SummaryName), append(encoded, '\n'))
+}
+
+// earlierSummary returns the folder's summary if the run had finished before this job, and otherwise nil.
+func (t *trainer[T]) earlierSummary() []byte {
+	var earlier Summary
+	encoded, err := os.ReadFile(t.folder.Join(SummaryName))
+	if err != nil || json.Unmarshal(encoded, &earlier) != nil {
 		return nil
 	}
-	var err error
-	s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test)
-	return err
+	if t.state.Step > t.firstStep || earlier.Steps != t.state.Step || earlier.Stopped {
+		return nil
+	}
+	return encoded
 }
 
 func (t *trainer[T]) summarise(stopped bool) *Summary {
 	state := &t.state
 	s := &Summary{
-		Ranks: t.team.Size(), Steps: state.Step, Samples: state.Samples, Seconds: state.Seconds,
-		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9), Loss: t.finalLoss(), LoadSeconds: t.loadSeconds,
-		Epochs: t.epoch(), BestEpoch: state.BestEpoch, ResumedAt: t.firstStep, Stopped: stopped, Out: t.Out,
-		HasTestSet: t.data.Test != nil,
-		Rows:       t.data.Train.Rows(), Widths: t.net.Widths,
-		Activation: string(t.net.Activation), LossFunction: string(t.net.Loss),
-		Shares: t.shares, Optimizer: t.Optimizer.Name, Precision: t.Precision, Batch: t.Batch,
-		Mode: t.Mode, Pushes: t.pushes, Aggregate: t.Aggregate, DedicatedRoot: t.DedicatedRoot, Device: "cpu", Nodes: len(t.team.Nodes()),
+		Ranks:            t.team.Size(),
+		Steps:            state.Step,
+		Samples:          state.Samples,
+		Seconds:          state.Seconds,
+		SamplesPerSecond: float64(state.Samples) / max(state.Seconds, 1e-9),
+		Loss:             metrics.FinalLoss(state),
+		HasTestSet:       t.data.Test != nil,
+		LoadSeconds:      t.loadSeconds,
+		Shares:           t.shares.Balanced,
+		Epochs:           t.schedule.Epoch(t.position()),
+		BestEpoch:        state.BestEpoch,
+		ResumedAt:        t.firstStep,
+		Stopped:          stopped,
+		Out:              t.Out,
+		Rows:             t.data.Train.Rows(),
+		Widths:           t.net.Widths,
+		Activation:       string(t.net.Activation),
+		LossFunction:     string(t.net.Loss),
+		Optimizer:        t.Optimizer.Name,
+		Precision:        t.Precision,
+		Batch:            t.schedule.Batch,
+		Mode:             t.Mode,
+		Pushes:           t.pushes,
+		Aggregate:        t.plan.Aggregate,
+		DedicatedRoot:    t.plan.DedicatedRoot,
+		Device:           "cpu",
+		Nodes:            len(t.team.Nodes()),
 	}
-	if t.onGPUs {
+	if t.devices.OnGPUs {
 		s.Device = "cuda"
 	}
-	type report struct {
-		Phases
-		threads, bytesSent int
-		crowded            bool
-	}
-	reports, threads := make([]report, s.Ranks), t.threads(t.team)
-	collectives.Allgather(t.team, reports, []report{{t.phases(), threads, t.bytesSent, t.team.Crowded() || threads > t.team.Cores()}})
-	for _, r := range reports {
-		s.RankPhases, s.Threads, s.Oversubscribed = append(s.RankPhases, r.Phases), s.Threads+r.threads, s.Oversubscribed || r.crowded
-		s.Phases.Add(r.Phases, 1/float64(s.Ranks))
-		s.BytesSent += r.bytesSent
-	}
-	s.Memory, s.Utilisation, s.Packing = t.reportMemory(), t.utilisation(s), t.packing()
+	t.addRanks(s)
+	s.Memory = t.budget.Report()
+	s.Utilisation = t.utilisation(s)
+	s.Packing = t.packing()
 	return s
 }
 
+// addRanks gives the summary the figures that each rank has its own of.
+func (t *trainer[T]) addRanks(s *Summary) {
+	type figures struct {
+		phases             Phases
+		threads, bytesSent int
+		crowded            bool
+	}
+	own := figures{phases: t.phases(), threads: t.threads(t.team)}
+	own.crowded = t.team.Crowded() || own.threads > t.team.Cores()
+	if t.strategy != nil {
+		own.bytesSent = t.strategy.BytesSent()
+	}
+	for _, f := range ranks.Gather(t.team, own) {
+		s.RankPhases = append(s.RankPhases, f.phases)
+		s.Phases.Add(f.phases, 1/float64(s.Ranks))
+		s.Threads += f.threads
+		s.BytesSent += f.bytesSent
+		s.Oversubscribed = s.Oversubscribed || f.crowded
+	}
+}
+
+// phases takes a lone GPU's computing from its own timers, since the host runs ahead of it.
+// That GPU is idle only for want of batches.
+func (t *trainer[T]) phases() Phases {
+	seconds, steps := t.state.Seconds, t.state.Step-t.firstStep
+	switch {
+	case !t.traits.OneDevice:
+	case t.shares.Own() == 0:
+		return Phases{Waiting: seconds}
+	case t.device.CUDA != nil && steps > 0:
+		busy := min(t.device.Busy().Seconds()*float64(t.state.Step)/float64(steps), seconds)
+		return Phases{Data: seconds - busy, Compute: busy}
+	}
+	return t.clock.Split(seconds)
+}
+
 // packing counts the first epoch's batches, up to a million rows.
-func (j *job) packing() *Packing {
-	if lists := j.data.Schema.Lists; lists == nil || lists.Format != data.Tokens {
+func (t *trainer[T]) packing() *Packing {
+	if lists := t.data.Schema.Lists; lists == nil || lists.Format != data.Tokens {
 		return nil
 	}
-	p, rows := &Packing{}, []int{}
-	for order := j.orderOf(0, 0); order.Start < min(j.rows, 1<<20); order.Start += len(rows) {
-		n, longest := j.batchAt(&order), 0
+	p := &Packing{}
+	var rows []int
+	for order := t.orderOf(0, 0); order.Start < min(t.schedule.Rows, 1<<20); order.Start += len(rows) {
+		n := t.batchAt(&order)
 		rows = slices.Grow(rows[:0], n)[:n]
 		order.Rows(rows, 0)
+		longest := 0
 		for _, row := range rows {
-			length := j.data.Train.Sparse.Length(row)
-			p.Tokens, longest = p.Tokens+length, max(longest, length)
+			length := t.data.Train.Sparse.Length(row)
+			p.Tokens += length
+			longest = max(longest, length)
 		}
 		p.Padded += n * longest
 	}
 	p.Saved = 1 - float64(max(p.Tokens, 1))/float64(max(p.Padded, 1))
 	return p
-}
-
-// phases takes a lone GPU's computing from its own timers, since the host runs ahead of it. It is idle only for want of batches.
-func (t *trainer[T]) phases() Phases {
-	if steps := t.state.Step - t.firstStep; t.solo() && (t.idle() || !t.onGPUs && t.team.Rank() > 0) {
-		return Phases{Waiting: t.state.Seconds}
-	} else if t.gpuDevice != nil && t.solo() && steps > 0 {
-		busy := min((t.gpuBusy+t.gpuDevice.Busy()).Seconds()*float64(t.state.Step)/float64(steps), t.state.Seconds)
-		return Phases{Data: t.state.Seconds - busy, Compute: busy}
-	}
-	return t.clock.split(t.state.Seconds)
-}
-
-// gatherSpans returns each rank's trace on rank 0. Unused places are zero.
-func (t *trainer[T]) gatherSpans() (all []span) {
-	if !t.Trace {
-		return nil
-	}
-	if t.team.Rank() == 0 {
-		all = make([]span, maxSpans*t.team.Size())
-	}
-	collectives.Gather(t.team, all, t.clock.spans[:maxSpans], 0)
-	return all
 }

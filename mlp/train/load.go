@@ -10,18 +10,26 @@ import (
 
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/spmd"
 )
 
 // load reads the data, and the model of --init.
 func (j *job) load() (err error) {
-	j.legacyRules, err = j.startedByLegacyRules()
+	j.stored, err = ranks.ValueFromRoot(j.team, func() []checkpoint.Setting {
+		if j.Out == "" {
+			return nil
+		}
+		return checkpoint.SettingsIn(j.Out)
+	})
 	if err != nil {
 		return err
 	}
 	start := time.Now()
 	options := &data.Options{
-		Source:      j.spelledSource(j.Precision == "f64"),
+		Source:      j.source(j.Precision == "f64"),
 		Test:        j.Test,
 		Targets:     j.Targets,
 		Ignore:      j.Ignore,
@@ -31,10 +39,10 @@ func (j *job) load() (err error) {
 		Sparse:      j.Sparse,
 		Pool:        j.Pool,
 		VariantBy:   j.VariantBy,
-		Validation:  j.validation(),
+		Validation:  data.Validation{Share: j.validationShare, Path: j.Val, Group: j.ValGroup, Last: j.ValLast > 0},
 		Seed:        j.Seed,
 	}
-	options.LegacyRules = j.legacyRules
+	options.LegacyRules = j.legacyRules()
 	if j.Init != "" {
 		if err := j.loadInit(options); err != nil {
 			return err
@@ -58,6 +66,59 @@ func (j *job) load() (err error) {
 	return nil
 }
 
+// legacyRules reports whether the output folder holds a run of the first two releases, which keeps their defaults.
+func (j *job) legacyRules() bool {
+	_, found := checkpoint.Lookup(j.stored, holdOutSetting)
+	return j.stored != nil && !found
+}
+
+func (c *Config) validationShare(hasTest bool) float64 {
+	switch {
+	case c.ValLast > 0:
+		return c.ValLast
+	case c.ValSplit >= 0:
+		return c.ValSplit
+	case hasTest && c.Patience == 0 && c.ValGroup == "": // stopping early by the test set would flatter the model
+		return 0
+	}
+	return 0.1
+}
+
+// source is the data's source, with how the user says that its values are written.
+func (c *Common) source(float64s bool) data.Source {
+	return data.Source{
+		Path:      c.Data,
+		Header:    c.Header,
+		Float64:   float64s,
+		Memory:    c.memory() / 2, // the rest is for the model and for other programs
+		Decimal:   c.Decimal,
+		DateOrder: c.Dates,
+		Missing:   c.Missing,
+	}
+}
+
+// A node is the ranks that load one copy of the data, as a [data.Group].
+type node struct {
+	*spmd.Team
+	threads int
+}
+
+func (n node) Cores() int                      { return n.threads }
+func (n node) Allgather(block []byte) [][]byte { return ranks.GatherBytes(n.Team, block) }
+
+func (c *Common) group(team *spmd.Team) data.Group { return node{team.Node(), c.threads(team)} }
+
+// readModel has rank 0 read, for all, a model file or the newest weights in a run's folder.
+func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
+	return ranks.FromRoot(team, func() ([]byte, error) {
+		content, unfinished, err := checkpoint.ReadNewest(path)
+		if unfinished && err == nil {
+			c.logger(team).Warnf("the run in %s has not finished, so its newest checkpoint is used", path)
+		}
+		return content, err
+	})
+}
+
 func logReading(log *zap.SugaredLogger, d *data.Dataset) {
 	for _, note := range d.Notes {
 		log.Info(note)
@@ -74,7 +135,7 @@ func (j *job) initIsChess() bool {
 // loadInit reads the model of --init, and has the data read for the layers that are kept of it.
 func (j *job) loadInit(options *data.Options) error {
 	path := j.Init
-	if j.legacyRules {
+	if j.legacyRules() {
 		path = model.File(path) // even if the folder has a newer checkpoint
 	}
 	content, err := j.readModel(j.team, path)
@@ -94,12 +155,12 @@ func (j *job) loadInit(options *data.Options) error {
 	if j.Hidden != nil {
 		lastLayer = len(j.Hidden)
 	}
-	newHead := slices.Contains(j.Reinit, lastLayer) && !j.legacyRules
+	newHead := slices.Contains(j.Reinit, lastLayer) && !j.legacyRules()
 	newTargets := (j.Loss != "" && options.Loss != net.Loss) || (newHead && j.Targets != nil)
 	if newHead {
 		options.Outputs = 0
 	}
-	if newTargets && !schema.IsChess() && (slices.Contains(j.Reinit, 0) || j.legacyRules) {
+	if newTargets && !schema.IsChess() && (slices.Contains(j.Reinit, 0) || j.legacyRules()) {
 		return nil // the columns are fitted afresh
 	}
 	if err := j.checkInitFlags(schema); err != nil {
@@ -107,7 +168,7 @@ func (j *job) loadInit(options *data.Options) error {
 	}
 	options.Schema = schema
 	options.NewTargets = newTargets
-	options.FixedInputs = slices.Contains(j.Freeze, 0)
+	options.FixedInputs = slices.Contains(j.firstFrozen(), 0)
 	if newTargets {
 		j.log.Infof("the inputs and their preprocessing are those of %s", j.Init)
 	} else {

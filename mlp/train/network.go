@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/data"
@@ -159,7 +160,9 @@ func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
 
 // checkLayers refuses flags that do not suit the network.
 func (j *job) checkLayers() error {
-	layers, options := j.net.Layers(), j.deviceOptions()
+	layers := j.net.Layers()
+	options := kernels.Options{Frozen: j.Freeze, Rank: j.LoRARank}
+	trainsTable := j.net.Table != nil && j.LoRARank == 0
 	errs := []error{
 		unless(max(len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),
 			"--weight-decay, --weight-scales or --bias-scales has more values than the network's %d layers", layers),
@@ -167,7 +170,7 @@ func (j *job) checkLayers() error {
 		unless(j.LoRARank == 0 || options.Lowest(j.net) < layers, "--lora-rank has no dense layer to adapt"),
 		unless(!j.Optimizer.Lazy || j.net.Table != nil, "--lazy is for sparse inputs, and these are dense"),
 		unless(j.BatchTokens == 0 || j.net.Table != nil, "--batch-tokens is for sparse inputs, and these are dense"),
-		unless(j.Wire != "bf16" || !j.sparseGradient(), "--wire bf16 is for dense inputs, and these are sparse"),
+		unless(j.Wire != "bf16" || !trainsTable, "--wire bf16 is for dense inputs, and these are sparse"),
 	}
 	for _, layer := range slices.Concat(j.Freeze, j.Reinit) {
 		errs = append(errs, within("a layer in --freeze or --reinit", layer, 0, layers-1))
@@ -175,8 +178,10 @@ func (j *job) checkLayers() error {
 	return firstMistake(errs...)
 }
 
-// sparseGradient reports whether the parameters include a table.
-func (j *job) sparseGradient() bool { return j.net.Table != nil && j.LoRARank == 0 }
+// Shape writes a network's widths as 784-256-10.
+func Shape(widths []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(widths), "[]"), " ", "-")
+}
 
 func (j *job) describeNet() string {
 	text, table := fmt.Sprintf("%s, %s", Shape(j.net.Widths), j.net.Activation), j.net.Table

@@ -1,41 +1,135 @@
 package train
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
-// restore fills the rank's arrays from the checkpoint, or else from --init or the seed.
-func (t *trainer[T]) restore() (err error) {
-	if t.LoRARank > 0 {
-		if err := t.initialise(t.whole, t.parameters.Base); err != nil {
-			return err
-		}
-	}
-	borrows := t.team.Node().Rank() > 0 && !t.replicated() || t.team.Rank() > 0 && t.Mode == "hogwild" // another rank's weights
-	switch {
-	case borrows:
-	case t.resumed != nil:
-		err = model.Pack(t.resumed.Model, t.layout, "", t.parameters.W)
-	default:
-		return t.initialise(t.layout, t.parameters.W)
-	}
-	for _, e := range t.extras() {
-		if t.resumed != nil && err == nil && e.prefix != "" && (!borrows || !t.sparseGradient() && t.crew == nil || e.prefix == bestPrefix) {
-			err = model.Pack(t.resumed.Model, t.layout, e.prefix, e.values)
-		}
-	}
+// openFolder has rank 0 lock the output folder. It returns on all ranks the checkpoint that it holds, if any.
+func (t *trainer[T]) openFolder() (_ *checkpoint.Checkpoint, err error) {
+	t.state.Settings, err = t.identity()
 	if err != nil {
-		return fmt.Errorf("the checkpoint in %s: %w", t.Out, err)
+		return nil, err
+	}
+	if err := agree(t.team, t.state.Settings); err != nil {
+		return nil, err
+	}
+	content, err := ranks.FromRoot(t.team, t.lockFolder)
+	if err != nil {
+		return nil, err
+	}
+	path, _ := ranks.FromRoot(t.team, func() ([]byte, error) { return []byte(t.folder.Path), nil })
+	t.Out = string(path)
+	if len(content) == 0 {
+		return nil, nil
+	}
+	return checkpoint.Parse(t.Out, content)
+}
+
+// lockFolder returns the content of the folder's checkpoint, or nil if the run is new.
+func (t *trainer[T]) lockFolder() (content []byte, err error) {
+	t.folder, err = checkpoint.Open(t.Out)
+	if err != nil {
+		return nil, err
+	}
+	fixed := slices.DeleteFunc(slices.Clone(t.state.Settings), t.mayChange)
+	content, err = t.folder.Resume(fixed, SummaryName, metrics.TableName, metrics.PageName, metrics.TraceName)
+	for _, warning := range t.folder.Warnings {
+		t.log.Warn(warning)
+	}
+	if mismatch, ok := errors.AsType[*checkpoint.MismatchError](err); ok {
+		if flag := changeableFlag(mismatch.Was.Name); flag != "" {
+			err = fmt.Errorf("%w, or add --change %s to go on with the new value", err, flag)
+		}
+	}
+	return content, err
+}
+
+func (t *trainer[T]) closeFolder() {
+	if t.folder != nil {
+		t.folder.Close()
+	}
+}
+
+// resume takes up the state of a checkpoint.
+func (t *trainer[T]) resume(state checkpoint.State) error {
+	current := t.state.Settings
+	t.state = state
+	t.firstStep = state.Step
+	t.applyChanges(current)
+	t.request.ResumedBatch = state.Batch
+	t.adoptPlan()
+	last := t.schedule.LastStep
+	if state.Step+len(state.Unfinished) > last || state.Samples > t.schedule.MostSamples {
+		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; "+
+			"choose another --out, or more --epochs or --steps", t.Out, state.Step, last)
+	}
+	t.log.Infof("resuming %s at step %d of %d", t.Out, state.Step, last)
+	return nil
+}
+
+// fillParameters gives all ranks the same weights, and their part of the optimiser's state.
+func (t *trainer[T]) fillParameters(resumed *checkpoint.Checkpoint) error {
+	parameters := &t.device.Parameters
+	parameters.State = t.store.Parameters()
+	if t.Patience > 0 {
+		t.best = simd.Alloc[T](t.device.Layout.Size)
+	}
+	if t.LoRARank > 0 {
+		parameters.Base = simd.Alloc[T](t.whole.Size)
+		t.merged = simd.Alloc[T](t.whole.Size)
+	}
+	borrowsWeights, borrowsMoments := t.store.Borrows()
+	err := t.team.Busy(func() error {
+		if t.LoRARank > 0 {
+			if err := t.initialise(t.whole, parameters.Base); err != nil {
+				return err
+			}
+		}
+		switch {
+		case resumed != nil:
+			return t.restore(resumed.Model, borrowsWeights, borrowsMoments)
+		case borrowsWeights:
+			return nil
+		}
+		return t.initialise(t.device.Layout, parameters.W)
+	})
+	if err != nil {
+		return err
+	}
+	t.store.Begin()
+	return nil
+}
+
+// restore fills from a checkpoint the arrays that are this rank's to fill.
+func (t *trainer[T]) restore(stored *model.Model, borrowsWeights, borrowsMoments bool) error {
+	var arrays []namedArray[T]
+	if !borrowsWeights {
+		arrays = append(arrays, namedArray[T]{"", t.device.Parameters.W})
+	}
+	if !borrowsMoments {
+		arrays = append(arrays, t.moments()...)
+	}
+	if t.best != nil {
+		arrays = append(arrays, namedArray[T]{bestPrefix, t.best})
+	}
+	for _, a := range arrays {
+		if err := model.Pack(stored, t.device.Layout, a.prefix, a.values); err != nil {
+			return fmt.Errorf("the checkpoint in %s: %w", t.Out, err)
+		}
 	}
 	return nil
 }
 
+// initialise fills weights from --init, or else from the seed.
 func (t *trainer[T]) initialise(layout *kernels.Layout, weights []T) error {
 	for l, shape := range layout.Shapes {
 		switch {
@@ -54,49 +148,4 @@ func (t *trainer[T]) initialise(layout *kernels.Layout, weights []T) error {
 		}
 	}
 	return nil
-}
-
-// open has rank 0 lock the folder, and all ranks take up its checkpoint if it has one.
-func (j *job) open() (err error) {
-	if j.state.Settings, err = j.identity(); err != nil {
-		return err
-	}
-	if err := agree(j.team, j.state.Settings); err != nil {
-		return err
-	}
-	content, err := fromRoot(j.team, func() (content []byte, err error) {
-		if j.folder, err = checkpoint.Open(j.Out); err != nil {
-			return nil, err
-		}
-		content, err = j.folder.Resume(j.state.Settings, SummaryName, metricsName, lossPageName, traceName)
-		for _, warning := range j.folder.Warnings {
-			j.log.Warn(warning)
-		}
-		return content, err
-	})
-	if err != nil {
-		return err
-	}
-	path, _ := fromRoot(j.team, func() ([]byte, error) { return []byte(j.folder.Path), nil })
-	if j.Out = string(path); len(content) == 0 {
-		return nil
-	}
-	if j.resumed, err = checkpoint.Parse(j.Out, content); err != nil {
-		return err
-	}
-	j.state, j.firstStep = j.resumed.State, j.resumed.Step
-	if j.Batch = cmp.Or(j.state.Batch, j.Batch); j.state.Samples <= j.mostSamples {
-		j.countSteps()
-	}
-	if j.state.Step+len(j.state.Unfinished) > j.lastStep || j.state.Samples > j.mostSamples {
-		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; choose another --out, or more --epochs or --steps", j.Out, j.state.Step, j.lastStep)
-	}
-	j.log.Infof("resuming %s at step %d of %d", j.Out, j.state.Step, j.lastStep)
-	return nil
-}
-
-func (j *job) close() {
-	if j.folder != nil {
-		j.folder.Close()
-	}
 }

@@ -5,52 +5,39 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"go.uber.org/zap"
 
+	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/data"
-	"github.com/convoy/convoy/mlp/internal/batch"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/spmd"
 )
 
-// A job is the part of a run that does not depend on the precision.
+// A job is what a run has settled before it knows its precision: its devices, its data and its network.
 type job struct {
 	Config
-	team *spmd.Team
-	log  *zap.SugaredLogger
+	team    *spmd.Team
+	log     *zap.SugaredLogger
+	devices device.Choice
 
-	onGPUs     bool
-	gpu        *cuda.GPU // this rank's
-	deviceNote string
-	readings   cuda.Utilisation
-
+	stored       []checkpoint.Setting // those of the checkpoint in the output folder, if it has one
 	data         *data.Dataset
-	legacyRules  bool // the run was started by one of the first two releases, and keeps its defaults
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string
 	net          kernels.Net
-	firstStep    int // taken before this job
-	course
-
-	choosesWay   bool         // no aggregation was asked for
-	rootShare    float64      // of a batch
-	rootTakesAll bool         // of even the largest
-	shares       batch.Shares // with --balance
-	crew         *kernels.Crew
-	tuner        *batch.Tuner // with --batch auto
-
-	folder  *checkpoint.Folder // on rank 0
-	resumed *checkpoint.Checkpoint
-	state   checkpoint.State
 }
 
 // Run trains a model, and leaves it in the output folder with a checkpoint and reports.
@@ -66,61 +53,111 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 		return nil, err
 	}
 	j.warnOfThreads(world)
-	j.DedicatedRoot = j.DedicatedRoot || j.asynchronous()
-	if err := j.chooseDevice(); err != nil {
+	if err := j.chooseDevices(); err != nil {
 		return nil, err
 	}
 	if err := j.load(); err != nil {
 		return nil, err
 	}
 	defer j.data.Close()
-	if err := j.plan(); err != nil {
+	if err := j.chooseNet(); err != nil {
 		return nil, err
 	}
-	if j.Precision == "f64" {
-		return train[float64](ctx, j)
-	}
-	return train[float32](ctx, j)
-}
-
-// readModel has rank 0 read, for all, a model file or the newest weights in a run's folder.
-func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
-	return fromRoot(team, func() ([]byte, error) {
-		content, unfinished, err := checkpoint.ReadNewest(path)
-		if unfinished && err == nil {
-			c.logger(team).Warnf("the run in %s has not finished, so its newest checkpoint is used", path)
-		}
-		return content, err
-	})
-}
-
-// plan settles the network and the number of steps.
-func (j *job) plan() error {
-	if err := j.chooseNet(); err != nil {
-		return err
-	}
 	if j.Patience > 0 && j.watched() == nil {
-		return errors.New("--patience needs held-out rows, and there are none; raise --val-split")
+		return nil, errors.New("--patience needs held-out rows, and there are none; raise --val-split")
 	}
-	j.planCourse()
-	if j.choosesWay = j.Aggregate == ""; j.choosesWay {
-		j.chooseAggregation(j.suitsCrew())
+	if j.Precision == "f64" {
+		return j.train[float64](ctx)
+	}
+	return j.train[float32](ctx)
+}
+
+// chooseDevices also refuses, on CPUs, the settings that need a GPU.
+func (j *job) chooseDevices() (err error) {
+	j.devices, err = device.Choose(j.team, j.Device, j.log)
+	switch {
+	case err != nil || j.devices.OnGPUs:
+		return err
+	case j.tensorPrecision() != "":
+		return fmt.Errorf("--precision %s needs a GPU, and the device is %s", j.Precision, j.devices.Note)
+	case j.aggregate().NeedsGPUs:
+		return fmt.Errorf("--aggregate %s needs GPUs, and the device is %s", j.Aggregate, j.devices.Note)
 	}
 	return nil
 }
 
-func (j *job) chooseAggregation(crew bool) {
-	switch j.crew = nil; {
-	case crew:
-		j.Aggregate, j.crew = crewName, &kernels.Crew{Index: j.team.Rank(), Size: j.team.Size()}
-	case j.sparseGradient() && !j.onGPUs && !j.asynchronous():
-		j.Aggregate = "sharded"
-	default:
-		j.Aggregate = "root"
+// request returns what the run's plan depends on. It is collective.
+func (j *job) request[T simd.Float]() plan.Request {
+	hasOneCore := j.threads(j.team) == 1 && !j.team.Crowded()
+	r := plan.Request{
+		Settings: plan.Settings{
+			Net:           j.net,
+			Element:       simd.ElementOf[T](),
+			Optimizer:     j.Optimizer,
+			Frozen:        j.Freeze,
+			LoRARank:      j.LoRARank,
+			Batch:         j.Batch,
+			Batching:      j.Batching,
+			Epochs:        j.Epochs,
+			Steps:         j.Steps,
+			Patience:      j.Patience,
+			Aggregate:     j.Aggregate,
+			Asynchronous:  j.asynchronous(),
+			DedicatedRoot: j.DedicatedRoot,
+			BF16Wire:      j.Wire == "bf16",
+			LegacyRules:   j.legacyRules(),
+		},
+		Data: plan.Data{Rows: j.data.Train.Rows(), BuiltIn: j.Data == ""},
+		Cluster: plan.Cluster{
+			Ranks:       j.team.Size(),
+			Nodes:       len(j.team.Nodes()),
+			OneCoreEach: ranks.All(j.team, hasOneCore),
+			GPUs:        j.devices.OnGPUs,
+			MostPeers:   cuda.MostPeers,
+		},
 	}
+	if j.data.Train.Sparse != nil {
+		r.Data.Lists = plan.ListsOf(&j.data.Train.Samples)
+		r.Data.Lists.Touched = j.touchedRows
+		if set := j.watched(); set != nil {
+			r.Data.Lists.LongestScored = set.Sparse.Longest
+		}
+	}
+	return r
 }
 
-// Shape writes a network's widths as 784-256-10.
-func Shape(widths []int) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(widths), "[]"), " ", "-")
+// touchedRows implements [plan.Lists.Touched].
+func (j *job) touchedRows(n, entries int) int {
+	options := kernels.Options{Capacity: n, Entries: entries, Threads: 1}
+	selection := kernels.NewSelection[float32](j.net, &options, nil)
+	order := j.orderOf(0, 0)
+	chosen := selection.Choose(&j.data.Train.Samples, &order, n)
+	selection.Expand(j.data.Train.Sparse, 0, chosen, nil)
+	selection.Invert(0, 1, func(int) {})
+	return len(selection.Touched)
+}
+
+// orderOf returns the order of an epoch, from 0, starting at a position.
+func (j *job) orderOf(epoch, start int) data.Order {
+	order := j.data.Train.InOrder()
+	if j.Shuffle {
+		order = j.data.Train.Shuffled(j.Seed, epoch)
+	}
+	order.Start = start
+	return order
+}
+
+// watched returns the set that is scored after each epoch, or nil.
+func (j *job) watched() *data.Set { return cmp.Or(j.data.Validation, j.data.Test) }
+
+// warnOfThreads names the first rank that is to run more threads than it has cores. It is collective.
+func (c *Common) warnOfThreads(team *spmd.Team) {
+	type load struct{ threads, cores int }
+	loads := ranks.Gather(team, load{c.threads(team), team.Cores()})
+	rank := slices.IndexFunc(loads, func(l load) bool { return l.threads > l.cores })
+	if rank >= 0 {
+		c.logger(team).Warnf("--threads is %d, but rank %d's share of the cores that it is bound to is %d, "+
+			"so its threads take turns; lower --threads, or give it more cores, as with mpirun --bind-to none "+
+			"or srun --cpus-per-task", loads[rank].threads, rank, loads[rank].cores)
+	}
 }

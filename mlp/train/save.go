@@ -3,12 +3,12 @@ package train
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
-	"github.com/convoy/convoy/spmd"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
 // lastGoodName is where a run that diverges leaves its weights.
@@ -16,50 +16,61 @@ const lastGoodName = "last-good.safetensors"
 
 const bestPrefix = "best."
 
-// An extra is an array that a checkpoint has beside the weights.
-type extra[T any] struct {
+// A namedArray is in the device's layout, and a checkpoint has it under a prefix.
+type namedArray[T any] struct {
 	prefix string
 	values []T
 }
 
-func (t *trainer[T]) extras() (all []extra[T]) {
-	for _, e := range []extra[T]{{"moment1.", t.parameters.M}, {"moment2.", t.parameters.V}, {bestPrefix, t.best}} {
-		if e.values != nil {
-			all = append(all, e)
-		}
-	}
-	if t.LoRARank > 0 {
-		all = append(all, extra[T]{"", t.parameters.W})
-	}
-	return all
+// moments returns those that the rank has.
+func (t *trainer[T]) moments() []namedArray[T] {
+	p := &t.device.Parameters
+	all := []namedArray[T]{{"moment1.", p.M}, {"moment2.", p.V}}
+	return slices.DeleteFunc(all, func(a namedArray[T]) bool { return a.values == nil })
+}
+
+func (t *trainer[T]) saveDue() bool {
+	return t.CheckpointEvery > 0 && time.Since(t.savedAt) >= t.CheckpointEvery
 }
 
 // save writes a checkpoint, unless the run has diverged.
 func (t *trainer[T]) save() error {
-	defer func(start time.Time) { t.saves, t.saving = t.saves+1, t.saving+time.Since(start) }(time.Now())
-	t.keeper.Collect()
-	broken := []float64{0}
-	if t.team.Rank() == 0 {
-		broken[0] = truth(!model.Finite(t.parameters.W) || !model.Finite(t.parameters.M) || !model.Finite(t.parameters.V))
-	}
-	if collectives.Allreduce(t.team, broken, broken, spmd.Sum); broken[0] > 0 {
+	start := time.Now()
+	t.store.Collect()
+	p := &t.device.Parameters
+	finite := t.team.Rank() > 0 || (model.Finite(p.W) && model.Finite(p.M) && model.Finite(p.V))
+	if !ranks.All(t.team, finite) {
 		return t.diverged(t.state.Step, "a weight or its moment")
 	}
-	defer t.shedGarbage()
-	return onRoot(t.team, func() error {
-		if weights := t.netWeights(t.parameters.W); t.stored == nil {
-			m, err := model.New(t.net, t.data.Schema, weights)
-			if err != nil {
-				return err
-			}
-			for _, e := range t.extras() {
-				m.Tensors = append(m.Tensors, model.Unpack(t.layout, e.prefix, e.values)...)
-			}
-			t.stored = m
+	err := ranks.OnRoot(t.team, t.writeCheckpoint)
+	t.budget.ShedGarbage()
+	t.savedAt = time.Now()
+	t.saves++
+	t.saveTime += t.savedAt.Sub(start)
+	return err
+}
+
+func (t *trainer[T]) writeCheckpoint() error {
+	weights := t.netWeights(t.device.Parameters.W)
+	if t.saved == nil {
+		m, err := model.New(t.net, t.data.Schema, weights)
+		if err != nil {
+			return err
 		}
-		t.log.Debugf("checkpoint at step %d", t.state.Step)
-		return t.folder.Save(&checkpoint.Checkpoint{Model: t.stored, State: t.state})
-	})
+		extras := t.moments()
+		if t.best != nil {
+			extras = append(extras, namedArray[T]{bestPrefix, t.best})
+		}
+		if t.LoRARank > 0 {
+			extras = append(extras, namedArray[T]{"", t.device.Parameters.W})
+		}
+		for _, a := range extras {
+			m.Tensors = append(m.Tensors, model.Unpack(t.device.Layout, a.prefix, a.values)...)
+		}
+		t.saved = m
+	}
+	t.log.Debugf("checkpoint at step %d", t.state.Step)
+	return t.folder.Save(&checkpoint.Checkpoint{Model: t.saved, State: t.state})
 }
 
 func (t *trainer[T]) saveModel(name string, weights []T) error {
@@ -73,15 +84,18 @@ func (t *trainer[T]) saveModel(name string, weights []T) error {
 // diverged keeps the latest weights if they are finite, and returns the error that ends the run.
 // Checkpoints and an earlier model stay as they are.
 func (t *trainer[T]) diverged(step int, what string) error {
-	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); try a lower --lr, or --clip, and look for extreme values in the data", step, what)
-	t.keeper.Collect()
-	return cmp.Or(onRoot(t.team, func() error {
-		if !model.Finite(t.parameters.W) {
+	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); "+
+		"try a lower --lr, or --clip, and look for extreme values in the data", step, what)
+	t.store.Collect()
+	onRoot := ranks.OnRoot(t.team, func() error {
+		weights := t.device.Parameters.W
+		if !model.Finite(weights) {
 			return err
 		}
-		if failure := t.saveModel(lastGoodName, t.parameters.W); failure != nil {
+		if failure := t.saveModel(lastGoodName, weights); failure != nil {
 			return fmt.Errorf("%w; %w", err, failure)
 		}
 		return fmt.Errorf("%w; the last finite weights are in %s", err, t.folder.Join(lastGoodName))
-	}), err)
+	})
+	return cmp.Or(onRoot, err)
 }

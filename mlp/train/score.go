@@ -1,50 +1,99 @@
 package train
 
 import (
-	"math"
-
-	"github.com/convoy/convoy/collectives"
-	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/inference"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
-	"github.com/convoy/convoy/spmd"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 )
+
+// endEpoch scores the weights, and keeps them if they are the best so far.
+func (t *trainer[T]) endEpoch() error {
+	epoch, err := t.measure()
+	if err != nil {
+		return err
+	}
+	t.state.History = append(t.state.History, epoch)
+	done := len(t.state.History)
+	if t.beatsBest(epoch) {
+		t.state.BestEpoch = done
+		if t.plan.WeightsOnGPUs() {
+			t.store.Collect()
+		}
+		copy(t.best, t.device.Parameters.W)
+		t.team.Barrier() // the next step changes the weights
+	}
+	epochs := t.schedule.Epochs(t.position())
+	likely := epochs
+	if t.Patience > 0 { // the run may end far sooner
+		likely = done
+	}
+	if done%(likely/50+1) == 0 || t.finished() {
+		set := "test"
+		if t.data.Validation != nil {
+			set = "validation"
+		}
+		t.log.Infof("epoch %d/%d: loss %.4g%s", done, epochs, epoch.Loss, metrics.Describe(epoch.Metrics, ", ", set))
+	}
+	return nil
+}
+
+func (t *trainer[T]) beatsBest(epoch checkpoint.Epoch) bool {
+	if t.Patience == 0 {
+		return false
+	}
+	best := t.state.BestEpoch
+	return best == 0 || *epoch.TestLoss < *t.state.History[best-1].TestLoss
+}
+
+// measure returns the row of metrics for the epoch so far.
+func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
+	s := &t.state
+	scores, err := t.scoreLatest(t.watched())
+	return checkpoint.Epoch{
+		Step:    s.Step,
+		Samples: s.Samples,
+		Seconds: s.Seconds,
+		Rate:    t.schedule.Rate(plan.Position{Step: s.Step - 1, Samples: s.Samples}),
+		Loss:    s.EpochLoss.Sum / float64(s.EpochLoss.Samples),
+		Metrics: scores,
+	}, err
+}
 
 // scoreLatest scores the weights that are being trained, where they are.
 func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
-	if set == nil || !t.weightsOnGPUs() {
-		if set != nil && t.solo() {
-			t.keeper.Collect()
-		}
-		if set != nil {
-			t.netWeights(t.parameters.W) // which the predictor reads
-		}
-		return t.score(t.predictor, set)
-	}
-	var own kernels.Score
-	if first, order := firstGPURank(t.team), set.InOrder(); !t.idle() {
-		lo, hi := evenShare(set.Rows(), t.team.Rank()-first, t.team.Size()-first)
-		order.Start = lo
-		own = t.gpuDevice.Score(&set.Samples, &order, hi-lo)
-	}
-	return t.metricsOf(own, set)
-}
-
-func (t *trainer[T]) score(p model.Predictor, set *data.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
-	return t.metricsOf(t.inferOnCPUs(t.team, p).score(set), set)
+	if !t.plan.WeightsOnGPUs() {
+		if t.traits.OneDevice {
+			t.store.Collect()
+		}
+		t.netWeights(t.device.Parameters.W) // which the predictor reads
+		return t.scoreOnCPUs(t.predictor, set)
+	}
+	var own kernels.Score
+	if !t.device.Idle() {
+		first := plan.FirstGPURank(t.team.Size())
+		lo, hi := ranks.EvenShare(set.Rows(), t.team.Rank()-first, t.team.Size()-first)
+		order := set.InOrder()
+		order.Start = lo
+		own = t.device.CUDA.Score(&set.Samples, &order, hi-lo)
+	}
+	return t.sumScores(own, set)
 }
 
 // scoreOnce scores a set with any weights of the whole net: on the run's GPUs, if that pays and they have room.
 func (t *trainer[T]) scoreOnce(weights []T, set *data.Set) (Metrics, error) {
-	if t.onGPUs && t.repaysGPUs(t.team, t.net, set) {
-		in, err := inferOnGPUs(t.team, t.net, t.data.Schema, weights, set)
+	if t.devices.OnGPUs && inference.RepaysGPUs(t.team, t.threads(t.team), t.net, set) {
+		runner, err := inference.OnGPUs(t.team, t.net, t.data.Schema, weights, set)
 		if err == nil {
-			defer in.close()
-			return t.metricsOf(in.score(set), set)
+			defer runner.Close()
+			return t.sumScores(runner.Score(set), set)
 		}
 		t.log.Debugf("the test set is scored on CPUs: %v", err)
 	}
@@ -52,27 +101,17 @@ func (t *trainer[T]) scoreOnce(weights []T, set *data.Set) (Metrics, error) {
 	if err != nil {
 		return Metrics{}, err
 	}
-	return t.score(predictor, set)
+	return t.scoreOnCPUs(predictor, set)
 }
 
-func (t *trainer[T]) metricsOf(own kernels.Score, set *data.Set) (Metrics, error) {
-	metrics, finite := metricsOf(t.team, own, set, t.net.Loss)
+func (t *trainer[T]) scoreOnCPUs(p model.Predictor, set *data.Set) (Metrics, error) {
+	return t.sumScores(inference.OnCPUs(t.team, t.threads(t.team), p).Score(set), set)
+}
+
+func (t *trainer[T]) sumScores(own kernels.Score, set *data.Set) (Metrics, error) {
+	scores, finite := metrics.Sum(t.team, own, set, t.net.Loss)
 	if !finite {
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")
 	}
-	return metrics, nil
-}
-
-// metricsOf adds up the ranks' scores of a set. Rows of a class that the model lacks count as wrong.
-func metricsOf(team *spmd.Team, own kernels.Score, set *data.Set, loss kernels.Loss) (m Metrics, finite bool) {
-	total := []kernels.Score{own}
-	collectives.Allreduce(team, simd.As[float64](total), simd.As[float64](total), spmd.Sum)
-	s := total[0]
-	m = Metrics{TestSamples: int(s.Rows) + set.UnknownClass, TestLoss: new(s.Loss / s.Rows)}
-	if loss == kernels.MSE || loss == kernels.SigmoidMSE {
-		m.TestRMSE = new(math.Sqrt(s.SquaredError / s.Rows))
-	} else {
-		m.TestAccuracy = new(s.Correct / float64(m.TestSamples))
-	}
-	return m, model.Finite(simd.As[float64](total))
+	return scores, nil
 }

@@ -4,11 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/spmd"
 )
 
-// settings makes a list from names and values in turn. The names are stored in checkpoints, so they must not change.
+// settings makes a list from names and values in turn.
+// The names are stored in checkpoints, so they must not change.
 func settings(pairs ...any) (list []checkpoint.Setting) {
 	for i := 0; i < len(pairs); i += 2 {
 		value := fmt.Sprint(pairs[i+1])
@@ -20,10 +24,18 @@ func settings(pairs ...any) (list []checkpoint.Setting) {
 	return list
 }
 
-// recipe lists the flags that decide the weights after a given step.
+// The names of stored settings that other code looks for.
+const (
+	freezeSetting     = "--freeze"
+	scalesRateSetting = "whether the rate follows the batch, as it does without --lr,"
+	holdOutSetting    = "the choice of validation rows" // which the first two releases did not store
+)
+
+// recipe lists the flags that decide the weights after a given step. A test fails for a field
+// of [Config] that is neither here nor accounted for in another way.
 func (c *Config) recipe() []checkpoint.Setting {
 	o, storage := &c.Optimizer, c.Precision
-	if c.tensor() != "" { // such a run can go on without a GPU
+	if c.tensorPrecision() != "" { // such a run can go on without a GPU
 		storage = "f32"
 	}
 	var batch any = c.Batch
@@ -33,10 +45,26 @@ func (c *Config) recipe() []checkpoint.Setting {
 		batch = fmt.Sprint(c.BatchTokens, " tokens")
 	}
 	return settings(
-		"--precision", storage, "--optimizer", o.Name, "--lr", o.Rate, "--momentum", o.Momentum, "--betas", o.Betas,
-		"--weight-decay", o.WeightDecay, "--schedule", o.Schedule, "--warmup", o.Warmup, "--clip", o.Clip,
-		"--batch", batch, "--seed", c.Seed, "--shuffle", c.Shuffle, "--freeze", c.Freeze, "--patience", c.Patience, "--mode", c.Mode,
-		"--weight-decay by layer", o.Decays, "--lazy", o.Lazy, "--lora-rank", c.LoRARank, "--reinit", c.Reinit)
+		"--precision", storage,
+		"--optimizer", o.Name,
+		"--lr", o.Rate,
+		"--momentum", o.Momentum,
+		"--betas", o.Betas,
+		"--weight-decay", o.WeightDecay,
+		"--schedule", o.Schedule,
+		"--warmup", o.Warmup,
+		"--clip", o.Clip,
+		"--batch", batch,
+		"--seed", c.Seed,
+		"--shuffle", c.Shuffle,
+		freezeSetting, c.Freeze,
+		"--patience", c.Patience,
+		"--mode", c.Mode,
+		"--weight-decay by layer", o.Decays,
+		"--lazy", o.Lazy,
+		"--lora-rank", c.LoRARank,
+		"--reinit", c.Reinit,
+	)
 }
 
 // shared lists the flags that all ranks must have alike.
@@ -45,30 +73,85 @@ func (c *Common) shared() []checkpoint.Setting {
 	if c.Header != nil {
 		header = fmt.Sprint(*c.Header)
 	}
-	return settings("--data", c.Data, "--header", header, "--memory-limit", c.MemoryLimit,
-		"--decimal", c.Decimal, "--dates", c.Dates, "--missing", asJSON(c.Missing))
+	return settings(
+		"--data", c.Data,
+		"--header", header,
+		"--memory-limit", c.MemoryLimit,
+		"--decimal", c.Decimal,
+		"--dates", c.Dates,
+		"--missing", asJSON(c.Missing),
+	)
 }
 
 func (c *Config) shared() []checkpoint.Setting {
-	return append(append(c.Common.shared(), c.recipe()...), settings(
-		"--test", c.Test, "--target", c.Targets, "--ignore", c.Ignore, "--categorical", c.Categorical, "--val-split", c.ValSplit,
-		"--val", c.Val, "--val-group", c.ValGroup, "--val-last", c.ValLast,
-		"--normalize", c.Normalize, "--hidden", c.Hidden, "--activation", c.Activation, "--loss", c.Loss, "--init", c.Init,
-		"--epochs", c.Epochs, "--steps", c.Steps, "--aggregate", c.Aggregate, "--dedicated-root", c.DedicatedRoot,
-		"the mode's settings", c.Asynchrony, "--wire", c.Wire, "--device", c.Device, "the tensor cores' precision", c.tensor(), "--trace", c.Trace,
-		"the architecture's settings", asJSON(c.Architecture), "the batch's settings", c.Batching)...)
+	return slices.Concat(c.Common.shared(), c.recipe(), settings(
+		"--test", c.Test,
+		"--target", c.Targets,
+		"--ignore", c.Ignore,
+		"--categorical", c.Categorical,
+		"--val-split", c.ValSplit,
+		"--val", c.Val,
+		"--val-group", c.ValGroup,
+		"--val-last", c.ValLast,
+		"--normalize", c.Normalize,
+		"--hidden", c.Hidden,
+		"--activation", c.Activation,
+		"--loss", c.Loss,
+		"--init", c.Init,
+		"--epochs", c.Epochs,
+		"--steps", c.Steps,
+		"--aggregate", c.Aggregate,
+		"--dedicated-root", c.DedicatedRoot,
+		"the mode's settings", c.Asynchrony,
+		"--wire", c.Wire,
+		"--device", c.Device,
+		"the tensor cores' precision", c.tensorPrecision(),
+		"--trace", c.Trace,
+		"--change", c.Change,
+		"the architecture's settings", asJSON(c.Architecture),
+		"the batch's settings", c.Batching,
+	))
 }
 
 // identity lists what a checkpoint must share with the run that resumes it.
-func (j *job) identity() ([]checkpoint.Setting, error) {
-	schema, err := json.Marshal(j.data.Schema)
-	return append(append(
-		settings("the architecture", fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)), j.recipe()...),
-		settings(
-			holdOutSetting, j.describeHoldOut(),
-			"whether the rate follows the batch, as it does without --lr,", j.scalesRate(),
-			"the network", asJSON(j.net), "the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint), "the number of training rows", j.data.Train.Rows(),
-			"the preprocessing's checksum", checksum(schema), "the checksum of --init", j.initChecksum)...), err
+func (t *trainer[T]) identity() ([]checkpoint.Setting, error) {
+	preprocessing, err := json.Marshal(t.data.Schema)
+	architecture := fmt.Sprint(t.net.Widths, " with ", t.net.Activation, " and ", t.net.Loss)
+	return slices.Concat(settings("the architecture", architecture), t.recipe(), settings(
+		holdOutSetting, t.describeHoldOut(),
+		scalesRateSetting, t.plan.ScalesRate(),
+		"the network", asJSON(t.net),
+		"the data's checksum", fmt.Sprintf("%016x", t.data.Fingerprint),
+		"the number of training rows", t.data.Train.Rows(),
+		"the preprocessing's checksum", checksum(preprocessing),
+		"the checksum of --init", t.initChecksum,
+	)), err
+}
+
+func (c *Config) describeHoldOut() string {
+	switch {
+	case c.Val != "":
+		return "--val"
+	case c.ValGroup != "":
+		return "--val-group"
+	case c.ValLast > 0:
+		return "--val-last"
+	}
+	return "the default"
+}
+
+// agree fails on a rank whose settings are not rank 0's.
+func agree(team *spmd.Team, own []checkpoint.Setting) error {
+	first, err := ranks.ValueFromRoot(team, func() []checkpoint.Setting { return own })
+	if err != nil {
+		return err
+	}
+	if was, is, differs := checkpoint.Difference(first, own); differs {
+		return fmt.Errorf("ranks disagree: %s is %s on rank 0, but %s on rank %d",
+			was.Name, was.Value, is.Value, team.Rank())
+	}
+	team.Barrier()
+	return nil
 }
 
 func asJSON(value any) string {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/budget"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 )
 
 // SummaryName is the summary's name in a run's folder.
@@ -54,7 +57,8 @@ type Summary struct {
 	Memory      Memory      `json:"memory"`
 	Utilisation Utilisation `json:"utilisation"`
 	Packing     *Packing    `json:"packing,omitempty"`
-	// Shares are the ranks' parts of a batch, with Balance. BytesSent is all ranks' traffic for sparse gradients since the run last started.
+	// Shares are the ranks' parts of a batch, with Balance.
+	// BytesSent is all ranks' traffic for sparse gradients since the run last started.
 	Shares    []float64 `json:"shares,omitempty"`
 	BytesSent int       `json:"bytes_sent,omitempty"`
 
@@ -82,38 +86,30 @@ type Summary struct {
 	Oversubscribed bool    `json:"oversubscribed"`
 }
 
-// Packing compares the tokens in an epoch's batches with their number if each batch were padded to its longest sequence.
+// Packing compares the tokens in an epoch's batches with
+// their number if each batch were padded to its longest sequence.
 type Packing struct {
 	Tokens int     `json:"tokens"`
 	Padded int     `json:"padded"`
 	Saved  float64 `json:"saved"` // the share
 }
 
-// Phases divide a rank's seconds. Reading memory that another rank of the node wrote counts as computing.
-type Phases struct {
-	Data          float64 `json:"data"`
-	Compute       float64 `json:"compute"`
-	Communication float64 `json:"communication"`
-	Waiting       float64 `json:"waiting"`
-}
+// Phases divide a rank's seconds among fetching data, computing, communicating and waiting.
+type Phases = metrics.Phases
 
-func (p *Phases) sum() float64 { return p.Data + p.Compute + p.Communication + p.Waiting }
+// Memory is the limit and the use of rank 0's node, or of the first worker's GPU, in bytes.
+type Memory = budget.Memory
 
-// Add adds other, times a weight.
-func (p *Phases) Add(other Phases, weight float64) {
-	p.Data += weight * other.Data
-	p.Compute += weight * other.Compute
-	p.Communication += weight * other.Communication
-	p.Waiting += weight * other.Waiting
-}
+// Pushes counts what the workers of an asynchronous run sent, since it last started.
+type Pushes = async.Pushes
 
 // String gives the summary as a person reads it.
 func (s *Summary) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Training took %.3f seconds for %d processes.\n", s.Seconds, s.Ranks)
-	scores := describeMetrics(s.metrics(), ", ", "validation")
+	scores := metrics.Describe(s.metrics(), ", ", "validation")
 	if s.HasTestSet || s.ValLoss == nil {
-		scores += describeMetrics(s.Metrics, ", ", "test")
+		scores += metrics.Describe(s.Metrics, ", ", "test")
 	}
 	fmt.Fprintf(&b, "  loss %.4g%s\n", s.Loss, scores)
 	if s.BestEpoch > 0 {
@@ -128,10 +124,12 @@ func (s *Summary) String() string {
 		p.Data*percent, p.Compute*percent, p.Communication*percent, p.Waiting*percent)
 	b.WriteString(s.Utilisation.describe(s.Device))
 	if m := s.Memory; m.MicroBatch > 0 {
-		fmt.Fprintf(&b, "  memory: %s of %s, in micro-batches of %d\n", size(m.Measured), size(m.Limit), m.MicroBatch)
+		fmt.Fprintf(&b, "  memory: %s of %s, in micro-batches of %d\n",
+			budget.Size(m.Measured), budget.Size(m.Limit), m.MicroBatch)
 	}
-	if s.Packing != nil {
-		fmt.Fprintf(&b, "  packing saved %.0f%% of the batches' memory: %d tokens, against %d with padding\n", 100*s.Packing.Saved, s.Packing.Tokens, s.Packing.Padded)
+	if p := s.Packing; p != nil {
+		fmt.Fprintf(&b, "  packing saved %.0f%% of the batches' memory: %d tokens, against %d with padding\n",
+			100*p.Saved, p.Tokens, p.Padded)
 	}
 	if s.Shares != nil {
 		fmt.Fprintf(&b, "  the ranks' shares of a batch: %.2f\n", s.Shares)
@@ -145,17 +143,4 @@ func (s *Summary) String() string {
 }
 
 // DescribeMetrics gives the metrics as a person reads them.
-func DescribeMetrics(m Metrics) string { return describeMetrics(m, "", "test") }
-
-func describeMetrics(m Metrics, prefix, set string) string {
-	if m.TestLoss == nil {
-		return ""
-	}
-	quality := ""
-	if m.TestAccuracy != nil {
-		quality = fmt.Sprintf("accuracy %.4f", *m.TestAccuracy)
-	} else if m.TestRMSE != nil {
-		quality = fmt.Sprintf("RMSE %.4g", *m.TestRMSE)
-	}
-	return fmt.Sprintf("%s%s loss %.4g, %s %s (%d rows)", prefix, set, *m.TestLoss, set, quality, m.TestSamples)
-}
+func DescribeMetrics(m Metrics) string { return metrics.Describe(m, "", "test") }

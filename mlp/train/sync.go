@@ -1,62 +1,211 @@
 package train
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
 
-// run is the synchronous training loop. Ranks take steps without looking up, and
-// meet about ten times a second to add up the loss and to decide what comes next.
-func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
-	m := t.firstMeeting()
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/batch"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/metrics"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/strategy"
+	"github.com/convoy/convoy/spmd"
+)
+
+// A syncLoop is the synchronous training loop. Ranks take a stretch of steps without looking up, and then come to a
+// sync point, about ten times a second, to add up the loss and to decide what comes next. Where sync points fall
+// changes no weight.
+type syncLoop[T simd.Float] struct {
+	*trainer[T]
+	await func(n int) // the strategy's
+	order data.Order
+	step  strategy.Step
+	tuner *batch.Tuner // with --batch auto
+
+	stretchSteps int // that take about the interval
+	stretchStart plan.Position
+	startedAt    time.Time
+	agenda       [agendaItems]float64
+}
+
+// A sync point's agenda is summed over the ranks. Only rank 0 puts in the last two, so that its clock decides.
+const (
+	lossSum = iota
+	failures
+	stopRequests
+	stretchSeconds
+	saveRequests
+	agendaItems
+)
+
+func (t *trainer[T]) runSync(ctx context.Context) (stopped bool, err error) {
+	l := &syncLoop[T]{trainer: t, await: t.strategy.Await, stretchSteps: 1}
+	if t.AutoBatch {
+		l.tuner = &batch.Tuner{Batch: t.schedule.Batch, Most: t.plan.LargestBatch, Settled: t.state.BatchSettled}
+	}
+	rows := t.schedule.Rows
+	t.start()
 	for !t.finished() && !stopped {
-		position := t.state.Samples % t.rows
-		t.order = t.orderOf(t.state.Samples/t.rows, position)
-		for left := m.begin(); left > 0 && position < t.rows; left-- {
-			position += t.step(position)
+		position := t.state.Samples % rows
+		l.order = t.orderOf(t.state.Samples/rows, position)
+		for left := l.beginStretch(); left > 0 && position < rows; left-- {
+			position += l.takeStep(position)
 		}
-		t.await(t.layout.Size)
-		if stopped, err = m.hold(ctx); err != nil {
+		l.await(t.device.Layout.Size)
+		stopped, err = l.syncPoint(ctx)
+		if err != nil {
 			return false, err
 		}
 	}
 	return !t.finished(), nil
 }
 
-// step trains on the batch that starts at a position of the epoch, and returns its size.
-func (t *trainer[T]) step(position int) int {
-	t.clock.startStep()
-	t.order.Start = position
-	t.samples = t.batchAt(&t.order)
-	lo, hi := t.share(t.samples)
-	if hi > lo && t.failedAt == 0 {
-		t.order.Start = position + lo
-		t.order.Foresee(t.samples)
-		t.device.Load(&t.data.Train.Samples, &t.order, hi-lo)
-		t.clock.enter(computing)
-		t.device.Backpropagate(t.await) // overlaps with the last step's update
-		t.unchecked++
+// takeStep trains on the batch that starts at a position of the epoch, and returns its size.
+func (l *syncLoop[T]) takeStep(position int) int {
+	t := l.trainer
+	t.clock.StartStep()
+	l.order.Start = position
+	samples := t.batchAt(&l.order)
+	lo, hi := t.shares.Of(samples)
+	if hi > lo && t.device.FailedAt == 0 {
+		l.order.Start = position + lo
+		l.order.Foresee(samples)
+		t.device.Load(&t.data.Train.Samples, &l.order, hi-lo)
+		t.clock.Enter(metrics.Computing)
+		t.device.Compute(l.await) // overlaps with the last step's update
 	}
-	t.clock.enter(communicating)
-	t.update = t.Optimizer.Step(t.state.Step, t.rateAt(t.state.Step), t.samples)
+	t.clock.Enter(metrics.Communicating)
+	l.step.Update = t.Optimizer.Step(t.state.Step, t.schedule.Rate(t.position()), samples)
 	t.state.Step++
-	t.state.Samples += t.samples
-	t.aggregator.Round(hi - lo)
-	return t.samples
+	t.state.Samples += samples
+	l.step.Number = t.state.Step
+	l.step.Samples = samples
+	l.step.Own = hi - lo
+	t.strategy.Round(&l.step)
+	return samples
 }
 
-// checked takes the loss from the device. It returns the samples that the rank has to
-// contribute: none once a loss was not finite, and a step that lacks samples is not applied.
-func (t *trainer[T]) checked(samples int) int {
-	if t.unchecked > 0 {
-		loss, sound := t.device.Loss()
-		if t.crew != nil && t.crew.Index > 0 {
-			loss = 0 // rank 0 has the same
-		}
-		if t.loss += loss; sound < t.unchecked {
-			t.failedAt = t.state.Step - t.unchecked + sound + 1
-		}
-		t.unchecked = 0
+// beginStretch returns the steps until the next sync point, unless the epoch ends sooner.
+func (l *syncLoop[T]) beginStretch() int {
+	l.stretchStart = l.position()
+	l.startedAt = time.Now()
+	steps := min(l.stretchSteps, l.schedule.CurveSteps())
+	if l.tuning() {
+		steps = batch.Window
 	}
-	if t.failedAt > 0 {
-		return 0
+	if early := l.schedule.EarlySteps() - l.state.Step; early > 0 {
+		steps = min(steps, early)
 	}
-	return samples
+	return min(steps, l.schedule.MostSteps-l.state.Step)
+}
+
+// syncPoint ends a stretch.
+func (l *syncLoop[T]) syncPoint(ctx context.Context) (stop bool, err error) {
+	l.sumAgenda(ctx)
+	if l.agenda[failures] > 0 {
+		return false, l.reportFailure()
+	}
+	stretch := metrics.Stretch{
+		Loss:    checkpoint.Tally{Sum: l.agenda[lossSum], Samples: l.state.Samples - l.stretchStart.Samples},
+		Steps:   l.state.Step - l.stretchStart.Step,
+		Seconds: l.agenda[stretchSeconds],
+	}
+	lastBatch := l.schedule.Batch
+	l.schedule = l.schedule.At(l.adapt(stretch), l.position())
+	if l.schedule.Batch != lastBatch {
+		l.shares.SetBatch(l.schedule.FullBatch())
+	}
+	l.record(stretch)
+	inInterval := metrics.RecordInterval.Seconds() / l.stepSeconds
+	l.stretchSteps = max(1, int(min(inInterval, 16*float64(l.stretchSteps))))
+
+	if l.schedule.EndsEpoch(l.position()) {
+		if err := l.endEpoch(); err != nil {
+			return false, err
+		}
+	}
+	stop = l.agenda[stopRequests] > 0
+	if stop || l.finished() {
+		return stop, nil
+	}
+	if l.agenda[saveRequests] > 0 {
+		if err := l.save(); err != nil {
+			return false, err
+		}
+	}
+	return false, l.budget.Review(l.state.Step, l.schedule.Batch != lastBatch)
+}
+
+func (l *syncLoop[T]) sumAgenda(ctx context.Context) {
+	clear(l.agenda[:])
+	l.agenda[lossSum] = l.device.TakeLoss(l.state.Step)
+	l.agenda[failures] = float64(l.device.FailedAt)
+	l.clock.Pause()
+	l.team.Barrier()
+	if ctx.Err() != nil {
+		l.agenda[stopRequests] = 1
+	}
+	if l.team.Rank() == 0 {
+		l.agenda[stretchSeconds] = time.Since(l.startedAt).Seconds()
+		if l.saveDue() {
+			l.agenda[saveRequests] = 1
+		}
+	}
+	collectives.Allreduce(l.team, l.agenda[:], l.agenda[:], spmd.Sum)
+}
+
+// reportFailure names the first step whose loss was not finite. That step was not applied.
+func (l *syncLoop[T]) reportFailure() error {
+	step, rank := math.MaxInt, 0
+	for other, failedAt := range ranks.Gather(l.team, l.device.FailedAt) {
+		if failedAt > 0 && failedAt < step {
+			step, rank = failedAt, other
+		}
+	}
+	what := "the loss or its gradient"
+	if l.team.Size() > 1 {
+		what += fmt.Sprint(" on rank ", rank)
+	}
+	return l.diverged(step, what)
+}
+
+func (l *syncLoop[T]) tuning() bool { return l.tuner != nil && !l.tuner.Settled }
+
+// adapt balances the shares by a stretch, and returns the batch for the next.
+// All ranks work from the same figures, and so agree.
+func (l *syncLoop[T]) adapt(stretch metrics.Stretch) (nextBatch int) {
+	current := l.schedule.Batch
+	if !l.tuning() && l.shares.Balanced == nil {
+		return current
+	}
+	var busy []float64
+	var total Phases
+	for _, p := range ranks.Gather(l.team, l.clock.Lap()) {
+		busy = append(busy, p.Data+p.Compute)
+		total.Add(p, 1)
+	}
+	if l.shares.Balanced != nil && l.stretchStart.Step > l.firstStep { // the first step also warms up
+		l.shares.Balanced.Balance(busy)
+	}
+	isTypical := stretch.Loss.Samples == stretch.Steps*current || stretch.Steps == l.schedule.EpochSteps
+	if !l.tuning() || !isTypical {
+		return current
+	}
+	speed := float64(stretch.Loss.Samples) / stretch.Seconds
+	l.tuner.Observe(speed, total.Compute/total.Sum())
+	nextBatch = l.tuner.Batch
+	if l.tuner.Settled {
+		l.log.Infof("the batch has settled at %d, after step %d", nextBatch, l.state.Step)
+	} else if nextBatch != current {
+		l.log.Infof("batch %d ran at %.0f samples/s; trying %d from step %d", current, speed, nextBatch, l.state.Step+1)
+	}
+	l.state.Batch = nextBatch
+	l.state.BatchSettled = l.tuner.Settled
+	return nextBatch
 }

@@ -2,194 +2,301 @@ package train
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"time"
 
-	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/data"
-	"github.com/convoy/convoy/mlp/internal/batch"
+	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/budget"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/device"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/strategy"
 )
 
 // A trainer is one rank's part in a run.
 type trainer[T simd.Float] struct {
 	*job
-	layout, whole *kernels.Layout // of the parameters, and of the net; they differ with adapters
-	parameters    kernels.Parameters[T]
-	best          []T // weights, when stopping early
-	merged        []T // the net's weights, with adapters
-	device        *batch.Device[T]
-	gpuDevice     *cuda.Device[T] // inside it, if that is a GPU
-	gpuBusy       time.Duration   // that of earlier ones
-	gpuMemory     memory.Account
-	sumsOnGPUs    bool // no gradient passes through a host
-	distrusts     bool // the log has said that a GPU has only its plain kernels
-	manager       manager
-	predictor     model.Predictor
-	keeper        keeper[T]
-	aggregator    aggregator[T] // the same, in synchronous training
-	exchange      *exchange[T]  // the same, in an asynchronous mode
-	pushes        *Pushes
-	bytesSent     int
-	stored        *model.Model // a checkpoint's, which reads the arrays whenever it is written
-	saves         int
-	saving        time.Duration
-	await         func(n int) // the aggregator's
-	clock         clock
 
-	order     data.Order
-	update    simd.Step
-	samples   int     // in the current step, on all ranks
-	loss      float64 // this rank's sum since the last meeting
-	unchecked int     // steps in a row, up to the current one, whose loss the device still has
-	failedAt  int     // the first step, from 1, whose loss on this rank was not finite
+	// These follow from the request, and adoptPlan sets them.
+	request  plan.Request
+	plan     *plan.Plan
+	schedule plan.Schedule // the plan's, at the current batch
+	traits   strategy.Traits
+	shares   *strategy.Shares
+	device   *device.Device[T]
+	budget   budget.Manager[T]
+
+	store    strategy.Store[T]
+	strategy strategy.Strategy[T] // the store, in synchronous training
+	exchange *async.Exchange[T]   // the store, in an asynchronous mode
+
+	whole     *kernels.Layout // of the net, which is not the device's with adapters
+	best      []T             // weights, when stopping early
+	merged    []T             // the net's weights, with adapters
+	predictor model.Predictor
+
+	folder    *checkpoint.Folder // on rank 0
+	state     checkpoint.State
+	firstStep int          // the steps taken before this job
+	saved     *model.Model // a checkpoint's, which reads the arrays whenever it is written
+	savedAt   time.Time
+	saves     int
+	saveTime  time.Duration
+
+	clock       metrics.Clock
+	stepSeconds float64 // of late
+	pushes      *Pushes
+	readings    cuda.Utilisation
+	distrusts   bool // the log has said that a GPU has only its plain kernels
 }
 
-func train[T simd.Float](ctx context.Context, j *job) (summary *Summary, err error) {
+// train does the rest of the run, in a precision.
+func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	defer cuda.Catch(&err)
-	options := j.deviceOptions()
-	t := &trainer[T]{job: j, layout: kernels.LayoutFor[T](j.net, &options), whole: kernels.NewLayout[T](j.net)}
-	if j.gpu != nil {
-		defer j.gpu.Open()()
+	if gpu := j.devices.GPU; gpu != nil {
+		closeGPU := gpu.Open()
+		defer closeGPU()
 	}
-	j.startSizing()
-	if err := t.planMemory(); err != nil {
-		return nil, err
-	}
-	defer j.close()
-	if err := j.open(); err != nil {
-		return nil, err
-	}
-	j.startSizing()
+	t := &trainer[T]{job: j, request: j.request[T](), whole: kernels.NewLayout[T](j.net)}
+	t.budget = budget.Manager[T]{Team: j.team, NodeLimit: j.memory(), Log: j.log}
+	defer t.closeFolder()
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}
-	if err := t.openDevice(); err != nil {
+	t.describe()
+	stopped, err := t.run(ctx)
+	if err != nil {
 		return nil, err
 	}
-	t.describe()
-	stopped, err := t.runFlushingDenormals(ctx)
-	if err == nil {
-		t.reportDistrust()
-		summary, err = t.finish(stopped)
+	t.reportDistrust()
+	summary, err := t.finish(stopped)
+	if err != nil { // the job is about to end, and other ranks may not be here to free anything
+		return nil, err
 	}
-	if err == nil { // or else the job is about to end, and other ranks may not be here
-		t.device.Close()
-		t.keeper.Free()
-	}
-	return summary, err
+	t.device.Close()
+	t.store.Free()
+	return summary, nil
 }
 
-func (t *trainer[T]) runFlushingDenormals(ctx context.Context) (stopped bool, err error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	defer simd.RestoreMode(simd.FlushDenormals())
-	if t.gpu != nil {
-		stop := t.gpu.Watch()
-		defer func() { t.readings = stop() }()
-	}
-	if t.exchange != nil {
-		return t.exchange.run(ctx)
-	}
-	return t.run(ctx)
-}
-
-// prepare gives all ranks the same weights, and their part of the optimiser's state.
-func (t *trainer[T]) prepare() (err error) {
-	if t.asynchronous() {
-		t.exchange = newExchange(t)
-		t.keeper = t.exchange
-	} else {
-		if t.aggregator, err = newAggregator(t); err != nil {
-			return err
-		}
-		t.keeper, t.await = t.aggregator, t.aggregator.Await
-	}
-	if t.parameters.State = t.keeper.Parameters(); t.Patience > 0 {
-		t.best = simd.Alloc[T](t.layout.Size)
-	}
-	if t.LoRARank > 0 {
-		t.parameters.Base, t.merged = simd.Alloc[T](t.whole.Size), simd.Alloc[T](t.whole.Size)
-	}
-	if err := t.team.Busy(t.restore); err != nil {
+// prepare leaves the rank ready for its first step. A run that is too large is refused before it makes a folder.
+func (t *trainer[T]) prepare() error {
+	if err := t.allotMemory(); err != nil {
 		return err
 	}
-	t.keeper.Begin()
-	if t.init != nil || t.resumed != nil {
-		t.init, t.resumed = nil, nil
+	resumed, err := t.openFolder()
+	if err != nil {
+		return err
+	}
+	if resumed != nil {
+		if err := t.resume(resumed.State); err != nil {
+			return err
+		}
+	}
+	if err := t.openStore(); err != nil {
+		return err
+	}
+	if err := t.fillParameters(resumed); err != nil {
+		return err
+	}
+	if t.init != nil || t.firstStep > 0 { // their files have been read into memory
+		t.init = nil
 		debug.FreeOSMemory()
 	}
 	t.team.Barrier()
-	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.netWeights(t.parameters.W))
+	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.netWeights(t.device.Parameters.W))
+	if err != nil {
+		return err
+	}
+	return t.budget.Open(t.state.Step)
+}
+
+// adoptPlan makes the plan for the request as it now is. The device must not be open yet.
+func (t *trainer[T]) adoptPlan() {
+	t.plan = plan.New(t.request)
+	t.schedule = t.plan.Schedule
+	t.traits = async.Traits
+	if !t.plan.Asynchronous {
+		t.traits = strategy.Find[T](t.plan.Strategy).Traits
+	}
+	if t.state.Samples <= t.schedule.MostSamples { // or else resume refuses the run
+		t.schedule = t.schedule.At(t.schedule.Batch, t.position())
+	}
+	t.shares = strategy.NewShares(t.plan, t.traits, t.team.Rank())
+	t.device = device.New[T](t.deviceConfig())
+	t.budget.Traits = t.traits
+	t.budget.Shares = t.shares
+	t.budget.Device = t.device
+}
+
+// ruleOutStrategy adopts the next best plan.
+func (t *trainer[T]) ruleOutStrategy() {
+	t.request.RuledOut = append(t.request.RuledOut, t.plan.Strategy)
+	t.adoptPlan()
+}
+
+func (t *trainer[T]) deviceConfig() device.Config {
+	c := device.Config{
+		Plan: t.plan,
+		Team: t.team,
+		GPU:  t.devices.GPU,
+		Options: kernels.Options{
+			Threads: t.threads(t.team),
+			Shared:  t.plan.Sharded && t.traits.ShardsWeights,
+			Frozen:  t.Freeze,
+			Decays:  t.Optimizer.DecayFactors(t.net.Layers()),
+			Lazy:    t.Optimizer.Lazy,
+			Rank:    t.LoRARank,
+		},
+		Sets:      []*data.Set{t.data.Train},
+		Tensor:    t.tensorPrecision(),
+		Positions: t.data.Schema.IsChess(),
+	}
+	if t.traits.WholeBatch {
+		c.Options.Crew = &kernels.Crew{Index: t.team.Rank(), Size: t.team.Size()}
+	}
+	if t.traits.DeviceClips {
+		c.Clip = t.Optimizer.Clip
+	}
+	if set := t.watched(); set != nil && t.plan.WeightsOnGPUs() {
+		c.Sets = append(c.Sets, set)
+	}
+	return c
+}
+
+// allotMemory adopts the best plan that fits.
+func (t *trainer[T]) allotMemory() error {
+	t.adoptPlan()
+	for {
+		err := t.budget.Allot(Shape(t.net.Widths))
+		if !errors.Is(err, budget.ErrCannotSplit) {
+			return err
+		}
+		t.ruleOutStrategy()
+	}
+}
+
+// openStore opens the plan's strategy, or else the next best.
+func (t *trainer[T]) openStore() (err error) {
+	env := strategy.Env[T]{Plan: t.plan, Team: t.team, Device: t.device, Clock: &t.clock}
+	if t.plan.Asynchronous {
+		t.exchange = async.Open(async.Env[T]{
+			Env:      env,
+			Settings: t.Asynchrony,
+			Seed:     t.Seed,
+			State:    &t.state,
+			Samples:  &t.data.Train.Samples,
+			Order:    t.orderOf,
+		})
+		t.store = t.exchange
+		return nil
+	}
+	t.strategy, err = strategy.Find[T](t.plan.Strategy).Open(env)
+	if unavailable, ok := errors.AsType[*strategy.UnavailableError](err); ok {
+		t.log.Info(unavailable.Reason)
+		t.ruleOutStrategy()
+		return t.openStore()
+	}
+	t.store = t.strategy
 	return err
 }
 
-// withMoments returns the weights, and new moments if the rank updates any.
-func (t *trainer[T]) withMoments(weights []T) simd.State[T] {
-	state := simd.State[T]{W: weights}
-	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
-		if state.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
-			state.V = simd.Alloc[T](t.layout.Size)
-		}
+// run trains until the run is finished, or is stopped.
+func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer simd.RestoreMode(simd.FlushDenormals()) // Adam's moments decay into them
+	if gpu := t.devices.GPU; gpu != nil {
+		stop := gpu.Watch()
+		defer func() { t.readings = stop() }()
 	}
-	return state
+	if t.exchange != nil {
+		return t.runAsync(ctx)
+	}
+	return t.runSync(ctx)
 }
 
-// netWeights returns the net's own for some trained ones. With adapters, they last until the next call.
+// start has the ranks begin their first step together.
+func (t *trainer[T]) start() {
+	t.savedAt = time.Now()
+	t.showProgress(math.NaN(), 0)
+	t.team.Barrier()
+	t.clock.Start(t.Trace)
+}
+
+// runAsync leaves all ranks with rank 0's state and weights.
+func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
+	type outcome struct {
+		State   checkpoint.State
+		Pushes  *Pushes
+		Stopped bool
+	}
+	world := t.team
+	apart := world.Split(min(world.Rank(), 1), 0)
+	t.start()
+	if world.Rank() == 0 {
+		t.team = apart // so that scoring and saving wait for no worker
+		t.pushes, stopped, err = t.exchange.Serve(ctx, apart, async.Hooks{
+			Record:   t.record,
+			EndEpoch: t.endEpoch,
+			Finished: t.finished,
+			SaveDue:  t.saveDue,
+			Save:     t.save,
+			Diverged: t.diverged,
+		})
+		t.team = world
+	} else {
+		t.exchange.Work(ctx)
+	}
+	if err != nil {
+		return false, err
+	}
+	result, err := ranks.ValueFromRoot(world, func() outcome { return outcome{t.state, t.pushes, stopped} })
+	if err != nil {
+		return false, err
+	}
+	t.state = result.State
+	t.pushes = result.Pushes
+	t.exchange.BroadcastWeights()
+	collectives.Broadcast(world, t.best, 0)
+	apart.Free()
+	return result.Stopped, nil
+}
+
+func (t *trainer[T]) position() plan.Position {
+	return plan.Position{Step: t.state.Step, Samples: t.state.Samples}
+}
+
+func (t *trainer[T]) finished() bool { return t.state.Step == t.schedule.LastStep || t.outOfPatience() }
+
+func (t *trainer[T]) outOfPatience() bool {
+	return t.Patience > 0 && len(t.state.History)-t.state.BestEpoch >= t.Patience
+}
+
+// batchAt returns the number of samples in the batch that starts where the order does.
+func (t *trainer[T]) batchAt(order *data.Order) int {
+	if t.BatchTokens > 0 {
+		return order.Pack(t.BatchTokens)
+	}
+	return min(t.schedule.Batch, t.schedule.Rows-order.Start)
+}
+
+// netWeights returns the net's own weights for some trained ones. With adapters, they last until the next call.
 func (t *trainer[T]) netWeights(trained []T) []T {
 	if t.LoRARank == 0 {
 		return trained
 	}
-	cpu.Merge(t.merged, t.net, t.layout, kernels.Parameters[T]{W: trained, Base: t.parameters.Base})
+	cpu.Merge(t.merged, t.net, t.device.Layout, kernels.Parameters[T]{W: trained, Base: t.device.Parameters.Base})
 	return t.merged
-}
-
-// updates reports whether the rank applies the optimiser to any weights.
-func (j *job) updates() bool {
-	if j.asynchronous() { // a worker's moments are its own affair
-		return j.team.Rank() == 0 && (j.Mode == "async" || j.Mode == "delayed")
-	}
-	return j.team.Rank() == 0 || j.Aggregate == "sharded" || j.replicated()
-}
-
-// replicated reports whether each rank has weights of its own, and not one copy for each node.
-func (j *job) replicated() bool {
-	return j.Aggregate == "mpi" || j.onGPUs || j.asynchronous() || j.solo()
-}
-
-func (t *trainer[T]) describe() {
-	rows := fmt.Sprintf("%d training rows", t.data.Train.Rows())
-	if set := t.data.Validation; set != nil {
-		rows += fmt.Sprintf(", %d for validation", set.Rows())
-	}
-	if set := t.data.Test; set != nil {
-		rows += fmt.Sprintf(", %d for testing", set.Rows())
-	}
-	how := "aggregate " + t.Aggregate
-	if t.sumsOnGPUs {
-		how += ", summed on the GPUs"
-	}
-	if t.asynchronous() {
-		how = "mode " + t.Mode
-	}
-	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
-	t.log.Infof("network: %s, loss %s, %d parameters in %s", t.describeNet(), t.net.Loss, t.net.Parameters(), t.Precision)
-	course := fmt.Sprintf("batch %d, %d steps", t.Batch, t.lastStep)
-	if t.AutoBatch {
-		course = fmt.Sprintf("an automatic batch from %d to %d", t.Batch, t.tuner.Most)
-	} else if t.varies {
-		course = fmt.Sprintf("batches of %d tokens, about %d samples", t.BatchTokens, t.Batch)
-	}
-	t.log.Infof("optimizer: %s, lr %v, %s", t.Optimizer.Name, t.Optimizer.Rate, course)
-	if table := t.layout.Table(); !t.Optimizer.Lazy && t.Optimizer.Rule() > simd.SGD && !t.asynchronous() && table.End() > 1<<20 && table.Rows > 16*t.touched(t.fullBatch()) {
-		t.log.Infof("a step touches few of the %d rows, but updates all that it has ever touched; --lazy updates just its own, and is far faster", table.Rows)
-	}
-	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), how)
-	t.log.Infof("output: %s", t.Out)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -20,55 +21,67 @@ type Utilisation struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-func (j *job) utilisation(s *Summary) (u Utilisation) {
+func (t *trainer[T]) utilisation(s *Summary) (u Utilisation) {
 	var workers Phases
-	ranks := s.RankPhases
-	if j.DedicatedRoot {
-		ranks = ranks[1:]
+	byWorker := s.RankPhases
+	if s.DedicatedRoot {
+		byWorker = byWorker[1:]
 	}
-	for _, p := range ranks {
+	for _, p := range byWorker {
 		workers.Add(p, 1)
 	}
-	u.Compute = workers.Compute / max(workers.sum(), 1e-300)
+	u.Compute = workers.Compute / max(workers.Sum(), 1e-300)
 	used := u.Compute
-	if j.onGPUs {
-		sums := []float64{j.readings.GPU, j.readings.Memory, j.readings.Readings}
-		if collectives.Allreduce(j.team, sums, sums, spmd.Sum); sums[2] > 0 {
-			u.GPU, u.GPUMemory = new(sums[0]/sums[2]), new(sums[1]/sums[2])
+	if t.devices.OnGPUs {
+		sums := []float64{t.readings.GPU, t.readings.Memory, t.readings.Readings}
+		collectives.Allreduce(t.team, sums, sums, spmd.Sum)
+		if readings := sums[2]; readings > 0 {
+			u.GPU = new(sums[0] / readings)
+			u.GPUMemory = new(sums[1] / readings)
 			used = *u.GPU
 		}
 	}
 	const underused, longEnough = 0.6, 0.1
 	if used < underused && s.Seconds > longEnough {
-		u.Advice = j.advise(s, workers)
+		u.Advice = t.advise(s, workers, len(byWorker))
 	}
 	return u
 }
 
-func (j *job) advise(s *Summary, p Phases) string {
-	slowest := slices.MaxFunc(s.RankPhases, func(a, b Phases) int { return cmp.Compare(a.Compute, b.Compute) }).Compute
-	workers := float64(s.Ranks) - truth(j.DedicatedRoot)
+// advise says what to change, given the sum of the workers' phases.
+func (t *trainer[T]) advise(s *Summary, p Phases, workers int) string {
+	slowest := slices.MaxFunc(s.RankPhases, func(a, b Phases) int { return cmp.Compare(a.Compute, b.Compute) })
+	mostlyWaits := p.Waiting > p.Communication && p.Data <= p.Waiting+p.Communication
+	isUneven := slowest.Compute*float64(workers) > 1.3*p.Compute
 	switch {
 	case s.Oversubscribed:
 		return "there are more threads than cores; use fewer ranks or --threads"
-	case j.solo() && !j.onGPUs && s.Ranks > 1:
+	case t.traits.OneDevice && !t.devices.OnGPUs && s.Ranks > 1:
 		return "a step is too small to share among ranks; raise --batch, or use one rank"
-	case p.Waiting > p.Communication && p.Data <= p.Waiting+p.Communication && slowest*workers > 1.3*p.Compute && !j.Balance && !j.asynchronous():
+	case mostlyWaits && isUneven && !t.Balance && !t.plan.Asynchronous:
 		return "some ranks are slower than others; try --balance"
 	}
-	return cmp.Or(s.Bottleneck(p), "steps are short beside the exchange that follows each; raise --batch, or try --batch auto")
+	const otherwise = "steps are short beside the exchange that follows each; raise --batch, or try --batch auto"
+	return cmp.Or(s.Bottleneck(p), otherwise)
 }
 
 // Bottleneck says what to change if fetching batches or waiting for rank 0 takes much of p,
 // a sum or mean of the run's phases. Otherwise it returns "".
 func (s *Summary) Bottleneck(p Phases) string {
 	const large = 0.25
-	data, waiting, exchange := p.Data/p.sum(), p.Waiting/p.sum(), (p.Communication+p.Waiting)/p.sum()
-	switch root := s.RankPhases[0]; {
-	case data > large && data > exchange:
-		return fmt.Sprintf("fetching batches takes %.0f%% of the time: try a larger --batch, more processes, or more memory if the data is mapped from a file", 100*data)
-	case s.Aggregate == "root" && s.Pushes == nil && exchange > large && p.Waiting >= p.Communication && root.Waiting/root.sum() < waiting/2:
-		return fmt.Sprintf("waiting, mostly for rank 0 to aggregate, takes %.0f%% of the time: try --aggregate sharded", 100*waiting)
+	fetching := p.Data / p.Sum()
+	waiting := p.Waiting / p.Sum()
+	exchange := (p.Communication + p.Waiting) / p.Sum()
+	if fetching > large && fetching > exchange {
+		return fmt.Sprintf("fetching batches takes %.0f%% of the time: try a larger --batch, more processes, "+
+			"or more memory if the data is mapped from a file", 100*fetching)
+	}
+	aggregate := plan.FindAggregate(s.Aggregate)
+	root := s.RankPhases[0]
+	rootIsBusy := aggregate.OnRoot && s.Pushes == nil && root.Waiting/root.Sum() < waiting/2
+	if rootIsBusy && exchange > large && p.Waiting >= p.Communication {
+		return fmt.Sprintf("waiting, mostly for rank 0 to aggregate, takes %.0f%% of the time: "+
+			"try --aggregate sharded", 100*waiting)
 	}
 	return ""
 }
@@ -81,7 +94,11 @@ func (u *Utilisation) describe(device string) string {
 		text = "  GPU utilisation is unavailable: NVML is missing, or the run was too short for it\n"
 	}
 	if u.Advice != "" {
-		text += fmt.Sprintf("  the %s was underused: %s\n", map[string]string{"cpu": "CPU", "cuda": "GPU"}[device], u.Advice)
+		name := "CPU"
+		if device == "cuda" {
+			name = "GPU"
+		}
+		text += fmt.Sprintf("  the %s was underused: %s\n", name, u.Advice)
 	}
 	return text
 }

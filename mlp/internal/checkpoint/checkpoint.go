@@ -40,6 +40,24 @@ type State struct {
 	// Batch is the one that --batch auto has reached.
 	Batch        int  `json:"batch,omitempty"`
 	BatchSettled bool `json:"batch_settled,omitempty"`
+
+	// Starts has, for each layer, how many of the first StartsAt updates it missed while it was frozen.
+	// Both are set only when a resumed run changes which layers are.
+	Starts   []int `json:"starts,omitempty"`
+	StartsAt int   `json:"starts_at,omitempty"`
+}
+
+// CountMissed brings Starts up to so many updates, given the layers that have been frozen since its last call.
+func (s *State) CountMissed(frozen []int, layers, updates int) {
+	if s.Starts == nil {
+		s.Starts = make([]int, layers)
+	}
+	for l := range s.Starts {
+		if slices.Contains(frozen, l) {
+			s.Starts[l] += updates - s.StartsAt
+		}
+	}
+	s.StartsAt = updates
 }
 
 // Finish counts the batch of a step as done, out of order.
@@ -48,7 +66,8 @@ func (s *State) Finish(step, samples int) {
 		s.Unfinished = append(s.Unfinished, skipped)
 	}
 	s.Unfinished = slices.DeleteFunc(s.Unfinished, func(other int) bool { return other == step })
-	s.Step, s.Samples = s.Step+1, s.Samples+samples
+	s.Step++
+	s.Samples += samples
 }
 
 // A Setting is something that must be the same for a run to be the same.
@@ -103,7 +122,9 @@ func (c *Checkpoint) write(w io.Writer) error {
 		return err
 	}
 	file, sum := c.File, crc32.New(castagnoli)
-	checksum := func(yield func([]byte) bool) { yield(binary.LittleEndian.AppendUint32(nil, withZeros(sum.Sum32()))) }
+	checksum := func(yield func([]byte) bool) {
+		yield(binary.LittleEndian.AppendUint32(nil, withZeros(sum.Sum32())))
+	}
 	file.Tensors = append(slices.Clip(file.Tensors),
 		tensors.Tensor{Name: stateName, Element: simd.Uint8, Shape: []int{len(state)}, Bytes: state},
 		tensors.Tensor{Name: checksumName, Element: simd.Uint8, Shape: []int{crc32.Size}, Pieces: checksum})
@@ -116,7 +137,8 @@ func withZeros(sum uint32) uint32 { return crc32.Update(sum, castagnoli, make([]
 // Parse reads a checkpoint from the content of the named file.
 func Parse(name string, content []byte) (*Checkpoint, error) {
 	body := content[:max(0, len(content)-crc32.Size)]
-	if len(body) == 0 || withZeros(crc32.Checksum(body, castagnoli)) != binary.LittleEndian.Uint32(content[len(body):]) {
+	sum := withZeros(crc32.Checksum(body, castagnoli))
+	if len(body) == 0 || sum != binary.LittleEndian.Uint32(content[len(body):]) {
 		return nil, fmt.Errorf("%s is truncated or corrupt: its checksum is wrong", name)
 	}
 	m, err := model.ParseWhole(name, content)
@@ -130,13 +152,21 @@ func Parse(name string, content []byte) (*Checkpoint, error) {
 	return c, nil
 }
 
+// Lookup returns the value of the named setting in a list.
+func Lookup(list []Setting, name string) (value string, found bool) {
+	for _, s := range list {
+		if s.Name == name {
+			return s.Value, true
+		}
+	}
+	return "", false
+}
+
 // Difference returns the first of the old settings that has another value now.
 func Difference(old, now []Setting) (was, is Setting, differs bool) {
 	for _, was := range old {
-		for _, is := range now {
-			if is.Name == was.Name && is.Value != was.Value {
-				return was, is, true
-			}
+		if value, found := Lookup(now, was.Name); found && value != was.Value {
+			return was, Setting{was.Name, value}, true
 		}
 	}
 	return Setting{}, Setting{}, false

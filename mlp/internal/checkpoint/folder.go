@@ -53,7 +53,8 @@ func Open(path string) (f *Folder, err error) {
 		case err == nil:
 			return f, nil
 		case !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, unix.EINTR):
-			f.Warnings = append(f.Warnings, fmt.Sprintf("%s cannot be locked (%v), so see that no other job uses it", path, err))
+			warning := fmt.Sprintf("%s cannot be locked (%v), so see that no other job uses it", path, err)
+			f.Warnings = append(f.Warnings, warning)
 			return f, nil
 		case time.Since(start) > 3*time.Second:
 			f.Close()
@@ -83,10 +84,22 @@ func (f *Folder) Save(c *Checkpoint) error {
 	})
 }
 
+// A MismatchError says that a checkpoint is of a run with another setting.
+type MismatchError struct {
+	Path    string
+	Was, Is Setting
+}
+
+func (e *MismatchError) Error() string {
+	return fmt.Sprintf("%s is of a different run: %s is %s there, but %s here; choose another --out",
+		e.Path, e.Was.Name, e.Was.Value, e.Is.Value)
+}
+
 // Resume returns the content of the newest sound checkpoint, or nil if the run is new.
 // It refuses a folder that holds a different run, or files
 // that a new run's results would replace, and then changes nothing.
 func (f *Folder) Resume(settings []Setting, results ...string) ([]byte, error) {
+	const remedy = "choose another --out, or remove it"
 	var damage error
 	for _, path := range []string{f.Join(newestName), f.Join(previousName)} {
 		content, err := os.ReadFile(path)
@@ -103,20 +116,21 @@ func (f *Folder) Resume(settings []Setting, results ...string) ([]byte, error) {
 			damage = err
 		case err == nil:
 			if was, is, differs := Difference(c.Settings, settings); differs {
-				return nil, fmt.Errorf("%s is of a different run: %s is %s there, but %s here; choose another --out", path, was.Name, was.Value, is.Value)
+				return nil, &MismatchError{Path: path, Was: was, Is: is}
 			}
 			return content, f.setAside(damage)
 		}
 	}
 	if damage != nil {
-		return nil, fmt.Errorf("%w, and there is no sound one before it; choose another --out, or remove it", damage)
+		return nil, fmt.Errorf("%w, and there is no sound one before it; %s", damage, remedy)
 	}
-	if _, err := os.Stat(f.Join(model.FileName)); err == nil {
-		return nil, fmt.Errorf("%s is a finished model with no checkpoint to go on from; choose another --out, or remove it", f.Join(model.FileName))
+	finished := f.Join(model.FileName)
+	if _, err := os.Stat(finished); err == nil {
+		return nil, fmt.Errorf("%s is a finished model with no checkpoint to go on from; %s", finished, remedy)
 	}
 	for _, name := range results {
 		if _, err := os.Lstat(f.Join(name)); err == nil {
-			return nil, fmt.Errorf("%s exists, and this run would replace it; choose another --out, or remove it", f.Join(name))
+			return nil, fmt.Errorf("%s exists, and this run would replace it; %s", f.Join(name), remedy)
 		}
 	}
 	return nil, nil

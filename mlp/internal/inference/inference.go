@@ -1,0 +1,170 @@
+// Package inference runs a trained net over a set: on the CPUs of all ranks, or on the GPUs of the workers.
+// Its functions are collective, except where they say otherwise.
+package inference
+
+import (
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/device"
+	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/spmd"
+)
+
+// A Runner is a trained net that is ready to run.
+type Runner struct {
+	predictor model.Predictor // nil on a rank that takes no rows
+	team      *spmd.Team
+	first     int // the first rank that takes rows
+	threads   int
+	closeGPU  func() // nil on CPUs
+}
+
+// OnCPUs returns a runner for a predictor. It is not collective.
+func OnCPUs(team *spmd.Team, threads int, p model.Predictor) *Runner {
+	return &Runner{predictor: p, team: team, threads: threads}
+}
+
+// RepaysGPUs reports whether the CPUs would take longer over a set than GPUs take to start.
+func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *data.Set) bool {
+	const leastWork = 1 << 36 // multiplications for a thread, which take it over a second
+	all := []int{threads}
+	collectives.Allreduce(team, all, all, spmd.Sum)
+	return float64(set.Rows())*float64(model.RowWork(net)) >= leastWork*float64(all[0])
+}
+
+// OnGPUs readies the workers' GPUs for a set. It fails on all ranks if it does on one.
+func OnGPUs[T simd.Float](
+	team *spmd.Team, net kernels.Net, columns *data.Schema, weights []T, set *data.Set,
+) (*Runner, error) {
+	r := &Runner{team: team, first: plan.FirstGPURank(team.Size()), threads: 1, closeGPU: func() {}}
+	var own error
+	if team.Rank() >= r.first {
+		var forwarder *cuda.Forwarder[T]
+		forwarder, own = openForwarder(team, net, columns.IsChess(), weights, set)
+		if own == nil {
+			r.predictor = model.PredictorOn(forwarder, net, columns)
+			r.closeGPU = forwarder.Close
+		}
+	}
+	rank, err := ranks.FirstError(team, own)
+	if err != nil {
+		r.Close()
+		return nil, fmt.Errorf("rank %d: %w", rank, err)
+	}
+	return r, nil
+}
+
+func openForwarder[T simd.Float](
+	team *spmd.Team, net kernels.Net, positions bool, weights []T, set *data.Set,
+) (*cuda.Forwarder[T], error) {
+	gpu, err := device.FindGPU(team)
+	if err != nil {
+		return nil, err
+	}
+	const mostRows, mostValues = 8192, 1 << 24
+	values := 0 // of a row, in all layers
+	for l := range net.Layers() {
+		values += net.Passed(l)
+	}
+	if net.Table == nil {
+		values += net.Widths[0]
+	}
+	o := device.Waits(team)
+	o.Threads = 1
+	o.Capacity = max(1, min(set.Rows(), mostRows, mostValues/values))
+	o.Positions = positions
+	if set.Sparse != nil {
+		o.Entries = net.Table.Bags * plan.ListsOf(&set.Samples).Room(o.Capacity)
+	}
+	return cuda.NewForwarder(gpu, net, weights, o, &set.Samples)
+}
+
+// Options say where a stored model runs.
+type Options struct {
+	Device  string // the value of --device
+	Threads int
+	Log     *zap.SugaredLogger
+}
+
+// Open readies a stored model for a set, on the device that was asked for or that is quicker.
+func Open(team *spmd.Team, m *model.Model, set *data.Set, o Options) (*Runner, error) {
+	triesGPUs := o.Device == "cuda"
+	if !triesGPUs && o.Device != "cpu" && !m.IsInteger() {
+		triesGPUs = RepaysGPUs(team, o.Threads, m.Net, set)
+	}
+	if triesGPUs {
+		r, err := modelOnGPUs(team, m, set)
+		if err == nil {
+			o.Log.Debug("the model runs on GPUs")
+			return r, nil
+		}
+		if o.Device == "cuda" {
+			return nil, fmt.Errorf("--device cuda: %w", err)
+		}
+		o.Log.Debugf("the model runs on CPUs, since GPUs cannot be used: %v", err)
+	}
+	p, err := m.Predictor()
+	return OnCPUs(team, o.Threads, p), err
+}
+
+func modelOnGPUs(team *spmd.Team, m *model.Model, set *data.Set) (*Runner, error) {
+	switch {
+	case m.IsInteger():
+		return nil, errors.New("an exported model's integers run on the CPU; leave the flag out")
+	case m.Element() == simd.Float64:
+		return weightsOnGPUs[float64](team, m, set)
+	}
+	return weightsOnGPUs[float32](team, m, set)
+}
+
+func weightsOnGPUs[T simd.Float](team *spmd.Team, m *model.Model, set *data.Set) (*Runner, error) {
+	weights, err := model.WeightsOf[T](m)
+	if err != nil {
+		return nil, err
+	}
+	return OnGPUs(team, m.Net, m.Schema, weights, set)
+}
+
+// run does work that uses the predictor: on the rank's own goroutine, which a GPU needs, or else beside it.
+func (r *Runner) run(work func()) {
+	if r.closeGPU != nil {
+		work()
+		return
+	}
+	err := r.team.Busy(func() error {
+		work()
+		return nil
+	})
+	if err != nil {
+		r.team.Fail(err)
+	}
+}
+
+// workers returns the number of ranks that take rows.
+func (r *Runner) workers() int { return r.team.Size() - r.first }
+
+// Score returns the score of the rank's share of a set.
+func (r *Runner) Score(set *data.Set) (own kernels.Score) {
+	if worker := r.team.Rank() - r.first; worker >= 0 {
+		lo, hi := ranks.EvenShare(set.Rows(), worker, r.workers())
+		r.run(func() { own = r.predictor.Score(set, lo, hi, r.threads) })
+	}
+	return own
+}
+
+// Close releases any GPU.
+func (r *Runner) Close() {
+	if r.closeGPU != nil {
+		r.closeGPU()
+	}
+}

@@ -1,0 +1,84 @@
+package strategy
+
+import (
+	"slices"
+
+	"github.com/convoy/convoy/mlp/internal/batch"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+)
+
+// Shares divide each batch among the ranks.
+type Shares struct {
+	// Balanced has every rank's share with --balance, and is otherwise nil.
+	Balanced batch.Shares
+
+	plan      *plan.Plan
+	traits    Traits
+	rank      int
+	fullBatch int
+	root      float64 // rank 0's share
+}
+
+// NewShares returns a rank's view of the shares of a plan's first batch.
+func NewShares(p *plan.Plan, traits Traits, rank int) *Shares {
+	s := &Shares{plan: p, traits: traits, rank: rank}
+	s.SetBatch(p.Schedule.FullBatch())
+	if others := p.Cluster.Ranks - 1; p.Balance && !traits.OneDevice && others > 0 {
+		root := s.rootShare(p.LargestBatch)
+		s.Balanced = append(batch.Shares{root}, slices.Repeat([]float64{(1 - root) / float64(others)}, others)...)
+	}
+	return s
+}
+
+// SetBatch follows a change in the size of a full batch.
+func (s *Shares) SetBatch(samples int) {
+	s.fullBatch = samples
+	s.root = s.rootShare(samples)
+}
+
+func (s *Shares) rootShare(samples int) float64 {
+	switch {
+	case s.plan.DedicatedRoot:
+		return 0
+	case s.plan.RootTakesAll(samples):
+		return 1
+	case s.traits.RootShare != nil:
+		return s.traits.RootShare(s.plan, samples)
+	}
+	return 1 / float64(s.plan.Cluster.Ranks)
+}
+
+// Of returns the rank's samples in a batch of n.
+func (s *Shares) Of(n int) (lo, hi int) {
+	switch {
+	case s.traits.WholeBatch:
+		return 0, n
+	case s.Balanced != nil:
+		return s.Balanced.Of(s.rank, n)
+	}
+	root := int(s.root*float64(n) + 0.5)
+	if s.rank == 0 {
+		return 0, root
+	}
+	lo, hi = ranks.EvenShare(n-root, s.rank-1, s.plan.Cluster.Ranks-1)
+	return root + lo, root + hi
+}
+
+// Own returns the number of the rank's samples in a full batch. No smaller batch gives it more.
+func (s *Shares) Own() int {
+	lo, hi := s.Of(s.fullBatch)
+	return hi - lo
+}
+
+// Capacity returns the samples that the rank's device should take at once.
+func (s *Shares) Capacity() int {
+	if s.plan.Asynchronous && s.rank > 0 {
+		return s.fullBatch
+	}
+	own := s.Own()
+	if s.plan.BatchTokens > 0 || s.Balanced != nil {
+		own += own/4 + 8 // so that most steps fit, though their shares vary
+	}
+	return max(own, 1)
+}

@@ -1,0 +1,141 @@
+package strategy
+
+import (
+	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/metrics"
+	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/spmd"
+)
+
+// slots runs the slot protocol with the weights as its result. A piece's owner sums the piece and applies the step.
+// The owner is rank 0, or each rank in turn if the plan is sharded.
+type slots[T simd.Float] struct {
+	Env[T]
+	cuts  []int
+	slots *collectives.Slots[T]
+	// master has rank 0's weights if it updates them all, and the result is then a copy. A core that reads
+	// a cache line takes it out of rank 0's cache, and rank 0 needs each line twice more.
+	master []T
+	total  *total[T] // when clipping, until the norm is known
+
+	step    *Step
+	squares [1]float64
+	halted  bool
+}
+
+var slotsTraits = Traits{
+	// Beside the weights and moments, there are a slot for each other rank and rank 0's own copy.
+	Bytes:         func(p *plan.Plan, s Sizes) int { return s.Array * (1 + p.Moments() + s.NodeRanks) },
+	RootShare:     updatingRootShare,
+	ShardsWeights: true,
+}
+
+// updatingRootShare returns the share of a batch that makes rank 0, which also updates, as quick as the others.
+func updatingRootShare(p *plan.Plan, samples int) float64 {
+	size, n := float64(p.Cluster.Ranks), float64(samples)
+	if p.Sharded {
+		return 1 / size
+	}
+	update := 6 + 2*float64(p.Moments()) + 2*size // its cost, in samples
+	if p.LoRARank > 0 {
+		update = 0
+	}
+	return max(0, (n-update*(size-1))/size) / n
+}
+
+func openSlots[T simd.Float](e Env[T]) (Strategy[T], error) {
+	s := &slots[T]{Env: e, cuts: e.cut()}
+	s.slots = e.newSlots(s.cuts)
+	if e.Plan.Clips() && s.updates() {
+		s.total = newTotal(simd.Alloc[T](e.Device.Layout.Size))
+	}
+	if !e.Plan.Sharded && e.Team.Rank() == 0 {
+		s.master = simd.Alloc[T](e.Device.Layout.Size)
+	}
+	return s, nil
+}
+
+// updates reports whether the rank applies the optimiser to any weights.
+func (s *slots[T]) updates() bool { return s.Team.Rank() == 0 || s.Plan.Sharded }
+
+func (s *slots[T]) Parameters() simd.State[T] {
+	switch {
+	case s.master != nil:
+		return WithMoments(s.master, s.Plan.Moments())
+	case s.updates():
+		return WithMoments(s.slots.Result(), s.Plan.Moments())
+	}
+	return simd.State[T]{W: s.slots.Result()}
+}
+
+func (s *slots[T]) Borrows() (weights, moments bool) { return s.Team.Node().Rank() > 0, false }
+func (s *slots[T]) Begin()                           { s.mirror(0, s.Device.Layout.Size) }
+func (s *slots[T]) Await(n int)                      { s.slots.Await(n) }
+func (s *slots[T]) BytesSent() int                   { return 0 }
+func (s *slots[T]) Free()                            { s.slots.Free() }
+
+// mirror copies a range of the master weights to where the other ranks read them.
+func (s *slots[T]) mirror(lo, hi int) {
+	if s.master != nil {
+		simd.Copy(simd.As[byte](s.slots.Result()[lo:hi]), simd.As[byte](s.master[lo:hi]))
+	}
+}
+
+func (s *slots[T]) Round(step *Step) {
+	s.step = step
+	s.squares[0] = 0
+	s.slots.Round(s.contribution(step), s)
+	if s.total != nil {
+		s.applyClipped()
+	}
+}
+
+// Consume implements [collectives.Contributor].
+func (s *slots[T]) Consume(piece, lo, hi int, parts [][]T, samples int) {
+	if samples != s.step.Samples {
+		s.halted = true
+	}
+	if s.total == nil {
+		s.apply(piece, lo, hi, parts)
+	} else if !s.halted {
+		s.squares[0] += s.total.add(&s.Env, lo, hi, parts)
+	}
+}
+
+func (s *slots[T]) applyClipped() {
+	if s.Plan.Sharded {
+		collectives.Allreduce(s.Team, s.squares[:], s.squares[:], spmd.Sum)
+	}
+	if !s.clip(s.step, s.squares[0]) {
+		s.halted = true
+	}
+	for piece, hi := range s.cuts[1:] {
+		if s.slots.Owns(piece) {
+			lo := s.cuts[piece]
+			s.apply(piece, lo, hi, s.total.part(lo, hi))
+		}
+	}
+}
+
+func (s *slots[T]) apply(piece, lo, hi int, parts [][]T) {
+	if !s.halted {
+		s.Clock.Enter(metrics.Computing)
+		s.Device.Update(&s.step.Update, lo, hi, parts)
+		s.Clock.Enter(metrics.Communicating)
+	}
+	s.mirror(lo, hi)
+	s.slots.Publish(piece)
+}
+
+func (s *slots[T]) Collect() {
+	if !s.Plan.Sharded {
+		return
+	}
+	for piece, hi := range s.cuts[1:] {
+		for _, moment := range s.moments() {
+			ranks.PassToRoot(s.Team, piece%s.Team.Size(), moment[s.cuts[piece]:hi])
+		}
+	}
+}
