@@ -26,6 +26,7 @@ ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
     "gelu": torch.nn.functional.gelu,
+    "silu": torch.nn.functional.silu,
     "identity": lambda x: x,
 }
 MISSING_NUMBERS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", "none", "nat"}
@@ -161,12 +162,13 @@ class Model:
     def predict(self, rows: Iterable[Row]) -> torch.Tensor:
         """Returns, for each row, the probability of each class, or else each target in its own units."""
         x = torch.tensor([self.encode(row) for row in rows], dtype=self.layers[0][0].dtype)
-        for weight, bias in self.layers[:-1]:
-            x = ACTIVATIONS[self.net["activation"]](torch.nn.functional.linear(x, weight, bias))
+        names = self.net["activation"].split(",")  # the last stands for the rest
+        for i, (weight, bias) in enumerate(self.layers[:-1]):
+            x = ACTIVATIONS[names[min(i, len(names) - 1)]](torch.nn.functional.linear(x, weight, bias))
         x = torch.nn.functional.linear(x, *self.layers[-1]).double()
         if self.net["loss"] == "xent":
             return x.softmax(1)
-        if self.net["loss"] != "mse":
+        if self.net["loss"] in ("bce", "sigmoid-mse"):
             return torch.cat([-x, x], 1).sigmoid() if self.classes else x.sigmoid()
         targets = self.schema["targets"]
         centre = x.new_tensor([column.get("centre", 0) for column in targets])

@@ -59,6 +59,9 @@ type Options struct {
 	Frozen   []int // layers whose gradient is zero, and which no update changes
 
 	Decays []float64 // by layer, a factor of each step's weight decay; nil: ones
+	// Starts has, by layer, the updates that were made before it began to learn. Adam counts its steps from there.
+	Starts []int
+	Rule   simd.Rule // of the updates
 	Lazy   bool      // an update leaves alone the rows of a table whose gradient is zero
 
 	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the net's own as Base.

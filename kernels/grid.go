@@ -31,7 +31,7 @@ func (g Grid) SharedLimit() float64 { return min(2, g.Limit()/2) }
 
 func (n Net) validateGrids() error {
 	if n.Grids != nil && (len(n.Grids) != n.Layers() || !n.Clamps()) {
-		return errors.New("a quantised network needs the activation relu or crelu, and scales for each layer")
+		return errors.New("a quantised network needs relu or crelu as its one activation, and scales for each layer")
 	}
 	for l, g := range n.Grids {
 		if g.Bits != 8 && g.Bits != 16 || min(g.Weight, g.Bias) < 1 || max(g.Weight, g.Bias) > MaxScale || g.Weight != math.Trunc(g.Weight) || g.Bias != math.Trunc(g.Bias) {

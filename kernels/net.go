@@ -10,39 +10,6 @@ import (
 	"slices"
 )
 
-// An Activation is the function after each hidden layer.
-type Activation string
-
-// The activations.
-const (
-	ReLU        Activation = "relu"
-	ClippedReLU Activation = "crelu" // clamps to [0, 1]
-	Sigmoid     Activation = "sigmoid"
-	Tanh        Activation = "tanh"
-	GELU        Activation = "gelu"
-	Identity    Activation = "identity"
-)
-
-// Activations lists them all.
-var Activations = []Activation{ReLU, ClippedReLU, Sigmoid, Tanh, GELU, Identity}
-
-// A Loss scores the last layer's outputs. Each is PyTorch's, with the mean as reduction.
-type Loss string
-
-// The losses.
-const (
-	MSE                Loss = "mse"
-	CrossEntropy       Loss = "xent"        // of the softmax; the target is a class number
-	BinaryCrossEntropy Loss = "bce"         // of each output's sigmoid
-	SigmoidMSE         Loss = "sigmoid-mse" // of each output's sigmoid
-)
-
-// Losses lists them all.
-var Losses = []Loss{MSE, CrossEntropy, BinaryCrossEntropy, SigmoidMSE}
-
-// OfSigmoids reports whether each output is the logit of a target from 0 to 1.
-func (l Loss) OfSigmoids() bool { return l == BinaryCrossEntropy || l == SigmoidMSE }
-
 // Limits of size.
 const (
 	MaxLayers     = 1 << 10
@@ -139,9 +106,6 @@ func (n Net) Folded() Net {
 	return n
 }
 
-// Clamps reports whether the activation is ReLU, clipped or not.
-func (n Net) Clamps() bool { return n.Activation == ReLU || n.Activation == ClippedReLU }
-
 // Validate reports what is wrong with the net.
 func (n Net) Validate() error {
 	switch {
@@ -149,14 +113,15 @@ func (n Net) Validate() error {
 		return fmt.Errorf("a network has 1 to %d layers, not %d", MaxLayers, n.Layers())
 	case slices.Min(n.Widths) < 1 || slices.Max(n.Widths) > MaxWidth:
 		return fmt.Errorf("the widths %v are not all from 1 to %d", n.Widths, MaxWidth)
-	case !slices.Contains(Activations, n.Activation):
-		return fmt.Errorf("the activation %q is not one of %v", n.Activation, Activations)
 	case !slices.Contains(Losses, n.Loss):
 		return fmt.Errorf("the loss %q is not one of %v", n.Loss, Losses)
 	case n.Variants < 0 || n.Variants > MaxVariants || n.SharedVariant && n.Variants < 2:
 		return fmt.Errorf("a network has up to %d variants, and several if they share one, not %d", MaxVariants, n.Variants)
 	case n.Variants > 1 && n.Layers() < 2:
 		return errors.New("a network with variants needs a hidden layer")
+	}
+	if err := n.validateActivations(); err != nil {
+		return err
 	}
 	if err := cmp.Or(n.validateTable(), n.validateGrids()); err != nil {
 		return err
@@ -172,7 +137,7 @@ func (n Net) validateTable() error {
 	case t == nil:
 	case t.Bags < 1 || t.Bags > 2 || t.Shared < 0 || t.Shared > n.Widths[0] || !slices.Contains(Joins, t.Join):
 		return fmt.Errorf("the sparse layer's settings %v are not valid", *t)
-	case (t.Bags > 1 || t.Join != Plain) && (!n.Clamps() || n.Layers() < 2):
+	case (t.Bags > 1 || t.Join != Plain) && !n.ActivationOf(0).Clamps():
 		return errors.New("accumulators need the activation relu or crelu, and a layer after them")
 	case t.Join == Pairwise && n.Widths[1]%2 != 0:
 		return fmt.Errorf("a pairwise accumulator needs an even width, not %d", n.Widths[1])

@@ -12,6 +12,7 @@ type Span struct {
 	Lo, Hi int
 	Decay  float64 // a factor of the step's
 	Limit  float64 // of the weights, or 0
+	Start  int     // see [Options.Starts]
 }
 
 // Spans are the parts of a layout that learn, in order.
@@ -20,7 +21,7 @@ type Spans []Span
 // Spans returns them for the layout of the parameters that a device with these options trains.
 func (o *Options) Spans(net Net, layout *Layout) (all Spans) {
 	add := func(s Span) {
-		if n := len(all); n > 0 && all[n-1] == (Span{all[n-1].Lo, s.Lo, s.Decay, s.Limit}) {
+		if n := len(all); n > 0 && all[n-1] == (Span{all[n-1].Lo, s.Lo, s.Decay, s.Limit, s.Start}) {
 			all[n-1].Hi = s.Hi
 		} else if s.Lo < s.Hi {
 			all = append(all, s)
@@ -33,22 +34,28 @@ func (o *Options) Spans(net Net, layout *Layout) (all Spans) {
 		t := o.Tuning(net, &shape)
 		for _, p := range layout.Layers[i] {
 			weights, shared := p.Offset+p.Stride, p.End()-shape.Shared*p.Stride
-			add(Span{p.Offset, weights, t.Decay, t.BiasLimit})
-			add(Span{weights, shared, t.Decay, t.Limit})
-			add(Span{shared, p.End(), t.Decay, t.SharedLimit})
+			add(Span{p.Offset, weights, t.Decay, t.BiasLimit, t.Start})
+			add(Span{weights, shared, t.Decay, t.Limit, t.Start})
+			add(Span{shared, p.End(), t.Decay, t.SharedLimit, t.Start})
 		}
 	}
 	return all
 }
 
 // A Tuning is how the updates of one matrix differ from the step. A limit of 0 is none.
-type Tuning struct{ Decay, BiasLimit, Limit, SharedLimit float64 }
+type Tuning struct {
+	Decay, BiasLimit, Limit, SharedLimit float64
+	Start                                int
+}
 
-// Tuning returns a shape's.
+// Tuning returns how the updates of a shape's matrix differ from the step.
 func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 	t := Tuning{Decay: 1}
 	if o.Decays != nil {
 		t.Decay = o.Decays[shape.Layer]
+	}
+	if shape.Layer < len(o.Starts) {
+		t.Start = o.Starts[shape.Layer]
 	}
 	if net.Grids != nil && o.Rank == 0 {
 		g := net.Grids[shape.Layer]
@@ -62,8 +69,13 @@ func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 // Adjust returns the step as the span takes it.
 func (s *Span) Adjust(step *simd.Step) simd.Step {
 	own := *step
-	if own.Limit = s.Limit; s.Decay != 1 {
-		own.Decay, own.Shrink = s.Decay*step.Decay, 1-s.Decay*(1-step.Shrink)
+	own.Limit = s.Limit
+	if s.Decay != 1 {
+		own.Decay = s.Decay * step.Decay
+		own.Shrink = 1 - s.Decay*(1-step.Shrink)
+	}
+	if s.Start > 0 && step.Number > 0 {
+		own.Correct(max(step.Number-s.Start, 1))
 	}
 	return own
 }

@@ -32,7 +32,7 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Model")
 	g.Func("hidden", "`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue)", numbers(&c.Hidden))
-	g.StringVar(&c.Activation, "activation", "", choices(kernels.Activations)+" (default relu; crelu for nnue)")
+	g.StringVar(&c.Activation, "activation", "", choices(kernels.Activations)+"; or a list, by hidden layer (default relu; crelu for nnue)")
 	g.StringVar(&c.Loss, "loss", "", choices(kernels.Losses)+" (default: by the target)")
 	g.StringVar(&c.Init, "init", "", "start from the weights in a safetensors `FILE` or a run's folder")
 	g.Func("freeze", "`LAYERS` to leave unchanged, from 0", numbers(&c.Freeze))
@@ -141,9 +141,9 @@ func declareBatching(g *pflag.FlagSet, c *train.Config) {
 func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle func() error) {
 	c := &run.Optimizer
 	g.StringVar(&c.Name, "optimizer", "", choices(optim.Names)+" (default adam; adamw for nnue)")
-	rate := g.Float64("lr", 0, "learning rate (default 0.001; 0.01 for sgd)")
+	rate := g.Float64("lr", 0, "learning rate (default 0.001; 0.01 for sgd; 0.0001 for lion)")
 	g.Float64Var(&c.Momentum, "momentum", 0, "of sgd")
-	betas := g.Float64Slice("betas", nil, "`B1,B2` of adam and adamw (default 0.9,0.999; 0.8,0.99 for nnue with adamw)")
+	betas := g.Float64Slice("betas", nil, "`B1,B2` of all but sgd (default 0.9,0.999; 0.9,0.99 for lion; 0.8,0.99 for nnue with adamw)")
 	g.Lookup("betas").DefValue = ""
 	decays := g.Float64Slice("weight-decay", nil, "`DECAYS`: one, or one for each layer with the last for the rest (default 0; 0.01 for adamw; 0,0.5 for nnue with adamw)")
 	g.Lookup("weight-decay").DefValue = ""
@@ -168,7 +168,7 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 		switch {
 		case !f.Changed("betas"):
 		case c.Name == "sgd":
-			return usagef("--betas is for adam and adamw; sgd takes --momentum")
+			return usagef("--betas is not for sgd, which takes --momentum")
 		case len(*betas) != len(c.Betas):
 			return usagef("--betas takes two numbers, such as 0.9,0.999")
 		}

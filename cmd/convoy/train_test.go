@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/mlp/train"
 )
 
@@ -19,19 +21,27 @@ import (
 var cpuAggregates = slices.DeleteFunc(slices.Clone(train.Aggregates), func(name string) bool { return name == "nccl" })
 
 func TestWeightsMatchPyTorch(t *testing.T) {
-	optimizers := []string{
-		"sgd --lr 0.05", "sgd --lr 0.02 --momentum 0.9 --weight-decay 0.01", "adam --lr 0.003 --weight-decay 0.001",
-		"adamw --lr 0.003 --betas 0.8,0.95 --weight-decay 0.1",
-	}
-	activations := []string{"relu", "crelu", "sigmoid", "tanh", "gelu", "identity", "relu"}
-	extras := []string{"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2"}
-	var cases []string
-	for _, loss := range []string{"mse", "xent", "bce"} {
-		for _, optimizer := range optimizers {
-			i := len(cases)
-			cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
-				loss, optimizer, activations[i%len(activations)], extras[i%len(extras)]))
+	optimizers := []string{"sgd --lr 0.05", "adam --lr 0.003 --weight-decay 0.001"}
+	for _, name := range optim.Names {
+		moments := "--betas 0.8,0.95"
+		if name == "sgd" {
+			moments = "--momentum 0.9"
 		}
+		optimizers = append(optimizers, name+" --lr 0.003 --weight-decay 0.1 "+moments)
+	}
+	activations := append(slices.Clone(kernels.Activations), "relu,tanh", "silu,crelu", "sigmoid,gelu", "relu")
+	extras := []string{
+		"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2 --precision f64",
+		"--stored F16", "--stored BF16",
+	}
+	var cases []string
+	for i := range max(3*len(kernels.Losses), len(optimizers), len(activations)) {
+		optimizer := optimizers[i%len(optimizers)]
+		if strings.HasPrefix(optimizer, "lion") { // in float32, a sign near zero could fall either way
+			optimizer += " --precision f64"
+		}
+		cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
+			kernels.Losses[i%len(kernels.Losses)], optimizer, activations[i%len(activations)], extras[i%len(extras)]))
 	}
 	folder := t.TempDir()
 	alone.Succeed(t, append([]string{python(t), mpitest.Root("scripts/peers/reference.py"), folder}, cases...)...)
@@ -41,6 +51,7 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 			if strings.Contains(flags, "f64") {
 				tolerance = 1e-10
 			}
+			flags, _, _ := strings.Cut(flags, "--stored")
 			s := trainNew(t, ranks(i%3), flags+" --shuffle=false --normalize=false --val-split 0 --aggregate root", "--data", stem+".npz", "--init", stem+"-init.safetensors")
 			expectClose(t, weightsIn(s.Out, modelFile), weightsIn(stem+"-trained.safetensors"), tolerance)
 		})

@@ -15,11 +15,11 @@ type table struct {
 	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
 	wholeProduct, rowMasks, columnMasks          func(*productArgs)
 	transpose                                    func(*rowsArgs)
-	curve                                        [GELU + 1]func(*rowsArgs)
+	curve                                        [curveCount]func(*rowsArgs)
 	softmax                                      func(*rowsArgs)
-	loss                                         [Logistic + 1]func(*rowsArgs)
+	loss                                         [errorCount]func(*rowsArgs)
 	reduce                                       func(*updateArgs)
-	update                                       [Adam + 1]func(*updateArgs)
+	update                                       [ruleCount]func(*updateArgs)
 	gather                                       [Float64 + 1]func(*gatherArgs)
 	combine                                      [unsigned + 1][Max + 1]func(*combineArgs) // nil where the CPU has no instruction
 }

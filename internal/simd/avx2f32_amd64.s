@@ -7407,6 +7407,71 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx2f32_curve_SiLU(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_curve_SiLU(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    rowsArgs_x+0(AX), CX
+	MOVQ    rowsArgs_y+0(AX), DX
+	MOVQ    rowsArgs_rows+0(AX), BX
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (CX)(SI*1), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VSUBPS       Y0, Y2, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VPSLLD       $0x17, Y3, Y3
+	VBROADCASTSS constants<>+48(SB), Y5
+	VFNMADD231PS Y5, Y4, Y2
+	VBROADCASTSS constants<>+56(SB), Y5
+	VFNMADD231PS Y5, Y4, Y2
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+72(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+8(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD231PS  Y2, Y3, Y3
+	VADDPS       Y3, Y1, Y2
+	VDIVPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y2, Y1
+	VMULPS       Y2, Y0, Y3
+	VFMADD231PS  Y1, Y0, Y2
+	VMOVUPS      Y3, (CX)(SI*1)
+	VMOVUPS      Y2, (DX)(SI*1)
+	ADDQ         $0x00000020, SI
+	CMPQ         SI, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), CX
+	ADDQ         rowsArgs_yRow+0(AX), DX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f32_softmax(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_softmax(SB), NOSPLIT, $0-8
@@ -7769,6 +7834,65 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx2f32_loss_Huber(args *byte)
+// Requires: AVX, AVX2, CMOV, FMA3
+TEXT ·avx2f32_loss_Huber(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    rowsArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         rowsArgs_masks+0(AX), CX
+	MOVQ         $-64, DX
+	MOVQ         rowsArgs_x+0(AX), BX
+	MOVQ         rowsArgs_y+0(AX), SI
+	MOVQ         rowsArgs_rows+0(AX), DI
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, R8
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVUPS      (SI)(R8*1), Y3
+	VSUBPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+304(SB), Y4
+	VMAXPS       Y2, Y4, Y4
+	VMINPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMULPS       Y2, Y3, Y2
+	MOVQ         R8, R9
+	SUBQ         rowsArgs_used+0(AX), R9
+	CMPQ         R9, DX
+	CMOVQLT      DX, R9
+	VMOVUPS      (CX)(R9*1), Y4
+	VANDPS       Y4, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	VMULPS       Y0, Y3, Y2
+	VANDPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (SI)(R8*1)
+	ADDQ         $0x00000020, R8
+	CMPQ         R8, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), BX
+	ADDQ         rowsArgs_yRow+0(AX), SI
+	DECQ         DI
+	JNZ          repeat1
+	VPERM2F128   $0x01, Y1, Y1, Y0
+	VADDPS       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	MOVQ         rowsArgs_stats+0(AX), AX
+	VCVTSS2SD    X0, X0, X0
+	VMOVSD       X0, (AX)
+	VZEROUPPER
+	RET
+
 // func avx2f32_reduce(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f32_reduce(SB), NOSPLIT, $0-8
@@ -8104,6 +8228,124 @@ next5:
 	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
+	JLT          sweep4
+
+finished2:
+	VZEROUPPER
+	RET
+
+// func avx2f32_update_Lion(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_update_Lion(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_m+0(AX), CX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    updateArgs_rate+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    updateArgs_shrink+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    updateArgs_gain1+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTSD2SS    updateArgs_gain2+0(AX), X3, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
+	VXORPS       Y4, Y4, Y4
+	VCVTSD2SS    updateArgs_scale+0(AX), X4, X4
+	VBROADCASTSS X4, Y4
+	VXORPS       Y5, Y5, Y5
+	VCVTSD2SS    updateArgs_decay+0(AX), X5, X5
+	VBROADCASTSS X5, Y5
+	VXORPS       Y6, Y6, Y6
+	VCVTSD2SS    updateArgs_limit+0(AX), X6, X6
+	VBROADCASTSS X6, Y6
+	VXORPS       Y7, Y7, Y7
+	VSUBPS       Y6, Y7, Y7
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	CMPQ         updateArgs_count+0(AX), $0x00000001
+	JNE          several1
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep3:
+	VMOVUPS      (R8)(SI*1), Y8
+	VMOVUPS      (DX)(SI*1), Y9
+	VMULPS       Y4, Y8, Y8
+	VFMADD231PS  Y5, Y9, Y8
+	VMOVUPS      (CX)(SI*1), Y10
+	VSUBPS       Y10, Y8, Y8
+	VMOVUPS      Y10, Y11
+	VFMADD231PS  Y8, Y2, Y11
+	VFMADD231PS  Y8, Y3, Y10
+	VMOVUPS      Y10, (CX)(SI*1)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+8(SB), Y10
+	VXORPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VCMPPS       $0x04, Y10, Y11, Y10
+	VANDPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VFMADD231PS  Y10, Y11, Y8
+	VMULPS       Y1, Y9, Y9
+	VFNMADD231PS Y8, Y0, Y9
+	VMAXPS       Y9, Y7, Y8
+	VMINPS       Y8, Y6, Y8
+	VMOVUPS      Y8, (BX)(SI*1)
+	ADDQ         $0x00000020, SI
+	CMPQ         SI, updateArgs_bytes+0(AX)
+	JLT          sweep3
+	JMP          finished2
+
+several1:
+	MOVQ    $0x00000000, R10
+	PCALIGN $0x00000020
+
+sweep4:
+	VMOVUPS (R8)(R10*1), Y8
+	LEAQ    24(SI), R11
+
+next5:
+	MOVQ         (R11), R12
+	ADDQ         R9, R12
+	VADDPS       (R12)(R10*1), Y8, Y8
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
+	JLT          next5
+	VMOVUPS      (DX)(R10*1), Y9
+	VMULPS       Y4, Y8, Y8
+	VFMADD231PS  Y5, Y9, Y8
+	VMOVUPS      (CX)(R10*1), Y10
+	VSUBPS       Y10, Y8, Y8
+	VMOVUPS      Y10, Y11
+	VFMADD231PS  Y8, Y2, Y11
+	VFMADD231PS  Y8, Y3, Y10
+	VMOVUPS      Y10, (CX)(R10*1)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+8(SB), Y10
+	VXORPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VCMPPS       $0x04, Y10, Y11, Y10
+	VANDPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VFMADD231PS  Y10, Y11, Y8
+	VMULPS       Y1, Y9, Y9
+	VFNMADD231PS Y8, Y0, Y9
+	VMAXPS       Y9, Y7, Y8
+	VMINPS       Y8, Y6, Y8
+	VMOVUPS      Y8, (BX)(R10*1)
+	ADDQ         $0x00000020, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep4
 
 finished2:
@@ -8609,4 +8851,5 @@ DATA constants<>+272(SB)/8, $0x000000003e638e39
 DATA constants<>+280(SB)/8, $0x000000003e924925
 DATA constants<>+288(SB)/8, $0x000000003ecccccd
 DATA constants<>+296(SB)/8, $0x000000003f2aaaab
-GLOBL constants<>(SB), RODATA|NOPTR, $304
+DATA constants<>+304(SB)/8, $0x00000000bf800000
+GLOBL constants<>(SB), RODATA|NOPTR, $312

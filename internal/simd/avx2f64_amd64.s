@@ -6512,6 +6512,83 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx2f64_curve_SiLU(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f64_curve_SiLU(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    rowsArgs_x+0(AX), CX
+	MOVQ    rowsArgs_y+0(AX), DX
+	MOVQ    rowsArgs_rows+0(AX), BX
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (CX)(SI*1), Y0
+	VBROADCASTSD constants<>+8(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VSUBPD       Y0, Y2, Y2
+	VBROADCASTSD constants<>+16(SB), Y3
+	VBROADCASTSD constants<>+24(SB), Y4
+	VMAXPD       Y2, Y4, Y2
+	VMINPD       Y2, Y3, Y2
+	VBROADCASTSD constants<>+32(SB), Y3
+	VBROADCASTSD constants<>+40(SB), Y4
+	VFMADD231PD  Y4, Y2, Y3
+	VBROADCASTSD constants<>+32(SB), Y4
+	VSUBPD       Y4, Y3, Y4
+	VPSLLQ       $0x34, Y3, Y3
+	VBROADCASTSD constants<>+48(SB), Y5
+	VFNMADD231PD Y5, Y4, Y2
+	VBROADCASTSD constants<>+56(SB), Y5
+	VFNMADD231PD Y5, Y4, Y2
+	VBROADCASTSD constants<>+64(SB), Y4
+	VBROADCASTSD constants<>+72(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+80(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+88(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+96(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+104(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+112(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+120(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+128(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+136(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+144(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VBROADCASTSD constants<>+152(SB), Y5
+	VFMADD231PD  Y2, Y4, Y5
+	VBROADCASTSD constants<>+8(SB), Y4
+	VFMADD231PD  Y2, Y5, Y4
+	VMULPD       Y4, Y2, Y2
+	VFMADD231PD  Y2, Y3, Y3
+	VADDPD       Y3, Y1, Y2
+	VDIVPD       Y2, Y1, Y2
+	VSUBPD       Y2, Y1, Y1
+	VMULPD       Y1, Y2, Y1
+	VMULPD       Y2, Y0, Y3
+	VFMADD231PD  Y1, Y0, Y2
+	VMOVUPS      Y3, (CX)(SI*1)
+	VMOVUPS      Y2, (DX)(SI*1)
+	ADDQ         $0x00000020, SI
+	CMPQ         SI, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), CX
+	ADDQ         rowsArgs_yRow+0(AX), DX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_softmax(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f64_softmax(SB), NOSPLIT, $0-8
@@ -6907,6 +6984,60 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx2f64_loss_Huber(args *byte)
+// Requires: AVX, CMOV, FMA3
+TEXT ·avx2f64_loss_Huber(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD rowsArgs_scale+0(AX), Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         rowsArgs_masks+0(AX), CX
+	MOVQ         $-64, DX
+	MOVQ         rowsArgs_x+0(AX), BX
+	MOVQ         rowsArgs_y+0(AX), SI
+	MOVQ         rowsArgs_rows+0(AX), DI
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, R8
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVUPS      (SI)(R8*1), Y3
+	VSUBPD       Y3, Y2, Y2
+	VBROADCASTSD constants<>+8(SB), Y3
+	VBROADCASTSD constants<>+544(SB), Y4
+	VMAXPD       Y2, Y4, Y4
+	VMINPD       Y4, Y3, Y3
+	VBROADCASTSD constants<>+152(SB), Y4
+	VFNMADD231PD Y4, Y3, Y2
+	VMULPD       Y2, Y3, Y2
+	MOVQ         R8, R9
+	SUBQ         rowsArgs_used+0(AX), R9
+	CMPQ         R9, DX
+	CMOVQLT      DX, R9
+	VMOVUPS      (CX)(R9*1), Y4
+	VANDPS       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VMULPD       Y0, Y3, Y2
+	VANDPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (SI)(R8*1)
+	ADDQ         $0x00000020, R8
+	CMPQ         R8, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), BX
+	ADDQ         rowsArgs_yRow+0(AX), SI
+	DECQ         DI
+	JNZ          repeat1
+	VPERM2F128   $0x01, Y1, Y1, Y0
+	VADDPD       Y0, Y1, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPD       Y1, Y0, Y0
+	MOVQ         rowsArgs_stats+0(AX), AX
+	VMOVSD       X0, (AX)
+	VZEROUPPER
+	RET
+
 // func avx2f64_reduce(args *byte)
 // Requires: AVX, FMA3
 TEXT ·avx2f64_reduce(SB), NOSPLIT, $0-8
@@ -7201,6 +7332,110 @@ next5:
 	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
+	JLT          sweep4
+
+finished2:
+	VZEROUPPER
+	RET
+
+// func avx2f64_update_Lion(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_update_Lion(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_m+0(AX), CX
+	VBROADCASTSD updateArgs_rate+0(AX), Y0
+	VBROADCASTSD updateArgs_shrink+0(AX), Y1
+	VBROADCASTSD updateArgs_gain1+0(AX), Y2
+	VBROADCASTSD updateArgs_gain2+0(AX), Y3
+	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
+	VBROADCASTSD updateArgs_scale+0(AX), Y4
+	VBROADCASTSD updateArgs_decay+0(AX), Y5
+	VBROADCASTSD updateArgs_limit+0(AX), Y6
+	VXORPS       Y7, Y7, Y7
+	VSUBPD       Y6, Y7, Y7
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	CMPQ         updateArgs_count+0(AX), $0x00000001
+	JNE          several1
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep3:
+	VMOVUPS      (R8)(SI*1), Y8
+	VMOVUPS      (DX)(SI*1), Y9
+	VMULPD       Y4, Y8, Y8
+	VFMADD231PD  Y5, Y9, Y8
+	VMOVUPS      (CX)(SI*1), Y10
+	VSUBPD       Y10, Y8, Y8
+	VMOVUPS      Y10, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VFMADD231PD  Y8, Y3, Y10
+	VMOVUPS      Y10, (CX)(SI*1)
+	VBROADCASTSD constants<>+160(SB), Y8
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSD constants<>+8(SB), Y10
+	VXORPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VCMPPD       $0x04, Y10, Y11, Y10
+	VANDPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VFMADD231PD  Y10, Y11, Y8
+	VMULPD       Y1, Y9, Y9
+	VFNMADD231PD Y8, Y0, Y9
+	VMAXPD       Y9, Y7, Y8
+	VMINPD       Y8, Y6, Y8
+	VMOVUPS      Y8, (BX)(SI*1)
+	ADDQ         $0x00000020, SI
+	CMPQ         SI, updateArgs_bytes+0(AX)
+	JLT          sweep3
+	JMP          finished2
+
+several1:
+	MOVQ    $0x00000000, R10
+	PCALIGN $0x00000020
+
+sweep4:
+	VMOVUPS (R8)(R10*1), Y8
+	LEAQ    24(SI), R11
+
+next5:
+	MOVQ         (R11), R12
+	ADDQ         R9, R12
+	VADDPD       (R12)(R10*1), Y8, Y8
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
+	JLT          next5
+	VMOVUPS      (DX)(R10*1), Y9
+	VMULPD       Y4, Y8, Y8
+	VFMADD231PD  Y5, Y9, Y8
+	VMOVUPS      (CX)(R10*1), Y10
+	VSUBPD       Y10, Y8, Y8
+	VMOVUPS      Y10, Y11
+	VFMADD231PD  Y8, Y2, Y11
+	VFMADD231PD  Y8, Y3, Y10
+	VMOVUPS      Y10, (CX)(R10*1)
+	VBROADCASTSD constants<>+160(SB), Y8
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSD constants<>+8(SB), Y10
+	VXORPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VCMPPD       $0x04, Y10, Y11, Y10
+	VANDPS       Y10, Y8, Y8
+	VXORPS       Y10, Y10, Y10
+	VFMADD231PD  Y10, Y11, Y8
+	VMULPD       Y1, Y9, Y9
+	VFNMADD231PD Y8, Y0, Y9
+	VMAXPD       Y9, Y7, Y8
+	VMINPD       Y8, Y6, Y8
+	VMOVUPS      Y8, (BX)(R10*1)
+	ADDQ         $0x00000020, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep4
 
 finished2:
@@ -7596,4 +7831,5 @@ DATA constants<>+512(SB)/8, $0x3fcc71c71c71c71c
 DATA constants<>+520(SB)/8, $0x3fd2492492492492
 DATA constants<>+528(SB)/8, $0x3fd999999999999a
 DATA constants<>+536(SB)/8, $0x3fe5555555555555
-GLOBL constants<>(SB), RODATA|NOPTR, $544
+DATA constants<>+544(SB)/8, $0xbff0000000000000
+GLOBL constants<>(SB), RODATA|NOPTR, $552

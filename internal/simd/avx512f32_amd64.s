@@ -17202,6 +17202,71 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f32_curve_SiLU(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_curve_SiLU(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    rowsArgs_x+0(AX), CX
+	MOVQ    rowsArgs_y+0(AX), DX
+	MOVQ    rowsArgs_rows+0(AX), BX
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (CX)(SI*1), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VSUBPS       Z0, Z2, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z4, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z4
+	VSUBPS       Z4, Z3, Z4
+	VPSLLD       $0x17, Z3, Z3
+	VBROADCASTSS constants<>+48(SB), Z5
+	VFNMADD231PS Z5, Z4, Z2
+	VBROADCASTSS constants<>+56(SB), Z5
+	VFNMADD231PS Z5, Z4, Z2
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBROADCASTSS constants<>+72(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+80(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+88(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+96(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+104(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+8(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VMULPS       Z4, Z2, Z2
+	VFMADD231PS  Z2, Z3, Z3
+	VADDPS       Z3, Z1, Z2
+	VDIVPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z2, Z1
+	VMULPS       Z2, Z0, Z3
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS      Z3, (CX)(SI*1)
+	VMOVUPS      Z2, (DX)(SI*1)
+	ADDQ         $0x00000040, SI
+	CMPQ         SI, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), CX
+	ADDQ         rowsArgs_yRow+0(AX), DX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_softmax(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_softmax(SB), NOSPLIT, $0-8
@@ -17574,6 +17639,67 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f32_loss_Huber(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·avx512f32_loss_Huber(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    rowsArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         rowsArgs_masks+0(AX), CX
+	MOVQ         $-64, DX
+	MOVQ         rowsArgs_x+0(AX), BX
+	MOVQ         rowsArgs_y+0(AX), SI
+	MOVQ         rowsArgs_rows+0(AX), DI
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, R8
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVUPS      (SI)(R8*1), Z3
+	VSUBPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VBROADCASTSS constants<>+304(SB), Z4
+	VMAXPS       Z2, Z4, Z4
+	VMINPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VFNMADD231PS Z4, Z3, Z2
+	VMULPS       Z2, Z3, Z2
+	MOVQ         R8, R9
+	SUBQ         rowsArgs_used+0(AX), R9
+	CMPQ         R9, DX
+	CMOVQLT      DX, R9
+	VMOVUPS      (CX)(R9*1), Z4
+	VANDPS       Z4, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z0, Z3, Z2
+	VANDPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (SI)(R8*1)
+	ADDQ         $0x00000040, R8
+	CMPQ         R8, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), BX
+	ADDQ         rowsArgs_yRow+0(AX), SI
+	DECQ         DI
+	JNZ          repeat1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z0
+	VADDPS       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	MOVQ         rowsArgs_stats+0(AX), AX
+	VCVTSS2SD    X0, X0, X0
+	VMOVSD       X0, (AX)
+	VZEROUPPER
+	RET
+
 // func avx512f32_reduce(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_reduce(SB), NOSPLIT, $0-8
@@ -17863,11 +17989,11 @@ sweep3:
 	VMOVUPS      Z12, (CX)(DI*1)
 	VMOVUPS      Z13, (DX)(DI*1)
 	VMULPS       Z1, Z11, Z10
-	VBROADCASTSS constants<>+304(SB), Z11
+	VBROADCASTSS constants<>+312(SB), Z11
 	VMAXPS       Z13, Z11, Z11
 	VRSQRT14PS   Z11, Z11
 	VMULPS       Z11, Z13, Z13
-	VBROADCASTSS constants<>+312(SB), Z14
+	VBROADCASTSS constants<>+320(SB), Z14
 	VFNMADD231PS Z11, Z13, Z14
 	VMOVUPS      Z2, Z11
 	VBROADCASTSS constants<>+104(SB), Z15
@@ -17914,11 +18040,11 @@ next5:
 	VMOVUPS      Z12, (CX)(R11*1)
 	VMOVUPS      Z13, (DX)(R11*1)
 	VMULPS       Z1, Z11, Z10
-	VBROADCASTSS constants<>+304(SB), Z11
+	VBROADCASTSS constants<>+312(SB), Z11
 	VMAXPS       Z13, Z11, Z11
 	VRSQRT14PS   Z11, Z11
 	VMULPS       Z11, Z13, Z13
-	VBROADCASTSS constants<>+312(SB), Z14
+	VBROADCASTSS constants<>+320(SB), Z14
 	VFNMADD231PS Z11, Z13, Z14
 	VMOVUPS      Z2, Z11
 	VBROADCASTSS constants<>+104(SB), Z15
@@ -17935,6 +18061,124 @@ next5:
 	VMOVUPS      Z10, (SI)(R11*1)
 	ADDQ         $0x00000040, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
+	JLT          sweep4
+
+finished2:
+	VZEROUPPER
+	RET
+
+// func avx512f32_update_Lion(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_update_Lion(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_m+0(AX), CX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    updateArgs_rate+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    updateArgs_shrink+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    updateArgs_gain1+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCVTSD2SS    updateArgs_gain2+0(AX), X3, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
+	VXORPS       Z4, Z4, Z4
+	VCVTSD2SS    updateArgs_scale+0(AX), X4, X4
+	VBROADCASTSS X4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCVTSD2SS    updateArgs_decay+0(AX), X5, X5
+	VBROADCASTSS X5, Z5
+	VXORPS       Z6, Z6, Z6
+	VCVTSD2SS    updateArgs_limit+0(AX), X6, X6
+	VBROADCASTSS X6, Z6
+	VXORPS       Z7, Z7, Z7
+	VSUBPS       Z6, Z7, Z7
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	CMPQ         updateArgs_count+0(AX), $0x00000001
+	JNE          several1
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep3:
+	VMOVUPS      (R8)(SI*1), Z8
+	VMOVUPS      (DX)(SI*1), Z9
+	VMULPS       Z4, Z8, Z8
+	VFMADD231PS  Z5, Z9, Z8
+	VMOVUPS      (CX)(SI*1), Z10
+	VSUBPS       Z10, Z8, Z8
+	VMOVUPS      Z10, Z11
+	VFMADD231PS  Z8, Z2, Z11
+	VFMADD231PS  Z8, Z3, Z10
+	VMOVUPS      Z10, (CX)(SI*1)
+	VBROADCASTSS constants<>+112(SB), Z8
+	VANDPS       Z11, Z8, Z8
+	VBROADCASTSS constants<>+8(SB), Z10
+	VXORPS       Z10, Z8, Z8
+	VXORPS       Z10, Z10, Z10
+	VCMPPS       $0x04, Z10, Z11, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VXORPS       Z10, Z10, Z10
+	VFMADD231PS  Z10, Z11, Z8
+	VMULPS       Z1, Z9, Z9
+	VFNMADD231PS Z8, Z0, Z9
+	VMAXPS       Z9, Z7, Z8
+	VMINPS       Z8, Z6, Z8
+	VMOVUPS      Z8, (BX)(SI*1)
+	ADDQ         $0x00000040, SI
+	CMPQ         SI, updateArgs_bytes+0(AX)
+	JLT          sweep3
+	JMP          finished2
+
+several1:
+	MOVQ    $0x00000000, R10
+	PCALIGN $0x00000020
+
+sweep4:
+	VMOVUPS (R8)(R10*1), Z8
+	LEAQ    24(SI), R11
+
+next5:
+	MOVQ         (R11), R12
+	ADDQ         R9, R12
+	VADDPS       (R12)(R10*1), Z8, Z8
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
+	JLT          next5
+	VMOVUPS      (DX)(R10*1), Z9
+	VMULPS       Z4, Z8, Z8
+	VFMADD231PS  Z5, Z9, Z8
+	VMOVUPS      (CX)(R10*1), Z10
+	VSUBPS       Z10, Z8, Z8
+	VMOVUPS      Z10, Z11
+	VFMADD231PS  Z8, Z2, Z11
+	VFMADD231PS  Z8, Z3, Z10
+	VMOVUPS      Z10, (CX)(R10*1)
+	VBROADCASTSS constants<>+112(SB), Z8
+	VANDPS       Z11, Z8, Z8
+	VBROADCASTSS constants<>+8(SB), Z10
+	VXORPS       Z10, Z8, Z8
+	VXORPS       Z10, Z10, Z10
+	VCMPPS       $0x04, Z10, Z11, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VXORPS       Z10, Z10, Z10
+	VFMADD231PS  Z10, Z11, Z8
+	VMULPS       Z1, Z9, Z9
+	VFNMADD231PS Z8, Z0, Z9
+	VMAXPS       Z9, Z7, Z8
+	VMINPS       Z8, Z6, Z8
+	VMOVUPS      Z8, (BX)(R10*1)
+	ADDQ         $0x00000040, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep4
 
 finished2:
@@ -18440,6 +18684,7 @@ DATA constants<>+272(SB)/8, $0x000000003e638e39
 DATA constants<>+280(SB)/8, $0x000000003e924925
 DATA constants<>+288(SB)/8, $0x000000003ecccccd
 DATA constants<>+296(SB)/8, $0x000000003f2aaaab
-DATA constants<>+304(SB)/8, $0x0000000000800000
-DATA constants<>+312(SB)/8, $0x0000000040400000
-GLOBL constants<>(SB), RODATA|NOPTR, $320
+DATA constants<>+304(SB)/8, $0x00000000bf800000
+DATA constants<>+312(SB)/8, $0x0000000000800000
+DATA constants<>+320(SB)/8, $0x0000000040400000
+GLOBL constants<>(SB), RODATA|NOPTR, $328

@@ -15341,6 +15341,83 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f64_curve_SiLU(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_curve_SiLU(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    rowsArgs_x+0(AX), CX
+	MOVQ    rowsArgs_y+0(AX), DX
+	MOVQ    rowsArgs_rows+0(AX), BX
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (CX)(SI*1), Z0
+	VBROADCASTSD constants<>+8(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VSUBPD       Z0, Z2, Z2
+	VBROADCASTSD constants<>+16(SB), Z3
+	VBROADCASTSD constants<>+24(SB), Z4
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z3, Z2
+	VBROADCASTSD constants<>+32(SB), Z3
+	VBROADCASTSD constants<>+40(SB), Z4
+	VFMADD231PD  Z4, Z2, Z3
+	VBROADCASTSD constants<>+32(SB), Z4
+	VSUBPD       Z4, Z3, Z4
+	VPSLLQ       $0x34, Z3, Z3
+	VBROADCASTSD constants<>+48(SB), Z5
+	VFNMADD231PD Z5, Z4, Z2
+	VBROADCASTSD constants<>+56(SB), Z5
+	VFNMADD231PD Z5, Z4, Z2
+	VBROADCASTSD constants<>+64(SB), Z4
+	VBROADCASTSD constants<>+72(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+80(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VBROADCASTSD constants<>+88(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+96(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VBROADCASTSD constants<>+104(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+112(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VBROADCASTSD constants<>+120(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+128(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VBROADCASTSD constants<>+136(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+144(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VBROADCASTSD constants<>+152(SB), Z5
+	VFMADD231PD  Z2, Z4, Z5
+	VBROADCASTSD constants<>+8(SB), Z4
+	VFMADD231PD  Z2, Z5, Z4
+	VMULPD       Z4, Z2, Z2
+	VFMADD231PD  Z2, Z3, Z3
+	VADDPD       Z3, Z1, Z2
+	VDIVPD       Z2, Z1, Z2
+	VSUBPD       Z2, Z1, Z1
+	VMULPD       Z1, Z2, Z1
+	VMULPD       Z2, Z0, Z3
+	VFMADD231PD  Z1, Z0, Z2
+	VMOVUPS      Z3, (CX)(SI*1)
+	VMOVUPS      Z2, (DX)(SI*1)
+	ADDQ         $0x00000040, SI
+	CMPQ         SI, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), CX
+	ADDQ         rowsArgs_yRow+0(AX), DX
+	DECQ         BX
+	JNZ          repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f64_softmax(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_softmax(SB), NOSPLIT, $0-8
@@ -15746,6 +15823,62 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f64_loss_Huber(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·avx512f64_loss_Huber(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD rowsArgs_scale+0(AX), Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         rowsArgs_masks+0(AX), CX
+	MOVQ         $-64, DX
+	MOVQ         rowsArgs_x+0(AX), BX
+	MOVQ         rowsArgs_y+0(AX), SI
+	MOVQ         rowsArgs_rows+0(AX), DI
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, R8
+	PCALIGN $0x00000020
+
+sweep2:
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVUPS      (SI)(R8*1), Z3
+	VSUBPD       Z3, Z2, Z2
+	VBROADCASTSD constants<>+8(SB), Z3
+	VBROADCASTSD constants<>+544(SB), Z4
+	VMAXPD       Z2, Z4, Z4
+	VMINPD       Z4, Z3, Z3
+	VBROADCASTSD constants<>+152(SB), Z4
+	VFNMADD231PD Z4, Z3, Z2
+	VMULPD       Z2, Z3, Z2
+	MOVQ         R8, R9
+	SUBQ         rowsArgs_used+0(AX), R9
+	CMPQ         R9, DX
+	CMOVQLT      DX, R9
+	VMOVUPS      (CX)(R9*1), Z4
+	VANDPS       Z4, Z2, Z2
+	VADDPD       Z2, Z1, Z1
+	VMULPD       Z0, Z3, Z2
+	VANDPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (SI)(R8*1)
+	ADDQ         $0x00000040, R8
+	CMPQ         R8, rowsArgs_bytes+0(AX)
+	JLT          sweep2
+	ADDQ         rowsArgs_xRow+0(AX), BX
+	ADDQ         rowsArgs_yRow+0(AX), SI
+	DECQ         DI
+	JNZ          repeat1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z0
+	VADDPD       Z0, Z1, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPD       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPD       Z1, Z0, Z0
+	MOVQ         rowsArgs_stats+0(AX), AX
+	VMOVSD       X0, (AX)
+	VZEROUPPER
+	RET
+
 // func avx512f64_reduce(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_reduce(SB), NOSPLIT, $0-8
@@ -16042,6 +16175,110 @@ next5:
 	VMOVUPS      Z10, (SI)(R11*1)
 	ADDQ         $0x00000040, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
+	JLT          sweep4
+
+finished2:
+	VZEROUPPER
+	RET
+
+// func avx512f64_update_Lion(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_update_Lion(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_m+0(AX), CX
+	VBROADCASTSD updateArgs_rate+0(AX), Z0
+	VBROADCASTSD updateArgs_shrink+0(AX), Z1
+	VBROADCASTSD updateArgs_gain1+0(AX), Z2
+	VBROADCASTSD updateArgs_gain2+0(AX), Z3
+	MOVQ         updateArgs_w+0(AX), DX
+	MOVQ         updateArgs_next+0(AX), BX
+	VBROADCASTSD updateArgs_scale+0(AX), Z4
+	VBROADCASTSD updateArgs_decay+0(AX), Z5
+	VBROADCASTSD updateArgs_limit+0(AX), Z6
+	VXORPS       Z7, Z7, Z7
+	VSUBPD       Z6, Z7, Z7
+	MOVQ         updateArgs_parts+0(AX), SI
+	MOVQ         updateArgs_count+0(AX), DI
+	IMUL3Q       $0x00000018, DI, DI
+	ADDQ         SI, DI
+	MOVQ         (SI), R8
+	MOVQ         updateArgs_skip+0(AX), R9
+	ADDQ         R9, R8
+	CMPQ         updateArgs_count+0(AX), $0x00000001
+	JNE          several1
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep3:
+	VMOVUPS      (R8)(SI*1), Z8
+	VMOVUPS      (DX)(SI*1), Z9
+	VMULPD       Z4, Z8, Z8
+	VFMADD231PD  Z5, Z9, Z8
+	VMOVUPS      (CX)(SI*1), Z10
+	VSUBPD       Z10, Z8, Z8
+	VMOVUPS      Z10, Z11
+	VFMADD231PD  Z8, Z2, Z11
+	VFMADD231PD  Z8, Z3, Z10
+	VMOVUPS      Z10, (CX)(SI*1)
+	VBROADCASTSD constants<>+160(SB), Z8
+	VANDPS       Z11, Z8, Z8
+	VBROADCASTSD constants<>+8(SB), Z10
+	VXORPS       Z10, Z8, Z8
+	VXORPS       Z10, Z10, Z10
+	VCMPPD       $0x04, Z10, Z11, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VXORPS       Z10, Z10, Z10
+	VFMADD231PD  Z10, Z11, Z8
+	VMULPD       Z1, Z9, Z9
+	VFNMADD231PD Z8, Z0, Z9
+	VMAXPD       Z9, Z7, Z8
+	VMINPD       Z8, Z6, Z8
+	VMOVUPS      Z8, (BX)(SI*1)
+	ADDQ         $0x00000040, SI
+	CMPQ         SI, updateArgs_bytes+0(AX)
+	JLT          sweep3
+	JMP          finished2
+
+several1:
+	MOVQ    $0x00000000, R10
+	PCALIGN $0x00000020
+
+sweep4:
+	VMOVUPS (R8)(R10*1), Z8
+	LEAQ    24(SI), R11
+
+next5:
+	MOVQ         (R11), R12
+	ADDQ         R9, R12
+	VADDPD       (R12)(R10*1), Z8, Z8
+	ADDQ         $0x00000018, R11
+	CMPQ         R11, DI
+	JLT          next5
+	VMOVUPS      (DX)(R10*1), Z9
+	VMULPD       Z4, Z8, Z8
+	VFMADD231PD  Z5, Z9, Z8
+	VMOVUPS      (CX)(R10*1), Z10
+	VSUBPD       Z10, Z8, Z8
+	VMOVUPS      Z10, Z11
+	VFMADD231PD  Z8, Z2, Z11
+	VFMADD231PD  Z8, Z3, Z10
+	VMOVUPS      Z10, (CX)(R10*1)
+	VBROADCASTSD constants<>+160(SB), Z8
+	VANDPS       Z11, Z8, Z8
+	VBROADCASTSD constants<>+8(SB), Z10
+	VXORPS       Z10, Z8, Z8
+	VXORPS       Z10, Z10, Z10
+	VCMPPD       $0x04, Z10, Z11, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VXORPS       Z10, Z10, Z10
+	VFMADD231PD  Z10, Z11, Z8
+	VMULPD       Z1, Z9, Z9
+	VFNMADD231PD Z8, Z0, Z9
+	VMAXPD       Z9, Z7, Z8
+	VMINPD       Z8, Z6, Z8
+	VMOVUPS      Z8, (BX)(R10*1)
+	ADDQ         $0x00000040, R10
+	CMPQ         R10, updateArgs_bytes+0(AX)
 	JLT          sweep4
 
 finished2:
@@ -16575,4 +16812,5 @@ DATA constants<>+512(SB)/8, $0x3fcc71c71c71c71c
 DATA constants<>+520(SB)/8, $0x3fd2492492492492
 DATA constants<>+528(SB)/8, $0x3fd999999999999a
 DATA constants<>+536(SB)/8, $0x3fe5555555555555
-GLOBL constants<>(SB), RODATA|NOPTR, $544
+DATA constants<>+544(SB)/8, $0xbff0000000000000
+GLOBL constants<>(SB), RODATA|NOPTR, $552

@@ -89,23 +89,9 @@ func activate[T Float](curve Curve, x, slope Matrix[T], rows, cols int) {
 	for i := range rows {
 		values, slopes := x.Row(i, cols), slope.Row(i, cols)
 		for j := range values {
-			value, derivative := curve.at(float64(values[j]))
+			value, derivative := curves[curve](float64(values[j]))
 			values[j], slopes[j] = T(value), T(derivative)
 		}
-	}
-}
-
-func (c Curve) at(x float64) (value, slope float64) {
-	switch c {
-	case Sigmoid:
-		value = 1 / (1 + math.Exp(-x))
-		return value, value * (1 - value)
-	case Tanh:
-		value = math.Tanh(x)
-		return value, 1 - value*value
-	default:
-		cdf := math.Erfc(-x/math.Sqrt2) / 2
-		return x * cdf, cdf + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
 	}
 }
 
@@ -131,23 +117,12 @@ func compare[T Float](e Error, x, y Matrix[T], rows, cols int, scale float64) (s
 	for i := range rows {
 		out := y.Row(i, Padded[T](cols))
 		for j, value := range x.Row(i, cols) {
-			loss, slope := e.at(float64(value), float64(out[j]))
+			loss, slope := errorFormulas[e](float64(value), float64(out[j]))
 			sum, out[j] = sum+loss, T(scale*slope)
 		}
 		clear(out[cols:])
 	}
 	return sum
-}
-
-func (e Error) at(x, y float64) (loss, slope float64) {
-	if e == Squared {
-		return (x - y) * (x - y), 2 * (x - y)
-	}
-	p, slope := Sigmoid.at(x)
-	if e == SigmoidSquared {
-		return (p - y) * (p - y), 2 * (p - y) * slope
-	}
-	return max(x, 0) - x*y + math.Log1p(math.Exp(-math.Abs(x))), p - y
 }
 
 func sumAt[T Float](parts [][]T, i int) T {
@@ -167,20 +142,14 @@ func reduce[T Float](dst []T, parts [][]T, skip int) (squares float64) {
 }
 
 func update[T Float](step *Step, next []T, s State[T], parts [][]T, skip int) {
+	limit := T(step.limit())
+	shrink := T(1)
+	if step.Rule.shrinks() {
+		shrink = T(step.Shrink)
+	}
 	for i, w := range s.W {
 		g := T(step.Scale)*sumAt(parts, skip+i) + T(step.Decay)*w
-		switch step.Rule {
-		case SGD:
-		case Momentum:
-			g += T(step.Beta1) * s.M[i]
-			s.M[i] = g
-		case Adam:
-			s.M[i] += T(1-step.Beta1) * (g - s.M[i])
-			s.V[i] = T(step.Beta2)*s.V[i] + T(1-step.Beta2)*g*g
-			w *= T(step.Shrink)
-			g = s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
-		}
-		next[i] = min(max(w-T(step.Rate)*g, -T(step.limit())), T(step.limit()))
+		next[i] = min(max(shrink*w-T(step.Rate)*direction(step, &s, i, g), -limit), limit)
 	}
 }
 

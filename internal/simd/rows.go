@@ -10,6 +10,8 @@ const (
 	Sigmoid Curve = iota
 	Tanh
 	GELU
+	SiLU
+	curveCount
 )
 
 func (u *Unit[T]) setRows(x, y Matrix[T], rows, cols int) *rowsArgs {
@@ -65,6 +67,8 @@ const (
 	Squared        Error = iota // (x - y)²
 	SigmoidSquared              // (sigmoid(x) - y)²
 	Logistic                    // the cross-entropy of sigmoid(x)
+	Huber                       // (x - y)²/2 up to a difference of 1, and linear beyond
+	errorCount
 )
 
 // Compare returns the sum of the errors in some columns. It replaces y by scale times their slopes, padded with zeros.

@@ -140,7 +140,7 @@ func TestActivate(t *testing.T) { eachVariant(t, testActivate, testActivate) }
 
 func testActivate[T Float](t *testing.T, u *Unit[T]) {
 	r := seeded()
-	for curve := range GELU + 1 {
+	for curve := range curveCount {
 		for _, spread := range []T{1e-6, 0.1, 1, 5, 100, 1e6} {
 			const rows, cols = 37, 48
 			x, slope := randomMatrix[T](r, rows, cols, 0.95), randomMatrix[T](r, rows, cols, 1)
@@ -169,7 +169,7 @@ func testLosses[T Float](t *testing.T, u *Unit[T]) {
 		rows, cols := 1+r.IntN(9), Padded[T](classes)
 		x, got := randomMatrix[T](r, rows, cols, 1), randomMatrix[T](r, rows, cols, 1)
 		want := clone(got)
-		for e := range Logistic + 1 {
+		for e := range errorCount {
 			for _, spread := range []T{1, 30, 1.0 / 30} {
 				for i := range x.Data {
 					x.Data[i] *= spread
@@ -212,7 +212,7 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 			v[i] *= v[i]
 		}
 		wantW, wantM, wantV := slices.Clone(w), slices.Clone(m), slices.Clone(v)
-		step := &Step{Rule(trial % 3), 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3, float64(trial % 2)}
+		step := &Step{Rule(trial) % ruleCount, 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3, float64(trial / 4 % 2), 0}
 		u.Update(step, w, State[T]{w[:n], m, v}, parts, skip)
 		update(step, wantW, State[T]{wantW[:n], wantM, wantV}, parts, skip)
 		near(t, "weights", w, wantW, 64)

@@ -194,6 +194,9 @@ func avx512f32_curve_Tanh(args *rowsArgs)
 func avx512f32_curve_GELU(args *rowsArgs)
 
 //go:noescape
+func avx512f32_curve_SiLU(args *rowsArgs)
+
+//go:noescape
 func avx512f32_softmax(args *rowsArgs)
 
 //go:noescape
@@ -206,6 +209,9 @@ func avx512f32_loss_SigmoidSquared(args *rowsArgs)
 func avx512f32_loss_Logistic(args *rowsArgs)
 
 //go:noescape
+func avx512f32_loss_Huber(args *rowsArgs)
+
+//go:noescape
 func avx512f32_reduce(args *updateArgs)
 
 //go:noescape
@@ -216,6 +222,9 @@ func avx512f32_update_Momentum(args *updateArgs)
 
 //go:noescape
 func avx512f32_update_Adam(args *updateArgs)
+
+//go:noescape
+func avx512f32_update_Lion(args *updateArgs)
 
 //go:noescape
 func avx512f32_gather_Uint8(args *gatherArgs)
@@ -327,14 +336,17 @@ func avx512f32() *table {
 	t.curve[Sigmoid] = avx512f32_curve_Sigmoid
 	t.curve[Tanh] = avx512f32_curve_Tanh
 	t.curve[GELU] = avx512f32_curve_GELU
+	t.curve[SiLU] = avx512f32_curve_SiLU
 	t.softmax = avx512f32_softmax
 	t.loss[Squared] = avx512f32_loss_Squared
 	t.loss[SigmoidSquared] = avx512f32_loss_SigmoidSquared
 	t.loss[Logistic] = avx512f32_loss_Logistic
+	t.loss[Huber] = avx512f32_loss_Huber
 	t.reduce = avx512f32_reduce
 	t.update[SGD] = avx512f32_update_SGD
 	t.update[Momentum] = avx512f32_update_Momentum
 	t.update[Adam] = avx512f32_update_Adam
+	t.update[Lion] = avx512f32_update_Lion
 	t.gather[Uint8] = avx512f32_gather_Uint8
 	t.gather[Float32] = avx512f32_gather_Float32
 	t.gather[Float64] = avx512f32_gather_Float64
@@ -534,6 +546,9 @@ func avx512f64_curve_Tanh(args *rowsArgs)
 func avx512f64_curve_GELU(args *rowsArgs)
 
 //go:noescape
+func avx512f64_curve_SiLU(args *rowsArgs)
+
+//go:noescape
 func avx512f64_softmax(args *rowsArgs)
 
 //go:noescape
@@ -546,6 +561,9 @@ func avx512f64_loss_SigmoidSquared(args *rowsArgs)
 func avx512f64_loss_Logistic(args *rowsArgs)
 
 //go:noescape
+func avx512f64_loss_Huber(args *rowsArgs)
+
+//go:noescape
 func avx512f64_reduce(args *updateArgs)
 
 //go:noescape
@@ -556,6 +574,9 @@ func avx512f64_update_Momentum(args *updateArgs)
 
 //go:noescape
 func avx512f64_update_Adam(args *updateArgs)
+
+//go:noescape
+func avx512f64_update_Lion(args *updateArgs)
 
 //go:noescape
 func avx512f64_gather_Uint8(args *gatherArgs)
@@ -664,14 +685,17 @@ func avx512f64() *table {
 	t.curve[Sigmoid] = avx512f64_curve_Sigmoid
 	t.curve[Tanh] = avx512f64_curve_Tanh
 	t.curve[GELU] = avx512f64_curve_GELU
+	t.curve[SiLU] = avx512f64_curve_SiLU
 	t.softmax = avx512f64_softmax
 	t.loss[Squared] = avx512f64_loss_Squared
 	t.loss[SigmoidSquared] = avx512f64_loss_SigmoidSquared
 	t.loss[Logistic] = avx512f64_loss_Logistic
+	t.loss[Huber] = avx512f64_loss_Huber
 	t.reduce = avx512f64_reduce
 	t.update[SGD] = avx512f64_update_SGD
 	t.update[Momentum] = avx512f64_update_Momentum
 	t.update[Adam] = avx512f64_update_Adam
+	t.update[Lion] = avx512f64_update_Lion
 	t.gather[Uint8] = avx512f64_gather_Uint8
 	t.gather[Float32] = avx512f64_gather_Float32
 	t.gather[Float64] = avx512f64_gather_Float64
@@ -808,6 +832,9 @@ func avx2f32_curve_Tanh(args *rowsArgs)
 func avx2f32_curve_GELU(args *rowsArgs)
 
 //go:noescape
+func avx2f32_curve_SiLU(args *rowsArgs)
+
+//go:noescape
 func avx2f32_softmax(args *rowsArgs)
 
 //go:noescape
@@ -820,6 +847,9 @@ func avx2f32_loss_SigmoidSquared(args *rowsArgs)
 func avx2f32_loss_Logistic(args *rowsArgs)
 
 //go:noescape
+func avx2f32_loss_Huber(args *rowsArgs)
+
+//go:noescape
 func avx2f32_reduce(args *updateArgs)
 
 //go:noescape
@@ -830,6 +860,9 @@ func avx2f32_update_Momentum(args *updateArgs)
 
 //go:noescape
 func avx2f32_update_Adam(args *updateArgs)
+
+//go:noescape
+func avx2f32_update_Lion(args *updateArgs)
 
 //go:noescape
 func avx2f32_gather_Uint8(args *gatherArgs)
@@ -917,14 +950,17 @@ func avx2f32() *table {
 	t.curve[Sigmoid] = avx2f32_curve_Sigmoid
 	t.curve[Tanh] = avx2f32_curve_Tanh
 	t.curve[GELU] = avx2f32_curve_GELU
+	t.curve[SiLU] = avx2f32_curve_SiLU
 	t.softmax = avx2f32_softmax
 	t.loss[Squared] = avx2f32_loss_Squared
 	t.loss[SigmoidSquared] = avx2f32_loss_SigmoidSquared
 	t.loss[Logistic] = avx2f32_loss_Logistic
+	t.loss[Huber] = avx2f32_loss_Huber
 	t.reduce = avx2f32_reduce
 	t.update[SGD] = avx2f32_update_SGD
 	t.update[Momentum] = avx2f32_update_Momentum
 	t.update[Adam] = avx2f32_update_Adam
+	t.update[Lion] = avx2f32_update_Lion
 	t.gather[Uint8] = avx2f32_gather_Uint8
 	t.gather[Float32] = avx2f32_gather_Float32
 	t.gather[Float64] = avx2f32_gather_Float64
@@ -1052,6 +1088,9 @@ func avx2f64_curve_Tanh(args *rowsArgs)
 func avx2f64_curve_GELU(args *rowsArgs)
 
 //go:noescape
+func avx2f64_curve_SiLU(args *rowsArgs)
+
+//go:noescape
 func avx2f64_softmax(args *rowsArgs)
 
 //go:noescape
@@ -1064,6 +1103,9 @@ func avx2f64_loss_SigmoidSquared(args *rowsArgs)
 func avx2f64_loss_Logistic(args *rowsArgs)
 
 //go:noescape
+func avx2f64_loss_Huber(args *rowsArgs)
+
+//go:noescape
 func avx2f64_reduce(args *updateArgs)
 
 //go:noescape
@@ -1074,6 +1116,9 @@ func avx2f64_update_Momentum(args *updateArgs)
 
 //go:noescape
 func avx2f64_update_Adam(args *updateArgs)
+
+//go:noescape
+func avx2f64_update_Lion(args *updateArgs)
 
 //go:noescape
 func avx2f64_gather_Uint8(args *gatherArgs)
@@ -1140,14 +1185,17 @@ func avx2f64() *table {
 	t.curve[Sigmoid] = avx2f64_curve_Sigmoid
 	t.curve[Tanh] = avx2f64_curve_Tanh
 	t.curve[GELU] = avx2f64_curve_GELU
+	t.curve[SiLU] = avx2f64_curve_SiLU
 	t.softmax = avx2f64_softmax
 	t.loss[Squared] = avx2f64_loss_Squared
 	t.loss[SigmoidSquared] = avx2f64_loss_SigmoidSquared
 	t.loss[Logistic] = avx2f64_loss_Logistic
+	t.loss[Huber] = avx2f64_loss_Huber
 	t.reduce = avx2f64_reduce
 	t.update[SGD] = avx2f64_update_SGD
 	t.update[Momentum] = avx2f64_update_Momentum
 	t.update[Adam] = avx2f64_update_Adam
+	t.update[Lion] = avx2f64_update_Lion
 	t.gather[Uint8] = avx2f64_gather_Uint8
 	t.gather[Float32] = avx2f64_gather_Float32
 	t.gather[Float64] = avx2f64_gather_Float64

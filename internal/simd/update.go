@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// A Rule is a form of optimiser update. Its value is the number of moments it keeps.
+// A Rule is a form of optimiser update.
 type Rule int
 
 // The rules, for a weight w with gradient g and moments m and v.
@@ -13,7 +13,35 @@ const (
 	SGD      Rule = iota // w -= Rate g
 	Momentum             // m = Beta1 m + g;  w -= Rate m
 	Adam                 // m += (1-Beta1)(g-m);  v = Beta2 v + (1-Beta2)g²;  w = Shrink w - Rate m/(√v + Epsilon)
+	Lion                 // w = Shrink w - Rate sign(m + (1-Beta1)(g-m));  m += (1-Beta2)(g-m)
+	ruleCount
 )
+
+var ruleKinds = [ruleCount]struct {
+	name    string
+	moments int
+	shrinks bool
+}{
+	SGD:      {name: "sgd"},
+	Momentum: {name: "momentum", moments: 1},
+	Adam:     {name: "adam", moments: 2, shrinks: true},
+	Lion:     {name: "lion", moments: 1, shrinks: true},
+}
+
+// Rules lists them all.
+func Rules() (all []Rule) {
+	for rule := range ruleCount {
+		all = append(all, rule)
+	}
+	return all
+}
+
+func (r Rule) String() string { return ruleKinds[r].name }
+
+// Moments returns how many the rule keeps for each weight.
+func (r Rule) Moments() int { return ruleKinds[r].moments }
+
+func (r Rule) shrinks() bool { return ruleKinds[r].shrinks }
 
 // A Step is one optimiser update, with gradient g = Scale*(sum of parts) + Decay*w.
 type Step struct {
@@ -21,6 +49,34 @@ type Step struct {
 	Scale, Decay, Rate, Shrink float64
 	Beta1, Beta2, Epsilon      float64
 	Limit                      float64 // if it is not 0, weights are kept within plus and minus this
+	// Number counts the updates from 1, if Rate and Epsilon include Adam's correction of the moments' bias. Else it is 0.
+	Number int
+}
+
+// Correct includes the correction for the update of this number, in place of any other.
+func (s *Step) Correct(number int) {
+	if s.Number > 0 {
+		first, second := s.biases()
+		s.Rate = s.Rate * first / second
+		s.Epsilon /= second
+	}
+	s.Number = number
+	first, second := s.biases()
+	s.Rate = s.Rate * second / first
+	s.Epsilon *= second
+}
+
+// biases returns the factors by which the first moment and the root of the second fall short.
+func (s *Step) biases() (first, second float64) {
+	return 1 - power(s.Beta1, s.Number), math.Sqrt(1 - power(s.Beta2, s.Number))
+}
+
+// power is quick once the result is too small to change 1.
+func power(beta float64, n int) float64 {
+	if (1-beta)*float64(n) > 40 {
+		return 0
+	}
+	return math.Pow(beta, float64(n))
 }
 
 func (s *Step) limit() float64 {
@@ -31,7 +87,7 @@ func (s *Step) limit() float64 {
 }
 
 // Idle reports whether the step leaves a weight alone if its gradient and moments are zero.
-func (s *Step) Idle() bool { return s.Decay == 0 && (s.Rule != Adam || s.Shrink == 1) }
+func (s *Step) Idle() bool { return s.Decay == 0 && (!s.Rule.shrinks() || s.Shrink == 1) }
 
 // State is a run of weights and as many of their moments as the rule keeps.
 type State[T Float] struct{ W, M, V []T }
@@ -69,10 +125,10 @@ func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip
 	}
 	args := u.setParts(state.W, parts, skip)
 	args.next = address(next[:len(state.W)])
-	if step.Rule >= Momentum {
+	if step.Rule.Moments() > 0 {
 		args.m = address(state.M[:len(state.W)])
 	}
-	if step.Rule >= Adam {
+	if step.Rule.Moments() > 1 {
 		args.v = address(state.V[:len(state.W)])
 	}
 	args.scale, args.decay, args.rate, args.shrink = step.Scale, step.Decay, step.Rate, step.Shrink

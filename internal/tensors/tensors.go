@@ -67,6 +67,9 @@ const (
 
 var dtypes = []string{simd.Uint8: "U8", simd.Float32: "F32", simd.Float64: "F64", simd.Int8: "I8", simd.Int16: "I16", simd.Int32: "I32"}
 
+// halves are the types that are read as F32.
+var halves = map[string]func(bits uint64) float64{"F16": simd.Float16, "BF16": simd.BFloat16}
+
 type entry struct {
 	Dtype   string `json:"dtype"`
 	Shape   []int  `json:"shape"`
@@ -130,8 +133,12 @@ func Parse(content []byte) (*File, error) {
 
 func (e *entry) tensor(name string, body []byte) (Tensor, error) {
 	element, lo, hi := simd.Element(slices.Index(dtypes, e.Dtype)), e.Offsets[0], e.Offsets[1]
+	widen := halves[e.Dtype]
+	if widen != nil {
+		element = simd.Int16 // which is as long
+	}
 	if element < 0 {
-		return Tensor{}, fmt.Errorf("%.80q has the type %.10q, not F32 or F64", name, e.Dtype)
+		return Tensor{}, fmt.Errorf("%.80q has the type %.10q, not F16, BF16, F32 or F64", name, e.Dtype)
 	}
 	size := float64(element.Size())
 	for _, n := range e.Shape {
@@ -143,5 +150,12 @@ func (e *entry) tensor(name string, body []byte) (Tensor, error) {
 	case hi > len(body):
 		return Tensor{}, fmt.Errorf("it is truncated: %d bytes of tensors are missing, at least", hi-len(body))
 	}
-	return Tensor{Name: name, Element: element, Shape: e.Shape, Bytes: body[lo:hi]}, nil
+	if widen == nil {
+		return Tensor{Name: name, Element: element, Shape: e.Shape, Bytes: body[lo:hi]}, nil
+	}
+	values := make([]float32, (hi-lo)/2)
+	for i := range values {
+		values[i] = float32(widen(uint64(binary.LittleEndian.Uint16(body[lo+2*i:]))))
+	}
+	return Tensor{Name: name, Element: simd.Float32, Shape: e.Shape, Bytes: simd.As[byte](values)}, nil
 }

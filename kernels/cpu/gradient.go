@@ -95,10 +95,10 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 		}
 		w.parts = append(w.parts, part)
 	}
-	if r.step.Rule >= simd.Momentum {
+	if r.step.Rule.Moments() > 0 {
 		w.ahead = append(w.ahead, state.M)
 	}
-	if r.step.Rule >= simd.Adam {
+	if r.step.Rule.Moments() > 1 {
 		w.ahead = append(w.ahead, state.V)
 	}
 	if own {

@@ -42,7 +42,7 @@ func NewIntegerWeights(net kernels.Net, weights []float64) *IntegerWeights {
 // NewInteger returns a device for a net with grids and no shared rows.
 func NewInteger(net kernels.Net, weights *IntegerWeights, o kernels.Options) (*IntegerDevice, error) {
 	d := &IntegerDevice{grids: net.Grids, IntegerWeights: weights, one: int64(net.Grids[0].Weight), high: math.MaxInt32}
-	if net.Grids = nil; net.Activation == kernels.ClippedReLU {
+	if net.Grids = nil; net.Activation.List()[0] == kernels.ClippedReLU {
 		d.high = d.one
 	}
 	var err error

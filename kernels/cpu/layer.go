@@ -73,10 +73,10 @@ func (d *Device[T]) newLayers() {
 		in = d.newActivations(d.batches, d.net.Widths[0])
 	}
 	for l := range d.net.Layers() {
-		next, last := d.newLayer(d.whole, l, d.net.Passed(l), in), l == d.net.Layers()-1
-		if next.frozen, next.zerosIn = !d.options.Learns(d.net, l), !d.taped && (l == 0 || d.net.Clamps()); !last {
-			next.activation = activationOf[T](d.net.Activation)
-		}
+		next := d.newLayer(d.whole, l, d.net.Passed(l), in)
+		next.frozen = !d.options.Learns(d.net, l)
+		next.zerosIn = !d.taped && (l == 0 || d.net.ActivationOf(l-1).Clamps())
+		next.activation = activationOf[T](d.net.ActivationOf(l))
 		if next.activation.curved {
 			next.slope = newMatrix[T](d.batches, d.options.Capacity, next.outputs)
 		}

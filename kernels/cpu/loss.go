@@ -13,7 +13,12 @@ func lossOf[T simd.Float](name kernels.Loss) func(w *worker[T], lo, hi int) floa
 	if name == kernels.CrossEntropy {
 		return (*worker[T]).crossEntropy
 	}
-	each := map[kernels.Loss]simd.Error{kernels.MSE: simd.Squared, kernels.BinaryCrossEntropy: simd.Logistic, kernels.SigmoidMSE: simd.SigmoidSquared}[name]
+	each := formulaOf(name, map[kernels.Loss]simd.Error{
+		kernels.MSE:                simd.Squared,
+		kernels.BinaryCrossEntropy: simd.Logistic,
+		kernels.SigmoidMSE:         simd.SigmoidSquared,
+		kernels.Huber:              simd.Huber,
+	})
 	return func(w *worker[T], lo, hi int) float64 {
 		layer, outputs := w.lastLayer()
 		share := 1 / float64(outputs)

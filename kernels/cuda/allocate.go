@@ -11,7 +11,7 @@ type allocator func(what string, bytes int) address
 
 // allocate gives the kernels their memory.
 func (p *plan) allocate(take allocator) {
-	for _, array := range []*address{&p.W, &p.M, &p.V}[:1+p.Rule] {
+	for _, array := range []*address{&p.W, &p.M, &p.V}[:1+simd.Rule(p.Rule).Moments()] {
 		*array = take("the weights and their moments", p.bytes())
 	}
 	p.Gradient = take("the gradients", p.bytes()+p.marks()*p.size)
@@ -61,7 +61,7 @@ func (p *plan) allocateLayers(take allocator) {
 			l.Output = rows(l.Columns)
 		}
 		l.Kept = l.Output
-		if l.Activation == gelu {
+		if l.keepsSum() {
 			l.Kept = rows(l.Columns)
 		}
 		l.Delta = rows(l.Columns)

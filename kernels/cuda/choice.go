@@ -158,7 +158,10 @@ const plainDepth, tensorDepth = 64, 32
 
 func (p *plan) productModule(t tile) module {
 	c := constants{"TILE_ROWS": t.rows, "TILE_COLUMNS": t.columns, "TILE_DEPTH": plainDepth}
-	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.Activation))
+	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.ActivationOf(0)))
+	if p.net.IsMixed() {
+		c["ACTIVATION"] = -1
+	}
 	if t == plainTile {
 		return p.newModule(t.String(), c.String(), 2*plainDepth*(t.rows+rowGap)*p.size, "operand", "plain", "product")
 	}

@@ -73,10 +73,18 @@ func declarations(size, storedSize int) string {
 		"UNIT": unit, "ROW_UNIT": rowUnit, "ROW_GAP": rowGap,
 		"SLAB": biasSlab, "FEW_OUTPUTS": fewOutputs, "FEW_LANES": fewLanes,
 		"SORT_TILE": sortTile, "RUN": runLength, "VIEW_SLAB": viewSlab, "TABLE_SLAB": tableSlab,
-		"UINT8": int(simd.Uint8), "FLOAT32": int(simd.Float32), "MOMENTUM": int(simd.Momentum), "ADAM": int(simd.Adam),
+		"UINT8": int(simd.Uint8), "FLOAT32": int(simd.Float32),
+		"ACTIVATIONS": len(kernels.Activations), "LOSSES": len(kernels.Losses), "RULES": len(simd.Rules()),
 	}
 	for _, k := range []string{"A", "B", "C", "D"} {
 		all["K_"+k] = knob(k, 0)
+	}
+	for _, rule := range simd.Rules() {
+		all[strings.ToUpper(rule.String())] = int(rule)
+		all["MOMENTS"] |= rule.Moments() << (2 * rule) // two bits for each rule
+	}
+	for i, activation := range kernels.Activations {
+		all["KEEPS_SUM"] |= int(truth(activation.KeepsSum())) << i // a bit for each activation
 	}
 	all.number(kernels.Activations)
 	all.number(kernels.Losses)

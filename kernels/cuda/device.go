@@ -7,6 +7,7 @@ package cuda
 import (
 	"cmp"
 	"os"
+	"slices"
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
@@ -63,8 +64,12 @@ type Device[T simd.Float] struct {
 	stopwatch
 }
 
-func ruleOf[T simd.Float](parameters *kernels.Parameters[T]) simd.Rule {
-	return simd.Rule(len(arraysOf(parameters)) - 1)
+// ruleOf returns the options' rule if the parameters have its moments, or else the first rule that keeps as many as
+// they have. So a device that only computes gradients needs no moments.
+func ruleOf[T simd.Float](parameters *kernels.Parameters[T], o *Options) simd.Rule {
+	moments := len(arraysOf(parameters)) - 1
+	rules := append([]simd.Rule{o.Rule}, simd.Rules()...)
+	return rules[slices.IndexFunc(rules, func(r simd.Rule) bool { return r.Moments() == moments })]
 }
 
 // arraysOf returns the host's weights, and the moments that there are.
@@ -105,7 +110,7 @@ func New[T simd.Float](
 	if o.Tensor != "" && gpu.arch < 80 {
 		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
 	}
-	rule := ruleOf(&parameters)
+	rule := ruleOf(&parameters, &o)
 	if len(sets) > 0 {
 		if err := trust[T](gpu, net, o, rule, sets[0].Samples); err != nil {
 			return nil, err
@@ -184,7 +189,7 @@ func (d *Device[T]) Backpropagate(func(int)) {
 func (d *Device[T]) learn(s *simd.Step) {
 	t := d.tray
 	current := len(t.steps) - 1
-	t.steps[current].Coefficients = coefficientsOf(s)
+	t.steps[current].Coefficients = d.coefficientsOf(s)
 	d.queued = false
 	if t.launched { // with the steps before this one
 		d.launchSteps(current, current+1, true)

@@ -83,13 +83,16 @@ func (d *Device[T]) setRows(gradients []simd.Rows[T]) {
 	d.moveRows("unpackRows")
 }
 
-func coefficientsOf(s *simd.Step) coefficients {
-	return coefficients{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon}
+func (p *plan) coefficientsOf(s *simd.Step) coefficients {
+	if s.Rule != simd.Rule(p.Rule) {
+		panic("cuda: the step's rule is not the device's")
+	}
+	return coefficients{s.Scale, s.Decay, s.Rate, s.Shrink, s.Beta1, s.Beta2, s.Epsilon, float64(s.Number)}
 }
 
 // sendStep gives the kernels that follow their coefficients. Those of the last call must have arrived.
 func (d *Device[T]) sendStep(s *simd.Step) {
-	d.step[0].Coefficients = coefficientsOf(s)
+	d.step[0].Coefficients = d.coefficientsOf(s)
 	send(d.stepAt, simd.As[byte](d.step), d.compute)
 	d.Steps = d.stepAt
 }

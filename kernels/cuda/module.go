@@ -3,6 +3,8 @@ package cuda
 import (
 	"embed"
 	"fmt"
+	"io/fs"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,13 +21,20 @@ type module struct {
 	sharedBytes int // that each of its kernels gets
 }
 
+// commonFiles start every module. The patterns take the formulas of the registries' entries.
+var commonFiles = []string{"hardware", "common", "curve*", "error*", "rule*", "activation", "loss", "optimiser", "order"}
+
 // newModule puts the declarations and the files that all modules use around its own.
 func (p *plan) newModule(suffix, own string, sharedBytes int, files ...string) module {
 	var text strings.Builder
-	text.WriteString(declarations(p.size, p.storedSize) + own)
-	for _, name := range append([]string{"hardware", "common", "activation", "loss", "optimiser", "order"}, files...) {
-		content, _ := sources.ReadFile("source/" + name + ".cu") // it is embedded
-		fmt.Fprintf(&text, "#line 1 \"%s.cu\"\n%s", name, content)
+	thaws := slices.ContainsFunc(p.learning, func(l layer) bool { return l.Start > 0 })
+	text.WriteString(declarations(p.size, p.storedSize) + constants{"THAWS": int(truth(thaws))}.String() + own)
+	for _, pattern := range slices.Concat(commonFiles, files) {
+		names, _ := fs.Glob(sources, "source/"+pattern+".cu") // only a malformed pattern fails
+		for _, name := range names {
+			content, _ := sources.ReadFile(name) // it is embedded
+			fmt.Fprintf(&text, "#line 1 \"%s\"\n%s", path.Base(name), content)
+		}
 	}
 	return module{suffix, text.String(), sharedBytes}
 }

@@ -65,7 +65,8 @@ func (p *plan) narrowRows() int {
 func (p *plan) netLayers() (all []netLayer) {
 	for _, l := range p.layers {
 		all = append(all, netLayer{
-			Out: l.Out, Depth: l.Depth, Columns: l.Columns, Offset: int32(l.Offset), Frozen: l.Frozen, Decay: l.Decay,
+			Out: l.Out, Depth: l.Depth, Columns: l.Columns, Offset: int32(l.Offset), Frozen: l.Frozen,
+			Activation: l.Activation, Decay: l.Decay, Start: l.Start,
 		})
 	}
 	return all
@@ -80,10 +81,10 @@ func (a *arena) take(n int) int32 {
 }
 
 // placeOutputs gives a layer's outputs their place, and its sums another if the activation keeps those.
-func (p *plan) placeOutputs(l *netLayer, memory *arena, size int) {
+func (l *netLayer) placeOutputs(memory *arena, size int) {
 	l.OutputAt = memory.take(size)
 	l.KeptAt = l.OutputAt
-	if p.net.Activation == kernels.GELU {
+	if kernels.Activations[l.Activation].KeepsSum() {
 		l.KeptAt = memory.take(size)
 	}
 }
@@ -96,7 +97,7 @@ func (p *plan) layOutNarrow(layers []netLayer, rows int) constants {
 		l := &layers[i]
 		stride := int(l.Columns) + rowGap
 		l.WeightsAt = memory.take(int(1+l.Depth) * stride)
-		p.placeOutputs(l, &memory, rows*stride)
+		l.placeOutputs(&memory, rows*stride)
 		if i < len(layers)-1 {
 			deltaSize = max(deltaSize, rows*stride)
 		}
@@ -145,7 +146,7 @@ func (p *plan) phased(layers []netLayer) *persistent {
 	units := 0
 	for i := range layers {
 		l := &layers[i]
-		p.placeOutputs(l, &row, int(l.Columns))
+		l.placeOutputs(&row, int(l.Columns))
 		l.DeltaAt = row.take(int(l.Columns))
 		units = max(units, ceil(p.capacity, unit)*int(l.Columns)/unit)
 	}
@@ -170,7 +171,6 @@ func (p *plan) persistentModule(kind string, layers []netLayer, c constants, sha
 	c["LAYERS"] = len(layers)
 	c["LOWEST"] = p.lowest
 	c["TARGETS"] = int(p.Y.Padded)
-	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.Activation))
 	c["LOSS"] = int(p.Loss)
 	c["RULE"] = int(p.Rule)
 	c["EXACT"] = int(truth(p.exact))

@@ -45,15 +45,16 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 	for _, s := range layout.Shapes {
 		tuning := o.Tuning(net, &s)
 		l := layer{
-			Offset: size, In: int32(s.In), Out: int32(s.Out), Activation: indexOf(kernels.Activations, net.Activation),
-			Variants: int32(s.Variants), SharedVariant: truth(s.SharedVariant), Adapter: -1,
+			Offset: size, In: int32(s.In), Out: int32(s.Out),
+			Activation: indexOf(kernels.Activations, net.ActivationOf(s.Layer)),
+			Variants:   int32(s.Variants), SharedVariant: truth(s.SharedVariant), Adapter: -1,
 			Frozen: truth(s.Table || slices.Contains(o.Frozen, s.Layer)),
-			Decay:  tuning.Decay, Limit: tuning.Limit, BiasLimit: tuning.BiasLimit,
+			Decay:  tuning.Decay, Start: float64(tuning.Start), Limit: tuning.Limit, BiasLimit: tuning.BiasLimit,
 		}
 		if s.Table {
 			l.In, l.Out = 0, int32(net.Passed(0))
 		}
-		if s.Unbiased || s.Layer == net.Layers()-1 {
+		if s.Unbiased {
 			l.Activation = identity
 		}
 		l.Depth = int32(roundUp(int(l.In), unit))
@@ -72,8 +73,9 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 var (
 	identity = indexOf(kernels.Activations, kernels.Identity)
 	relu     = indexOf(kernels.Activations, kernels.ReLU)
-	gelu     = indexOf(kernels.Activations, kernels.GELU)
 )
+
+func (l *layer) keepsSum() bool { return kernels.Activations[l.Activation].KeepsSum() }
 
 // elements returns those of a dense layer's weights. A table's layer has none.
 func (l *layer) elements() int {

@@ -34,7 +34,7 @@ var (
 type layer struct {
 	Input     address `c:"Stored*"`
 	Output    address `c:"Stored*"`
-	Kept      address `c:"Stored*"` // for the activation's slope: the output itself, or for GELU the sum
+	Kept      address `c:"Stored*"` // for the activation's slope: the output itself, or else the sum
 	Delta     address `c:"Stored*"` // the loss's derivative by the sum
 	Read      address `c:"Stored*"` // the weights as a pass reads them
 	Parts     address `c:"T*"`      // of the gradient, one for each of Splits; just one is the gradient itself
@@ -49,7 +49,7 @@ type layer struct {
 	Gated, _                int32 // gate finishes its delta, and sums its biases' gradient
 	Adapter                 int32 // the first of its pair among the layers that learn, or -1
 
-	Decay, Limit, BiasLimit                    float64 // of updates
+	Decay, Start, Limit, BiasLimit             float64 // of updates
 	Scale, BiasScale, ReadLimit, BiasReadLimit float64 // of the grid, if there is one
 }
 
@@ -107,7 +107,7 @@ type table struct {
 }
 
 // coefficients are those of a [simd.Step]. They are data, not arguments, or a graph would repeat its first step's.
-type coefficients struct{ Scale, Decay, Rate, Shrink, Beta1, Beta2, Epsilon float64 }
+type coefficients struct{ Scale, Decay, Rate, Shrink, Beta1, Beta2, Epsilon, Number float64 }
 
 // A step is a batch, and the update that follows it.
 type step struct {
@@ -190,6 +190,6 @@ type argument struct {
 type netLayer struct {
 	Out, Depth, Columns, Offset, Frozen  int32
 	WeightsAt, OutputAt, KeptAt, DeltaAt int32
-	_                                    int32
-	Decay                                float64
+	Activation                           int32
+	Decay, Start                         float64
 }

@@ -50,7 +50,12 @@ func TestTensorKernelsTakeEveryActivationLossAndRule(t *testing.T) {
 	for i, activation := range kernels.Activations {
 		loss := kernels.Losses[i%len(kernels.Losses)]
 		for name, widths := range map[string][]int{"narrow": {21, 40, 17, 5}, "phased": {270, 40, 17, 33, 19}, "tiled": {270, 40, 70}} {
-			c := suite.Course{Net: mlp(activation, loss, widths...), Rule: simd.Rule(i % 3), Capacity: 10 + 13*i}
+			c := suite.Course{Net: mlp(activation, loss, widths...), Rule: simd.Rules()[i%len(simd.Rules())], Capacity: 10 + 13*i}
+			if c.Rule == simd.Adam {
+				c.Starts = []int{0, 7}
+				c.Net.Activation += ",silu"
+				c.Net.Widths = slices.Insert(widths, 2, 9)
+			}
 			expectCourse(t, name, "", c, 0, singleError)
 		}
 	}

@@ -103,6 +103,7 @@ func (t *trial[T]) takeSamples(samples *kernels.Samples) {
 	o := &t.options
 	o.Options = kernels.Options{
 		Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, Rank: o.Rank,
+		Starts: o.Starts,
 	}
 	o.Clip, o.GPUMemory = 0, nil
 	for row := 0; row < rows && t.net.Table != nil; row++ {
@@ -147,7 +148,7 @@ func randomWeights[T simd.Float](layout *kernels.Layout, random *rand.Rand) []T 
 func (t *trial[T]) parameters(layout *kernels.Layout, seed uint64) (p kernels.Parameters[T]) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	p.W = randomWeights[T](layout, random)
-	for _, moment := range []*[]T{&p.M, &p.V}[:t.rule] {
+	for _, moment := range []*[]T{&p.M, &p.V}[:t.rule.Moments()] {
 		*moment = simd.Alloc[T](layout.Size)
 	}
 	if t.options.Rank > 0 {
@@ -187,6 +188,9 @@ func (t *trial[T]) onCPU(parameters kernels.Parameters[T], gradient []T) (s *sim
 	d.Loss()
 	scale := 0.01 * distance(parameters.W, nil) / distance(gradient, nil)
 	s = &simd.Step{Rule: t.rule, Scale: scale, Rate: 1, Shrink: 1, Beta1: 0.5, Beta2: 0.5, Epsilon: 1}
+	if t.rule == simd.Lion {
+		s.Rate = 1e-3 // which is how far it moves each weight
+	}
 	if scale > 0 && simd.Finite(float64(T(scale))) {
 		loss = t.train(d, s, gradient)
 	}
@@ -230,13 +234,21 @@ func (t *trial[T]) run(seed uint64) error {
 	}
 	for l, shape := range p.layout.Shapes {
 		lo, hi := p.layout.Range(l)
-		const rounding = 1e-6
-		allowed := tolerance*distance(want.W[lo:hi], before[lo:hi]) + rounding*distance(before[lo:hi], nil)
-		if !(distance(got.W[lo:hi], want.W[lo:hi]) <= allowed) {
+		agrees := near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], tolerance)
+		if t.rule == simd.Lion { // whose sign may fall either way near zero, while its moment stays close
+			agrees = near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], 0.7) && near(got.M[lo:hi], want.M[lo:hi], nil, tolerance)
+		}
+		if !agrees {
 			return disagreement{t.gpu, fmt.Sprint("the update of layer ", shape.Layer)}
 		}
 	}
 	return nil
+}
+
+// near reports whether got differs from want by no more than a share of the way from before.
+func near[T simd.Float](got, want, before []T, tolerance float64) bool {
+	const rounding = 1e-6
+	return distance(got, want) <= tolerance*distance(want, before)+rounding*distance(before, nil)
 }
 
 // distance returns the Euclidean one, from zero if b is nil.

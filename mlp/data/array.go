@@ -39,16 +39,9 @@ var scalars = map[string]scalar{
 	"i2": {2, simd.Float32, func(b uint64) float64 { return float64(int16(b)) }},
 	"i4": {4, simd.Float64, func(b uint64) float64 { return float64(int32(b)) }},
 	"i8": {8, simd.Float64, func(b uint64) float64 { return float64(int64(b)) }},
-	"f2": {2, simd.Float32, halfFloat},
+	"f2": {2, simd.Float32, simd.Float16},
 	"f4": {4, simd.Float32, func(b uint64) float64 { return float64(math.Float32frombits(uint32(b))) }},
 	"f8": {8, simd.Float64, math.Float64frombits},
-}
-
-func halfFloat(bits uint64) float64 {
-	if bits>>10&31 == 31 {
-		return math.Float64frombits(bits>>15<<63 | 0x7ff<<52 | bits&1023<<42)
-	}
-	return math.Float64frombits(bits>>15<<63|bits&0x7fff<<42) * 0x1p1008
 }
 
 func (a *array) scalar() scalar { return scalars[a.dtype[1:]] }

@@ -113,7 +113,7 @@ func (l *loader) encodeTargets(f *frame, s *Schema, sources []int) (simd.Table, 
 			if s.Loss.OfSigmoids() {
 				limit = 1
 			}
-			if s.Loss != kernels.MSE && (slices.Min(row) < 0 || slices.Max(row) > limit) {
+			if !s.Loss.OfNumbers() && (slices.Min(row) < 0 || slices.Max(row) > limit) {
 				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s", f.source, f.original(i)+1, s.Loss)
 			}
 			dst.Write(i, row[:width])

@@ -213,7 +213,7 @@ func (t *fitting) target(j int, loss kernels.Loss) Column {
 	switch {
 	case c.Categories != nil:
 		t.say(j, fmt.Sprintf("target, %d classes", len(c.Categories)), "%s", abridged(c.Categories))
-	case loss != kernels.MSE:
+	case !loss.OfNumbers():
 		t.say(j, "target, a probability", "mean %.4g", s.Mean)
 	case !t.normalize:
 		t.say(j, "target, a number, unscaled", "from %.4g to %.4g", s.Lowest, s.Highest)

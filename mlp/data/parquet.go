@@ -13,6 +13,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/convoy/convoy/internal/simd"
 )
 
 // A parquetColumn is a top-level column that holds one value a row.
@@ -186,7 +188,7 @@ func numberOf(t parquet.Type) func(parquet.Value) float64 {
 		unit := math.Pow10(int(l.Scale))
 		return func(v parquet.Value) float64 { return wholeNumber(v) / unit }
 	case *format.Float16Type:
-		return func(v parquet.Value) float64 { return halfFloat(uint64(binary.LittleEndian.Uint16(v.ByteArray()))) }
+		return func(v parquet.Value) float64 { return simd.Float16(uint64(binary.LittleEndian.Uint16(v.ByteArray()))) }
 	case *format.IntType:
 		if !l.IsSigned {
 			return func(v parquet.Value) float64 { return float64(v.Uint64() & (1<<uint8(l.BitWidth) - 1)) }

@@ -170,7 +170,7 @@ func (s *Schema) Validate() error {
 		return errors.New("the profiles of its inputs are damaged")
 	}
 	classes := len(s.Targets[0].Categories)
-	if classes > 0 && (len(s.Targets) > 1 || s.Loss == kernels.MSE || s.Loss.OfSigmoids() && classes != 2) {
+	if classes > 0 && (len(s.Targets) > 1 || s.Loss.OfNumbers() || s.Loss.OfSigmoids() && classes != 2) {
 		return fmt.Errorf("the loss %s does not go with %d classes", s.Loss, classes)
 	}
 	if s.Lists != nil {
@@ -214,19 +214,19 @@ func Class[T simd.Float](outputs []T) (class int) {
 // Values appends what a row of the network's outputs, after any softmax, means: the
 // probability of each class, or else each target in the user's units.
 func Values[T simd.Float](s *Schema, dst []float64, outputs []T) []float64 {
-	switch s.Loss {
-	case kernels.CrossEntropy:
+	switch {
+	case s.Loss == kernels.CrossEntropy:
 		for _, x := range outputs {
 			dst = append(dst, float64(x))
 		}
-	case kernels.BinaryCrossEntropy, kernels.SigmoidMSE:
+	case s.Loss.OfSigmoids():
 		for _, x := range outputs {
 			if s.Targets[0].Categories != nil {
 				dst = append(dst, 1/(1+math.Exp(float64(x))))
 			}
 			dst = append(dst, 1/(1+math.Exp(-float64(x))))
 		}
-	case kernels.MSE:
+	default:
 		for i, x := range outputs {
 			dst = append(dst, float64(x)/s.Targets[i].Scale+s.Targets[i].Centre)
 		}

@@ -68,7 +68,7 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	if n := len(c.words); readAgain && loss == "" && n != 2 && n != o.Outputs {
 		return "", errQuantity
 	}
-	if c.kind == numbers && c.unit != seconds && loss != kernels.MSE {
+	if c.kind == numbers && c.unit != seconds && !loss.OfNumbers() {
 		classes, err := l.numberedClasses(f, j, o)
 		if err == nil && classes != nil {
 			err = l.categorise(f, j, classes)
@@ -82,14 +82,14 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	case c.kind == numbers && loss.OfSigmoids():
 		return loss, checkProbabilities(f, targets)
 	case c.kind == numbers && loss != kernels.CrossEntropy:
-		return kernels.MSE, nil
+		return cmp.Or(loss, kernels.MSE), nil
 	case c.kind == numbers:
 		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; "+
 			"use --loss mse, or name it in --categorical", about, maxWords)
 	case c.tooMany || classes > 100 && 2*classes > f.rows && !f.numeric:
 		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); choose another with --target", about, maxWords)
-	case loss == kernels.MSE:
-		return "", fmt.Errorf("%s holds text (%s), and --loss mse needs numbers", about, abridged(c.words))
+	case loss.OfNumbers():
+		return "", fmt.Errorf("%s holds text (%s), and --loss %s needs numbers", about, abridged(c.words), loss)
 	case classes < 2:
 		return "", fmt.Errorf("%s has only one class, %s", about, abridged(c.words))
 	case loss.OfSigmoids() && classes > 2:
@@ -152,8 +152,8 @@ func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, er
 	switch {
 	case loss.OfSigmoids():
 		return loss, checkProbabilities(f, targets)
-	case loss == kernels.MSE || loss == "" && !binary:
-		return kernels.MSE, nil
+	case loss.OfNumbers() || (loss == "" && !binary):
+		return cmp.Or(loss, kernels.MSE), nil
 	case oneHot:
 		return kernels.CrossEntropy, nil
 	case loss == "":

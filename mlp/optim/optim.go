@@ -15,7 +15,7 @@ type Config struct {
 	Name        string // one of Names
 	Rate        float64
 	Momentum    float64    // of SGD
-	Betas       [2]float64 // of Adam and AdamW
+	Betas       [2]float64 // of all but SGD
 	WeightDecay float64
 	Decays      []float64 // by layer, in place of WeightDecay; the last stands for the rest
 	Lazy        bool      // rows of a sparse layer change only in steps that give them a gradient
@@ -24,21 +24,53 @@ type Config struct {
 	Clip        float64   // the largest norm of the whole gradient, or 0 for any
 }
 
+// A kind is an optimiser's entry in the registry.
+type kind struct {
+	name     string
+	defaults Config // apart from the name and the schedule
+	// rule is the form of the update. SGD's changes if it has momentum.
+	rule simd.Rule
+	// decouples says that weight decay shrinks the weights, and is no part of the gradient.
+	decouples bool
+}
+
+var adamBetas = [2]float64{0.9, 0.999}
+
+var kinds = []kind{
+	{name: "sgd", rule: simd.SGD, defaults: Config{Rate: 1e-2, Betas: adamBetas}},
+	{name: "adam", rule: simd.Adam, defaults: Config{Rate: 1e-3, Betas: adamBetas}},
+	{name: "adamw", rule: simd.Adam, decouples: true, defaults: Config{Rate: 1e-3, Betas: adamBetas, WeightDecay: 1e-2}},
+	{name: "lion", rule: simd.Lion, decouples: true, defaults: Config{Rate: 1e-4, Betas: [2]float64{0.9, 0.99}}},
+}
+
 // The choices.
 var (
-	Names     = []string{"sgd", "adam", "adamw"}
+	Names     = names()
 	Schedules = []string{"constant", "cosine"}
 )
 
+func names() (all []string) {
+	for _, k := range kinds {
+		all = append(all, k.name)
+	}
+	return all
+}
+
+// kindOf returns the zero kind for a name that [Config.Validate] refuses.
+func kindOf(name string) *kind {
+	for i := range kinds {
+		if kinds[i].name == name {
+			return &kinds[i]
+		}
+	}
+	return new(kind)
+}
+
 // Defaults returns the usual settings of the named optimiser.
 func Defaults(name string) Config {
-	c := Config{Name: name, Rate: 1e-3, Betas: [2]float64{0.9, 0.999}, Schedule: "constant"}
-	switch name {
-	case "sgd":
-		c.Rate = 1e-2
-	case "adamw":
-		c.WeightDecay = 1e-2
-	}
+	c := kindOf(name).defaults
+	c.Name = name
+	c.Schedule = "constant"
 	return c
 }
 
@@ -69,15 +101,12 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-// Rule returns the form of the update, whose value is the number of moments that it keeps.
+// Rule returns the form of the update.
 func (c *Config) Rule() simd.Rule {
-	switch {
-	case c.Name != "sgd":
-		return simd.Adam
-	case c.Momentum > 0:
+	if c.Momentum > 0 {
 		return simd.Momentum
 	}
-	return simd.SGD
+	return kindOf(c.Name).rule
 }
 
 // RateAt returns the learning rate of a step, counted from 0, in a run of total steps.
@@ -93,16 +122,19 @@ func (c *Config) RateAt(step, total int) float64 {
 
 // Step returns the update that follows the given number of earlier ones, for a gradient summed over some samples.
 func (c *Config) Step(earlier int, rate float64, samples int) simd.Step {
-	s := simd.Step{Rule: c.Rule(), Scale: 1 / float64(samples), Decay: c.largestDecay(), Rate: rate, Shrink: 1, Beta1: c.Momentum}
-	if s.Rule != simd.Adam {
+	s := simd.Step{Rule: c.Rule(), Scale: 1 / float64(samples), Decay: c.largestDecay(), Rate: rate, Shrink: 1}
+	if s.Rule == simd.SGD || s.Rule == simd.Momentum {
+		s.Beta1 = c.Momentum
 		return s
 	}
-	const epsilon = 1e-8
 	s.Beta1, s.Beta2 = c.Betas[0], c.Betas[1]
-	correction := math.Sqrt(1 - power(s.Beta2, earlier+1))
-	s.Rate, s.Epsilon = rate*correction/(1-power(s.Beta1, earlier+1)), epsilon*correction
-	if c.Name == "adamw" {
-		s.Decay, s.Shrink = 0, 1-rate*s.Decay
+	if s.Rule == simd.Adam {
+		s.Epsilon = 1e-8
+		s.Correct(earlier + 1)
+	}
+	if kindOf(c.Name).decouples {
+		s.Shrink = 1 - rate*s.Decay
+		s.Decay = 0
 	}
 	return s
 }
@@ -120,14 +152,6 @@ func (c *Config) DecayFactors(layers int) (factors []float64) {
 		factors = append(factors, c.Decays[min(l, len(c.Decays)-1)]/c.largestDecay())
 	}
 	return factors
-}
-
-// power is quick once the result is too small to change 1.
-func power(beta float64, n int) float64 {
-	if (1-beta)*float64(n) > 40 {
-		return 0
-	}
-	return math.Pow(beta, float64(n))
 }
 
 // Clipped returns the factor that brings a gradient of this norm within Clip.

@@ -61,7 +61,7 @@ func (t *trainer[T]) batchBytes(capacity int) int {
 
 // modelBytes returns the memory that the node's ranks keep apart from their batches, and what they need beside it at times.
 func (t *trainer[T]) modelBytes() (kept, reserve int) {
-	ranks, rule := t.team.Node().Size(), int(t.Optimizer.Rule())
+	ranks, rule := t.team.Node().Size(), t.Optimizer.Rule().Moments()
 	array, whole := simd.Allocated[T](t.layout.Size), simd.Allocated[T](t.whole.Size)
 	switch {
 	case t.solo():

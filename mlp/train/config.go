@@ -167,7 +167,7 @@ func (c *Common) spelledSource(float64s bool) data.Source {
 func (c *Config) Validate(ranks int) error {
 	errs := []error{
 		c.validate(), c.validateMode(ranks), c.validateArchitecture(), c.validateBatching(), c.Optimizer.Validate(),
-		oneOf("--activation", c.Activation, kernels.Activations), oneOf("--loss", c.Loss, kernels.Losses),
+		c.validateActivations(), oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions), oneOf("--aggregate", c.Aggregate, Aggregates), oneOf("--wire", c.Wire, Wires),
 		within("--epochs", c.Epochs, 0, MaxEpochs),
 		within("the number of --hidden layers", len(c.Hidden), 0, kernels.MaxLayers-1),
@@ -182,6 +182,15 @@ func (c *Config) Validate(ranks int) error {
 		errs = append(errs, within("a width in --hidden", width, 1, kernels.MaxWidth))
 	}
 	return firstMistake(errs...)
+}
+
+func (c *Config) validateActivations() error {
+	for _, name := range kernels.Activation(c.Activation).List() {
+		if err := oneOf("--activation", string(name), kernels.Activations); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Common) threads(team *spmd.Team) int {

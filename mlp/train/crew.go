@@ -76,12 +76,12 @@ func (c *crew[T]) Free() {
 // newNodeState returns a window for weights and moments that a node's ranks share, and nodeState those arrays.
 func (t *trainer[T]) newNodeState() *spmd.Window[T] {
 	node := t.team.Node()
-	return spmd.NewWindow[T](node, int(truth(node.Rank() == 0))*(1+int(t.Optimizer.Rule()))*t.layout.Size)
+	return spmd.NewWindow[T](node, int(truth(node.Rank() == 0))*(1+t.Optimizer.Rule().Moments())*t.layout.Size)
 }
 
 func (t *trainer[T]) nodeState(window *spmd.Window[T]) simd.State[T] {
 	var arrays [3][]T
-	for i := range 1 + int(t.Optimizer.Rule()) {
+	for i := range 1 + t.Optimizer.Rule().Moments() {
 		arrays[i] = window.At(0, i*t.layout.Size).Shared(t.layout.Size)
 	}
 	return simd.State[T]{W: arrays[0], M: arrays[1], V: arrays[2]}

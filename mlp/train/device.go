@@ -88,7 +88,7 @@ func (j *job) checkForCPUs() error {
 func (j *job) deviceOptions() kernels.Options {
 	return kernels.Options{
 		Threads: j.threads(j.team), Frozen: j.Freeze, Shared: j.Aggregate == "sharded" && !j.replicated() && !j.sparseGradient(),
-		Decays: j.Optimizer.DecayFactors(j.net.Layers()), Lazy: j.Optimizer.Lazy, Rank: j.LoRARank, Crew: j.crew,
+		Decays: j.Optimizer.DecayFactors(j.net.Layers()), Rule: j.Optimizer.Rule(), Lazy: j.Optimizer.Lazy, Rank: j.LoRARank, Crew: j.crew,
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/internal/sheet"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 
@@ -43,7 +42,7 @@ func newFormatter(a *application, probabilities bool) (*formatter, error) {
 			names = append(names, "p_"+class)
 		}
 	}
-	if probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
+	if probabilities && (s.Loss.OfNumbers() || s.IsChess()) {
 		return nil, UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
 	if a.Copies != nil {

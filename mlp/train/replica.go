@@ -35,7 +35,7 @@ func (r *replica[T]) apply(parts [][]T) {
 
 func (r *replica[T]) Collect() {
 	if r.device.Fetch(); r.onGPUs && r.team.Size() > 1 {
-		for _, array := range [][]T{r.parameters.W, r.parameters.M, r.parameters.V}[:1+r.Optimizer.Rule()] {
+		for _, array := range [][]T{r.parameters.W, r.parameters.M, r.parameters.V}[:1+r.Optimizer.Rule().Moments()] {
 			passToRoot(r.team, 1, array)
 		}
 	}

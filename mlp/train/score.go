@@ -69,7 +69,7 @@ func metricsOf(team *spmd.Team, own kernels.Score, set *data.Set, loss kernels.L
 	collectives.Allreduce(team, simd.As[float64](total), simd.As[float64](total), spmd.Sum)
 	s := total[0]
 	m = Metrics{TestSamples: int(s.Rows) + set.UnknownClass, TestLoss: new(s.Loss / s.Rows)}
-	if loss == kernels.MSE || loss == kernels.SigmoidMSE {
+	if loss.OfNumbers() || loss == kernels.SigmoidMSE {
 		m.TestRMSE = new(math.Sqrt(s.SquaredError / s.Rows))
 	} else {
 		m.TestAccuracy = new(s.Correct / float64(m.TestSamples))

@@ -76,7 +76,7 @@ func (j *job) rootShareOf(samples int) float64 {
 		return 1
 	}
 	// The update costs as much as this many samples do.
-	update := 6 + 2*float64(j.Optimizer.Rule()) + 2*ranks
+	update := 6 + 2*float64(j.Optimizer.Rule().Moments()) + 2*ranks
 	if j.LoRARank > 0 {
 		update = 0
 	}

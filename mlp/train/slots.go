@@ -84,7 +84,7 @@ func (a *slotAggregator[T]) apply(piece, lo, hi int, parts [][]T) {
 
 func (a *slotAggregator[T]) Collect() {
 	for i := 0; i < len(a.cuts)-1 && a.Aggregate == "sharded"; i++ {
-		for _, moment := range [][]T{a.parameters.M, a.parameters.V}[:a.Optimizer.Rule()] {
+		for _, moment := range [][]T{a.parameters.M, a.parameters.V}[:a.Optimizer.Rule().Moments()] {
 			passToRoot(a.team, i%a.team.Size(), moment[a.cuts[i]:a.cuts[i+1]])
 		}
 	}

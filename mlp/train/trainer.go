@@ -133,8 +133,8 @@ func (t *trainer[T]) prepare() (err error) {
 // withMoments returns the weights, and new moments if the rank updates any.
 func (t *trainer[T]) withMoments(weights []T) simd.State[T] {
 	state := simd.State[T]{W: weights}
-	if rule := t.Optimizer.Rule(); rule >= simd.Momentum && t.updates() {
-		if state.M = simd.Alloc[T](t.layout.Size); rule >= simd.Adam {
+	if rule := t.Optimizer.Rule(); rule.Moments() > 0 && t.updates() {
+		if state.M = simd.Alloc[T](t.layout.Size); rule.Moments() > 1 {
 			state.V = simd.Alloc[T](t.layout.Size)
 		}
 	}
@@ -187,7 +187,7 @@ func (t *trainer[T]) describe() {
 		course = fmt.Sprintf("batches of %d tokens, about %d samples", t.BatchTokens, t.Batch)
 	}
 	t.log.Infof("optimizer: %s, lr %v, %s", t.Optimizer.Name, t.Optimizer.Rate, course)
-	if table := t.layout.Table(); !t.Optimizer.Lazy && t.Optimizer.Rule() > simd.SGD && !t.asynchronous() && table.End() > 1<<20 && table.Rows > 16*t.touched(t.fullBatch()) {
+	if table := t.layout.Table(); !t.Optimizer.Lazy && t.Optimizer.Rule().Moments() > 0 && !t.asynchronous() && table.End() > 1<<20 && table.Rows > 16*t.touched(t.fullBatch()) {
 		t.log.Infof("a step touches few of the %d rows, but updates all that it has ever touched; --lazy updates just its own, and is far faster", table.Rows)
 	}
 	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s", t.deviceNote, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), how)

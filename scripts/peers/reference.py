@@ -3,12 +3,13 @@
     python reference.py FOLDER "FLAGS" "FLAGS" ...
 
 For the flags of case N it writes N.npz, N-init.safetensors and N-trained.safetensors.
+--stored, which convoy does not have, is the type of the first weights.
 """
 
 import argparse
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -24,18 +25,43 @@ ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
     "gelu": functional.gelu,
+    "silu": functional.silu,
     "identity": lambda x: x,
 }
 LOSSES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "mse": functional.mse_loss,
     "xent": functional.cross_entropy,
     "bce": functional.binary_cross_entropy_with_logits,
+    "sigmoid-mse": lambda z, y: functional.mse_loss(z.sigmoid(), y),
+    "huber": functional.huber_loss,
 }
+
+
+class Lion(torch.optim.Optimizer):
+    """The optimiser of Chen et al. (2023), which PyTorch lacks."""
+
+    def __init__(
+        self, params: Iterable[torch.Tensor], lr: float, betas: tuple[float, float] = (0.9, 0.99), weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+
+    def step(self) -> None:
+        for group in self.param_groups:
+            first, second = group["betas"]
+            for p in (p for p in group["params"] if p.grad is not None):
+                moment = self.state[p].setdefault("moment", torch.zeros_like(p))
+                p.data.mul_(1 - group["lr"] * group["weight_decay"])
+                p.data.sub_(p.grad.lerp(moment, first).sign(), alpha=group["lr"])
+                moment.lerp_(p.grad, 1 - second)
+
+
+OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "lion": Lion}
+HALVES = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 
 def parse(flags: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser()
-    for name in ("hidden", "activation", "loss", "optimizer", "schedule", "precision", "freeze"):
+    for name in ("hidden", "activation", "loss", "optimizer", "schedule", "precision", "freeze", "stored"):
         parser.add_argument(f"--{name}")
     for name in ("lr", "momentum", "weight-decay", "clip"):
         parser.add_argument(f"--{name}", type=float)
@@ -50,17 +76,19 @@ def train(stem: str, args: argparse.Namespace) -> None:
     torch.set_default_dtype(torch.float64 if args.precision == "f64" else torch.float32)
     x = torch.randn(ROWS, INPUTS)
     y = x[:, :OUTPUTS].argmax(1) if args.loss == "xent" else x[:, :OUTPUTS].sigmoid()
+    if args.loss == "huber":  # so that errors fall on both sides of its bend
+        y = 4 * y - 2
     np.savez(f"{stem}.npz", x=x.numpy(), y=y.numpy())
 
     widths = [INPUTS, *map(int, args.hidden.split(",")), OUTPUTS]
     layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(widths))
-    save_file(layers.state_dict(prefix="layers."), f"{stem}-init.safetensors")
+    stored = layers.to(HALVES[args.stored]) if args.stored else layers
+    save_file(stored.state_dict(prefix="layers."), f"{stem}-init.safetensors")
+    layers.to(torch.get_default_dtype())
     if args.freeze:
         layers[int(args.freeze)].requires_grad_(False)
     settings = {name: getattr(args, name) for name in ("lr", "momentum", "betas", "weight_decay") if getattr(args, name)}
-    optimizer = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[args.optimizer](
-        layers.parameters(), **settings
-    )
+    optimizer = OPTIMIZERS[args.optimizer](layers.parameters(), **settings)
 
     def factor(step: int) -> float:
         if step < args.warmup:
@@ -68,11 +96,12 @@ def train(stem: str, args: argparse.Namespace) -> None:
         return (1 + math.cos(math.pi * (step - args.warmup) / (args.steps - args.warmup))) / 2 if args.schedule else 1
 
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+    activations = args.activation.split(",")
     batches = list(zip(x.split(args.batch), y.split(args.batch), strict=True))
     for step in range(args.steps):
         values, targets = batches[step % len(batches)]
-        for layer in layers[:-1]:
-            values = ACTIVATIONS[args.activation](layer(values))
+        for i, layer in enumerate(layers[:-1]):
+            values = ACTIVATIONS[activations[min(i, len(activations) - 1)]](layer(values))
         optimizer.zero_grad()
         LOSSES[args.loss](layers[-1](values), targets).backward()
         if args.clip:

@@ -23,6 +23,7 @@
 FUNCTION(erf) FUNCTION(exp) FUNCTION(fabs) FUNCTION(log) FUNCTION(log1p) FUNCTION(rint) FUNCTION(sqrt) FUNCTION(tanh)
 template <class Number> Number min(Number a, Number b) { return b < a ? b : a; }
 template <class Number> Number max(Number a, Number b) { return a < b ? b : a; }
+inline double pow(double x, double y) { return __builtin_pow(x, y); }
 inline float fmaf(float a, float b, float c) { return (double)a * b + c; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

@@ -22,6 +22,7 @@ func (t *target) activations() {
 	curve("Sigmoid", t.sigmoid)
 	curve("Tanh", t.tanh)
 	curve("GELU", t.gelu)
+	curve("SiLU", t.silu)
 }
 
 // eachRow emits body for the rows of the matrices x and y of rowsArgs.

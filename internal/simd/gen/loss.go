@@ -18,6 +18,7 @@ func (t *target) losses() {
 		return t.mul(miss, miss), t.mul(t.add(miss, miss), slope)
 	})
 	t.elementwise("Logistic", t.logistic)
+	t.elementwise("Huber", t.huber)
 }
 
 // softmax writes each row's probabilities to y, and its largest logit and sum

@@ -6,6 +6,7 @@ func (t *target) updates() {
 	t.kernel("update[SGD]", "updateArgs", func() { t.sgd(false) })
 	t.kernel("update[Momentum]", "updateArgs", func() { t.sgd(true) })
 	t.kernel("update[Adam]", "updateArgs", t.adam)
+	t.kernel("update[Lion]", "updateArgs", t.lion)
 }
 
 // eachSum emits body for every vector of the parts' sum, which is taken in their order.

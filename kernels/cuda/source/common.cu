@@ -20,6 +20,17 @@ INLINE int warp() { return threadIdx.x / LANES; }
 INLINE bool isFinite(double x) { return x - x == 0; }
 INLINE constexpr int ceiling(int n, int unit) { return (n + unit - 1) / unit; }
 
+template <int N> struct Constant {
+  static constexpr int value = N;
+};
+
+// choose returns visit(Constant<which>), for an entry of a registry that has COUNT.
+template <int COUNT, int I = 0, class Visit> INLINE auto choose(int which, Visit visit) {
+  if constexpr (I < COUNT - 1)
+    if (which != I) return choose<COUNT, I + 1>(which, visit);
+  return visit(Constant<I>());
+}
+
 // A Quad is four neighbours in a row, which move as one vector.
 struct alignas(16) Quad {
   T at[4];

@@ -29,13 +29,16 @@ INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const dou
   const T share = 1 / (T)n;
   Score score = {0, 0, 0};
   for (int j = threadIdx.x % GROUP; j < n; j += GROUP) {
-    const T output = z[j], target = targets[j], p = loss == MSE ? output : sigmoid(output), error = p - target;
-    const T term = loss == BCE ? max(output, (T)0) - output * target + log1p(exp(-fabs(output))) : error * error;
-    const double inOwnUnits = error / scale[j];
-    score.loss += term * share;
+    const T output = z[j], target = targets[j];
+    const Term term = choose<LOSSES>(loss, [&](auto i) {
+      if constexpr (decltype(i)::value == XENT) return Term{};
+      else return Error<decltype(i)::value>::at(output, target);
+    });
+    const double inOwnUnits = (term.predicted - target) / scale[j];
+    score.loss += term.loss * share;
     score.correct += (double)((output > 0) == (target > (T)0.5)) / n;
     score.squaredError += inOwnUnits * inOwnUnits / n;
-    storeOne(delta + j, (loss == MSE ? 2 : loss == SIGMOID_MSE ? 2 * p * (1 - p) : 1) * error * share);
+    storeOne(delta + j, term.slope * share);
   }
   return score;
 }

@@ -67,7 +67,7 @@ template <int L> INLINE void forward(const float* batch) {
     const Factor<true> inputs = {inputOf<L>(batch) + top * (DEPTH + ROW_GAP), DEPTH + ROW_GAP, DEPTH};
     product<DEPTH>(units, inputs, Factor<false>{biases + STRIDE + side, STRIDE, DEPTH});
     eachQuadOf<STRIDE>(units, shared + (top * STRIDE + side), [&](float* at, const Quad& sums) {
-      storeOutputs(activationOf(L), sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt,
+      storeOutputs(NET[L].activation, sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt,
                    at + NET[L].keptAt);
     });
   });
@@ -94,7 +94,7 @@ template <int L> INLINE void backward() {
     const Factor<true> weights = {shared + NET[L + 1].weightsAt + (1 + side) * NEXT, NEXT, DEPTH};
     product<DEPTH>(units, Factor<true>{deltaOf(L + 1) + top * NEXT, NEXT, DEPTH}, weights);
     eachQuadOf<strideOf(L)>(units, shared + (top * strideOf(L) + side), [&](float* at, const Quad& sums) {
-      store(at + deltaAt(L), gated(ACTIVATION, sums, load(at + NET[L].keptAt)));
+      store(at + deltaAt(L), gated(NET[L].activation, sums, load(at + NET[L].keptAt)));
     });
   });
 }
@@ -158,15 +158,18 @@ INLINE void learn(const Argument& a, const Step& step, int blocks, const StepLos
 #pragma unroll
     for (int e = 0; e < 4; e++) sum.at[e] = sumAcross<SHARERS>(sum.at[e]);
     float decay = 0;
+    double start = 0;
     bool frozen = true;
     eachLayer<0, LAYERS>([&](auto l) {
       constexpr NetLayer layer = NET[decltype(l)::value];
       if (i < layer.offset) return;
       decay = layer.decay;
+      start = layer.start;
       frozen = layer.frozen;
     });
     const bool sound = stepLoss.isSound();
-    if (sound && !frozen && task == i / 4 * SHARERS) parameter.learn(a, Updater(coefficients, 1).withDecay(decay), sum);
+    const Updater updater = Updater(coefficients, 1).forLayer(coefficients, decay, start);
+    if (sound && !frozen && task == i / 4 * SHARERS) parameter.learn(a, updater, sum);
   }
 }
 

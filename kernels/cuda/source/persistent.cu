@@ -1,12 +1,8 @@
 // What the kernels that take many steps in one launch share. Each is compiled for one network: NET has its layers, and
-// ACTIVATION, LOSS and RULE are constants. The batches are already gathered. With a.learns a kernel updates the weights
+// LOSS and RULE are constants. The batches are already gathered. With a.learns a kernel updates the weights
 // after each step, and otherwise it leaves the gradient of its one step.
 
 constexpr int LAST = LAYERS - 1;
-
-template <int L> struct Constant {
-  static constexpr int value = L;
-};
 
 // eachLayer calls visit(Constant<l>) for l in [FIRST, END).
 template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
@@ -15,8 +11,6 @@ template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
     eachLayer<FIRST + 1, END>(visit);
   }
 }
-
-INLINE constexpr int activationOf(int layer) { return layer == LAST ? IDENTITY : ACTIVATION; }
 
 // A GridBarrier needs all blocks to be resident, which a cooperative launch ensures. Gather has cleared its counter.
 struct GridBarrier {

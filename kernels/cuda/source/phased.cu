@@ -87,7 +87,7 @@ template <int L> INLINE void forward(const Argument& a, const Batch& batch) {
     const Quad sums = sumsOf<L>(a, batch, top, side);
     if (threadIdx.x >= FINISHERS) return;
     const int used = NET[L].out - side - finishedColumn();
-    storeOutputs(ACTIVATION, sums, used, scratchAt(a, NET[L].outputAt) + i, scratchAt(a, NET[L].keptAt) + i);
+    storeOutputs(NET[L].activation, sums, used, scratchAt(a, NET[L].outputAt) + i, scratchAt(a, NET[L].keptAt) + i);
   });
 }
 
@@ -98,7 +98,7 @@ template <int L> INLINE void backward(const Argument& a, const Batch& batch) {
     const Quad kept = load(scratchAt(a, NET[L].keptAt) + i);
     const float* deltas = scratchAt(a, NET[L + 1].deltaAt) + top * DEPTH;
     const Quad sums = blockProduct<DEPTH, true>(deltas, DEPTH, a.w + NET[L + 1].offset + (1 + side) * DEPTH, DEPTH);
-    if (threadIdx.x < FINISHERS) store(scratchAt(a, NET[L].deltaAt) + i, gated(ACTIVATION, sums, kept));
+    if (threadIdx.x < FINISHERS) store(scratchAt(a, NET[L].deltaAt) + i, gated(NET[L].activation, sums, kept));
   });
 }
 
@@ -114,7 +114,7 @@ template <int L> INLINE void backFromOutputs(const Argument& a, int top) {
     product<DEPTH>(unit, Factor<true>{shared + OUTPUTS_AT, OUTPUT_STRIDE, DEPTH}, weights);
 #pragma unroll
     for (int n = 0; n < 2; n++)
-      store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gated(ACTIVATION, unit[0][0].row[n], kept[n]));
+      store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gated(NET[L].activation, unit[0][0].row[n], kept[n]));
   }
 }
 
@@ -147,7 +147,7 @@ INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
 
 // learn has a warp make a unit of layer L's gradient, and apply it from its registers.
 template <int L>
-INLINE void learn(const Argument& a, const Batch& batch, const Updater& step, const StepLoss& stepLoss, int task) {
+INLINE void learn(const Argument& a, const Batch& batch, const Updater& updater, const StepLoss& stepLoss, int task) {
   constexpr int DEPTH = NET[L].depth, COLUMNS = NET[L].columns;
   const int top = task / (COLUMNS / UNIT) * UNIT, side = task % (COLUMNS / UNIT) * UNIT, rows = batch.tiles * UNIT;
   const int first = NET[L].offset + (1 + top + unitRow()) * COLUMNS + side + unitColumn();
@@ -162,7 +162,6 @@ INLINE void learn(const Argument& a, const Batch& batch, const Updater& step, co
   }
   const Quad total = totalOf(columnSums);
   if (!stepLoss.isSound()) return;
-  const Updater updater = step.withDecay(NET[L].decay);
   upper.learn(a, updater, unit[0][0].row[0]);
   lower.learn(a, updater, unit[0][0].row[1]);
   if (top == 0 && lane() % 8 == 0) biases.learn(a, updater, total);
@@ -204,7 +203,9 @@ KERNEL(phased) {
     for (int task = blockIdx.x * WARPS + warp(); task < UNITS; task += gridDim.x * WARPS) {
       eachLayer<0, LAYERS>([&](auto l) {
         constexpr int L = decltype(l)::value, FIRST = unitsBelow(L), END = unitsBelow(L + 1);
-        if (task >= FIRST && task < END) learn<L>(a, batch, updater, stepLoss, task - FIRST);
+        if (task < FIRST || task >= END) return;
+        const Updater own = updater.forLayer(a.steps[step].coefficients, NET[L].decay, NET[L].start);
+        learn<L>(a, batch, own, stepLoss, task - FIRST);
       });
     }
     if (!stepLoss.record(a)) break;

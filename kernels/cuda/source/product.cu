@@ -2,7 +2,10 @@
 //
 // The file before this one, plain.cu or tiled.cu, supplies multiply(left, right, corner, from, end, fetch, finish). It
 // calls finish(i, j, sums, fetch(i, j)) with the sums over k in [from, end) of left[i][k] right[j][k], for four j from
-// a multiple of 4 on. A layer's activation is ACTIVATION, or none.
+// a multiple of 4 on.
+
+// activationOf returns a hidden layer's. It is a constant, unless the layers differ.
+INLINE int activationOf(const Layer& layer) { return ACTIVATION >= 0 ? ACTIVATION : layer.activation; }
 
 // multiplyTile takes the block's tile, if there is one.
 template <class Left, class Right, class Fetch, class Finish>
@@ -26,7 +29,7 @@ KERNEL(forward) {
                  const Index i = (v.first + row) * layer.columns + unit;
                  sums += bias;
                  if (layer.activation == IDENTITY) store(layer.output + i, sums);
-                 else storeOutputs(ACTIVATION, sums, layer.out - unit, layer.output + i, layer.kept + i);
+                 else storeOutputs(activationOf(layer), sums, layer.out - unit, layer.output + i, layer.kept + i);
                });
 }
 
@@ -41,7 +44,7 @@ KERNEL(backward) {
   multiplyTile(deltas, weights, blockIdx.x, 0, next.columns, fetch,
                [&](Index row, int unit, const Quad& sums, const Quad& kept) {
                  store(layer.delta + at(row, unit),
-                       layer.activation == IDENTITY ? sums : gated(ACTIVATION, sums, kept));
+                       layer.activation == IDENTITY ? sums : gated(activationOf(layer), sums, kept));
                });
 }
 

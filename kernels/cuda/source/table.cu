@@ -230,7 +230,7 @@ INLINE void updateQuad(const Argument& a, const Updater& updater, Index row, int
 
 MEMORY_KERNEL(updateTable) {
   if (a.tally->failed) return;
-  const Updater updater = updaterOf(a).withDecay(a.layer.decay);
+  const Updater updater = updaterOf(a).forLayer(a.steps->coefficients, a.layer.decay, a.layer.start);
   eachQuad(a.sparse.rows, a.sparse.columns,
            [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
 }
@@ -239,7 +239,7 @@ MEMORY_KERNEL(updateTable) {
 KERNEL(updateLazily) {
   if (a.tally->failed) return;
   const Sparse& table = a.sparse;
-  const Updater updater = updaterOf(a).withDecay(a.layer.decay);
+  const Updater updater = updaterOf(a).forLayer(a.steps->coefficients, a.layer.decay, a.layer.start);
   const int groups = ceiling(table.rows, LANES);
   for (int group = blockIdx.x * WARPS + warp(); group < groups; group += gridDim.x * WARPS) {
     // A group's rows lie far apart, since common rows lie together.

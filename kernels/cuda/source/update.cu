@@ -83,7 +83,7 @@ MEMORY_KERNEL(update) {
   if (a.tally->failed) return;
   const Updater step = updaterOf(a);
   eachLearning(a, [&](const Layer& layer, Index quads) {
-    const Updater updater = step.withDecay(layer.decay);
+    const Updater updater = step.forLayer(a.steps->coefficients, layer.decay, layer.start);
     const T biasLimit = layer.biasLimit, limit = layer.limit;
     eachIndex(quads, [&](Index quad) {
       const Index i = 4 * quad;

@@ -12,14 +12,13 @@ import (
 type Course struct {
 	Net kernels.Net
 	kernels.Options
-	Rule  simd.Rule
 	Steps int
 }
 
 // follow takes the steps. One batch is short, and the last gradient goes through the host.
 func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[T], loss float64) {
 	p = NewProblem[T](c.Net, c.Capacity+c.Steps).adapt(c.Rank)
-	for _, unused := range []*[]T{&p.Parameters.M, &p.Parameters.V}[c.Rule:] {
+	for _, unused := range []*[]T{&p.Parameters.M, &p.Parameters.V}[c.Rule.Moments():] {
 		*unused = nil
 	}
 	o := c.Options
@@ -69,7 +68,7 @@ func (c *Course) Error(t *testing.T, maker Maker[float32]) float64 {
 		{got.Parameters.M, want.Parameters.M, before.M},
 		{got.Parameters.V, want.Parameters.V, before.V},
 	}
-	for _, array := range arrays[:1+c.Rule] {
+	for _, array := range arrays[:1+c.Rule.Moments()] {
 		ours, theirs, start := array[0].([]float32), array[1].([]float64), array[2].([]float64)
 		var errors, changes float64
 		for k, at := range want.used {

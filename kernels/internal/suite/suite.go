@@ -98,6 +98,9 @@ func DrawNet(t *rapid.T) kernels.Net {
 		Widths:     rapid.SliceOfN(rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(30, 70), rapid.IntRange(120, 270)), 2, 5).Draw(t, "widths"),
 		Activation: rapid.SampledFrom(kernels.Activations).Draw(t, "activation"), Loss: rapid.SampledFrom(kernels.Losses).Draw(t, "loss"),
 	}
+	if net.Layers() > 2 && rapid.Bool().Draw(t, "mixed") {
+		net.Activation += "," + rapid.SampledFrom(kernels.Activations).Draw(t, "later activation")
+	}
 	fancy := net
 	if fancy.Variants = rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "variants"); rapid.Bool().Draw(t, "sparse") {
 		fancy.Table = &kernels.Table{
@@ -128,7 +131,7 @@ func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 		}
 	}
 	// At a clamp's corner, rounding to float32 could flip a slope.
-	if net.Clamps() {
+	if slices.ContainsFunc(net.Activation.List(), kernels.Activation.Clamps) {
 		loss, gradient := want.gradientBy(t, double, o)
 		check(loss, func(tolerance float64) { expectClose(t, want, gradient, want, wantGradient, tolerance) }, 1e-10)
 		return
@@ -159,7 +162,13 @@ func (f from) Rows(dst []int, position int) { InOrder{}.Rows(dst, int(f)+positio
 
 // StepOf returns a step whose coefficients differ from every other's.
 func StepOf(rule simd.Rule, i int) *simd.Step {
-	return &simd.Step{Rule: rule, Scale: 0.1, Decay: 0.01, Rate: 0.05 / float64(1+i), Shrink: 0.999, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-4}
+	s := &simd.Step{
+		Rule: rule, Scale: 0.1, Decay: 0.01, Rate: 0.05 / float64(1+i), Shrink: 0.999, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-4,
+	}
+	if rule == simd.Adam {
+		s.Number = 10 + i
+	}
+	return s
 }
 
 // Steps trains by each rule, on the device's own gradient and on one that went through the host, and compares with the formulas.
@@ -169,14 +178,15 @@ func Steps(t *testing.T, maker Maker[float64]) {
 	}
 	tight := nnue(kernels.Plain, 8)
 	tight.Grids = []kernels.Grid{{Weight: 1 << 16, Bias: 1 << 17, Bits: 16}, {Weight: 500, Bias: 1 << 20, Bits: 8}, {Weight: 64, Bias: 64, Bits: 8}}
-	for _, rule := range []simd.Rule{simd.SGD, simd.Momentum, simd.Adam} {
+	for _, rule := range simd.Rules() {
 		for name, c := range map[string]struct {
 			net kernels.Net
 			kernels.Options
 		}{
 			"narrow": {net: dense(6, 9, 3)}, "wide": {net: dense(90, 140, 3)}, "adapted": {dense(6, 9, 3), kernels.Options{Rank: 2}},
 			"clipped": {tight, kernels.Options{Decays: []float64{0.5, 0, 2}}}, "idle rows": {nnue(kernels.Plain, 8), kernels.Options{Decays: []float64{0, 1, 1}}},
-			"lazy": {nnue(kernels.Plain, 8), kernels.Options{Lazy: true}},
+			"thawed": {nnue(kernels.Plain, 8), kernels.Options{Starts: []int{9, 0, 4}}},
+			"lazy":   {nnue(kernels.Plain, 8), kernels.Options{Lazy: true}},
 		} {
 			t.Run(fmt.Sprint(name, rule), func(t *testing.T) { steps(t, maker, c.net, c.Options, rule) })
 		}
@@ -186,9 +196,10 @@ func Steps(t *testing.T, maker Maker[float64]) {
 func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Options, rule simd.Rule) {
 	got, want := NewProblem[float64](net, 60).adapt(o.Rank), NewProblem[float64](net, 60).adapt(o.Rank)
 	arrays := []*[]float64{&got.Parameters.W, &got.Parameters.M, &got.Parameters.V}
-	for _, unused := range arrays[1+rule:] {
+	for _, unused := range arrays[1+rule.Moments():] {
 		*unused = nil
 	}
+	o.Rule = rule
 	d, reference := got.Open(t, maker, o), want.Open(t, CPU, o)
 	defer d.Close()
 	gradient, table := simd.Alloc[float64](got.Layout.Size), got.Layout.Table()
@@ -214,7 +225,7 @@ func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Option
 		d.Update(StepOf(rule, i), table.End(), len(gradient), [][]float64{part[table.End():]})
 	}
 	d.Fetch()
-	for i, wanted := range [][]float64{want.Parameters.W, want.Parameters.M, want.Parameters.V}[:1+rule] {
+	for i, wanted := range [][]float64{want.Parameters.W, want.Parameters.M, want.Parameters.V}[:1+rule.Moments()] {
 		expectClose(t, got, *arrays[i], want, wanted, 1e-10)
 	}
 	loss, sound := d.Loss()
@@ -232,6 +243,9 @@ func byFormula(p *Problem[float64], o *kernels.Options, step *simd.Step, gradien
 			for row := range panel.Rows {
 				lo, own := panel.Offset+row*panel.Stride, *step
 				own.Decay, own.Shrink, own.Limit = tuning.Decay*step.Decay, 1-tuning.Decay*(1-step.Shrink), tuning.Limit
+				if own.Number > 0 {
+					own.Correct(own.Number - tuning.Start)
+				}
 				if row == 0 {
 					own.Limit = tuning.BiasLimit
 				} else if row > shape.In {
