@@ -22,7 +22,8 @@ type Samples struct {
 type Sparse struct {
 	// Length returns the number of entries in each of a row's bags.
 	Length func(row int) int
-	// Expand writes the entries of a row's bags, one bag after another: the inputs' numbers and, if Valued, their values.
+	// Expand writes the entries of a row's bags, one bag after another: the inputs' numbers and, if Valued, their
+	// values.
 	Expand func(row int, inputs []int32, values []float64)
 	Valued bool // otherwise every value is 1
 	// Longest and Total are of all rows' lengths.
@@ -64,7 +65,8 @@ type Options struct {
 	Rule   simd.Rule // of the updates
 	Lazy   bool      // an update leaves alone the rows of a table whose gradient is zero
 
-	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the net's own as Base.
+	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the
+	// net's own as Base.
 	Rank int
 
 	Forward bool // the device only predicts
@@ -107,7 +109,8 @@ func (o *Options) Lowest(net Net) (l int) {
 // Losses and gradients are sums over the batch, not means.
 // Ranges [lo, hi) are of the layout, and start and end with a row.
 type Device[T simd.Float] interface {
-	// Load makes the first n samples of a batch the current ones, or as many of them as it has room for. It returns how many.
+	// Load makes the first n samples of a batch the current ones, or as many of them as it has room for.
+	// It returns how many.
 	Load(samples *Samples, batch Batch, n int) (taken int)
 
 	// Backpropagate finds the loss, and leaves each layer's error ready for Gradient and
@@ -126,7 +129,8 @@ type Device[T simd.Float] interface {
 	// A nil part stands for the device's own gradient.
 	Update(step *simd.Step, lo, hi int, parts [][]T)
 
-	// TableGradient returns the gradient of a table as the rows that the batch has touched. It lasts until the next Load or update.
+	// TableGradient returns the gradient of a table as the rows that the batch has touched.
+	// It lasts until the next Load or update.
 	TableGradient() simd.Rows[T]
 
 	// UpdateTable applies the step to the ranges of a table's rows that the gradients stand for, which ascend.

@@ -34,8 +34,10 @@ func (n Net) validateGrids() error {
 		return errors.New("a quantised network needs relu or crelu as its one activation, and scales for each layer")
 	}
 	for l, g := range n.Grids {
-		if g.Bits != 8 && g.Bits != 16 || min(g.Weight, g.Bias) < 1 || max(g.Weight, g.Bias) > MaxScale || g.Weight != math.Trunc(g.Weight) || g.Bias != math.Trunc(g.Bias) {
-			return fmt.Errorf("layer %d: the scales %v and %v are not whole numbers from 1 to %d, or the bits are not 8 or 16", l, g.Weight, g.Bias, MaxScale)
+		if (g.Bits != 8 && g.Bits != 16) || min(g.Weight, g.Bias) < 1 || max(g.Weight, g.Bias) > MaxScale ||
+			g.Weight != math.Trunc(g.Weight) || g.Bias != math.Trunc(g.Bias) {
+			return fmt.Errorf("layer %d: the scales %v and %v are not whole numbers from 1 to %d, or the bits are "+
+				"not 8 or 16", l, g.Weight, g.Bias, MaxScale)
 		}
 	}
 	return nil

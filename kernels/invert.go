@@ -19,16 +19,21 @@ func newInverter(inputs int, account *memory.Account) inverter {
 	return inverter{memory.Take[int32](account, inputs), memory.Take[uint64](account, inputs/64+1)}
 }
 
-// Invert finds the touched rows and their lists, once all bags are filled. Each of its threads calls it, with a barrier for them all.
+// Invert finds the touched rows and their lists, once all bags are filled.
+// Each of its threads calls it, with a barrier for them all.
 func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
-	v, first, end := &s.inverters[thread], s.Bags.Len()*thread/threads, s.Bags.Len()*(thread+1)/threads
+	v := &s.inverters[thread]
+	first := s.Bags.Len() * thread / threads
+	end := s.Bags.Len() * (thread + 1) / threads
 	counts := v.counts
 	for _, input := range s.Bags.Index[s.Bags.Starts[first]:s.Bags.Starts[end]] {
-		if counts[input]++; counts[input] == 1 {
+		counts[input]++
+		if counts[input] == 1 {
 			v.used[input>>6] |= 1 << (input & 63)
 		}
 	}
-	if barrier(threads); thread == 0 {
+	barrier(threads)
+	if thread == 0 {
 		s.placeRows(s.inverters[:threads])
 	}
 	barrier(threads)
@@ -41,7 +46,9 @@ func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
 // placeRows gives each touched row its list. The biases' has every bag.
 func (s *Selection[T]) placeRows(inverters []inverter) {
 	bags := s.Bags.Len()
-	touched, starts, at := s.Touched[:1], s.ByRow.Starts[:2], int32(bags)
+	touched := s.Touched[:1]
+	starts := s.ByRow.Starts[:2]
+	at := int32(bags)
 	starts[1] = at
 	for i := range inverters[0].used {
 		var word uint64
@@ -59,25 +66,30 @@ func (s *Selection[T]) placeRows(inverters []inverter) {
 		}
 	}
 	s.Touched, s.ByRow = touched, Lists[T]{Starts: starts, Index: s.ByRow.Index[:at]}
-	if copy(s.ByRow.Index, s.Places[:bags]); s.Bags.Values != nil {
+	copy(s.ByRow.Index, s.Places[:bags])
+	if s.Bags.Values != nil {
 		s.ByRow.Values = s.values[len(s.Bags.Index):][:at]
 		for i := range bags {
 			s.ByRow.Values[i] = 1
 		}
 	}
-	if s.ByShared.Starts = s.ByShared.Starts[:1]; s.net.Table.Shared > 0 {
+	s.ByShared.Starts = s.ByShared.Starts[:1]
+	if s.net.Table.Shared > 0 {
 		s.placeShared(touched[1:])
 	}
 }
 
 func (s *Selection[T]) placeShared(own []int32) {
-	next, n, at := s.sharedCounts, uint32(len(s.sharedCounts)), int32(0)
+	next := s.sharedCounts
+	n := uint32(len(s.sharedCounts))
+	at := int32(0)
 	clear(next)
 	for _, row := range own {
 		next[uint32(row-1)%n]++
 	}
 	for i, count := range next {
-		if next[i], at = at, at+count; count > 0 {
+		next[i], at = at, at+count
+		if count > 0 {
 			s.Touched, s.ByShared.Starts = append(s.Touched, int32(1+s.net.Widths[0]+i)), append(s.ByShared.Starts, at)
 		}
 	}

@@ -68,8 +68,13 @@ func AdapterLayout[T simd.Float](net Net, rank int, frozen []int) *Layout {
 	for l, s := range net.Shapes() {
 		if !s.Table && !slices.Contains(frozen, l) {
 			shapes = append(shapes,
-				Shape{Name: fmt.Sprintf("adapters.%d.down", l), Layer: l, In: s.In, Out: rank, Variants: 1, Unbiased: true},
-				Shape{Name: fmt.Sprintf("adapters.%d.up", l), Layer: l, In: rank, Out: s.Out, Variants: 1, Unbiased: true})
+				Shape{
+					Name: fmt.Sprintf("adapters.%d.down", l), Layer: l, In: s.In, Out: rank,
+					Variants: 1, Unbiased: true,
+				},
+				Shape{
+					Name: fmt.Sprintf("adapters.%d.up", l), Layer: l, In: rank, Out: s.Out, Variants: 1, Unbiased: true,
+				})
 		}
 	}
 	return layOut[T](shapes)
@@ -117,10 +122,12 @@ func (l *Layout) Cut(n int) []int {
 	return append(cuts, l.Size)
 }
 
-// CutDense divides what follows the table into pieces of about this many elements, at row boundaries. It returns their starts, then Size.
+// CutDense divides what follows the table into pieces of about this many elements, at row boundaries.
+// It returns their starts, then Size.
 func (l *Layout) CutDense(elements int) []int {
 	start := l.Table().End()
-	return slices.Insert(slices.DeleteFunc(l.Cut(l.Size/elements+1), func(cut int) bool { return cut <= start }), 0, start)
+	return slices.Insert(slices.DeleteFunc(l.Cut(l.Size/elements+1), func(cut int) bool { return cut <= start }),
+		0, start)
 }
 
 // Range returns where a layer's parameters start and end.

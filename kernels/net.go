@@ -76,7 +76,8 @@ func (n Net) Shapes() (all []Shape) {
 	for l := range n.Layers() {
 		s := Shape{Name: fmt.Sprint("layers.", l), Layer: l, In: n.Passed(l - 1), Out: n.Widths[l+1], Variants: 1}
 		if l > 0 {
-			if s.Variants, s.SharedVariant = max(n.Variants, 1), n.SharedVariant; n.SharedVariant {
+			s.Variants, s.SharedVariant = max(n.Variants, 1), n.SharedVariant
+			if n.SharedVariant {
 				s.Variants++
 			}
 		} else if n.Table != nil {
@@ -100,7 +101,8 @@ func (n Net) Viewed() bool { return n.Grids != nil || n.SharedVariant }
 
 // Folded returns the net without what its rows or variants share.
 func (n Net) Folded() Net {
-	if n.SharedVariant = false; n.Table != nil {
+	n.SharedVariant = false
+	if n.Table != nil {
 		n.Table = &Table{Bags: n.Table.Bags, Join: n.Table.Join}
 	}
 	return n
@@ -115,8 +117,9 @@ func (n Net) Validate() error {
 		return fmt.Errorf("the widths %v are not all from 1 to %d", n.Widths, MaxWidth)
 	case !slices.Contains(Losses, n.Loss):
 		return fmt.Errorf("the loss %q is not one of %v", n.Loss, Losses)
-	case n.Variants < 0 || n.Variants > MaxVariants || n.SharedVariant && n.Variants < 2:
-		return fmt.Errorf("a network has up to %d variants, and several if they share one, not %d", MaxVariants, n.Variants)
+	case n.Variants < 0 || n.Variants > MaxVariants || (n.SharedVariant && n.Variants < 2):
+		return fmt.Errorf("a network has up to %d variants, and several if they share one, not %d",
+			MaxVariants, n.Variants)
 	case n.Variants > 1 && n.Layers() < 2:
 		return errors.New("a network with variants needs a hidden layer")
 	}
@@ -126,7 +129,8 @@ func (n Net) Validate() error {
 	if err := cmp.Or(n.validateTable(), n.validateGrids()); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(n.Shapes(), func(s Shape) bool { return s.Parameters() > MaxParameters }) || n.Parameters() > MaxParameters {
+	if slices.ContainsFunc(n.Shapes(), func(s Shape) bool { return s.Parameters() > MaxParameters }) ||
+		n.Parameters() > MaxParameters {
 		return fmt.Errorf("the widths %v make more parameters than the limit of %d", n.Widths, MaxParameters)
 	}
 	return nil

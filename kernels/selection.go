@@ -9,7 +9,8 @@ import (
 
 // A Selection is the rows that a device has taken from a batch, and their bags. Every device prepares them on the host.
 type Selection[T simd.Float] struct {
-	// Rows are in the order of their variants, and Bounds gives where each variant's start. Positions are their places in the batch.
+	// Rows are in the order of their variants, and Bounds gives where each variant's start.
+	// Positions are their places in the batch.
 	Rows      []int
 	Bounds    []int32
 	Positions []int32
@@ -19,7 +20,8 @@ type Selection[T simd.Float] struct {
 	// Places names each bag in ByRow. A device may change the names, which are the bags' numbers.
 	Places []int32
 
-	// Touched are the table's rows that the bags use, ascending: the biases, the inputs' own rows, and then shared ones.
+	// Touched are the table's rows that the bags use, ascending: the biases, the inputs' own rows, and then shared
+	// ones.
 	// ByRow lists the bags of each but the shared rows, and ByShared the places in Touched of each of those.
 	Touched         []int32
 	ByRow, ByShared Lists[T]
@@ -51,7 +53,9 @@ func (n Net) MostTouched(entries int) int {
 // NewSelection returns one with room for the options' samples and entries.
 func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *Selection[T] {
 	int32s := func(n int) []int32 { return memory.Take[int32](account, n) }
-	s := &Selection[T]{net: net, Rows: memory.Take[int](account, o.Capacity), Bounds: make([]int32, max(net.Variants, 1)+1)}
+	s := &Selection[T]{
+		net: net, Rows: memory.Take[int](account, o.Capacity), Bounds: make([]int32, max(net.Variants, 1)+1),
+	}
 	if net.Variants > 1 {
 		s.unsorted, s.Positions = memory.Take[int](account, o.Capacity), int32s(o.Capacity)
 	}
@@ -59,7 +63,9 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 		return s
 	}
 	bags, touched := o.Capacity*net.Table.Bags, net.MostTouched(o.Entries)
-	s.Bags, s.Places, s.values = Lists[T]{Starts: int32s(bags + 1), Index: int32s(o.Entries)}, int32s(bags), memory.Take[T](account, 2*o.Entries+bags)
+	s.Bags = Lists[T]{Starts: int32s(bags + 1), Index: int32s(o.Entries)}
+	s.Places = int32s(bags)
+	s.values = memory.Take[T](account, 2*o.Entries+bags)
 	for i := range s.Places {
 		s.Places[i] = int32(i)
 	}
@@ -83,7 +89,8 @@ func (s *Selection[T]) Choose(samples *Samples, batch Batch, n int) int {
 	if s.net.Table != nil && samples.Sparse.Longest*len(s.Rows)*s.net.Table.Bags > cap(s.Bags.Index) {
 		room := cap(s.Bags.Index)
 		for i, row := range s.Rows {
-			if room -= s.net.Table.Bags * samples.Sparse.Length(row); room < 0 {
+			room -= s.net.Table.Bags * samples.Sparse.Length(row)
+			if room < 0 {
 				s.Rows = s.Rows[:i]
 				break
 			}
@@ -92,7 +99,8 @@ func (s *Selection[T]) Choose(samples *Samples, batch Batch, n int) int {
 			panic("kernels: a row has more entries than the device has room for")
 		}
 	}
-	if s.Bounds[1] = int32(len(s.Rows)); s.net.Variants > 1 {
+	s.Bounds[1] = int32(len(s.Rows))
+	if s.net.Variants > 1 {
 		s.sortByVariant(samples.Variant)
 	}
 	if s.net.Table != nil {
@@ -128,7 +136,8 @@ func (s *Selection[T]) placeBags(sparse *Sparse) {
 			starts = append(starts, end)
 		}
 	}
-	if s.Bags = (Lists[T]{Starts: starts, Index: s.Bags.Index[:end]}); sparse.Valued {
+	s.Bags = Lists[T]{Starts: starts, Index: s.Bags.Index[:end]}
+	if sparse.Valued {
 		s.Bags.Values = s.values[:end]
 	}
 }
@@ -140,7 +149,8 @@ func (s *Selection[T]) Expand(sparse *Sparse, lo, hi int, scratch []float64) []f
 		if sparse.Valued {
 			scratch = slices.Grow(scratch[:0], int(end-first))[:end-first]
 		}
-		if sparse.Expand(s.Rows[i], s.Bags.Index[first:end], scratch); sparse.Valued {
+		sparse.Expand(s.Rows[i], s.Bags.Index[first:end], scratch)
+		if sparse.Valued {
 			simd.Convert(s.Bags.Values[first:end], scratch)
 		}
 	}

@@ -59,7 +59,8 @@ func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 	}
 	if net.Grids != nil && o.Rank == 0 {
 		g := net.Grids[shape.Layer]
-		if t.BiasLimit, t.Limit = g.BiasLimit(), g.Limit(); shape.Shared > 0 {
+		t.BiasLimit, t.Limit = g.BiasLimit(), g.Limit()
+		if shape.Shared > 0 {
 			t.SharedLimit, t.Limit = g.SharedLimit(), t.Limit-g.SharedLimit()
 		}
 	}
@@ -85,8 +86,11 @@ func (spans Spans) From(offset int) Spans {
 	return spans[sort.Search(len(spans), func(i int) bool { return spans[i].Hi > offset }):]
 }
 
-// Update is [simd.Unit.Update] for those of elements [lo, hi) of the state that learn. Next and the parts start with element lo.
-func Update[T simd.Float](u *simd.Unit[T], spans Spans, step *simd.Step, state *simd.State[T], lo, hi int, next []T, parts [][]T) {
+// Update is [simd.Unit.Update] for those of elements [lo, hi) of the state that learn.
+// Next and the parts start with element lo.
+func Update[T simd.Float](
+	u *simd.Unit[T], spans Spans, step *simd.Step, state *simd.State[T], lo, hi int, next []T, parts [][]T,
+) {
 	for _, s := range spans.From(lo) {
 		if s.Lo >= hi {
 			break

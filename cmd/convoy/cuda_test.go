@@ -69,6 +69,17 @@ func TestCUDAResumesOnEitherDevice(t *testing.T) {
 	expectSameRun(t, trainIn(t, alone, out, flags+"40 --device cpu"), trainNew(t, alone, flags+"40 --device cpu"), 1e-10)
 }
 
+// The resumed run cuts its steps into launches otherwise than the whole one does.
+func TestCUDAResumesToTheSameBytes(t *testing.T) {
+	cudatest.Use(t)
+	flags := parcelFlags(t, 500) + "--hidden 9,9 --activation silu,tanh --loss huber --target price --optimizer lion "
+	whole, log := trainOnGPUs(t, 0, flags+"--steps 30")
+	expectText(t, log, "with the narrow kernels")
+	parts := trainNew(t, alone, flags+"--device cuda --steps 11")
+	expectSameModel(t, trainIn(t, alone, parts.Out, flags+"--device cuda --steps 30").Out, whole.Out)
+	expectSameRun(t, whole, trainNew(t, alone, flags+"--device cpu --steps 30"), 1e-3)
+}
+
 func TestCUDATensorCoresRoundWideProducts(t *testing.T) {
 	cudatest.Use(t)
 	flags := parcelFlags(t, 600) + "--hidden 512,512 --batch 512 --steps 2 --optimizer sgd --activation tanh --target price "

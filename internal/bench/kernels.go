@@ -38,10 +38,10 @@ func timeProduct[T simd.Float](shape [3]int, precision string, each time.Duratio
 		return m
 	}
 	a, c := matrix(rows, simd.Padded[T](depth)|simd.Line[T]()), matrix(rows, columns|simd.Line[T]())
-	var products []simd.Product[T]
+	var products []simd.GEMM[T]
 	for column := 0; column < columns; column += simd.Panel[T]() {
 		width := min(simd.Panel[T](), columns-column)
-		products = append(products, simd.Product[T]{Rows: rows, Cols: width, Depth: depth, A: a, B: matrix(depth, width), C: c.From(0, column)})
+		products = append(products, simd.GEMM[T]{Rows: rows, Cols: width, Depth: depth, A: a, B: matrix(depth, width), C: c.From(0, column)})
 	}
 	multiply := func(unit *simd.Unit[T]) {
 		for i := range products {

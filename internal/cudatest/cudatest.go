@@ -82,12 +82,16 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := os.CopyFS(folder+"/lib", os.DirFS(sources)); err != nil {
 		return "", err
 	}
-	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-fcf-protection=none", "-Wl,-Bsymbolic", "-o", "libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc", "nvml.cc", "nccl.cc", "grid.cc")
+	compiler := Compiler("-O2", "-Wall", "-fPIC", "-shared", "-fcf-protection=none", "-Wl,-Bsymbolic", "-o",
+		"libcuda.so.1", "driver.cc", "nvrtc.cc", "cublas.cc", "nvml.cc", "nccl.cc", "grid.cc")
 	compiler.Dir = folder + "/lib"
 	if output, err := compiler.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
-	for _, name := range []string{"libnvidia-ml.so.1", "libnvrtc.so.12", "libnvrtc.so.13", "libnccl.so.2", "libcublasLt.so.12", "libcublasLt.so.13"} {
+	for _, name := range []string{
+		"libnvidia-ml.so.1", "libnvrtc.so.12", "libnvrtc.so.13", "libnccl.so.2", "libcublasLt.so.12",
+		"libcublasLt.so.13",
+	} {
 		if err := os.Symlink("libcuda.so.1", filepath.Join(folder, "lib", name)); err != nil {
 			return "", err
 		}

@@ -21,7 +21,8 @@ type table struct {
 	reduce                                       func(*updateArgs)
 	update                                       [ruleCount]func(*updateArgs)
 	gather                                       [Float64 + 1]func(*gatherArgs)
-	combine                                      [unsigned + 1][Max + 1]func(*combineArgs) // nil where the CPU has no instruction
+	// nil where the CPU has no instruction
+	combine [unsigned + 1][Max + 1]func(*combineArgs)
 }
 
 type productArgs struct {
@@ -31,7 +32,7 @@ type productArgs struct {
 	cRow                     int
 	startRow, gateRow        int
 	rows, cols, depth        int
-	finish                   Finish
+	finish                   Epilogue
 	high                     uint64 // holds an element
 	streams, turn, aheadStep int
 	ahead                    [MaxStreams]uintptr // only prefetched, so they may point anywhere
@@ -43,7 +44,7 @@ type listArgs struct {
 	c, start, gate              unsafe.Pointer
 	startsStep, unit, rows      int
 	cRow, startRow, gateRow     int
-	finish                      Finish
+	finish                      Epilogue
 	scale                       float64
 	high                        uint64 // holds an element
 }

@@ -49,7 +49,9 @@ func NewCombiner(isa ISA) *Combiner {
 
 // Combine sets dst[i] and echo[i] to a[i] op b[i]. Any of the slices may be the same.
 func Combine[T Number](c *Combiner, op Op, dst, echo, a, b []T) {
-	echo, a, b = echo[:len(dst)], a[:len(dst)], b[:len(dst)]
+	echo = echo[:len(dst)]
+	a = a[:len(dst)]
+	b = b[:len(dst)]
 	asm, done := c.single, 0
 	if sizeOf[T]() == 8 {
 		asm = c.double
@@ -83,7 +85,8 @@ func Apply[T Number](op Op, a, b T) T {
 
 // WholeProduct returns the product of a row and the first 8 columns of a matrix. It wraps as int32 does.
 func (c *Combiner) WholeProduct(row []int32, m Matrix[int32]) *[8]int32 {
-	if c.sums = [8]int32{}; c.single == nil {
+	c.sums = [8]int32{}
+	if c.single == nil {
 		for k, x := range row {
 			for j, weight := range m.Row(k, len(c.sums)) {
 				c.sums[j] += x * weight
@@ -92,7 +95,9 @@ func (c *Combiner) WholeProduct(row []int32, m Matrix[int32]) *[8]int32 {
 		return &c.sums
 	}
 	c.product.b, c.product.bRow = m.checked(len(row), len(c.sums))
-	c.product.a, c.product.c, c.product.depth = address(row), address(c.sums[:]), len(row)
+	c.product.a = address(row)
+	c.product.c = address(c.sums[:])
+	c.product.depth = len(row)
 	c.single.wholeProduct(&c.product)
 	return &c.sums
 }

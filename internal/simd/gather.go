@@ -14,7 +14,10 @@ type Scaling struct {
 // NewScaling returns the scaling with these factors.
 func NewScaling(centre, scale []float64) *Scaling {
 	n := len(scale)
-	s := &Scaling{append(Alloc[float64](n)[:0], centre...), append(Alloc[float64](n)[:0], scale...), Alloc[float32](n), Alloc[float32](n)}
+	s := &Scaling{
+		append(Alloc[float64](n)[:0], centre...), append(Alloc[float64](n)[:0], scale...), Alloc[float32](n),
+		Alloc[float32](n),
+	}
 	for j := range scale {
 		s.centre32[j], s.scale32[j] = float32(centre[j]), float32(scale[j])
 	}
@@ -37,25 +40,35 @@ func gatherIn[T, W Float](u *Unit[T], dst Matrix[T], table *Table, centre, scale
 		gatherAny(dst, table, centre, scale, index)
 		return
 	}
-	args, lanes, furthest := &u.gather, u.asm.lanes*sizeOf[T]()/sizeOf[W](), uint(0)
+	args := &u.gather
+	lanes := u.asm.lanes * sizeOf[T]() / sizeOf[W]()
+	furthest := uint(0)
 	for _, row := range index {
 		furthest = max(furthest, uint(row))
 	}
-	if _ = table.RowBytes(0, table.Rows)[0]; furthest >= uint(table.Rows) {
+	_ = table.RowBytes(0, table.Rows)[0]
+	if furthest >= uint(table.Rows) {
 		panic("simd: Gather of a row outside the table")
 	}
 	// A short row is read as a whole vector, which must end within the table.
-	if args.tableRow = table.Stride * table.Element.Size(); int(furthest)*args.tableRow+lanes*table.Element.Size() > len(table.Bytes) {
+	args.tableRow = table.Stride * table.Element.Size()
+	if int(furthest)*args.tableRow+lanes*table.Element.Size() > len(table.Bytes) {
 		last := slices.Index(index, int(furthest))
 		gatherIn(u, dst, table, centre, scale, index[:last])
 		gatherAny(dst.From(last, 0), table, centre, scale, index[last:last+1])
 		gatherIn(u, dst.From(min(last+1, len(index)-1), 0), table, centre, scale, index[last+1:])
 		return
 	}
-	args.table, args.centre, args.scale = address(table.Bytes), address(centre), address(scale)
+	args.table = address(table.Bytes)
+	args.centre = address(centre)
+	args.scale = address(scale)
 	args.dst, args.dstRow = dst.checked(len(index), max(table.Columns, lanes))
-	args.mask, args.lead = address(onesThenZeros[LineBytes-min(table.Columns, lanes)*sizeOf[W]():]), 16 // rows that a prefetch is ahead
-	if args.index, args.rows, args.columns = &index[0], len(index), table.Columns; args.tableRow > 4*LineBytes {
+	// rows that a prefetch is ahead
+	args.mask, args.lead = address(onesThenZeros[LineBytes-min(table.Columns, lanes)*sizeOf[W]():]), 16
+	args.index = &index[0]
+	args.rows = len(index)
+	args.columns = table.Columns
+	if args.tableRow > 4*LineBytes {
 		args.lead = 4
 	}
 	u.asm.gather[table.Element](args)

@@ -5,7 +5,8 @@ import (
 	"unsafe"
 )
 
-// A ListSum describes C[i] = Finish(Start + Σ Values[k] Table[Index[k]]), for k from Starts[i*Step] up to the start after it.
+// A ListSum describes C[i] = Epilogue(Start + Σ Values[k] Table[Index[k]]), for k from Starts[i*Step] up to the start
+// after it.
 type ListSum[T Float] struct {
 	Rows, Cols    int // Cols is whole lines
 	Starts, Index []int32
@@ -16,8 +17,8 @@ type ListSum[T Float] struct {
 	Table, C Matrix[T]     // the caller sees to it that Index names only rows of Table
 	Whole    Matrix[int16] // in place of Table, and then the sums are multiplied by Scale
 	Scale    float64
-	Start    []T    // nil: zeros
-	Finish   Finish // Store or Clamp
+	Start    []T      // nil: zeros
+	Epilogue Epilogue // Store or Clamp
 	High     T
 }
 
@@ -29,25 +30,42 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 		sumLists(s)
 		return
 	}
-	args, size, table, stride := &u.list, sizeOf[T](), address(s.Table.Data), s.Table.Stride
+	args := &u.list
+	size := sizeOf[T]()
+	table := address(s.Table.Data)
+	stride := s.Table.Stride
 	plain, weighted := &u.asm.listed, &u.asm.weighted
 	if s.Whole.Data != nil {
-		size, table, stride, plain, weighted = 2, address(s.Whole.Data), s.Whole.Stride, &u.asm.listedWhole, &u.asm.weightedWhole
+		size = 2
+		table = address(s.Whole.Data)
+		stride = s.Whole.Stride
+		plain = &u.asm.listedWhole
+		weighted = &u.asm.weightedWhole
 	}
 	kernels := plain
-	args.startRow, args.gate, args.gateRow = 0, nil, 0
-	if args.ahead = nil; s.Ahead > 0 && int(s.Starts[(s.Rows-1)*s.Step+1])+s.Ahead <= cap(s.Index) {
+	args.startRow = 0
+	args.gate = nil
+	args.gateRow = 0
+	args.ahead = nil
+	if s.Ahead > 0 && int(s.Starts[(s.Rows-1)*s.Step+1])+s.Ahead <= cap(s.Index) {
 		args.ahead = address(s.Index[s.Ahead:cap(s.Index)])
 	}
 	if end := s.Starts[(s.Rows-1)*s.Step+1]; s.Values != nil {
 		args.values, kernels = address(s.Values[:end]), weighted
 	}
-	args.starts, args.startsStep, args.index, args.rows = &s.Starts[0], 4*s.Step, address(s.Index), s.Rows
-	args.unit, args.finish, args.start, args.scale = stride*size, s.Finish, address(u.zeros), s.Scale
+	args.starts = &s.Starts[0]
+	args.startsStep = 4 * s.Step
+	args.index = address(s.Index)
+	args.rows = s.Rows
+	args.unit = stride * size
+	args.finish = s.Epilogue
+	args.start = address(u.zeros)
+	args.scale = s.Scale
 	*(*T)(unsafe.Pointer(&args.high)) = s.High
 	for column, most := 0, 8*u.asm.lanes; column < s.Cols; column += most {
 		cols := min(most, s.Cols-column)
-		if args.table = unsafe.Add(table, column*size); s.Start != nil {
+		args.table = unsafe.Add(table, column*size)
+		if s.Start != nil {
 			args.start = address(s.Start[column:][:cols])
 		}
 		args.c, args.cRow = s.C.From(0, column).checked(s.Rows, cols)
@@ -57,7 +75,8 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 
 // QuantiseWhole is [Unit.Quantise] for the whole numbers that are dst times the scale. The caller will use ahead next.
 func (u *Unit[T]) QuantiseWhole(dst []int16, a, b, ahead []T, scale, limit float64) {
-	if a, b = a[:len(dst)], b[:len(dst)]; u.asm == nil {
+	a, b = a[:len(dst)], b[:len(dst)]
+	if u.asm == nil {
 		for i := range dst {
 			dst[i] = int16(onGrid(a[i]+b[i], T(scale), T(limit)))
 		}
@@ -68,14 +87,20 @@ func (u *Unit[T]) QuantiseWhole(dst []int16, a, b, ahead []T, scale, limit float
 
 func (u *Unit[T]) setMap(dst unsafe.Pointer, a, b, c []T, scale, limit float64) *mapArgs {
 	args := &u.mapping
-	args.a, args.b, args.c, args.dst = address(a), address(b), address(c), dst
-	args.bytes, args.scale, args.limit = len(a)*sizeOf[T](), scale, limit
+	args.a = address(a)
+	args.b = address(b)
+	args.c = address(c)
+	args.dst = dst
+	args.bytes = len(a) * sizeOf[T]()
+	args.scale = scale
+	args.limit = limit
 	return args
 }
 
 // Quantise sets dst to a + b, kept within ±limit and rounded to a multiple of 1/scale.
 func (u *Unit[T]) Quantise(dst, a, b []T, scale, limit float64) {
-	if a, b = a[:len(dst)], b[:len(dst)]; u.asm == nil {
+	a, b = a[:len(dst)], b[:len(dst)]
+	if u.asm == nil {
 		for i := range dst {
 			dst[i] = onGrid(a[i]+b[i], T(scale), T(limit)) * (1 / T(scale))
 		}
@@ -93,7 +118,9 @@ func (u *Unit[T]) Prefetch(s State[T]) {
 
 // Gate sets dst to scale·a·b where 0 < gate < high, and to 0 elsewhere. It takes any length.
 func (u *Unit[T]) Gate(dst, a, b, gate []T, scale, high T) {
-	a, b, gate = a[:len(dst)], b[:len(dst)], gate[:len(dst)]
+	a = a[:len(dst)]
+	b = b[:len(dst)]
+	gate = gate[:len(dst)]
 	done := 0
 	if u.asm != nil && len(dst) >= Line[T]() {
 		done = len(dst) &^ (Line[T]() - 1)

@@ -4,21 +4,24 @@ package simd
 // the other way. So Multiply estimates the cost of each way that a product's form allows, in half cycles.
 
 // Multiply computes the product.
-func (u *Unit[T]) Multiply(p *Product[T]) {
-	rows, slim := p.Rows, p.Cols <= slimLines*Line[T]() && p.Depth >= Line[T]()
+func (u *Unit[T]) Multiply(p *GEMM[T]) {
+	rows, skinny := p.Rows, p.Cols <= skinnyLines*Line[T]() && p.Depth >= Line[T]()
 	if p.Steady {
 		rows = blockRows / 4
 	}
 	switch {
 	case u.asm == nil:
 		multiply(p)
-	case p.Form == TransposedB && u.dotsCost(rows, p.Cols, p.Depth) < u.transposeCost(p.Cols, p.Depth)+u.rowsCost(rows, p.Cols, p.Depth):
+	case p.Form == TransposedB &&
+		u.dotsCost(rows, p.Cols, p.Depth) < u.transposeCost(p.Cols, p.Depth)+u.rowsCost(rows, p.Cols, p.Depth):
 		u.multiplyByDots(p)
 	case p.Form == TransposedB:
 		u.multiplyTransposing(p)
-	case slim && p.Form == AsWritten && u.dotsCost(rows, p.Cols, p.Depth)+u.transposeCost(p.Depth, p.Cols) < u.rowsCost(rows, p.Cols, p.Depth):
+	case skinny && p.Form == AsWritten &&
+		u.dotsCost(rows, p.Cols, p.Depth)+u.transposeCost(p.Depth, p.Cols) < u.rowsCost(rows, p.Cols, p.Depth):
 		u.multiplyByDots(p)
-	case slim && p.Form == TransposedA && u.rowsCost(p.Cols, rows, p.Depth)+u.rowsCost(rows, p.Cols, p.Cols) < u.rowsCost(rows, p.Cols, p.Depth):
+	case skinny && p.Form == TransposedA &&
+		u.rowsCost(p.Cols, rows, p.Depth)+u.rowsCost(rows, p.Cols, p.Cols) < u.rowsCost(rows, p.Cols, p.Depth):
 		u.multiplyByColumns(p)
 	default:
 		u.multiplyByRows(p)
@@ -26,8 +29,8 @@ func (u *Unit[T]) Multiply(p *Product[T]) {
 }
 
 const (
-	slimLines = 2   // the widest C that is not always multiplied by rows
-	callCost  = 120 // of setting a kernel up
+	skinnyLines = 2   // the widest C that is not always multiplied by rows
+	callCost    = 120 // of setting a kernel up
 )
 
 func (u *Unit[T]) rowsCost(rows, cols, depth int) int {
@@ -58,12 +61,13 @@ func (u *Unit[T]) spareMatrix(stride int) Matrix[T] {
 }
 
 // multiplyTransposing turns a transposed B back, a block at a time, and multiplies by rows.
-func (u *Unit[T]) multiplyTransposing(p *Product[T]) {
+func (u *Unit[T]) multiplyTransposing(p *GEMM[T]) {
 	part := *p
-	part.Form, part.Finish, part.B = AsWritten, Store, u.spareMatrix(Padded[T](p.Cols))
+	part.Form, part.Epilogue, part.B = AsWritten, Store, u.spareMatrix(Padded[T](p.Cols))
 	for done := 0; done < p.Depth; done += blockDepth {
-		if part.A, part.Depth = p.A.From(0, done), min(blockDepth, p.Depth-done); done+part.Depth == p.Depth {
-			part.Finish = p.Finish
+		part.A, part.Depth = p.A.From(0, done), min(blockDepth, p.Depth-done)
+		if done+part.Depth == p.Depth {
+			part.Epilogue = p.Epilogue
 		}
 		if len(p.Ahead) > 0 {
 			n := len(p.Ahead[0])
@@ -77,8 +81,8 @@ func (u *Unit[T]) multiplyTransposing(p *Product[T]) {
 }
 
 // multiplyByDots has its vectors along the depth.
-func (u *Unit[T]) multiplyByDots(p *Product[T]) {
-	ends := Product[T]{Rows: p.Rows, Cols: p.Cols, C: p.C, Start: p.Start, High: p.High, Gate: p.Gate}
+func (u *Unit[T]) multiplyByDots(p *GEMM[T]) {
+	ends := GEMM[T]{Rows: p.Rows, Cols: p.Cols, C: p.C, Start: p.Start, High: p.High, Gate: p.Gate}
 	if address(p.Start.Data) != address(p.C.Data) {
 		u.multiplyByRows(&ends)
 	}
@@ -92,13 +96,14 @@ func (u *Unit[T]) multiplyByDots(p *Product[T]) {
 			u.addDots(p, p.A.From(0, done), b, depth)
 		}
 	}
-	if ends.Start, ends.Finish = p.C, p.Finish; p.Finish != Store {
+	ends.Start, ends.Epilogue = p.C, p.Epilogue
+	if p.Epilogue != Store {
 		u.multiplyByRows(&ends)
 	}
 }
 
 // addDots is C += a bᵀ.
-func (u *Unit[T]) addDots(p *Product[T], a, b Matrix[T], depth int) {
+func (u *Unit[T]) addDots(p *GEMM[T], a, b Matrix[T], depth int) {
 	args := &u.product
 	args.rows, args.depth = p.Rows, u.vectors(depth)
 	args.a, args.aRow = a.checked(p.Rows, Padded[T](depth))
@@ -112,23 +117,29 @@ func (u *Unit[T]) addDots(p *Product[T], a, b Matrix[T], depth int) {
 }
 
 // multiplyByColumns makes (A B)ᵀ for a transposed A, and turns it back by a product with the identity.
-func (u *Unit[T]) multiplyByColumns(p *Product[T]) {
-	n := slimLines * Line[T]()
+func (u *Unit[T]) multiplyByColumns(p *GEMM[T]) {
+	n := skinnyLines * Line[T]()
 	if u.identity == nil {
 		u.identity = Alloc[T](n * n)
 		for i := range n {
 			u.identity[i*n+i] = 1
 		}
 	}
-	columns := Product[T]{Rows: p.Cols, Depth: p.Depth, Form: TransposedA, A: p.B, C: u.spareMatrix(Panel[T]() + Line[T]())}
-	back := Product[T]{Cols: p.Cols, Depth: p.Cols, Form: TransposedA, A: columns.C, B: Matrix[T]{u.identity, n}, Finish: p.Finish, High: p.High}
+	columns := GEMM[T]{
+		Rows: p.Cols, Depth: p.Depth, Form: TransposedA, A: p.B, C: u.spareMatrix(Panel[T]() + Line[T]()),
+	}
+	back := GEMM[T]{
+		Cols: p.Cols, Depth: p.Cols, Form: TransposedA, A: columns.C, B: Matrix[T]{u.identity, n},
+		Epilogue: p.Epilogue, High: p.High,
+	}
 	for row := 0; row < p.Rows; row += Panel[T]() {
 		columns.Cols, columns.B = min(Panel[T](), p.Rows-row), p.A.From(0, row)
 		u.multiplyByRows(&columns)
-		if back.Rows, back.C = columns.Cols, p.C.From(row, 0); p.Start.Data != nil {
+		back.Rows, back.C = columns.Cols, p.C.From(row, 0)
+		if p.Start.Data != nil {
 			back.Start = p.Start.From(row, 0)
 		}
-		if p.Finish >= Unclamped {
+		if p.Epilogue >= Unclamped {
 			back.Gate = p.Gate.From(row, 0)
 		}
 		u.multiplyByRows(&back)

@@ -9,7 +9,7 @@ import (
 
 // This file is the portable twin of the assembly, and the oracle of its tests.
 
-func multiply[T Float](p *Product[T]) {
+func multiply[T Float](p *GEMM[T]) {
 	for i := range p.Rows {
 		if row := p.C.Row(i, Padded[T](p.Cols)); p.Start.Data == nil {
 			clear(row)
@@ -27,7 +27,7 @@ func multiply[T Float](p *Product[T]) {
 	for i := range p.Rows {
 		row := p.C.Row(i, Padded[T](p.Cols))
 		for j, x := range row {
-			switch p.Finish {
+			switch p.Epilogue {
 			case Store:
 			case Clamp:
 				row[j] = min(max(x, 0), p.High)
@@ -46,7 +46,7 @@ func multiply[T Float](p *Product[T]) {
 type gemmFunc[E any] = func(_, _ blas.Transpose, _, _, _ int, _ E, _ []E, _ int, _ []E, _ int, _ E, _ []E, _ int)
 
 // gemm adds A B to C. E and T are the same type.
-func gemm[E, T Float](f gemmFunc[E], p *Product[T]) {
+func gemm[E, T Float](f gemmFunc[E], p *GEMM[T]) {
 	forms := [...]blas.Transpose{blas.NoTrans, blas.NoTrans, blas.NoTrans}
 	forms[p.Form] = blas.Trans
 	f(forms[TransposedA], forms[TransposedB], p.Rows, p.Cols, p.Depth,
@@ -74,7 +74,7 @@ func sumLists[T Float](s *ListSum[T]) {
 			if s.Whole.Data != nil {
 				sum[j] *= T(s.Scale)
 			}
-			if s.Finish == Clamp {
+			if s.Epilogue == Clamp {
 				sum[j] = min(max(sum[j], 0), s.High)
 			}
 		}

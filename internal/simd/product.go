@@ -5,15 +5,15 @@ import (
 	"unsafe"
 )
 
-// A Finish is what happens to a product's element x before it is stored.
-type Finish int
+// An Epilogue is what happens to a product's element x before it is stored.
+type Epilogue int
 
-// The finishes. g is the matching element of Gate.
+// The epilogues. g is the matching element of Gate.
 const (
-	Store     Finish = iota // x
-	Clamp                   // min(max(x, 0), High)
-	Unclamped               // x if 0 < g < High, else 0: Clamp's derivative
-	Times                   // x*g
+	Store     Epilogue = iota // x
+	Clamp                     // min(max(x, 0), High)
+	Unclamped                 // x if 0 < g < High, else 0: Clamp's derivative
+	Times                     // x*g
 )
 
 // MaxStreams is the number of arrays that a product can prefetch.
@@ -29,17 +29,17 @@ const (
 	TransposedB      // as Cols x Depth
 )
 
-// A Product describes C = Finish(Start + A B), where A is Rows x Depth and B is Depth x Cols.
+// A GEMM describes C = Epilogue(Start + A B), where A is Rows x Depth and B is Depth x Cols.
 // All rows are padded to whole lines: B's with zeros, and A's with finite numbers.
-type Product[T Float] struct {
+type GEMM[T Float] struct {
 	Rows, Cols, Depth int // Cols is at most [Panel]. With no Depth, A and B may be absent
 
-	A, B, C Matrix[T]
-	Form    Form
-	Start   Matrix[T] // no data: zeros. Stride 0: a bias. C itself: accumulate
-	Finish  Finish
-	High    T
-	Gate    Matrix[T]
+	A, B, C  Matrix[T]
+	Form     Form
+	Start    Matrix[T] // no data: zeros. Stride 0: a bias. C itself: accumulate
+	Epilogue Epilogue
+	High     T
+	Gate     Matrix[T]
 
 	// Sparse asks to look for zeros in A, and to skip them where that is faster. For a finite B the result is the same.
 	Sparse bool
@@ -54,15 +54,20 @@ const (
 	blockDepth = 64 // one mask word; that many rows of a panel of B fit in the L1 cache
 )
 
-// multiplyByRows computes a product whose B is as written, with vectors along its rows. Each element is summed in order of depth.
-func (u *Unit[T]) multiplyByRows(p *Product[T]) {
+// multiplyByRows computes a product whose B is as written, with vectors along its rows.
+// Each element is summed in order of depth.
+func (u *Unit[T]) multiplyByRows(p *GEMM[T]) {
 	var whole productArgs
 	size, cols := sizeOf[T](), Padded[T](p.Cols)
 	whole.c, whole.cRow = p.C.checked(p.Rows, cols)
-	whole.a, whole.b, whole.start, whole.gate = whole.c, whole.c, address(u.zeros[:cols]), whole.c
+	whole.a = whole.c
+	whole.b = whole.c
+	whole.start = address(u.zeros[:cols])
+	whole.gate = whole.c
 	if p.Depth > 0 {
 		whole.aRow, whole.aStep = size, size
-		if whole.b, whole.bRow = p.B.checked(p.Depth, cols); p.Form == TransposedA {
+		whole.b, whole.bRow = p.B.checked(p.Depth, cols)
+		if p.Form == TransposedA {
 			whole.a, whole.aStep = p.A.checked(p.Depth, p.Rows)
 		} else {
 			whole.a, whole.aRow = p.A.checked(p.Rows, p.Depth)
@@ -71,7 +76,7 @@ func (u *Unit[T]) multiplyByRows(p *Product[T]) {
 	if p.Start.Data != nil {
 		whole.start, whole.startRow = p.Start.checked(p.Rows, cols)
 	}
-	if p.Finish >= Unclamped {
+	if p.Epilogue >= Unclamped {
 		whole.gate, whole.gateRow = p.Gate.checked(p.Rows, cols)
 	}
 	*(*T)(unsafe.Pointer(&whole.high)) = p.High
@@ -97,8 +102,9 @@ func (u *Unit[T]) multiplyByRows(p *Product[T]) {
 				kernels, width, fetches = &u.asm.sparse, 8, 3*args.rows*cols/Line[T]()
 			}
 			done += args.depth
-			if last = done == p.Depth; last {
-				args.finish = p.Finish
+			last = done == p.Depth
+			if last {
+				args.finish = p.Epilogue
 			}
 			if last && len(p.Ahead) > 0 {
 				args.streams = min(len(p.Ahead), MaxStreams)
@@ -107,7 +113,8 @@ func (u *Unit[T]) multiplyByRows(p *Product[T]) {
 					args.ahead[i] = uintptr(address(p.Ahead[i][n*row/p.Rows:]))
 				}
 				args.spread(n*size*args.rows/p.Rows, fetches)
-			} else if p.Form == AsWritten && p.Depth > blockDepth && row == 0 && cols > 4*Line[T]() && u.recording == nil {
+			} else if p.Form == AsWritten && p.Depth > blockDepth && row == 0 && cols > 4*Line[T]() &&
+				u.recording == nil {
 				args.streams, args.ahead[0] = 1, uintptr(args.b)+uintptr(args.depth*args.bRow)
 				args.spread(args.depth*args.bRow, fetches)
 			}
@@ -134,25 +141,35 @@ func (u *Unit[T]) denseWidth(rows, vectors int) int {
 	return width
 }
 
-// worthSkipping reports whether the sparse kernel would beat the dense one on a block. If so, it leaves the block's masks.
+// worthSkipping reports whether the sparse kernel would beat the dense one on a block.
+// If so, it leaves the block's masks.
 func (u *Unit[T]) worthSkipping(args *productArgs, transposed bool, vectors int) bool {
-	const side, rowOverhead = 16, 4 // of the square in the middle that stands for the block; the overhead is in non-zeros
+	// of the square in the middle that stands for the block; the overhead is in non-zeros
+	const side, rowOverhead = 16, 4
 	findMasks := u.asm.rowMasks
 	if transposed {
 		findMasks = u.asm.columnMasks
 	}
-	a, rows, depth := args.a, args.rows, args.depth
+	a := args.a
+	rows := args.rows
+	depth := args.depth
 	row, step := (rows-1)/2&^(side-1), (depth-1)/2&^(side-1)
-	args.a, args.rows, args.depth = unsafe.Add(a, row*args.aRow+step*args.aStep), min(rows-row, side), min(depth-step, side)
+	args.a = unsafe.Add(a, row*args.aRow+step*args.aStep)
+	args.rows = min(rows-row, side)
+	args.depth = min(depth-step, side)
 	if !transposed { // neighbouring inputs tend to be alike, and neighbouring samples do not
-		args.a, args.rows, args.depth = unsafe.Add(a, row*args.aRow), min(rows-row, side/4), depth
+		args.a = unsafe.Add(a, row*args.aRow)
+		args.rows = min(rows-row, side/4)
+		args.depth = depth
 	}
 	findMasks(args)
 	nonzeros, sampled := 0, args.rows*args.depth
 	for _, mask := range u.masks[:args.rows] {
 		nonzeros += bits.OnesCount64(mask)
 	}
-	args.a, args.rows, args.depth = a, rows, depth
+	args.a = a
+	args.rows = rows
+	args.depth = depth
 	if (nonzeros*depth+rowOverhead*sampled)*(max(vectors, 7)+(vectors+7)/8) >= sampled*depth*vectors {
 		return false
 	}

@@ -18,7 +18,9 @@ func (u *Unit[T]) setRows(x, y Matrix[T], rows, cols int) *rowsArgs {
 	args := &u.rows
 	args.x, args.xRow = x.checked(rows, cols)
 	args.y, args.yRow = y.checked(rows, cols)
-	args.rows, args.bytes, args.stats = rows, cols*sizeOf[T](), &u.stats[0]
+	args.rows = rows
+	args.bytes = cols * sizeOf[T]()
+	args.stats = &u.stats[0]
 	return args
 }
 
@@ -79,7 +81,9 @@ func (u *Unit[T]) Compare(e Error, x, y Matrix[T], rows, cols int, scale float64
 	const mostTerms = 1 << 14 // that are summed in T
 	for row, block := 0, max(mostTerms/Padded[T](cols), 1); row < rows; row += block {
 		args := u.setRows(x.From(row, 0), y.From(row, 0), min(block, rows-row), Padded[T](cols))
-		args.scale, args.used, args.masks = scale, cols*sizeOf[T](), address(onesThenZeros[LineBytes:])
+		args.scale = scale
+		args.used = cols * sizeOf[T]()
+		args.masks = address(onesThenZeros[LineBytes:])
 		u.asm.loss[e](args)
 		sum += u.stats[0]
 	}

@@ -102,7 +102,7 @@ type Unit[T Float] struct {
 	// These are made when first needed.
 	spare, identity []T
 
-	recording *Tape
+	recording *ReplayCache
 }
 
 // NewUnit returns a unit for one of the [Available] instruction sets.

@@ -65,32 +65,37 @@ func testMultiply[T Float](t *testing.T, u *Unit[T]) {
 	r := seeded()
 	size := func() int { return 1 + r.IntN([]int{3, 14, 70, 300}[r.IntN(4)]) }
 	for range 1200 {
-		p := Product[T]{
-			Rows: size(), Depth: size(), Cols: min(size(), Panel[T]()), Form: Form(r.IntN(3)), Finish: Finish(r.IntN(4)), High: []T{1, T(math.Inf(1))}[r.IntN(2)],
+		p := GEMM[T]{
+			Rows: size(), Depth: size(), Cols: min(size(), Panel[T]()), Form: Form(r.IntN(3)),
+			Epilogue: Epilogue(r.IntN(4)), High: []T{1, T(math.Inf(1))}[r.IntN(2)],
 		}
 		if r.IntN(20) == 0 {
 			p.Depth, p.Cols = 1100, 1+r.IntN(20)
 		}
 		density, cols := []float64{0, 0.1, 0.5, 1}[r.IntN(4)], Padded[T](p.Cols)
-		if p.A, p.B = randomMatrix[T](r, p.Rows, Padded[T](p.Depth), density), zeroPadded[T](r, p.Depth, p.Cols); p.Form == TransposedA {
+		p.A, p.B = randomMatrix[T](r, p.Rows, Padded[T](p.Depth), density), zeroPadded[T](r, p.Depth, p.Cols)
+		if p.Form == TransposedA {
 			p.A = randomMatrix[T](r, p.Depth, p.Rows, density)
 		} else if p.Form == TransposedB {
 			p.B = zeroPadded[T](r, p.Cols, p.Depth)
 		}
 		p.Gate, p.Ahead = randomMatrix[T](r, p.Rows, cols, 0.7), [][]T{p.A.Data, p.A.Data, p.A.Data}[:r.IntN(4)]
 		c, start := randomMatrix[T](r, p.Rows, cols, 1), r.IntN(3)
-		run := func(multiply func(*Product[T]), sparse bool) []T {
+		run := func(multiply func(*GEMM[T]), sparse bool) []T {
 			p.C, p.Sparse = clone(c), sparse
 			p.Start = []Matrix[T]{{}, {Data: p.Gate.Data}, p.C}[start]
 			multiply(&p)
 			return p.C.Data
 		}
-		want, dense, sparse := run(multiply, false), run(u.Multiply, false), run(u.Multiply, true)
-		what := fmt.Sprintf("%dx%dx%d form=%d finish=%d start=%d", p.Rows, p.Depth, p.Cols, p.Form, p.Finish, start)
+		want := run(multiply, false)
+		dense := run(u.Multiply, false)
+		sparse := run(u.Multiply, true)
+		what := fmt.Sprintf("%dx%dx%d form=%d finish=%d start=%d", p.Rows, p.Depth, p.Cols, p.Form, p.Epilogue, start)
 		near(t, what, dense, want, 8*float64(p.Depth))
 		near(t, what+", skipping zeros", sparse, dense, 0)
 
-		if p.Steady = true; p.Form != AsWritten {
+		p.Steady = true
+		if p.Form != AsWritten {
 			continue
 		}
 		all := run(u.Multiply, true)
@@ -111,7 +116,7 @@ func TestNaNSurvivesAProduct(t *testing.T) { eachVariant(t, testNaN, testNaN) }
 
 func testNaN[T Float](t *testing.T, u *Unit[T]) {
 	r, n := seeded(), Panel[T]()
-	p := Product[T]{Rows: 1, Depth: n, Cols: n, Finish: Clamp, High: 1, Sparse: true}
+	p := GEMM[T]{Rows: 1, Depth: n, Cols: n, Epilogue: Clamp, High: 1, Sparse: true}
 	p.A, p.B, p.C = randomMatrix[T](r, 1, n, 0), randomMatrix[T](r, n, n, 1), randomMatrix[T](r, 1, n, 1)
 	p.A.Data[5] = T(math.NaN())
 	u.Multiply(&p)
@@ -207,11 +212,15 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 		for i := range parts {
 			parts[i] = random()
 		}
-		w, m, v := random(), random(), random()
+		w := random()
+		m := random()
+		v := random()
 		for i := range v {
 			v[i] *= v[i]
 		}
-		wantW, wantM, wantV := slices.Clone(w), slices.Clone(m), slices.Clone(v)
+		wantW := slices.Clone(w)
+		wantM := slices.Clone(m)
+		wantV := slices.Clone(v)
 		step := &Step{Rule(trial) % ruleCount, 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3, float64(trial / 4 % 2), 0}
 		u.Update(step, w, State[T]{w[:n], m, v}, parts, skip)
 		update(step, wantW, State[T]{wantW[:n], wantM, wantV}, parts, skip)
@@ -230,7 +239,10 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 	r := seeded()
 	for trial := range 80 {
 		rows, cols := r.IntN(6), Line[T]()*(1+trial%20)
-		s := ListSum[T]{Rows: rows, Cols: cols, Starts: []int32{0}, Step: 1 + r.IntN(2), Ahead: trial % 4, Finish: Finish(r.IntN(2)), High: 1}
+		s := ListSum[T]{
+			Rows: rows, Cols: cols, Starts: []int32{0}, Step: 1 + r.IntN(2), Ahead: trial % 4,
+			Epilogue: Epilogue(r.IntN(2)), High: 1,
+		}
 		s.Table, s.C = randomMatrix[T](r, 9, cols, 1), randomMatrix[T](r, rows, cols, 1)
 		for range rows * s.Step {
 			for range r.IntN(7) {
@@ -247,7 +259,8 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 			wanted := make([]int16, cols)
 			for i := range 9 {
 				u.QuantiseWhole(s.Whole.Row(i, cols), s.Table.Row(i, cols), s.Table.Data, nil, 255, 2)
-				if portable.QuantiseWhole(wanted, s.Table.Row(i, cols), s.Table.Data, nil, 255, 2); !slices.Equal(s.Whole.Row(i, cols), wanted) {
+				portable.QuantiseWhole(wanted, s.Table.Row(i, cols), s.Table.Data, nil, 255, 2)
+				if !slices.Equal(s.Whole.Row(i, cols), wanted) {
 					t.Fatalf("the whole numbers are %v, not %v", s.Whole.Row(i, cols), wanted)
 				}
 			}
@@ -258,7 +271,9 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 		sumLists(&want)
 		near(t, "sums", s.C.Data, want.C.Data, 16)
 
-		a, b, c := s.Table.Row(0, cols), s.Table.Row(1, cols), s.Table.Row(2, cols)
+		a := s.Table.Row(0, cols)
+		b := s.Table.Row(1, cols)
+		c := s.Table.Row(2, cols)
 		got, wanted := make([]T, cols), make([]T, cols)
 		u.Quantise(got, a, b, 255, 2)
 		portable.Quantise(wanted, a, b, 255, 2)
@@ -325,7 +340,10 @@ func testCombine[T Number](t *testing.T, c *Combiner) {
 	r := seeded()
 	for trial := range 280 {
 		op, n := Op(trial%4), trial/4
-		a, b, dst, echo := make([]T, n), make([]T, n), make([]T, n+1), make([]T, n+1)
+		a := make([]T, n)
+		b := make([]T, n)
+		dst := make([]T, n+1)
+		echo := make([]T, n+1)
 		for i := range n {
 			a[i], b[i] = T(r.IntN(19)-9), T(r.IntN(19)-9)
 			if r.IntN(9) == 0 && kindOf[T]() == floats {
@@ -348,7 +366,7 @@ func BenchmarkMultiply(b *testing.B) {
 	for _, s := range [][3]int{{2, 8, 16}, {128, 64, 64}, {64, 784, 128}, {128, 64, 128}, {256, 1024, 128}} {
 		for _, density := range []float64{1, 0.75, 0.5, 0.25} {
 			for form := range TransposedA + 1 {
-				p := Product[float32]{Rows: s[0], Depth: s[1], Cols: s[2], Sparse: density < 1, Form: form}
+				p := GEMM[float32]{Rows: s[0], Depth: s[1], Cols: s[2], Sparse: density < 1, Form: form}
 				aligned := func(rows, stride int, density float64) Matrix[float32] {
 					m := Matrix[float32]{Alloc[float32](rows * stride), stride}
 					copy(m.Data, randomMatrix[float32](r, rows, stride, density).Data)

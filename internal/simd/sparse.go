@@ -53,10 +53,13 @@ func Merge[T Number](c *Combiner, sum *Rows[T], parts []Rows[T]) {
 		n := len(sum.Index)
 		sum.Index, sum.Values = sum.Index[:n+1], sum.Values[:(n+1)*sum.Width]
 		sum.Index[n] = row
-		dst, sofar, terms := sum.Values[n*sum.Width:], []T(nil), 0
+		dst := sum.Values[n*sum.Width:]
+		sofar := []T(nil)
+		terms := 0
 		for i := range parts {
 			if p := &parts[i]; len(p.Index) > 0 && p.Index[0] == row {
-				if terms++; terms == 1 {
+				terms++
+				if terms == 1 {
 					sofar = p.Values
 				} else {
 					Combine(c, Sum, dst, dst, sofar, p.Values)

@@ -49,7 +49,8 @@ type Step struct {
 	Scale, Decay, Rate, Shrink float64
 	Beta1, Beta2, Epsilon      float64
 	Limit                      float64 // if it is not 0, weights are kept within plus and minus this
-	// Number counts the updates from 1, if Rate and Epsilon include Adam's correction of the moments' bias. Else it is 0.
+	// Number counts the updates from 1, if Rate and Epsilon include Adam's correction of the moments' bias.
+	// Else it is 0.
 	Number int
 }
 
@@ -102,7 +103,9 @@ func (u *Unit[T]) setParts(w []T, parts [][]T, skip int) *updateArgs {
 		_ = part[skip+len(w)-1]
 	}
 	args := &u.update
-	args.parts, args.count, args.skip = unsafe.Pointer(&parts[0]), len(parts), skip*sizeOf[T]()
+	args.parts = unsafe.Pointer(&parts[0])
+	args.count = len(parts)
+	args.skip = skip * sizeOf[T]()
 	args.w, args.bytes = address(w), len(w)*sizeOf[T]()
 	return args
 }
@@ -131,8 +134,14 @@ func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip
 	if step.Rule.Moments() > 1 {
 		args.v = address(state.V[:len(state.W)])
 	}
-	args.scale, args.decay, args.rate, args.shrink = step.Scale, step.Decay, step.Rate, step.Shrink
-	args.beta1, args.gain1, args.beta2, args.gain2 = step.Beta1, 1-step.Beta1, step.Beta2, 1-step.Beta2
+	args.scale = step.Scale
+	args.decay = step.Decay
+	args.rate = step.Rate
+	args.shrink = step.Shrink
+	args.beta1 = step.Beta1
+	args.gain1 = 1 - step.Beta1
+	args.beta2 = step.Beta2
+	args.gain2 = 1 - step.Beta2
 	args.epsilon, args.limit = step.Epsilon, step.limit()
 	u.asm.update[step.Rule](args)
 }

@@ -9,7 +9,7 @@ import (
 
 // An activation is a pair of epilogues of the matrix product, and perhaps a curve in between.
 type activation[T simd.Float] struct {
-	forward, backward simd.Finish
+	forward, backward simd.Epilogue
 	high              T
 	curved            bool
 	curve             simd.Curve

@@ -21,7 +21,7 @@ func (w *worker[T]) backward(layer, before *layer[T]) {
 
 // beginBlock sets the product up for samples [lo, hi) and up to a panel's width of a layer's units.
 func (w *worker[T]) beginBlock(before *layer[T], dst simd.Matrix[T], column, lo, hi int) {
-	w.product = simd.Product[T]{
+	w.product = simd.GEMM[T]{
 		Rows: hi - lo, Cols: min(simd.Panel[T](), before.outputs-column), C: dst.From(lo, column),
 		High: before.activation.high, Gate: before.out.at(lo, column),
 	}
@@ -31,19 +31,19 @@ func (w *worker[T]) beginBlock(before *layer[T], dst simd.Matrix[T], column, lo,
 }
 
 // addPanels adds to the block the error that comes through these panels, if any, and finishes it.
-func (w *worker[T]) addPanels(layer *layer[T], panels []kernels.Panel, column, lo int, finish simd.Finish) {
+func (w *worker[T]) addPanels(layer *layer[T], panels []kernels.Panel, column, lo int, finish simd.Epilogue) {
 	product := &w.product
 	if len(panels) == 0 {
-		product.Finish = finish
+		product.Epilogue = finish
 		w.unit.Multiply(product)
 	}
-	product.Form, product.Sparse = simd.TransposedB, !w.taped && layer.activation.forward == simd.Clamp
+	product.Form, product.Sparse = simd.TransposedB, !w.replayed && layer.activation.forward == simd.Clamp
 	for j := range panels {
 		p := &panels[j]
 		product.Depth, product.A, product.B = p.Used, layer.delta.From(lo, p.Column), layer.matrix(p).From(1+column, 0)
 		if j == len(panels)-1 {
-			product.Finish, product.Ahead = finish, nil
-		} else if next := layer.matrix(&panels[j+1]); !w.taped {
+			product.Epilogue, product.Ahead = finish, nil
+		} else if next := layer.matrix(&panels[j+1]); !w.replayed {
 			w.ahead = append(w.ahead[:0], next.From(1+column, 0).Data[:product.Cols*next.Stride])
 			product.Ahead = w.ahead
 		}
@@ -52,19 +52,22 @@ func (w *worker[T]) addPanels(layer *layer[T], panels []kernels.Panel, column, l
 	}
 }
 
-// suitsOwners reports whether less passes between threads in backwardByOwners than in backward, where each reads rows of all panels.
+// suitsOwners reports whether less passes between threads in backwardByOwners than in backward, where each reads rows
+// of all panels.
 func (d *Device[T]) suitsOwners(layer *layer[T]) bool {
 	const leastWeights = 1 << 14 // that repay another barrier
 	return d.threads > 1 && layer.Variants == 1 && !layer.narrow() && !d.options.Forward &&
 		layer.In*layer.Out >= leastWeights && 2*d.threads*d.options.Capacity <= layer.Out
 }
 
-// backwardByOwners is backward with each thread reading only the weights that it updates. Their terms are then added up.
+// backwardByOwners is backward with each thread reading only the weights that it updates.
+// Their terms are then added up.
 func (w *worker[T]) backwardByOwners(layer, before *layer[T]) {
 	w.enter(false)
 	first, end := w.whole.Range(layer.Layer)
 	for column := 0; column < before.width && w.rows > 0; column += simd.Panel[T]() {
-		w.beginBlock(before, simd.Matrix[T]{Data: before.terms[w.thread], Stride: before.delta.Stride}, column, 0, w.rows)
+		w.beginBlock(before, simd.Matrix[T]{Data: before.terms[w.thread], Stride: before.delta.Stride},
+			column, 0, w.rows)
 		lo, hi := 0, 0
 		for j, p := range layer.panels {
 			owner := (p.Offset + (1+column+w.product.Cols/2)*p.Stride - first) * w.threads / (end - first)
@@ -82,7 +85,8 @@ func (w *worker[T]) backwardByOwners(layer, before *layer[T]) {
 	if lo == hi {
 		return
 	}
-	w.unit.Reduce(before.delta.Data[lo*before.delta.Stride:hi*before.delta.Stride], before.terms, lo*before.delta.Stride)
+	w.unit.Reduce(before.delta.Data[lo*before.delta.Stride:hi*before.delta.Stride], before.terms,
+		lo*before.delta.Stride)
 	for column := 0; column < before.width && before.activation.backward != simd.Store; column += simd.Panel[T]() {
 		w.beginBlock(before, before.delta, column, lo, hi)
 		w.product.Start = w.product.C

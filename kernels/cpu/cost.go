@@ -26,7 +26,9 @@ func CostOf(net kernels.Net, element simd.Element, batch int) Cost {
 			common += float64(s.In * panel / 2)
 		}
 	}
-	size, layers, n := float64(element.Size())/4, float64(net.Layers()), float64(batch)
+	size := float64(element.Size()) / 4
+	layers := float64(net.Layers())
+	n := float64(batch)
 	units += float64(net.Widths[0])
 	return Cost{
 		Alone:       n*(size*(0.026*float64(net.Parameters())+0.15*units)+10*layers) + 0.15*size*weights,

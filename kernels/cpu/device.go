@@ -25,7 +25,7 @@ type Device[T simd.Float] struct {
 	selection            *kernels.Selection[T]
 	rows                 int // of the current batch
 	work                 int // multiplications in its forward pass
-	taped, copying       bool
+	replayed, copying    bool
 	tileRows, leastTiled int
 	lowest               int // layer that learns
 
@@ -93,18 +93,22 @@ func trial[T simd.Float](net kernels.Net, o kernels.Options) *Device[T] {
 
 func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) *Device[T] {
 	d := &Device[T]{
-		net: net, options: o, whole: kernels.NewLayout[T](net), layout: kernels.LayoutFor[T](net, &o), parameters: parameters,
-		loss: lossOf[T](net.Loss), selection: kernels.NewSelection[T](net, &o, o.Memory), lowest: o.Lowest(net),
+		net: net, options: o, whole: kernels.NewLayout[T](net), layout: kernels.LayoutFor[T](net, &o),
+		parameters: parameters,
+		loss:       lossOf[T](net.Loss), selection: kernels.NewSelection[T](net, &o, o.Memory), lowest: o.Lowest(net),
 	}
 	cost := CostOf(net, simd.ElementOf[T](), o.Capacity)
-	if d.batches, d.threads = o.Memory, o.Threads; o.Crew != nil {
-		d.batches, d.threads = &memory.Account{Arena: o.Crew.Memory, Trial: o.Memory != nil && o.Memory.Trial}, o.Crew.Size
+	d.batches, d.threads = o.Memory, o.Threads
+	if o.Crew != nil {
+		d.batches = &memory.Account{Arena: o.Crew.Memory, Trial: o.Memory != nil && o.Memory.Trial}
+		d.threads = o.Crew.Size
 	} else if net.Table == nil && !cost.Repays(o.Threads, min(cost.Gradients, cost.Activations)) {
 		d.threads = 1
 	}
 	d.spans = o.Spans(net, d.layout)
-	d.taped = d.small()
-	if d.newLayers(); net.Table != nil {
+	d.replayed = d.small()
+	d.newLayers()
+	if net.Table != nil {
 		d.table = d.newTable()
 	}
 	if net.Viewed() || o.Rank > 0 {
@@ -138,11 +142,15 @@ func (d *Device[T]) worker(thread int) *worker[T] { return d.workers[min(thread,
 // Load implements [kernels.Device].
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
 	s := d.selection
-	if d.request.samples, d.request.batch, d.rows = samples, batch, min(n, d.options.Capacity); s.Orders() {
+	d.request.samples = samples
+	d.request.batch = batch
+	d.rows = min(n, d.options.Capacity)
+	if s.Orders() {
 		d.rows, d.request.batch = s.Choose(samples, batch, n), nil
 	}
 	const sampleWork = 256 // picking and scoring a sample take as long as this many multiplications
-	if d.work = (d.rows+updateWork/4)*d.whole.Size + d.rows*sampleWork; d.request.batch == nil {
+	d.work = (d.rows+updateWork/4)*d.whole.Size + d.rows*sampleWork
+	if d.request.batch == nil {
 		const entryWork = 8 // a table's row takes as long as this many of a dense layer
 		table := d.whole.Table()
 		d.work = d.rows*(d.whole.Size-table.End())/max(d.net.Variants, 1) + entryWork*len(s.Bags.Index)*table.Stride
@@ -151,10 +159,12 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 	if d.copying { // an update may take more threads than the pass
 		threads = d.threads
 	}
-	if d.partials = d.partials[:0]; !d.taped && d.suitsTiles(d.rows, threads) {
+	d.partials = d.partials[:0]
+	if !d.replayed && d.suitsTiles(d.rows, threads) {
 		d.partials = d.partials[:threads]
 	}
-	if d.pool.run(d.tasks.load, threads); d.table == nil || !d.table.inverted {
+	d.pool.run(d.tasks.load, threads)
+	if d.table == nil || !d.table.inverted {
 		return d.rows
 	}
 	if d.options.Crew != nil { // each member has a selection of its own
@@ -177,19 +187,23 @@ func (d *Device[T]) Position(i int) (position, row int) { return d.selection.Pos
 
 // Backpropagate implements [kernels.Device].
 func (d *Device[T]) Backpropagate(await func(n int)) {
-	if d.taped && d.rows > 0 {
+	if d.replayed && d.rows > 0 {
 		d.lossSum += d.workers[0].smallPass(await)
 	} else {
 		d.lossSum += d.pass(true, await)
 	}
-	if d.failed = d.failed || !simd.Finite(d.lossSum); !d.failed {
+	d.failed = d.failed || !simd.Finite(d.lossSum)
+	if !d.failed {
 		d.sound++
 	}
 }
 
 // Loss implements [kernels.Device].
 func (d *Device[T]) Loss() (sum float64, sound int) {
-	sum, sound, d.lossSum, d.sound = d.lossSum, d.sound, 0, 0
+	sum = d.lossSum
+	sound = d.sound
+	d.lossSum = 0
+	d.sound = 0
 	return sum, sound
 }
 
@@ -216,7 +230,10 @@ func (d *Device[T]) Gradient(dst []T, lo, hi int) {
 		rows.Scatter(dst)
 	}
 	r := &d.request
-	r.step, r.dst, r.lo, r.hi = nil, dst, lo, hi
+	r.step = nil
+	r.dst = dst
+	r.lo = lo
+	r.hi = hi
 	d.pool.run(d.tasks.gradient, d.threadsFor(d.rows*d.dense(lo, hi)))
 }
 
@@ -228,7 +245,7 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 	if d.failed {
 		return
 	}
-	if d.taped && len(parts) == 1 && parts[0] == nil && hi-lo == d.layout.Size {
+	if d.replayed && len(parts) == 1 && parts[0] == nil && hi-lo == d.layout.Size {
 		d.workers[0].smallUpdate(step)
 		return
 	}
@@ -236,7 +253,10 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 		d.updateTableFrom(step, lo, hi, parts)
 	}
 	r := &d.request
-	r.step, r.parts, r.lo, r.hi = step, parts, lo, hi
+	r.step = step
+	r.parts = parts
+	r.lo = lo
+	r.hi = hi
 	d.pool.run(d.tasks.gradient, d.threadsFor((d.rows+updateWork)*d.dense(lo, hi)))
 }
 

@@ -38,9 +38,11 @@ func TestFusingTheUpdateChangesNoBit(t *testing.T) {
 func TestThreadsThatOwnPanelsAgreeWithOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		net := suite.DrawNet(t)
-		net.Widths, net.Table = append(net.Widths[:2:2], rapid.SliceOfN(rapid.IntRange(200, 700), 2, 2).Draw(t, "wide")...), nil
+		net.Widths = append(net.Widths[:2:2], rapid.SliceOfN(rapid.IntRange(200, 700), 2, 2).Draw(t, "wide")...)
+		net.Table = nil
 		p := suite.NewProblem[float64](net, rapid.IntRange(1, 30).Draw(t, "rows"))
-		alone, several := p.Open(t, suite.CPU, kernels.Options{}), p.Open(t, suite.CPU, kernels.Options{Threads: rapid.IntRange(2, 3).Draw(t, "threads")})
+		alone := p.Open(t, suite.CPU, kernels.Options{})
+		several := p.Open(t, suite.CPU, kernels.Options{Threads: rapid.IntRange(2, 3).Draw(t, "threads")})
 		defer several.Close()
 		_, want := p.Gradient(alone, 1)
 		if _, got := p.Gradient(several, 1); !floats.EqualApprox(got, want, 1e-11) {
@@ -54,9 +56,17 @@ func TestAStepAllocatesNothing(t *testing.T) {
 		t.Skip("gonum's products allocate")
 	}
 	for _, rows := range []int{2, 40, 600} {
-		p := suite.NewProblem[float32](kernels.Net{Widths: []int{200, 300, 140, 3}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy}, rows)
-		d, step, own := p.Open(t, suite.CPU, kernels.Options{Threads: 2}), suite.StepOf(simd.Adam, 0), [][]float32{nil}
-		if n := testing.AllocsPerRun(5, func() { p.Load(d); d.Backpropagate(nil); d.Update(step, 0, p.Layout.Size, own) }); n > 0 {
+		p := suite.NewProblem[float32](kernels.Net{
+			Widths: []int{200, 300, 140, 3}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy,
+		}, rows)
+		d := p.Open(t, suite.CPU, kernels.Options{Threads: 2})
+		step := suite.StepOf(simd.Adam, 0)
+		own := [][]float32{nil}
+		if n := testing.AllocsPerRun(5, func() {
+			p.Load(d)
+			d.Backpropagate(nil)
+			d.Update(step, 0, p.Layout.Size, own)
+		}); n > 0 {
 			t.Errorf("a step of %d rows allocates %v times", rows, n)
 		}
 		d.Close()

@@ -12,7 +12,8 @@ func (w *worker[T]) gradient(thread, threads int) {
 	for l, layer := range w.learning {
 		panels := layer.panels
 		lo, hi := w.layout.Range(l)
-		if lo, hi = max(r.lo, lo), min(r.hi, hi); lo >= hi || layer.Table {
+		lo, hi = max(r.lo, lo), min(r.hi, hi)
+		if lo >= hi || layer.Table {
 			continue
 		}
 		if threads > 1 {
@@ -52,24 +53,28 @@ func (w *worker[T]) block(p *kernels.Panel, first, end int, ahead [][]T) []T {
 	return block
 }
 
-// multiplyGradient writes or adds rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ delta.
+// multiplyGradient writes or adds rows [first, end) of a panel's gradient for samples [lo, hi), which is [1, in]ᵀ
+// delta.
 func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, hi int, adds bool, ahead [][]T) {
 	layer := w.learning[p.Layer]
-	if lo, hi = w.ofVariant(layer, p.Variant, lo, hi); lo == hi {
+	lo, hi = w.ofVariant(layer, p.Variant, lo, hi)
+	if lo == hi {
 		if !adds {
 			clear(dst[:(end-first)*p.Stride])
 		}
 		return
 	}
-	w.product = simd.Product[T]{
+	w.product = simd.GEMM[T]{
 		Rows: end - first, Cols: p.Used, Depth: hi - lo, Form: simd.TransposedA, Sparse: layer.zerosIn,
-		A: w.inputs(layer).at(lo, first-1), B: layer.delta.From(lo, p.Column), C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
+		A: w.inputs(layer).at(lo, first-1), B: layer.delta.From(lo, p.Column),
+		C:     simd.Matrix[T]{Data: dst, Stride: p.Stride},
 		Ahead: ahead,
 	}
 	if adds {
 		w.product.Start = w.product.C
 	}
-	if w.unit.Multiply(&w.product); layer.Unbiased && first == 0 {
+	w.unit.Multiply(&w.product)
+	if layer.Unbiased && first == 0 {
 		clear(dst[:p.Stride])
 	}
 }
@@ -80,7 +85,8 @@ func (w *worker[T]) deliver(p *kernels.Panel, first, end int) {
 	simd.Copy(simd.As[byte](r.dst[p.Offset+first*p.Stride-r.lo:]), simd.As[byte](w.block(p, first, end, nil)))
 }
 
-// update applies the step to a block. The device's own gradient is used as soon as it is made, and never leaves the cache.
+// update applies the step to a block. The device's own gradient is used as soon as it is made, and never leaves the
+// cache.
 func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	r := &w.request
 	lo, hi := p.Offset+first*p.Stride, p.Offset+end*p.Stride

@@ -32,8 +32,11 @@ type IntegerWeights struct {
 func NewIntegerWeights(net kernels.Net, weights []float64) *IntegerWeights {
 	w, table := &IntegerWeights{weights: make([]int32, len(weights))}, kernels.NewLayout[float64](net).Table()
 	simd.Convert(w.weights, weights)
-	if rows := w.weights[:table.End()]; len(rows) > 0 && slices.Min(rows) >= math.MinInt16 && slices.Max(rows) <= math.MaxInt16 {
-		w.short, w.biases = simd.Matrix[int16]{Data: simd.Alloc[int16](len(rows)), Stride: table.Stride}, slices.Clone(weights[:table.Stride])
+	if rows := w.weights[:table.End()]; len(rows) > 0 && slices.Min(rows) >= math.MinInt16 &&
+		slices.Max(rows) <= math.MaxInt16 {
+		w.short, w.biases = simd.Matrix[int16]{
+			Data: simd.Alloc[int16](len(rows)), Stride: table.Stride,
+		}, slices.Clone(weights[:table.Stride])
 		simd.Convert(w.short.Data, rows)
 	}
 	return w
@@ -42,7 +45,8 @@ func NewIntegerWeights(net kernels.Net, weights []float64) *IntegerWeights {
 // NewInteger returns a device for a net with grids and no shared rows.
 func NewInteger(net kernels.Net, weights *IntegerWeights, o kernels.Options) (*IntegerDevice, error) {
 	d := &IntegerDevice{grids: net.Grids, IntegerWeights: weights, one: int64(net.Grids[0].Weight), high: math.MaxInt32}
-	if net.Grids = nil; net.Activation.List()[0] == kernels.ClippedReLU {
+	net.Grids = nil
+	if net.Activation.List()[0] == kernels.ClippedReLU {
 		d.high = d.one
 	}
 	var err error
@@ -96,7 +100,8 @@ func (d *IntegerDevice) start(p *kernels.Panel) []int64 {
 
 // divide rounds to the nearest, and halves up.
 func divide(a, b int64) int64 {
-	if a += b / 2; a < 0 {
+	a += b / 2
+	if a < 0 {
 		a -= b - 1
 	}
 	return a / b
@@ -117,7 +122,8 @@ func (d *IntegerDevice) firstLayer(sample int) {
 		d.multiply(d.layers[0], 0)
 		return
 	}
-	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 && d.grids[0].Bias == d.grids[0].Weight && d.short.Data != nil {
+	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 && d.grids[0].Bias == d.grids[0].Weight &&
+		d.short.Data != nil {
 		d.accumulate(sample)
 	} else if d.weigh(sample); len(d.layers) > 1 {
 		d.activate(0)
@@ -149,13 +155,16 @@ func (d *IntegerDevice) weigh(sample int) {
 	}
 }
 
-// accumulate is weigh and activate where the scales cancel, as an engine does it: a bias plus rows. Sums of whole numbers are exact in float64.
+// accumulate is weigh and activate where the scales cancel, as an engine does it: a bias plus rows.
+// Sums of whole numbers are exact in float64.
 func (d *IntegerDevice) accumulate(sample int) {
 	t, bags := d.table, &d.selection.Bags
 	d.bagSums = slices.Grow(d.bagSums[:0], t.bags*t.Stride)[:t.bags*t.Stride]
 	d.workers[0].unit.SumLists(&simd.ListSum[float64]{
-		Rows: t.bags, Cols: t.Stride, Starts: bags.Starts[sample*t.bags:], Step: 1, Index: bags.Index, Ahead: entriesAhead,
-		Whole: d.short.From(1, 0), Scale: 1, Start: d.biases, Finish: simd.Clamp, High: float64(d.high), C: simd.Matrix[float64]{Data: d.bagSums, Stride: t.Stride},
+		Rows: t.bags, Cols: t.Stride, Starts: bags.Starts[sample*t.bags:], Step: 1, Index: bags.Index,
+		Ahead: entriesAhead,
+		Whole: d.short.From(1, 0), Scale: 1, Start: d.biases, Epilogue: simd.Clamp, High: float64(d.high),
+		C: simd.Matrix[float64]{Data: d.bagSums, Stride: t.Stride},
 	})
 	d.in = slices.Grow(d.in[:0], t.bags*t.Used)[:t.bags*t.Used]
 	for bag := range t.bags {

@@ -62,7 +62,8 @@ func chosen(layout *kernels.Layout, i int) []kernels.Panel {
 func (d *Device[T]) newLayer(layout *kernels.Layout, i, outputs int, in activations[T]) *layer[T] {
 	return &layer[T]{
 		in: in, out: d.newActivations(d.batches, outputs), delta: newMatrix[T](d.batches, d.options.Capacity, outputs),
-		Shape: layout.Shapes[i], panels: layout.Layers[i], read: chosen(layout, i), weights: d.parameters.W, outputs: outputs, width: simd.Padded[T](outputs),
+		Shape: layout.Shapes[i], panels: layout.Layers[i], read: chosen(layout, i), weights: d.parameters.W,
+		outputs: outputs, width: simd.Padded[T](outputs),
 	}
 }
 
@@ -75,7 +76,7 @@ func (d *Device[T]) newLayers() {
 	for l := range d.net.Layers() {
 		next := d.newLayer(d.whole, l, d.net.Passed(l), in)
 		next.frozen = !d.options.Learns(d.net, l)
-		next.zerosIn = !d.taped && (l == 0 || d.net.ActivationOf(l-1).Clamps())
+		next.zerosIn = !d.replayed && (l == 0 || d.net.ActivationOf(l-1).Clamps())
 		next.activation = activationOf[T](d.net.ActivationOf(l))
 		if next.activation.curved {
 			next.slope = newMatrix[T](d.batches, d.options.Capacity, next.outputs)

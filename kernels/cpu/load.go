@@ -40,11 +40,13 @@ func (w *worker[T]) gather(lo int, index []int) {
 // copiesInputs reports whether each thread gathers all samples for itself. Each reads them all where it has
 // panels of its own, and converting them again is quicker than taking half from another core's cache.
 func (d *Device[T]) copiesInputs() bool {
-	return d.threads > 1 && d.threads <= len(d.layers[0].panels) && cap(d.partials) == 0 && !d.selection.Orders() && d.options.Rank == 0
+	return d.threads > 1 && d.threads <= len(d.layers[0].panels) && cap(d.partials) == 0 && !d.selection.Orders() &&
+		d.options.Rank == 0
 }
 
 func (w *worker[T]) takeOwnInputs() {
-	w.ownInputs, w.ownRows = w.newActivations(w.options.Memory, w.net.Widths[0]), memory.Take[int](w.options.Memory, w.options.Capacity)
+	w.ownInputs, w.ownRows = w.newActivations(w.options.Memory, w.net.Widths[0]), memory.Take[int](w.options.Memory,
+		w.options.Capacity)
 }
 
 // inputs returns a layer's, as the thread reads them.

@@ -41,7 +41,8 @@ type logSum struct{ sum, product float64 }
 func newLogSum() logSum { return logSum{product: 1} }
 
 func (s *logSum) add(x float64) {
-	if s.product *= x; !(s.product > 0x1p-900 && s.product < 0x1p900) {
+	s.product *= x
+	if !(s.product > 0x1p-900 && s.product < 0x1p900) {
 		s.sum, s.product = s.total(), 1
 	}
 }
@@ -68,7 +69,9 @@ func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 	logs := newLogSum()
 	var classes [simd.MaxSoftmaxRows]int32
 	for ; lo < hi; lo += len(classes) {
-		rows, logits, delta := min(len(classes), hi-lo), layer.out.at(lo, 0), w.targets(lo)
+		rows := min(len(classes), hi-lo)
+		logits := layer.out.at(lo, 0)
+		delta := w.targets(lo)
 		for i := range rows {
 			classes[i] = int32(delta.Data[i*delta.Stride])
 		}

@@ -21,12 +21,12 @@ type worker[T simd.Float] struct {
 	thread, threads int
 	bySamples       bool // how the last phase was shared
 	loss            float64
-	product         simd.Product[T]
+	product         simd.GEMM[T]
 	scratch         []T
 	half            []T            // of a bag's delta, for a pairwise join
 	ownInputs       activations[T] // see copiesInputs
 	ownRows         []int
-	tapes           []tapes
+	replays         []replays
 	parts, ahead    [][]T
 	_               [simd.LineBytes]byte
 }
@@ -37,7 +37,9 @@ const gradientRows = 64
 func scratchSize[T simd.Float]() int { return gradientRows * simd.Panel[T]() }
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
-	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]())}
+	w := &worker[T]{
+		Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]()),
+	}
 	w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride)
 	w.half = simd.Alloc[T](d.whole.Table().Used / 2)
 	if d.copying {
@@ -61,7 +63,8 @@ func (w *worker[T]) share(column, columns, width int) (lo, hi int) {
 	if w.threads == 1 || columns == width || w.tile[1] > 0 {
 		return w.samples()
 	}
-	return rowsWithin(w.rows*width*w.thread/w.threads, w.rows*width*(w.thread+1)/w.threads, w.rows*column, w.rows, columns)
+	return rowsWithin(w.rows*width*w.thread/w.threads, w.rows*width*(w.thread+1)/w.threads, w.rows*column,
+		w.rows, columns)
 }
 
 // ofVariant returns those of samples [lo, hi) that use a variant of a layer.
@@ -88,14 +91,16 @@ func (w *worker[T]) enter(bySamples bool) {
 }
 
 func (w *worker[T]) pass(thread, threads int) {
-	w.thread, w.threads, w.loss = thread, threads, 0
+	w.thread = thread
+	w.threads = threads
+	w.loss = 0
 	if w.table != nil {
 		w.prepareLookUp()
 	}
 	if w.view != nil {
 		w.refreshView()
 	}
-	if w.view != nil || w.table != nil && w.table.viewed {
+	if w.view != nil || (w.table != nil && w.table.viewed) {
 		w.enter(false)
 	}
 	if len(w.partials) > 0 {
@@ -134,7 +139,8 @@ func (w *worker[T]) thereAndBack() {
 		return
 	}
 	for l := len(w.layers) - 1; l > w.lowest; l-- {
-		if layer, before := w.layers[l], w.layers[l-1]; before.terms != nil && w.threads == len(before.terms) && w.tile[1] == 0 {
+		if layer, before := w.layers[l], w.layers[l-1]; before.terms != nil && w.threads == len(before.terms) &&
+			w.tile[1] == 0 {
 			w.backwardByOwners(layer, before)
 		} else {
 			w.enter(before.width <= simd.Panel[T]())
@@ -160,16 +166,18 @@ func (w *worker[T]) forward(layer *layer[T]) {
 			w.request.await(p.End())
 		}
 		lo, hi := w.share(p.Column, p.Stride, layer.width)
-		if lo, hi = w.ofVariant(layer, p.Variant, lo, hi); lo == hi {
+		lo, hi = w.ofVariant(layer, p.Variant, lo, hi)
+		if lo == hi {
 			continue
 		}
 		weights := layer.matrix(p)
-		w.product = simd.Product[T]{
+		w.product = simd.GEMM[T]{
 			Rows: hi - lo, Cols: p.Used, Depth: p.Rows - 1, Sparse: layer.zerosIn, Steady: w.options.Forward,
 			A: w.inputs(layer).at(lo, 0), B: weights.From(1, 0), C: layer.out.at(lo, p.Column),
-			Start: simd.Matrix[T]{Data: weights.Data}, Finish: layer.activation.forward, High: layer.activation.high,
+			Start: simd.Matrix[T]{Data: weights.Data}, Epilogue: layer.activation.forward, High: layer.activation.high,
 		}
-		if w.unit.Multiply(&w.product); layer.activation.curved {
+		w.unit.Multiply(&w.product)
+		if layer.activation.curved {
 			w.unit.Activate(layer.activation.curve, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
 		}
 	}

@@ -51,7 +51,8 @@ func (h *helper) serve(thread int) {
 	runtime.LockOSThread() // the thread ends with the goroutine, and its mode with it
 	simd.FlushDenormals()
 	for n := int64(1); ; n++ {
-		if h.started.reach(n); h.task == nil {
+		h.started.reach(n)
+		if h.task == nil {
 			return
 		}
 		h.task(thread, h.threads)

@@ -9,28 +9,29 @@ import (
 )
 
 // A step of a small network on a small batch is so short that choosing its
-// kernels would take most of it. So it is taped, once for each size of batch.
-type tapes struct {
+// kernels would take most of it. So its calls are cached, once for each size of batch.
+type replays struct {
 	rows                        int
-	forward, backward, gradient simd.Tape
+	forward, backward, gradient simd.ReplayCache
 }
 
-// smallWork is the multiplications in a forward pass up to which a step is taped.
+// smallWork is the multiplications in a forward pass up to which a step is replayed from a cache.
 const smallWork = 1 << 16
 
 func (d *Device[T]) small() bool {
-	plain := !d.selection.Orders() && d.options.Rank == 0 && slices.Equal(d.spans, kernels.Spans{{Hi: d.layout.Size, Decay: 1}})
+	plain := !d.selection.Orders() && d.options.Rank == 0 &&
+		slices.Equal(d.spans, kernels.Spans{{Hi: d.layout.Size, Decay: 1}})
 	return plain && d.threads == 1 && d.options.Capacity*d.layout.Size <= smallWork && d.layout.Size <= scratchSize[T]()
 }
 
-func (w *worker[T]) tapesFor(rows int) *tapes {
-	for i := range w.tapes {
-		if w.tapes[i].rows == rows {
-			return &w.tapes[i]
+func (w *worker[T]) replaysFor(rows int) *replays {
+	for i := range w.replays {
+		if w.replays[i].rows == rows {
+			return &w.replays[i]
 		}
 	}
-	w.tapes = append(w.tapes, tapes{rows: rows})
-	return &w.tapes[len(w.tapes)-1]
+	w.replays = append(w.replays, replays{rows: rows})
+	return &w.replays[len(w.replays)-1]
 }
 
 // smallPass is pass, for one thread.
@@ -38,15 +39,17 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 	if await != nil {
 		await(math.MaxInt)
 	}
-	w.thread, w.threads, w.request.await = 0, 1, nil
-	tapes := w.tapesFor(w.rows)
-	w.unit.Play(&tapes.forward, func() {
+	w.thread = 0
+	w.threads = 1
+	w.request.await = nil
+	replays := w.replaysFor(w.rows)
+	w.unit.Replay(&replays.forward, func() {
 		for _, layer := range w.layers {
 			w.forward(layer)
 		}
 	})
 	loss := w.Device.loss(w, 0, w.rows)
-	w.unit.Play(&tapes.backward, func() {
+	w.unit.Replay(&replays.backward, func() {
 		for l := len(w.layers) - 1; l > w.lowest; l-- {
 			w.backward(w.layers[l], w.layers[l-1])
 		}
@@ -56,7 +59,7 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 
 // smallUpdate applies the whole of the device's own gradient at once.
 func (w *worker[T]) smallUpdate(step *simd.Step) {
-	w.unit.Play(&w.tapesFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows, false) })
+	w.unit.Replay(&w.replaysFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows, false) })
 	w.parts = append(w.parts[:0], w.scratch)
 	w.unit.Update(step, w.parameters.W, w.parameters.State, w.parts, 0)
 }

@@ -19,7 +19,8 @@ type table[T simd.Float] struct {
 
 	// touched has a row for each that the batch touches: first as it is read, and then its gradient.
 	touched []T
-	// bagged has a row for each bag, if those cannot lie in the layer's own matrices: first its activations, and then its delta.
+	// bagged has a row for each bag, if those cannot lie in the layer's own matrices: first its activations, and then
+	// its delta.
 	bagged     simd.Matrix[T]
 	activation activation[T]
 	ones       []T
@@ -34,13 +35,19 @@ const entriesAhead = 16
 
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
-	t := &table[T]{Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0, activation: layer.activation}
+	t := &table[T]{
+		Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0,
+		activation: layer.activation,
+	}
 	d.selection.Renumber = t.viewed
-	if layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen; t.inverted {
+	layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen
+	if t.inverted {
 		t.touched = memory.Take[T](d.batches, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
 	}
-	if d.net.Table.Join != kernels.Plain || t.bags > 1 && t.Used != t.Stride {
-		t.bagged, t.ones, layer.activation = newMatrix[T](d.batches, t.bags*d.options.Capacity, t.Used), slices.Repeat([]T{1}, t.Used), activation[T]{}
+	if d.net.Table.Join != kernels.Plain || (t.bags > 1 && t.Used != t.Stride) {
+		t.bagged = newMatrix[T](d.batches, t.bags*d.options.Capacity, t.Used)
+		t.ones = slices.Repeat([]T{1}, t.Used)
+		layer.activation = activation[T]{}
 	} else {
 		for bag := range d.selection.Places { // a line of delta
 			d.selection.Places[bag] = int32((bag/t.bags*layer.delta.Stride + bag%t.bags*t.Stride) / simd.Line[T]())
@@ -67,13 +74,16 @@ func allZero[T simd.Float](values []T) bool {
 // On a grid they are whole numbers, which halves what the sums must read.
 func (w *worker[T]) viewTable() {
 	const rowsAhead = 2
-	t, s, weights := w.table, w.selection, w.layers[0].weights
+	t := w.table
+	s := w.selection
+	weights := w.layers[0].weights
 	own, sum := s.Touched[:s.ByRow.Len()], &w.lookup
 	if w.net.Grids == nil {
 		sum.Table = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}
 	} else {
 		g := w.net.Grids[0]
-		sum.Whole, sum.Scale = simd.Matrix[int16]{Data: simd.As[int16](t.touched), Stride: strideFor[int16](t.Used)}, 1/g.Weight
+		sum.Whole = simd.Matrix[int16]{Data: simd.As[int16](t.touched), Stride: strideFor[int16](t.Used)}
+		sum.Scale = 1 / g.Weight
 		sum.Start = w.biases
 		w.reader.tableRow(sum.Start, weights, 0)
 		for j, bias := range sum.Start {
@@ -85,19 +95,24 @@ func (w *worker[T]) viewTable() {
 			w.reader.tableRow(sum.Table.Row(slot, t.Stride), weights, row)
 		} else {
 			g, later := &w.reader.grids[0][1], int(own[min(slot+rowsAhead, len(own)-1)])
-			w.unit.QuantiseWhole(sum.Whole.Row(slot, t.Stride), weights[row*t.Stride:], w.reader.sharedRow(weights, row), weights[later*t.Stride:], g.scale, g.limit)
+			w.unit.QuantiseWhole(sum.Whole.Row(slot, t.Stride), weights[row*t.Stride:],
+				w.reader.sharedRow(weights, row), weights[later*t.Stride:], g.scale, g.limit)
 		}
 	}
 }
 
 // prepareLookUp comes before a pass's barrier.
 func (w *worker[T]) prepareLookUp() {
-	t, layer, bags := w.table, w.layers[0], &w.selection.Bags
+	t := w.table
+	layer := w.layers[0]
+	bags := &w.selection.Bags
 	w.lookup = simd.ListSum[T]{
 		Cols: t.Stride, Index: bags.Index, Values: bags.Values, Step: t.bags,
-		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Finish: t.activation.forward, High: t.activation.high,
+		Table: layer.matrix(&t.Panel).From(1, 0), Start: layer.weights, Epilogue: t.activation.forward,
+		High: t.activation.high,
 	}
-	w.lookup.Ahead = t.bags * max(len(bags.Index)/max(bags.Len(), 1), entriesAhead) // in the same bag of the next sample
+	// in the same bag of the next sample
+	w.lookup.Ahead = t.bags * max(len(bags.Index)/max(bags.Len(), 1), entriesAhead)
 	if t.viewed {
 		w.viewTable()
 	}
@@ -105,10 +120,13 @@ func (w *worker[T]) prepareLookUp() {
 
 // lookUp is forward for the table.
 func (w *worker[T]) lookUp() {
-	t, layer, sum := w.table, w.layers[0], &w.lookup
+	t := w.table
+	layer := w.layers[0]
+	sum := &w.lookup
 	lo, hi := w.samples()
 	for bag := 0; bag < t.bags && lo < hi; bag++ {
-		if sum.Rows, sum.Starts = hi-lo, w.selection.Bags.Starts[lo*t.bags+bag:]; t.ones == nil {
+		sum.Rows, sum.Starts = hi-lo, w.selection.Bags.Starts[lo*t.bags+bag:]
+		if t.ones == nil {
 			sum.C = layer.out.at(lo, bag*t.Stride)
 		} else {
 			sum.C = simd.Matrix[T]{Data: t.bagged.From(lo*t.bags+bag, 0).Data, Stride: t.bags * t.bagged.Stride}
@@ -163,7 +181,8 @@ func (w *worker[T]) unjoin(lo, hi int) {
 // sumErrors makes the gradient of each touched row, which is the sum of the deltas of the bags that list it.
 func (w *worker[T]) sumErrors() {
 	t, s := w.table, w.selection
-	deltas, gradient := simd.Matrix[T]{Data: w.layers[0].delta.Data, Stride: simd.Line[T]()}, simd.Matrix[T]{Data: t.touched, Stride: t.Stride}
+	deltas := simd.Matrix[T]{Data: w.layers[0].delta.Data, Stride: simd.Line[T]()}
+	gradient := simd.Matrix[T]{Data: t.touched, Stride: t.Stride}
 	if t.ones != nil {
 		deltas = t.bagged
 	}
@@ -185,7 +204,8 @@ func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T])
 	}
 	lo, hi := bound(w.thread), bound(w.thread+1)
 	w.unit.SumLists(&simd.ListSum[T]{
-		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index, Values: lists.Values, Table: from, C: into.From(lo, 0),
+		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index,
+		Values: lists.Values, Table: from, C: into.From(lo, 0),
 	})
 }
 

@@ -33,7 +33,8 @@ func (d *Device[T]) UpdateTable(step *simd.Step, gradients []simd.Rows[T]) {
 	}
 	rows := 0
 	for _, g := range gradients {
-		if rows += len(g.Index); !d.options.Lazy && (step.Rule != simd.SGD || !step.Idle()) {
+		rows += len(g.Index)
+		if !d.options.Lazy && (step.Rule != simd.SGD || !step.Idle()) {
 			rows += g.Hi - g.Lo
 		}
 	}
@@ -53,7 +54,9 @@ func (w *worker[T]) updateTable(thread, threads int) {
 
 func (w *worker[T]) updateRows(g simd.Rows[T]) {
 	const rowsAhead = 6
-	step, live, done := w.request.step, w.table.live, g.Lo
+	step := w.request.step
+	live := w.table.live
+	done := g.Lo
 	for k := 0; k < len(g.Index); {
 		first, n := int(g.Index[k]), 1
 		if k+rowsAhead < len(g.Index) {
@@ -97,7 +100,8 @@ func (w *worker[T]) coast(lo, hi int) {
 				return
 			}
 			lo += skip
-			if n = bytes.IndexByte(live[lo:hi], 0); n < 0 {
+			n = bytes.IndexByte(live[lo:hi], 0)
+			if n < 0 {
 				n = hi - lo
 			}
 		}

@@ -7,8 +7,9 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 )
 
-// In a narrow network, or with a large batch, each thread takes its own samples through all layers and adds up their gradient, a tile
-// at a time. Their activations then stay in its cache, and less passes between threads than if they read each other's.
+// In a narrow network, or with a large batch, each thread takes its own samples through all layers and adds up their
+// gradient, a tile at a time. Their activations then stay in its cache, and less passes between threads than if they
+// read each other's.
 
 func (d *Device[T]) rowElements() (n int) {
 	for _, l := range d.layers {
@@ -58,7 +59,8 @@ func (w *worker[T]) passByTiles() {
 	for _, layer := range w.layers {
 		if layer.SharedVariant && !layer.frozen { // its gradient is the sum of the others'
 			lo, hi := w.layout.Range(layer.Layer)
-			w.parts = slices.AppendSeq(w.parts[:0], slices.Chunk(partial[w.dense(0, lo):w.dense(0, hi)], (hi-lo)/layer.Variants))
+			w.parts = slices.AppendSeq(w.parts[:0],
+				slices.Chunk(partial[w.dense(0, lo):w.dense(0, hi)], (hi-lo)/layer.Variants))
 			w.unit.Reduce(w.parts[layer.Chosen()], w.parts[:layer.Chosen()], 0)
 		}
 	}

@@ -26,7 +26,12 @@ func (d *Device[T]) newView() {
 	for i := 0; i < len(d.layout.Shapes); i += 2 {
 		adapted := d.layers[d.layout.Shapes[i].Layer]
 		down, up := d.newLayer(d.layout, i, d.options.Rank, adapted.in), *adapted
-		up.Shape, up.panels, up.in, up.weights, up.offset, up.zerosIn = d.layout.Shapes[i+1], d.layout.Layers[i+1], down.out, d.parameters.W, 0, false
+		up.Shape = d.layout.Shapes[i+1]
+		up.panels = d.layout.Layers[i+1]
+		up.in = down.out
+		up.weights = d.parameters.W
+		up.offset = 0
+		up.zerosIn = false
 		d.learning = append(d.learning, down, &up)
 	}
 }
@@ -63,8 +68,9 @@ func adapt[T simd.Float](u *simd.Unit[T], dst, weights []T, p *kernels.Panel, la
 		return
 	}
 	up := &layout.Layers[i+1][p.Column/simd.Panel[T]()]
-	product := simd.Product[T]{
-		Rows: p.Rows, Cols: p.Stride, C: simd.Matrix[T]{Data: dst, Stride: p.Stride}, Start: simd.Matrix[T]{Data: weights, Stride: p.Stride},
+	product := simd.GEMM[T]{
+		Rows: p.Rows, Cols: p.Stride, C: simd.Matrix[T]{Data: dst, Stride: p.Stride},
+		Start: simd.Matrix[T]{Data: weights, Stride: p.Stride},
 	}
 	for _, down := range layout.Layers[i] { // its row of biases is zero, and so leaves the panel's as they are
 		product.Depth, product.A = down.Used, simd.Matrix[T]{Data: adapters[down.Offset:], Stride: down.Stride}
@@ -87,7 +93,8 @@ func Merge[T simd.Float](dst []T, net kernels.Net, layout *kernels.Layout, param
 // Fold returns a net that has no grids and shares nothing, and its weights: those that the given net reads.
 func Fold[T simd.Float](net kernels.Net, weights []T) (kernels.Net, []T) {
 	plain := net.Folded()
-	if plain.Grids = nil; !net.Viewed() && net.Shapes()[0].Shared == 0 {
+	plain.Grids = nil
+	if !net.Viewed() && net.Shapes()[0].Shared == 0 {
 		return plain, weights
 	}
 	from, to := kernels.NewLayout[T](net), kernels.NewLayout[T](plain)
@@ -123,7 +130,8 @@ type rounding [2]struct{ scale, limit float64 }
 func newReader[T simd.Float](net kernels.Net, layout *kernels.Layout) reader[T] {
 	r := reader[T]{
 		unit: simd.NewUnit[T](simd.InUse()), combiner: simd.NewCombiner(simd.InUse()),
-		layout: layout, inputs: net.Widths[0], shared: layout.Shapes[0].Shared, zeros: simd.Alloc[T](max(layout.Table().Stride, 8*simd.Panel[T]())),
+		layout: layout, inputs: net.Widths[0], shared: layout.Shapes[0].Shared,
+		zeros: simd.Alloc[T](max(layout.Table().Stride, 8*simd.Panel[T]())),
 	}
 	for _, g := range net.Grids {
 		r.grids = append(r.grids, rounding{{g.Bias, g.BiasLimit()}, {g.Weight, g.Limit()}})

@@ -129,7 +129,9 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 		setAttribute(cublas.SetProduct, product, epilogueKind, epilogue)
 		setAttribute(cublas.SetProduct, product, biasAddress, bias)
 	}
-	first, second, result := b.describe(), a.describe(), c.describe()
+	first := b.describe()
+	second := a.describe()
+	result := c.describe()
 	defer cublas.DestroyLayout(first)
 	defer cublas.DestroyLayout(second)
 	defer cublas.DestroyLayout(result)
@@ -137,7 +139,9 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 	checkBLAS("describing a product", cublas.NewPreference(&preference))
 	defer cublas.DestroyPreference(preference)
 	setAttribute(cublas.SetPreference, preference, mostWorkspace, uint64(workspaceBytes))
-	for attribute, m := range map[int32]matrix{firstAlignment: b, secondAlignment: a, sumAlignment: c, resultAlignment: c} {
+	for attribute, m := range map[int32]matrix{
+		firstAlignment: b, secondAlignment: a, sumAlignment: c, resultAlignment: c,
+	} {
 		setAttribute(cublas.SetPreference, preference, attribute, uint32(min(m.data&-m.data, 256)))
 	}
 	var best suggestion

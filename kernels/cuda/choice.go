@@ -18,7 +18,7 @@ type hardware struct {
 
 // hasFastTF32 reports whether three products on tensor cores beat one in ordinary float32.
 // They do on the GPUs for data centres, whose second digit is 0, and not on sm_120.
-func (h hardware) hasFastTF32() bool { return h.arch%10 == 0 && h.arch < 110 || h.arch == 103 }
+func (h hardware) hasFastTF32() bool { return (h.arch%10 == 0 && h.arch < 110) || h.arch == 103 }
 
 // A tile is the part of a product that one block computes. The zero tile stands for no product.
 type tile struct {
@@ -79,7 +79,7 @@ func (p *plan) choose(o *Options) choice {
 		switch {
 		case l.Depth == 0: // a table
 			c.products = append(c.products, products{})
-		case c.storesBF16 || anyWide && p.isWide(l) && !ownIsFaster:
+		case c.storesBF16 || (anyWide && p.isWide(l) && !ownIsFaster):
 			c.products = append(c.products, products{byCuBLAS, byCuBLAS, byCuBLAS})
 		default:
 			c.products = append(c.products, p.ownProducts(l, c.plain))

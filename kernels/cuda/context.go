@@ -26,7 +26,10 @@ func (c *context) own(release func() status) { c.releases = append(c.releases, r
 
 func (c *context) enter() {
 	runtime.LockOSThread()
-	c.own(func() status { runtime.UnlockOSThread(); return 0 })
+	c.own(func() status {
+		runtime.UnlockOSThread()
+		return 0
+	})
 	var primary handle
 	check("opening "+c.gpu.String(), driver.RetainContext(&primary, c.gpu.id))
 	c.own(func() status { return driver.ReleaseContext(c.gpu.id) })
@@ -82,7 +85,10 @@ func (c *context) tryAllocate(bytes int) (memory address) {
 	}
 	check("allocating", s)
 	c.account.Used += bytes
-	c.own(func() status { c.account.Used -= bytes; return driver.Free(memory) })
+	c.own(func() status {
+		c.account.Used -= bytes
+		return driver.Free(memory)
+	})
 	check("clearing", driver.Fill(memory, 0, uint64(bytes), c.compute))
 	return memory
 }

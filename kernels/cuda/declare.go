@@ -93,7 +93,8 @@ func declarations(size, storedSize int) string {
 	fmt.Fprintf(&text, "typedef unsigned short BF16;\ntypedef %s T;\n", types[size])
 	fmt.Fprintf(&text, "typedef %s Stored;\n%v", types[storedSize], all)
 	for _, value := range []any{
-		layer{}, entry{}, span{}, sort{}, sparse{}, table{}, coefficients{}, kernels.Shuffle{}, step{}, score{}, tally{},
+		layer{}, entry{}, span{}, sort{}, sparse{}, table{}, coefficients{}, kernels.Shuffle{}, step{},
+		score{}, tally{},
 		peers{}, argument{}, netLayer{},
 	} {
 		declareStruct(&text, reflect.TypeOf(value))

@@ -51,9 +51,9 @@ type Device[T simd.Float] struct {
 
 	residents residents
 	feeds     map[feedKey]*feed
-	tray      *tray // of the current batch, which is its last step
-	updates   int   // the tray's first steps, which have their coefficients and wait for a launch
-	queued    bool  // Backpropagate has been asked for, and not launched
+	staging   *stagingBuffer // of the current batch, which is its last step
+	updates   int            // the staging buffer's first steps, which have their coefficients and wait for a launch
+	queued    bool           // Backpropagate has been asked for, and not launched
 
 	staged     []T // pinned, in the GPU's layout: gradients on their way in or out, or parameters
 	touched    []int32
@@ -96,7 +96,7 @@ func Bytes[T simd.Float](gpu *GPU, net kernels.Net, o Options, rule simd.Rule) (
 		total += bytes
 		return 0
 	})
-	return total + trays*p.chosenBytes()
+	return total + stagingBuffers*p.chosenBytes()
 }
 
 // New copies the parameters to the GPU, and those of the sets that fit. Using only these, the device allocates nothing
@@ -172,9 +172,9 @@ func (d *Device[T]) Kernels() string {
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
 	pass, order := passOf(batch)
 	f := d.feedOf(samples, pass)
-	if !d.tray.isOpenFor(f) || d.updates < len(d.tray.steps) {
+	if !d.staging.isOpenFor(f) || d.updates < len(d.staging.steps) {
 		d.flush()
-		d.nextTray(f)
+		d.nextStaging(f)
 	}
 	return d.fill(batch, order, min(n, d.capacity))
 }
@@ -187,7 +187,7 @@ func (d *Device[T]) Backpropagate(func(int)) {
 
 // learn has the current step update by its own gradient. The launch waits for as many steps as it can take.
 func (d *Device[T]) learn(s *simd.Step) {
-	t := d.tray
+	t := d.staging
 	current := len(t.steps) - 1
 	t.steps[current].Coefficients = d.coefficientsOf(s)
 	d.queued = false
@@ -209,7 +209,7 @@ func (d *Device[T]) flush() {
 	}
 	if d.queued {
 		d.queued = false
-		d.launchSteps(len(d.tray.steps)-1, len(d.tray.steps), false)
+		d.launchSteps(len(d.staging.steps)-1, len(d.staging.steps), false)
 	}
 }
 
@@ -221,7 +221,7 @@ func (d *Device[T]) launchSteps(first, end int, learns bool) {
 	} else {
 		d.train(learns)
 	}
-	record(d.tray.done, d.compute)
+	record(d.staging.done, d.compute)
 	if timing {
 		record(d.stopped, d.compute)
 	}

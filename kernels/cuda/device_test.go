@@ -34,7 +34,9 @@ func openDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T],
 	return New(gpu, net, parameters, o)
 }
 
-func maker[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (kernels.Device[T], error) {
+func maker[T simd.Float](
+	net kernels.Net, parameters kernels.Parameters[T], o kernels.Options,
+) (kernels.Device[T], error) {
 	return openDevice(net, parameters, testOptions(o))
 }
 
@@ -53,7 +55,8 @@ func layered(plain bool) suite.Maker[float32] {
 
 // keepOpen saves a real driver from making a new context for each device.
 func keepOpen(t *testing.T) {
-	if cudatest.Use(t); cudatest.OnRealGPU() {
+	cudatest.Use(t)
+	if cudatest.OnRealGPU() {
 		p := suite.NewProblem[float32](small, 1)
 		t.Cleanup(p.Open(t, layered(true), kernels.Options{}).Close)
 	}
@@ -102,7 +105,7 @@ func train() (weights string, err error) {
 		return "", err
 	}
 	defer d.(*Device[float32]).abandon()
-	for i := range 2 * trays {
+	for i := range 2 * stagingBuffers {
 		p.Load(d)
 		d.Backpropagate(nil)
 		d.Update(suite.StepOf(simd.Adam, i), 0, p.Layout.Size, [][]float32{nil})

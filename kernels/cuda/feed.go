@@ -7,8 +7,8 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-// trays is how many launches the host can be ahead of the GPU.
-const trays = 4
+// stagingBuffers is how many launches the host can be ahead of the GPU.
+const stagingBuffers = 4
 
 // A feed brings the batches of some samples to the GPU, as little of them as it can. If the samples are resident there
 // and the GPU can shuffle them, a batch is just its step. Otherwise the host chooses the rows, and sends their numbers,
@@ -21,14 +21,15 @@ type feed struct {
 	lists    *residentLists
 
 	isResident, shuffles bool
-	steps                int // on a tray
+	steps                int // in a staging buffer
 	batchBytes           int // that each of them may have beside it
-	trays                [trays]tray
+	stagingBuffers       [stagingBuffers]stagingBuffer
 	turn                 int
 }
 
-// A tray is pinned memory, and its twin on the GPU. It carries the steps of a launch, and after those their batches.
-type tray struct {
+// A stagingBuffer is pinned memory, and its twin on the GPU.
+// It carries the steps of a launch, and after those their batches.
+type stagingBuffer struct {
 	feed          *feed
 	host          []byte
 	device        address
@@ -39,14 +40,14 @@ type tray struct {
 	replays       map[replay]handle
 }
 
-// pack gives n values the next place on the tray.
-func (t *tray) pack[E any](n int) ([]E, address) {
+// pack gives n values the next place in the staging buffer.
+func (t *stagingBuffer) pack[E any](n int) ([]E, address) {
 	start := simd.Padded[byte](t.used)
 	t.used = start + n*sizeOf[E]()
 	return simd.As[E](t.host[start:t.used]), t.device + address(start)
 }
 
-func (t *tray) packCopy[E any](values []E) address {
+func (t *stagingBuffer) packCopy[E any](values []E) address {
 	packed, at := t.pack[E](len(values))
 	copy(packed, values)
 	return at
@@ -54,7 +55,8 @@ func (t *tray) packCopy[E any](values []E) address {
 
 func rowBytes(t *simd.Table) int { return t.Columns * t.Element.Size() }
 
-// chosenBytes returns a tray's room for a batch that the host chooses, apart from any rows that are not resident.
+// chosenBytes returns a staging buffer's room for a batch that the host chooses, apart from any rows that are not
+// resident.
 func (p *plan) chosenBytes() int {
 	const arrays = 8 // each starts a cache line
 	bytes := arrays*simd.LineBytes + 4*(kernels.MaxVariants+1) + 4*p.room
@@ -100,7 +102,7 @@ func (d *Device[T]) feedOf(samples *kernels.Samples, pass kernels.Pass) *feed {
 			f.shuffles = f.resident.Numbers != 0
 		}
 	}
-	d.makeTrays(f)
+	d.makeStaging(f)
 	d.feeds[key] = f
 	return f
 }
@@ -128,8 +130,8 @@ func (d *Device[T]) keepSamples(f *feed) {
 	}
 }
 
-func (d *Device[T]) makeTrays(f *feed) {
-	const mostBytes = 4 << 20 // for a tray's further batches
+func (d *Device[T]) makeStaging(f *feed) {
+	const mostBytes = 4 << 20 // for a staging buffer's further batches
 	f.steps = d.steps
 	if !f.shuffles {
 		f.batchBytes = d.chosenBytes()
@@ -139,34 +141,34 @@ func (d *Device[T]) makeTrays(f *feed) {
 		f.steps = max(1, min(f.steps, min(mostBytes, d.freeBytes()/64)/f.batchBytes))
 	}
 	bytes := simd.Padded[byte](f.steps * (sizeOf[step]() + f.batchBytes))
-	host, device := d.pin[byte](trays*bytes), d.context.allocate("the batches", trays*bytes)
-	for i := range f.trays {
-		f.trays[i] = tray{
+	host, device := d.pin[byte](stagingBuffers*bytes), d.context.allocate("the batches", stagingBuffers*bytes)
+	for i := range f.stagingBuffers {
+		f.stagingBuffers[i] = stagingBuffer{
 			feed: f, host: host[i*bytes:][:bytes], device: device + address(i*bytes),
 			arrived: d.newEvent(untimed), done: d.newEvent(untimed), replays: map[replay]handle{},
 		}
 	}
-	d.finish(d.compute) // which clears the trays, before another stream fills them
+	d.finish(d.compute) // which clears the staging buffers, before another stream fills them
 }
 
-func (t *tray) isOpenFor(f *feed) bool {
+func (t *stagingBuffer) isOpenFor(f *feed) bool {
 	return t != nil && t.feed == f && !t.launched && len(t.steps) < f.steps
 }
 
-// nextTray makes an empty tray the current one.
-func (d *Device[T]) nextTray(f *feed) {
-	f.turn = (f.turn + 1) % trays
-	t := &f.trays[f.turn]
+// nextStaging makes an empty staging buffer the current one.
+func (d *Device[T]) nextStaging(f *feed) {
+	f.turn = (f.turn + 1) % stagingBuffers
+	t := &f.stagingBuffers[f.turn]
 	d.await(t.done)
 	t.used, t.launched = 0, false
 	steps, _ := t.pack[step](f.steps)
 	t.steps = steps[:0]
-	d.tray = t
+	d.staging = t
 }
 
-// fill adds a step of up to n rows of a batch to the current tray, and returns how many.
+// fill adds a step of up to n rows of a batch to the current staging buffer, and returns how many.
 func (d *Device[T]) fill(batch kernels.Batch, order kernels.Shuffle, n int) int {
-	t := d.tray
+	t := d.staging
 	s := t.feed.resident
 	if t.feed.shuffles {
 		s.Order = order
@@ -184,7 +186,9 @@ func (d *Device[T]) fill(batch kernels.Batch, order kernels.Shuffle, n int) int 
 
 // chooseRows has the host look up a batch's rows, and pack what the GPU lacks of them.
 func (d *Device[T]) chooseRows(s *step, batch kernels.Batch, n int) int {
-	t, f, chosen := d.tray, d.tray.feed, d.selection
+	t := d.staging
+	f := d.staging.feed
+	chosen := d.selection
 	if chosen.Orders() {
 		n = chosen.Choose(f.samples, batch, n)
 		d.Bounds = t.packCopy(chosen.Bounds) // first, so that it is in the same place for every replay
@@ -208,7 +212,7 @@ func (d *Device[T]) chooseRows(s *step, batch kernels.Batch, n int) int {
 
 func (d *Device[T]) packRows(table *simd.Table, rows []int) address {
 	each := rowBytes(table)
-	packed, at := d.tray.pack[byte](len(rows) * each)
+	packed, at := d.staging.pack[byte](len(rows) * each)
 	d.inParallel(len(rows), func(lo, hi int) {
 		for i := lo; i < hi && each > 0; i++ {
 			copy(packed[i*each:], table.RowBytes(rows[i], rows[i]+1))
@@ -218,7 +222,9 @@ func (d *Device[T]) packRows(table *simd.Table, rows []int) address {
 }
 
 func (d *Device[T]) packBags(s *step, rows []int) {
-	t, f, bags := d.tray, d.tray.feed, &d.selection.Bags
+	t := d.staging
+	f := d.staging.feed
+	bags := &d.selection.Bags
 	s.Starts = t.packCopy(bags.Starts)
 	s.Entries = int32(len(bags.Index) + bags.Len())
 	var sources []int64
@@ -248,9 +254,10 @@ func (d *Device[T]) inParallel(rows int, work func(lo, hi int)) {
 	others.Wait()
 }
 
-// deliver uploads the current tray while earlier ones are still computed, and points the kernels at steps [first, end).
+// deliver uploads the current staging buffer while earlier ones are still computed, and points the kernels at steps
+// [first, end).
 func (d *Device[T]) deliver(first, end int) {
-	t, f := d.tray, d.tray.feed
+	t, f := d.staging, d.staging.feed
 	used := t.used
 	if f.shuffles {
 		used = end * sizeOf[step]()

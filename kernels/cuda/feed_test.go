@@ -41,7 +41,7 @@ func TestTheGPUShufflesAsTheHostDoes(t *testing.T) {
 		for row := range slices.Chunk(gathered, unit) {
 			got = append(got, int(row[0]))
 		}
-		if !slices.Equal(got, want) || !d.tray.feed.shuffles {
+		if !slices.Equal(got, want) || !d.staging.feed.shuffles {
 			t.Errorf("of %d rows, the GPU's order is not the host's", rows)
 		}
 		d.Close()
@@ -61,8 +61,8 @@ func TestListsThatDoNotFitAreSentWithEachBatch(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, gradients[i] = p.Gradient(d, 1)
-		if d.tray.feed.isResident != (i == 0) {
-			t.Errorf("with %s bytes, resident is %v", memory, d.tray.feed.isResident)
+		if d.staging.feed.isResident != (i == 0) {
+			t.Errorf("with %s bytes, resident is %v", memory, d.staging.feed.isResident)
 		}
 		d.Close()
 	}

@@ -60,8 +60,10 @@ func Find(user int) (gpu *GPU, err error) {
 	if count == 0 {
 		return nil, fmt.Errorf("%w: NVIDIA's driver sees none", ErrNoGPU)
 	}
-	if check("asking the driver's version", driver.Version(&version)); version/1000 < oldestMajor {
-		return nil, fmt.Errorf("NVIDIA's driver is for CUDA %d, and convoy needs %d or later", version/1000, oldestMajor)
+	check("asking the driver's version", driver.Version(&version))
+	if version/1000 < oldestMajor {
+		return nil, fmt.Errorf("NVIDIA's driver is for CUDA %d, and convoy needs %d or later",
+			version/1000, oldestMajor)
 	}
 	gpu = &GPU{Ordinal: user % int(count), driver: version, major: int(version / 1000)}
 	check("choosing a GPU", driver.Device(&gpu.id, int32(gpu.Ordinal)))

@@ -1,6 +1,6 @@
 package cuda
 
-// A replay is a kind of graph. A tray's addresses are part of one, so each tray has its own.
+// A replay is a kind of graph. A staging buffer's addresses are part of one, so each staging buffer has its own.
 type replay struct {
 	rows   int32
 	learns bool
@@ -10,7 +10,7 @@ type replay struct {
 // The first step of a kind runs directly, so that cuBLAS has set itself up before any capture.
 func (d *Device[T]) replay(learns bool) {
 	const mostKinds = 16 // batches of tokens have many sizes
-	kind, replays := replay{d.Rows, learns}, d.tray.replays
+	kind, replays := replay{d.Rows, learns}, d.staging.replays
 	graph, seen := replays[kind]
 	if seen && graph == 0 {
 		graph = d.capture(learns)

@@ -70,7 +70,8 @@ func open(name, companion string) (uintptr, error) {
 				_, _ = purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL) // the library says so if it lacks one
 			}
 		}
-		if handle, err := purego.Dlopen(path, purego.RTLD_NOW); err == nil || folder != "" || !strings.HasPrefix(err.Error(), name+": cannot open") {
+		if handle, err := purego.Dlopen(path, purego.RTLD_NOW); err == nil || folder != "" ||
+			!strings.HasPrefix(err.Error(), name+": cannot open") {
 			return handle, err
 		}
 	}
@@ -91,7 +92,8 @@ func (l library) load(api any, newest int) error {
 	if newest == 12 {
 		pip += "-cu12"
 	}
-	return fmt.Errorf("%s.%d is missing: load a CUDA %[2]d toolkit, set CUDA_HOME to one, or install %s with pip", l.name, newest, pip)
+	return fmt.Errorf("%s.%d is missing: load a CUDA %[2]d toolkit, set CUDA_HOME to one, or install %s with pip",
+		l.name, newest, pip)
 }
 
 // binding remembers the library that each struct is bound to, since other goroutines may be calling its functions.

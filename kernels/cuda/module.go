@@ -22,7 +22,9 @@ type module struct {
 }
 
 // commonFiles start every module. The patterns take the formulas of the registries' entries.
-var commonFiles = []string{"hardware", "common", "curve*", "error*", "rule*", "activation", "loss", "optimiser", "order"}
+var commonFiles = []string{
+	"hardware", "common", "curve*", "error*", "rule*", "activation", "loss", "optimiser", "order",
+}
 
 // newModule puts the declarations and the files that all modules use around its own.
 func (p *plan) newModule(suffix, own string, sharedBytes int, files ...string) module {

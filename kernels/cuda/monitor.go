@@ -35,7 +35,9 @@ func (g *GPU) Watch() (stop func() Utilisation) {
 			case <-time.After(interval):
 			}
 			if percent := new(rates); nvml.Rates(device, percent) == 0 {
-				sums = Utilisation{sums.GPU + float64(percent.gpu)/100, sums.Memory + float64(percent.memory)/100, sums.Readings + 1}
+				sums = Utilisation{
+					sums.GPU + float64(percent.gpu)/100, sums.Memory + float64(percent.memory)/100, sums.Readings + 1,
+				}
 			}
 		}
 	}()

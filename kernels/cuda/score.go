@@ -6,12 +6,12 @@ import "github.com/convoy/convoy/kernels"
 func (d *Device[T]) forwardSome(f *feed, batch kernels.Batch, n int) int {
 	_, order := passOf(batch)
 	d.flush()
-	d.nextTray(f)
+	d.nextStaging(f)
 	n = d.fill(batch, order, min(n, d.room))
 	d.deliver(0, 1)
 	d.Training = 0
 	d.forwardPass()
-	record(d.tray.done, d.compute)
+	record(d.staging.done, d.compute)
 	return n
 }
 

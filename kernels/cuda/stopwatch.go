@@ -13,7 +13,7 @@ type stopwatch struct {
 
 // startTiming counts a launch of some steps, and reports whether it is timed.
 func (d *Device[T]) startTiming(steps int) bool {
-	const every = 4*trays + 1 // so that the last timing has long ended
+	const every = 4*stagingBuffers + 1 // so that the last timing has long ended
 	d.launches++
 	d.taken += steps
 	if d.launches%every != 1 {

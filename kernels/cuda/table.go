@@ -65,7 +65,9 @@ func (p *plan) sortEntries(s *sorter, entries, values, count address, n, largest
 }
 
 func (p *plan) planTable(o *Options) {
-	net, panel, first := p.net.Table, p.whole.Table(), &p.layers[0]
+	net := p.net.Table
+	panel := p.whole.Table()
+	first := &p.layers[0]
 	p.bag = bagPlan{positions: o.Positions, lazy: o.Lazy, entries: o.Entries + p.room*net.Bags}
 	if o.Positions {
 		p.bag.entries = p.room * net.Bags * positionEntries
@@ -92,7 +94,9 @@ func (p *plan) tableLearns() bool { return p.net.Table != nil && p.lowest == 0 }
 
 func (p *plan) allocateTable(take allocator) {
 	const what = "a batch's bags"
-	t, bags, valueBytes := &p.Sparse, p.room*p.net.Table.Bags, 0
+	t := &p.Sparse
+	bags := p.room * p.net.Table.Bags
+	valueBytes := 0
 	t.Bags = take(what, bags*sizeOf[span]())
 	t.Entries = take(what, p.bag.entries*sizeOf[entry]())
 	if !p.bag.positions {

@@ -49,8 +49,12 @@ func TestTensorKernelsTakeEveryActivationLossAndRule(t *testing.T) {
 	keepOpen(t)
 	for i, activation := range kernels.Activations {
 		loss := kernels.Losses[i%len(kernels.Losses)]
-		for name, widths := range map[string][]int{"narrow": {21, 40, 17, 5}, "phased": {270, 40, 17, 33, 19}, "tiled": {270, 40, 70}} {
-			c := suite.Course{Net: mlp(activation, loss, widths...), Rule: simd.Rules()[i%len(simd.Rules())], Capacity: 10 + 13*i}
+		for name, widths := range map[string][]int{
+			"narrow": {21, 40, 17, 5}, "phased": {270, 40, 17, 33, 19}, "tiled": {270, 40, 70},
+		} {
+			c := suite.Course{
+				Net: mlp(activation, loss, widths...), Rule: simd.Rules()[i%len(simd.Rules())], Capacity: 10 + 13*i,
+			}
 			if c.Rule == simd.Adam {
 				c.Starts = []int{0, 7}
 				c.Net.Activation += ",silu"
@@ -111,10 +115,14 @@ func TestRoundedProducts(t *testing.T) {
 	defer func(old int) { wideWork = old }(wideWork)
 	wideWork = 1
 	t.Run("", func(t *testing.T) {
-		expectCourse(t, "narrow", "tf32", suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 21, 40, 5), Capacity: 40}, singleError, 3e-3)
-		expectCourse(t, "phased", "bf16", suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 270, 40, 5), Capacity: 40}, singleError, 3e-3)
+		expectCourse(t, "narrow", "tf32", suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 21, 40, 5), Capacity: 40},
+			singleError, 3e-3)
+		expectCourse(t, "phased", "bf16", suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 270, 40, 5), Capacity: 40},
+			singleError, 3e-3)
 		for _, activation := range []kernels.Activation{kernels.ReLU, kernels.GELU, kernels.Identity} {
-			c := suite.Course{Net: mlp(activation, kernels.CrossEntropy, 270, 130, 40, 70), Capacity: 200, Rule: simd.Adam}
+			c := suite.Course{
+				Net: mlp(activation, kernels.CrossEntropy, 270, 130, 40, 70), Capacity: 200, Rule: simd.Adam,
+			}
 			expectCourse(t, "cuBLAS", "tf32", c, 0, 5e-2) // cuBLAS may choose not to round
 			expectCourse(t, "cuBLAS", "bf16", c, 1e-3, 0.1)
 		}
@@ -125,7 +133,9 @@ func TestOtherModelsOfGPU(t *testing.T) {
 	cudatest.UseStandIn(t)
 	defer func(old int) { wideWork = old }(wideWork)
 	wideWork = 1
-	narrow := suite.Course{Net: mlp(kernels.Tanh, kernels.CrossEntropy, 54, 64, 64, 64, 7), Capacity: 200, Rule: simd.Adam}
+	narrow := suite.Course{
+		Net: mlp(kernels.Tanh, kernels.CrossEntropy, 54, 64, 64, 64, 7), Capacity: 200, Rule: simd.Adam,
+	}
 	wide := suite.Course{Net: mlp(kernels.ReLU, kernels.MSE, 270, 40, 70), Capacity: 30}
 	t.Setenv("STANDIN_ARCH", "120") // which this NVRTC does not know, and which has little shared memory
 	expectCourse(t, "narrow", "", narrow, 0, singleError)
@@ -139,7 +149,8 @@ func TestOtherModelsOfGPU(t *testing.T) {
 func TestManyBlocksShareAGradient(t *testing.T) {
 	cudatest.UseStandIn(t)
 	t.Setenv("STANDIN_PROCESSORS", "40")
-	expectCourse(t, "narrow", "", suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 5, 9, 2), Capacity: 630}, 0, singleError)
+	expectCourse(t, "narrow", "",
+		suite.Course{Net: mlp(kernels.Tanh, kernels.MSE, 5, 9, 2), Capacity: 630}, 0, singleError)
 }
 
 // The products are deep, which is where the tensor cores' truncated sums would show.

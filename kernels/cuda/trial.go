@@ -236,7 +236,8 @@ func (t *trial[T]) run(seed uint64) error {
 		lo, hi := p.layout.Range(l)
 		agrees := near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], tolerance)
 		if t.rule == simd.Lion { // whose sign may fall either way near zero, while its moment stays close
-			agrees = near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], 0.7) && near(got.M[lo:hi], want.M[lo:hi], nil, tolerance)
+			agrees = near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], 0.7) &&
+				near(got.M[lo:hi], want.M[lo:hi], nil, tolerance)
 		}
 		if !agrees {
 			return disagreement{t.gpu, fmt.Sprint("the update of layer ", shape.Layer)}

@@ -70,11 +70,14 @@ func machineCode(t *testing.T, m module, arch int) (lines []string) {
 		t.Error(err)
 	}
 	for _, kernel := range report {
-		name, spilled, registers := kernel[1], kernel[2], kernel[3]
+		name := kernel[1]
+		spilled := kernel[2]
+		registers := kernel[3]
 		_, code, _ := bytes.Cut(listing, []byte("\n.text."+name+":"))
 		code, _, _ = bytes.Cut(code, []byte("\n.text."))
 		products := bytes.Count(code, []byte("HMMA"))
-		line := fmt.Sprintf("%-16s %3s registers, %s bytes spilled, %d tensor-core instructions", name+m.suffix, registers, spilled, products)
+		line := fmt.Sprintf("%-16s %3s registers, %s bytes spilled, %d tensor-core instructions",
+			name+m.suffix, registers, spilled, products)
 		if spilled != "0" || (products > 0) != strings.Contains(m.source, `"tensor.cu"`) {
 			t.Errorf("sm_%d: %s", arch, line)
 		}
@@ -119,7 +122,9 @@ func (w *workload) counts(t *testing.T, steps int) (launches, up, down int) {
 	path := filepath.Join(t.TempDir(), "counts")
 	t.Setenv("STANDIN_COUNTS", path)
 	size := kernels.NewLayout[float32](w.net).Size
-	parameters := kernels.Parameters[float32]{W: make([]float32, size), M: make([]float32, size), V: make([]float32, size)}
+	parameters := kernels.Parameters[float32]{
+		W: make([]float32, size), M: make([]float32, size), V: make([]float32, size),
+	}
 	samples := suite.NewProblem[float32](classifier(min(w.net.Widths[0], 1024), 1), 2).Samples
 	if w.net.Table != nil {
 		samples.X.Columns, samples.Sparse = 8, &kernels.Sparse{Longest: 32}
@@ -158,7 +163,8 @@ func TestLaunchesAndTraffic(t *testing.T) {
 		launches, up, down := w.counts(t, 2*steps)
 		earlyLaunches, earlyUp, earlyDown := w.counts(t, steps)
 		each := float64(launches-earlyLaunches) / steps
-		t.Logf("%-13s %6.3f launches a step, %d bytes to the GPU, %d from it", w.name, each, (up-earlyUp)/steps, (down-earlyDown)/steps)
+		t.Logf("%-13s %6.3f launches a step, %d bytes to the GPU, %d from it",
+			w.name, each, (up-earlyUp)/steps, (down-earlyDown)/steps)
 		if each == 0 || each > w.mostLaunches || up-earlyUp != steps*sizeOf[step]() || down != earlyDown {
 			t.Errorf("%s: want up to %v launches, and only the step itself to cross", w.name, w.mostLaunches)
 		}

@@ -39,7 +39,10 @@ var adamBetas = [2]float64{0.9, 0.999}
 var kinds = []kind{
 	{name: "sgd", rule: simd.SGD, defaults: Config{Rate: 1e-2, Betas: adamBetas}},
 	{name: "adam", rule: simd.Adam, defaults: Config{Rate: 1e-3, Betas: adamBetas}},
-	{name: "adamw", rule: simd.Adam, decouples: true, defaults: Config{Rate: 1e-3, Betas: adamBetas, WeightDecay: 1e-2}},
+	{
+		name: "adamw", rule: simd.Adam, decouples: true,
+		defaults: Config{Rate: 1e-3, Betas: adamBetas, WeightDecay: 1e-2},
+	},
 	{name: "lion", rule: simd.Lion, decouples: true, defaults: Config{Rate: 1e-4, Betas: [2]float64{0.9, 0.99}}},
 }
 

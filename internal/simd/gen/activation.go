@@ -74,7 +74,9 @@ func (t *target) exp(x vector) vector {
 // expParts splits exp(x) into power*(1+excess), where power is a power of two.
 // Arguments are clamped to where the result is a normal number; NaN stays NaN.
 func (t *target) expParts(x vector) (power, excess vector) {
-	mantissa, bias, limit := pick(t, 23, 52), pick(t, 127.0, 1023.0), pick(t, 87.0, 708.0)
+	mantissa := pick(t, 23, 52)
+	bias := pick(t, 127.0, 1023.0)
+	limit := pick(t, 87.0, 708.0)
 	x = t.min(t.constant(limit), t.max(t.constant(-limit), x))
 
 	// Adding this rounds x/ln 2 to a whole number n, and leaves n+bias in the low bits.

@@ -9,7 +9,10 @@ import (
 func (t *target) combiners() {
 	combiner := func(kind, name string, formula func(a, b op) vector) {
 		t.kernel(fmt.Sprintf("combine[%s][%s]", kind, name), "combineArgs", func() {
-			a, b, dst, echo := t.arg("a"), t.arg("b"), t.arg("dst"), t.arg("echo")
+			a := t.arg("a")
+			b := t.arg("b")
+			dst := t.arg("dst")
+			echo := t.arg("echo")
 			t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
 				v := formula(t.load(indexed(a, offset, 1)), t.load(indexed(b, offset, 1)))
 				t.VMOVUPS(v, indexed(dst, offset, 1))

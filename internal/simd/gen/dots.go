@@ -26,7 +26,9 @@ func (t *target) dotsOf(group int) {
 		}
 		left, right := t.band(a, aRow, height), t.band(b, bRow, group)
 		t.repeat(t.arg("depth"), func() {
-			t.addOuterProduct(sums, func(i int) vector { return t.load(left.row(i)) }, func(j int) vector { return t.load(right.row(j)) })
+			t.addOuterProduct(sums, func(i int) vector { return t.load(left.row(i)) }, func(j int) vector {
+				return t.load(right.row(j))
+			})
 			t.slide(left, imm(t.bytes))
 			t.slide(right, imm(t.bytes))
 		})
@@ -68,7 +70,9 @@ func (t *target) totals(vectors []vector) op {
 		merge(t.VUNPCKLPS, t.VUNPCKHPS)
 	}
 	merge(t.VUNPCKLPD, t.VUNPCKHPD)
-	sum, upper, add := vectors[0], t.vec(), pick(t, t.VADDPS, t.VADDPD)
+	sum := vectors[0]
+	upper := t.vec()
+	add := pick(t, t.VADDPS, t.VADDPD)
 	if t.avx512() {
 		t.VEXTRACTF64X4(operand.U8(1), sum, upper.AsY())
 		add(upper.AsY(), sum.AsY(), sum.AsY())

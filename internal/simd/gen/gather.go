@@ -35,8 +35,13 @@ func (t *target) gather(name string, stored int, load func(src mem) vector) {
 	working := max(stored, t.size)
 	lanes := t.bytes / working
 	t.kernel("gather["+name+"]", "gatherArgs", func() {
-		index, dst, centre, scale := t.arg("index"), t.arg("dst"), t.arg("centre"), t.arg("scale")
-		last, left, none := t.arg("columns"), t.arg("rows"), t.zeroScalar()
+		index := t.arg("index")
+		dst := t.arg("dst")
+		centre := t.arg("centre")
+		scale := t.arg("scale")
+		last := t.arg("columns")
+		left := t.arg("rows")
+		none := t.zeroScalar()
 		mask := t.load(at(t.arg("mask"), 0))
 		t.SUBQ(imm(lanes), last)
 		t.CMOVQLT(none, last)
@@ -55,7 +60,8 @@ func (t *target) gather(name string, stored int, load func(src mem) vector) {
 				t.PREFETCHT0(indexed(later, j, stored))
 				v, out := load(indexed(src, j, stored)), indexed(dst, j, t.size)
 				if working == t.size {
-					t.VMOVUPS(t.and(mask, t.mul(t.sub(v, indexed(centre, j, working)), indexed(scale, j, working))), out)
+					t.VMOVUPS(t.and(mask, t.mul(t.sub(v, indexed(centre, j, working)), indexed(scale, j, working))),
+						out)
 					return
 				}
 				v = t.apply(t.VMULPD, t.apply(t.VSUBPD, v, indexed(centre, j, working)), indexed(scale, j, working))

@@ -19,12 +19,18 @@ func (t *target) lists() {
 
 // sumListed reads a table of int16 if it is whole, and then scales the sums.
 func (t *target) sumListed(vectors int, weighted, whole bool) {
-	c, starts, index, values := t.cursors(), t.arg("starts"), t.arg("index"), t.arg("values")
+	c := t.cursors()
+	starts := t.arg("starts")
+	index := t.arg("index")
+	values := t.arg("values")
 	table, unit := t.arg("table"), t.arg("unit")
 	ahead, stored := t.arg("ahead"), map[bool]int{true: 2, false: t.size}[whole]
 	one, scale := t.constant(1), t.realArg("scale")
 	t.repeat(t.arg("rows"), func() {
-		sums, k, end, done := t.startTile(c, 1, vectors), t.GP64(), t.GP64(), t.label("done")
+		sums := t.startTile(c, 1, vectors)
+		k := t.GP64()
+		end := t.GP64()
+		done := t.label("done")
 		t.MOVLQZX(at(starts, 0), k)
 		t.MOVLQZX(at(starts, 4), end)
 		t.CMPQ(k, end)
@@ -105,9 +111,13 @@ func (t *target) storeWhole(x vector, dst mem) {
 // maps emits the kernels that make each element of dst from those of a and b.
 func (t *target) maps() {
 	each := func(formula func(a, b, c mem) vector) {
-		a, b, c, dst := t.arg("a"), t.arg("b"), t.arg("c"), t.arg("dst")
+		a := t.arg("a")
+		b := t.arg("b")
+		c := t.arg("c")
+		dst := t.arg("dst")
 		t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
-			t.VMOVUPS(formula(indexed(a, offset, 1), indexed(b, offset, 1), indexed(c, offset, 1)), indexed(dst, offset, 1))
+			t.VMOVUPS(formula(indexed(a, offset, 1), indexed(b, offset, 1), indexed(c, offset, 1)),
+				indexed(dst, offset, 1))
 		})
 	}
 	t.kernel("quantise", "mapArgs", func() {
@@ -124,7 +134,10 @@ func (t *target) maps() {
 		})
 	})
 	t.kernel("quantiseWhole", "mapArgs", func() {
-		a, b, ahead, dst := t.arg("a"), t.arg("b"), t.arg("c"), t.arg("dst")
+		a := t.arg("a")
+		b := t.arg("b")
+		ahead := t.arg("c")
+		dst := t.arg("dst")
 		scale, clamp := t.realArg("scale"), t.clamper()
 		t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
 			t.PREFETCHT1(indexed(ahead, offset, 1))
@@ -144,17 +157,23 @@ func (t *target) maps() {
 		t.kernel("wholeProduct", "productArgs", t.wholeProduct)
 	}
 	t.kernel("gate", "mapArgs", func() {
-		scale, low, high := t.realArg("scale"), t.zero(), t.realArg("limit")
+		scale := t.realArg("scale")
+		low := t.zero()
+		high := t.realArg("limit")
 		each(func(a, b, c mem) vector {
 			gate := t.load(c)
-			return t.keep(t.keep(t.mul(t.mul(scale, a), b), t.compare(lessThan, low, gate)), t.compare(lessThan, gate, high))
+			return t.keep(t.keep(t.mul(t.mul(scale, a), b), t.compare(lessThan, low, gate)),
+				t.compare(lessThan, gate, high))
 		})
 	})
 }
 
 // wholeProduct is c = a B for one row and 8 columns of int32.
 func (t *target) wholeProduct() {
-	a, b, sum, term := t.arg("a"), t.arg("b"), t.YMM(), t.YMM()
+	a := t.arg("a")
+	b := t.arg("b")
+	sum := t.YMM()
+	term := t.YMM()
 	t.VPXOR(sum, sum, sum)
 	t.repeat(t.arg("depth"), func() {
 		t.VPBROADCASTD(at(a, 0), term)

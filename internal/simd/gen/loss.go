@@ -52,7 +52,10 @@ func (t *target) softmax() {
 // sum of the losses to stats. Elements from the byte used on are padding, which one of the masks zeroes.
 func (t *target) elementwise(name string, formula func(x, y vector) (loss, slope vector)) {
 	t.kernel("loss["+name+"]", "rowsArgs", func() {
-		scale, sum, masks, full := t.realArg("scale"), t.zero(), t.arg("masks"), t.copyOf(operand.I32(-64))
+		scale := t.realArg("scale")
+		sum := t.zero()
+		masks := t.arg("masks")
+		full := t.copyOf(operand.I32(-64))
 		t.eachRow(func(x, y scalar) {
 			t.acrossRow(func(offset scalar) {
 				loss, slope := formula(t.load(indexed(x, offset, 1)), t.load(indexed(y, offset, 1)))

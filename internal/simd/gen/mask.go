@@ -10,7 +10,9 @@ func (t *target) masks() {
 
 // rowMasks is for an A whose rows are contiguous. It reads each from its last vector to its first.
 func (t *target) rowMasks() {
-	a, masks, zero := t.arg("a"), t.arg("masks"), t.zero()
+	a := t.arg("a")
+	masks := t.arg("masks")
+	zero := t.zero()
 	last, valid := t.arg("depth"), t.copyOf(operand.I32(-1))
 	t.DECQ(last)
 	unused := t.copyOf(imm(63))
@@ -18,7 +20,9 @@ func (t *target) rowMasks() {
 	t.SHRXQ(unused, valid, valid)
 	t.ANDQ(operand.I8(-t.lanes), last)
 	t.repeat(t.arg("rows"), func() {
-		mask, k, next := t.zeroScalar(), t.copyOf(last), t.label("next")
+		mask := t.zeroScalar()
+		k := t.copyOf(last)
+		next := t.label("next")
 		t.here(next)
 		nonzero, bits := t.compare(notEqualUnordered, zero, indexed(a, k, t.size)), t.GP64()
 		if t.avx512() {
@@ -39,13 +43,18 @@ func (t *target) rowMasks() {
 
 // columnMasks is for a transposed A: a vector of masks grows by one bit for each step in depth.
 func (t *target) columnMasks() {
-	a, masks, aStep, zero := t.arg("a"), t.arg("masks"), t.arg("aStep"), t.zero()
+	a := t.arg("a")
+	masks := t.arg("masks")
+	aStep := t.arg("aStep")
+	zero := t.zero()
 	t.sweep(t.field("rows"), t.lanes, func(i scalar) {
 		place, left := t.GP64(), t.arg("depth")
 		t.LEAQ(indexed(a, i, t.size), place)
 		// laneOfBits takes as many steps as a lane has bits, or all that are left.
 		laneOfBits := func() vector {
-			bits, bit, steps := t.zero(), t.bits(1), t.copyOf(imm(8*t.size))
+			bits := t.zero()
+			bit := t.bits(1)
+			steps := t.copyOf(imm(8 * t.size))
 			next, done := t.label("next"), t.label("done")
 			t.CMPQ(left, steps)
 			t.CMOVQLT(left, steps)

@@ -16,9 +16,15 @@ func (t *target) products() {
 
 // dense multiplies tile by tile.
 func (t *target) dense(vectors int) {
-	c, a, aRow, aStep, bRow := t.cursors(), t.arg("a"), t.arg("aRow"), t.arg("aStep"), t.arg("bRow")
+	c := t.cursors()
+	a := t.arg("a")
+	aRow := t.arg("aRow")
+	aStep := t.arg("aStep")
+	bRow := t.arg("bRow")
 	t.eachTile(t.tileRows(vectors), func(height int) {
-		sums, factors, b := t.startTile(c, height, vectors), t.band(a, aRow, height), t.arg("b")
+		sums := t.startTile(c, height, vectors)
+		factors := t.band(a, aRow, height)
+		b := t.arg("b")
 		step := func() {
 			t.addOuterProduct(sums,
 				func(i int) vector { return t.broadcast(factors.row(i)) },
@@ -70,9 +76,13 @@ func (t *target) prefetchStep(ahead scalar) {
 	t.ADDQ(t.field("aheadStep"), ahead)
 }
 
-// sparse visits only the elements of A whose mask bit is set. It takes narrow rows in pairs, whose sums hide each other's latency.
+// sparse visits only the elements of A whose mask bit is set.
+// It takes narrow rows in pairs, whose sums hide each other's latency.
 func (t *target) sparse(vectors int) {
-	c, a, b, masks := t.cursors(), t.arg("a"), t.arg("b"), t.arg("masks")
+	c := t.cursors()
+	a := t.arg("a")
+	b := t.arg("b")
+	masks := t.arg("masks")
 	aStep, bRow := t.arg("aStep"), t.arg("bRow")
 	t.eachTile(1+4/max(vectors, 4), func(height int) {
 		fetched := t.label("fetched")

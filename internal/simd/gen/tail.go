@@ -15,7 +15,9 @@ func tailCoefficients(n int) []float64 {
 		weight := 0.0
 		for k := range n {
 			// The angle is reduced in integers, where that is exact.
-			cos := func(multiple int) float64 { return math.Cos(math.Pi * float64(multiple*(2*k+1)%(4*n)) / float64(2*n)) }
+			cos := func(multiple int) float64 {
+				return math.Cos(math.Pi * float64(multiple*(2*k+1)%(4*n)) / float64(2*n))
+			}
 			weight += float64(scaledTail(tailCentre*(1-cos(1))/(1+cos(1))) * cos(degree))
 		}
 		weight *= float64(min(degree+1, 2)) / float64(n)

@@ -111,7 +111,8 @@ func (t *target) label(name string) operand.LabelRef {
 
 func (t *target) here(l operand.LabelRef) { t.Label(string(l)) }
 
-// loopHead places a label at which a hot loop starts. It must not follow another label: Go's assembler hangs on a jump to PCALIGN.
+// loopHead places a label at which a hot loop starts.
+// It must not follow another label: Go's assembler hangs on a jump to PCALIGN.
 func (t *target) loopHead(name string) operand.LabelRef {
 	l := t.label(name)
 	t.emitRaw("PCALIGN", imm(32))

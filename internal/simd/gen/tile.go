@@ -82,7 +82,10 @@ func (t *target) tileRows(width int) int {
 
 // eachTile emits body for the argument rows: in tiles of the given height, and one smaller tile for the rest.
 func (t *target) eachTile(most int, body func(height int)) {
-	rows, full, rest, done := t.arg("rows"), t.label("full"), t.label("rest"), t.label("done")
+	rows := t.arg("rows")
+	full := t.label("full")
+	rest := t.label("rest")
+	done := t.label("done")
 	t.here(full)
 	t.SUBQ(imm(most), rows)
 	t.JLT(rest)
@@ -130,7 +133,9 @@ func (t *target) slide(b band, bytes op) {
 
 // addOuterProduct is sums[i][j] += down(i) across(j). It holds the shorter side in registers.
 func (t *target) addOuterProduct(sums tile, down, across func(int) vector) {
-	short, long, sum := across, down, func(i, j int) vector { return sums[j][i] }
+	short := across
+	long := down
+	sum := func(i, j int) vector { return sums[j][i] }
 	shorter, longer := len(sums[0]), len(sums)
 	if shorter > longer {
 		short, long, sum, shorter, longer = down, across, func(i, j int) vector { return sums[i][j] }, longer, shorter

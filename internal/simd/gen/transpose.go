@@ -5,7 +5,10 @@ import "github.com/mmcloughlin/avo/operand"
 // transpose emits the kernel that turns rows into columns, square by square, and pads them with zeros to whole lines.
 func (t *target) transpose() {
 	t.kernel("transpose", "rowsArgs", func() {
-		src, rows, srcRow, dstRow := t.arg("x"), t.arg("rows"), t.arg("xRow"), t.arg("yRow")
+		src := t.arg("x")
+		rows := t.arg("rows")
+		srcRow := t.arg("xRow")
+		dstRow := t.arg("yRow")
 		end := t.GP64()
 		t.IMUL3Q(imm(t.size), rows, end)
 		t.ADDQ(imm(63), end)

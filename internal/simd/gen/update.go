@@ -27,7 +27,9 @@ func (t *target) eachSum(body func(sum vector, place func(base scalar) mem)) {
 	t.here(several)
 	t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
 		place := func(base scalar) mem { return indexed(base, offset, 1) }
-		sum, part, next := t.load(place(first)), t.GP64(), t.label("next")
+		sum := t.load(place(first))
+		part := t.GP64()
+		next := t.label("next")
 		t.LEAQ(at(parts, sliceHeader), part)
 		t.here(next)
 		base := t.copyOf(at(part, 0))
@@ -51,9 +53,13 @@ func (t *target) reduce() {
 	t.storeFirst(t.fold(squares, t.add), t.field("squares"))
 }
 
-// eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight within its limit.
+// eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight within its
+// limit.
 func (t *target) eachGradient(body func(weight, gradient vector, place func(scalar) mem) vector) {
-	w, next, scale, decay := t.arg("w"), t.arg("next"), t.realArg("scale"), t.realArg("decay")
+	w := t.arg("w")
+	next := t.arg("next")
+	scale := t.realArg("scale")
+	decay := t.realArg("decay")
 	clamp := t.clamper()
 	t.eachSum(func(sum vector, place func(scalar) mem) {
 		weight := t.load(place(w))
@@ -62,7 +68,9 @@ func (t *target) eachGradient(body func(weight, gradient vector, place func(scal
 }
 
 func (t *target) sgd(momentum bool) {
-	m, rate, beta := t.arg("m"), t.realArg("rate"), t.realArg("beta1")
+	m := t.arg("m")
+	rate := t.realArg("rate")
+	beta := t.realArg("beta1")
 	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
 		if momentum {
 			t.VMOVUPS(t.addProduct(gradient, beta, place(m)), place(m))
@@ -73,8 +81,12 @@ func (t *target) sgd(momentum bool) {
 
 func (t *target) adam() {
 	m, v := t.arg("m"), t.arg("v")
-	rate, shrink, epsilon := t.realArg("rate"), t.realArg("shrink"), t.realArg("epsilon")
-	gain1, beta2, gain2 := t.realArg("gain1"), t.realArg("beta2"), t.realArg("gain2")
+	rate := t.realArg("rate")
+	shrink := t.realArg("shrink")
+	epsilon := t.realArg("epsilon")
+	gain1 := t.realArg("gain1")
+	beta2 := t.realArg("beta2")
+	gain2 := t.realArg("gain2")
 	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
 		mean := t.load(place(m))
 		t.addProduct(mean, gain1, t.sub(gradient, mean))

@@ -24,13 +24,16 @@ func sparseDifferences(t *testing.T, maker Maker[float64]) {
 			differences(t, NewProblem[float64](nnue(join, accumulator), 30), maker)
 		}
 	}
-	differences(t, NewProblem[float64](kernels.Net{Widths: []int{9, 70, 80, 3}, Activation: kernels.GELU, Loss: kernels.CrossEntropy, Variants: 3}, 30), maker)
+	differences(t, NewProblem[float64](kernels.Net{
+		Widths: []int{9, 70, 80, 3}, Activation: kernels.GELU, Loss: kernels.CrossEntropy, Variants: 3,
+	}, 30), maker)
 }
 
 func expectSameGradient(t *testing.T, got *Problem[float64], maker Maker[float64], want *Problem[float64]) {
 	loss, gradient := got.gradientBy(t, maker, kernels.Options{})
 	wantLoss, wantGradient := want.gradientBy(t, CPU, kernels.Options{})
-	if expectClose(t, got, gradient, want, wantGradient, 1e-10); math.Abs(loss-wantLoss) > 1e-10 {
+	expectClose(t, got, gradient, want, wantGradient, 1e-10)
+	if math.Abs(loss-wantLoss) > 1e-10 {
 		t.Errorf("the loss is %v, not %v", loss, wantLoss)
 	}
 }
@@ -58,8 +61,12 @@ func sparseEqualsDense(t *testing.T, maker Maker[float64]) {
 
 // quantisation expects the gradient of the rounded weights to pass straight through.
 func quantisation(t *testing.T, maker Maker[float64]) {
-	grids := []kernels.Grid{{Weight: 15, Bias: 7, Bits: 16}, {Weight: 400, Bias: 99, Bits: 8}, {Weight: 8, Bias: 3, Bits: 8}}
-	for _, net := range []kernels.Net{nnue(kernels.Squared, 20), {Widths: []int{9, 70, 5, 2}, Activation: kernels.ReLU, Loss: kernels.MSE}} {
+	grids := []kernels.Grid{
+		{Weight: 15, Bias: 7, Bits: 16}, {Weight: 400, Bias: 99, Bits: 8}, {Weight: 8, Bias: 3, Bits: 8},
+	}
+	for _, net := range []kernels.Net{
+		nnue(kernels.Squared, 20), {Widths: []int{9, 70, 5, 2}, Activation: kernels.ReLU, Loss: kernels.MSE},
+	} {
 		if net.Table != nil {
 			net = net.Folded()
 		}
@@ -95,12 +102,15 @@ func adapters(t *testing.T, maker Maker[float64]) {
 		table *kernels.Table
 		rank  int
 	}{{nil, 3}, {nil, 70}, {&kernels.Table{Bags: 1, Join: kernels.Plain}, 2}} {
-		p := NewProblem[float64](kernels.Net{Widths: []int{20, 70, 9, 3}, Activation: kernels.Tanh, Loss: kernels.MSE, Table: c.table}, 12).adapt(c.rank)
+		p := NewProblem[float64](kernels.Net{
+			Widths: []int{20, 70, 9, 3}, Activation: kernels.Tanh, Loss: kernels.MSE, Table: c.table,
+		}, 12).adapt(c.rank)
 		differences(t, p, maker)
 		loss, _ := p.gradientBy(t, maker, kernels.Options{Threads: 2})
 		merged := NewProblem[float64](p.Net, 12)
 		cpu.Merge(merged.Parameters.W, p.Net, p.Layout, p.Parameters)
-		if want, _ := merged.gradientBy(t, CPU, kernels.Options{}); math.Abs(loss-want) > 1e-10 || slices.Equal(merged.Parameters.W, p.Parameters.Base) {
+		if want, _ := merged.gradientBy(t, CPU, kernels.Options{}); math.Abs(loss-want) > 1e-10 ||
+			slices.Equal(merged.Parameters.W, p.Parameters.Base) {
 			t.Errorf("the loss is %v, but %v with the adapters merged", loss, want)
 		}
 	}
@@ -116,7 +126,7 @@ func room(t *testing.T, maker Maker[float64]) {
 		for d.Backpropagate(nil); taken > 0; taken, first = taken-1, first+1 {
 			entries += 2 * p.Samples.Sparse.Length(first)
 		}
-		if entries > 40 || first < 50 && entries+2*p.Samples.Sparse.Length(first) <= 40 {
+		if entries > 40 || (first < 50 && entries+2*p.Samples.Sparse.Length(first) <= 40) {
 			t.Fatalf("it took %d entries, up to row %d", entries, first)
 		}
 	}

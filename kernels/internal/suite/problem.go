@@ -57,7 +57,9 @@ func NewProblem[T simd.Float](net kernels.Net, rows int) *Problem[T] {
 // draw fills the parameters at random.
 func (p *Problem[T]) draw(random *rand.Rand, layout *kernels.Layout) {
 	p.Layout, p.used = layout, nil
-	p.Parameters.State = simd.State[T]{W: simd.Alloc[T](layout.Size), M: simd.Alloc[T](layout.Size), V: simd.Alloc[T](layout.Size)}
+	p.Parameters.State = simd.State[T]{
+		W: simd.Alloc[T](layout.Size), M: simd.Alloc[T](layout.Size), V: simd.Alloc[T](layout.Size),
+	}
 	for l, panels := range layout.Layers {
 		shape := layout.Shapes[l]
 		spread := 1 / math.Sqrt(float64(shape.In))
@@ -77,7 +79,8 @@ func (p *Problem[T]) draw(random *rand.Rand, layout *kernels.Layout) {
 
 // adapt makes the weights a base, and the parameters adapters of this rank, if it is not 0.
 func (p *Problem[T]) adapt(rank int) *Problem[T] {
-	if p.rank = rank; rank > 0 {
+	p.rank = rank
+	if rank > 0 {
 		p.Parameters.Base = p.Parameters.W
 		p.draw(rand.New(rand.NewPCG(3, 4)), kernels.AdapterLayout[T](p.Net, rank, nil))
 	}
@@ -87,15 +90,19 @@ func (p *Problem[T]) adapt(rank int) *Problem[T] {
 // randomBags has empty bags, and repeats within a bag. It leaves the last input unused. A net with one bag gets values.
 func randomBags(random *rand.Rand, net kernels.Net, rows int) *kernels.Sparse {
 	inputs, values := make([][]int32, rows), make([][]float64, rows)
-	s := &kernels.Sparse{Valued: net.Table.Bags == 1, Length: func(row int) int { return len(inputs[row]) / net.Table.Bags }}
+	s := &kernels.Sparse{
+		Valued: net.Table.Bags == 1, Length: func(row int) int { return len(inputs[row]) / net.Table.Bags },
+	}
 	for row := range rows {
 		for range net.Table.Bags * random.IntN(7) {
-			inputs[row], values[row] = append(inputs[row], random.Int32N(int32(max(net.Widths[0]-1, 1)))), append(values[row], float64(float32(random.NormFloat64())))
+			inputs[row] = append(inputs[row], random.Int32N(int32(max(net.Widths[0]-1, 1))))
+			values[row] = append(values[row], float64(float32(random.NormFloat64())))
 		}
 		s.Longest, s.Total = max(s.Longest, s.Length(row)), s.Total+s.Length(row)
 	}
 	s.Expand = func(row int, index []int32, factors []float64) {
-		if copy(index, inputs[row]); s.Valued {
+		copy(index, inputs[row])
+		if s.Valued {
 			copy(factors, values[row])
 		}
 	}

@@ -69,7 +69,9 @@ func (c *Course) Error(t *testing.T, maker Maker[float32]) float64 {
 		{got.Parameters.V, want.Parameters.V, before.V},
 	}
 	for _, array := range arrays[:1+c.Rule.Moments()] {
-		ours, theirs, start := array[0].([]float32), array[1].([]float64), array[2].([]float64)
+		ours := array[0].([]float32)
+		theirs := array[1].([]float64)
+		start := array[2].([]float64)
 		var errors, changes float64
 		for k, at := range want.used {
 			errors += square(float64(ours[got.used[k]]) - theirs[at])

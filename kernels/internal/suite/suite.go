@@ -19,14 +19,17 @@ import (
 type Maker[T simd.Float] func(kernels.Net, kernels.Parameters[T], kernels.Options) (kernels.Device[T], error)
 
 // CPU is the maker of the device that others are compared with, and that finite differences check.
-func CPU[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kernels.Options) (kernels.Device[T], error) {
+func CPU[T simd.Float](
+	net kernels.Net, parameters kernels.Parameters[T], o kernels.Options,
+) (kernels.Device[T], error) {
 	return cpu.New(net, parameters, o)
 }
 
 // Open makes a device for the problem.
 func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels.Device[T] {
 	o.Capacity, o.Threads = max(o.Capacity, p.Samples.X.Rows), max(o.Threads, 1)
-	if o.Rank = p.rank; p.Net.Table != nil && o.Entries == 0 {
+	o.Rank = p.rank
+	if p.Net.Table != nil && o.Entries == 0 {
 		o.Entries = p.Samples.Sparse.Total * p.Net.Table.Bags
 	}
 	d, err := maker(p.Net, p.Parameters, o)
@@ -59,7 +62,8 @@ func finiteDifferences(t *testing.T, maker Maker[float64]) {
 	for _, activation := range kernels.Activations {
 		for _, loss := range kernels.Losses {
 			for _, widths := range [][]int{{1, 1, 2}, {5, 7, 3}, {100, 70, 17, 9}} {
-				differences(t, NewProblem[float64](kernels.Net{Widths: widths, Activation: activation, Loss: loss}, 5), maker)
+				differences(t,
+					NewProblem[float64](kernels.Net{Widths: widths, Activation: activation, Loss: loss}, 5), maker)
 			}
 		}
 	}
@@ -71,7 +75,9 @@ func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
 	for l := range p.Layout.Layers {
 		const step = 1e-7
 		lo, hi := p.Layout.Range(l)
-		weights, losses, slope := slices.Clone(p.Parameters.W), [2]float64{}, 0.0
+		weights := slices.Clone(p.Parameters.W)
+		losses := [2]float64{}
+		slope := 0.0
 		for side, sign := range []float64{-1, 1} {
 			random := rand.New(rand.NewPCG(2, uint64(l)))
 			for _, at := range p.used {
@@ -86,7 +92,8 @@ func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
 			d.Close()
 		}
 		if want := (losses[1] - losses[0]) / (2 * step); !(math.Abs(slope-want) < 1e-6*(1+math.Abs(want))) {
-			t.Errorf("%v %v, layer %d: the gradient gives the slope %v, but the loss changes at %v", p.Net, p.Net.Table, l, slope, want)
+			t.Errorf("%v %v, layer %d: the gradient gives the slope %v, but the loss changes at %v",
+				p.Net, p.Net.Table, l, slope, want)
 		}
 		copy(p.Parameters.W, weights)
 	}
@@ -95,19 +102,24 @@ func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
 // DrawNet returns a random network, with widths on both sides of every kernel's tiles.
 func DrawNet(t *rapid.T) kernels.Net {
 	net := kernels.Net{
-		Widths:     rapid.SliceOfN(rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(30, 70), rapid.IntRange(120, 270)), 2, 5).Draw(t, "widths"),
-		Activation: rapid.SampledFrom(kernels.Activations).Draw(t, "activation"), Loss: rapid.SampledFrom(kernels.Losses).Draw(t, "loss"),
+		Widths: rapid.SliceOfN(rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(30, 70), rapid.IntRange(120, 270)),
+			2, 5).Draw(t, "widths"),
+		Activation: rapid.SampledFrom(kernels.Activations).Draw(t, "activation"),
+		Loss:       rapid.SampledFrom(kernels.Losses).Draw(t, "loss"),
 	}
 	if net.Layers() > 2 && rapid.Bool().Draw(t, "mixed") {
 		net.Activation += "," + rapid.SampledFrom(kernels.Activations).Draw(t, "later activation")
 	}
 	fancy := net
-	if fancy.Variants = rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "variants"); rapid.Bool().Draw(t, "sparse") {
+	fancy.Variants = rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "variants")
+	if rapid.Bool().Draw(t, "sparse") {
 		fancy.Table = &kernels.Table{
-			Bags: rapid.IntRange(1, 2).Draw(t, "bags"), Shared: rapid.IntRange(0, 5).Draw(t, "shared"), Join: rapid.SampledFrom(kernels.Joins).Draw(t, "join"),
+			Bags: rapid.IntRange(1, 2).Draw(t, "bags"), Shared: rapid.IntRange(0, 5).Draw(t, "shared"),
+			Join: rapid.SampledFrom(kernels.Joins).Draw(t, "join"),
 		}
 	}
-	if fancy.SharedVariant = fancy.Variants > 1 && rapid.Bool().Draw(t, "shared variant"); fancy.Validate() == nil {
+	fancy.SharedVariant = fancy.Variants > 1 && rapid.Bool().Draw(t, "shared variant")
+	if fancy.Validate() == nil {
 		return fancy
 	}
 	return net
@@ -116,8 +128,9 @@ func DrawNet(t *rapid.T) kernels.Net {
 func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 	net, rows := DrawNet(t), rapid.IntRange(1, 150).Draw(t, "rows")
 	o := kernels.Options{
-		Capacity: rapid.SampledFrom([]int{0, 0, 600, 2500}).Draw(t, "capacity"), Threads: rapid.IntRange(1, 3).Draw(t, "threads"),
-		Frozen: rapid.SliceOfN(rapid.IntRange(0, net.Layers()-1), 0, 1).Draw(t, "frozen"),
+		Capacity: rapid.SampledFrom([]int{0, 0, 600, 2500}).Draw(t, "capacity"),
+		Threads:  rapid.IntRange(1, 3).Draw(t, "threads"),
+		Frozen:   rapid.SliceOfN(rapid.IntRange(0, net.Layers()-1), 0, 1).Draw(t, "frozen"),
 	}
 	want := NewProblem[float64](net, rows)
 	wantLoss, wantGradient := want.gradientBy(t, CPU, kernels.Options{})
@@ -126,7 +139,8 @@ func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 		clear(wantGradient[lo:hi])
 	}
 	check := func(loss float64, compare func(tolerance float64), tolerance float64) {
-		if compare(tolerance); !(math.Abs(loss-wantLoss) <= tolerance*(1+wantLoss)) {
+		compare(tolerance)
+		if !(math.Abs(loss-wantLoss) <= tolerance*(1+wantLoss)) {
 			t.Fatalf("the loss is %v, not %v", loss, wantLoss)
 		}
 	}
@@ -142,7 +156,9 @@ func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 }
 
 // expectClose also expects padding to be zero.
-func expectClose[T simd.Float](t rapid.TB, p *Problem[T], got []T, q *Problem[float64], want []float64, tolerance float64) {
+func expectClose[T simd.Float](
+	t rapid.TB, p *Problem[T], got []T, q *Problem[float64], want []float64, tolerance float64,
+) {
 	got, tolerance = slices.Clone(got), tolerance*(1+max(slices.Max(want), -slices.Min(want)))
 	for k, at := range p.used {
 		if !(math.Abs(float64(got[at])-want[q.used[k]]) <= tolerance) {
@@ -163,7 +179,8 @@ func (f from) Rows(dst []int, position int) { InOrder{}.Rows(dst, int(f)+positio
 // StepOf returns a step whose coefficients differ from every other's.
 func StepOf(rule simd.Rule, i int) *simd.Step {
 	s := &simd.Step{
-		Rule: rule, Scale: 0.1, Decay: 0.01, Rate: 0.05 / float64(1+i), Shrink: 0.999, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-4,
+		Rule: rule, Scale: 0.1, Decay: 0.01, Rate: 0.05 / float64(1+i), Shrink: 0.999, Beta1: 0.9,
+		Beta2: 0.99, Epsilon: 1e-4,
 	}
 	if rule == simd.Adam {
 		s.Number = 10 + i
@@ -171,22 +188,28 @@ func StepOf(rule simd.Rule, i int) *simd.Step {
 	return s
 }
 
-// Steps trains by each rule, on the device's own gradient and on one that went through the host, and compares with the formulas.
+// Steps trains by each rule, on the device's own gradient and on one that went through the host, and compares with the
+// formulas.
 func Steps(t *testing.T, maker Maker[float64]) {
 	dense := func(widths ...int) kernels.Net {
 		return kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
 	}
 	tight := nnue(kernels.Plain, 8)
-	tight.Grids = []kernels.Grid{{Weight: 1 << 16, Bias: 1 << 17, Bits: 16}, {Weight: 500, Bias: 1 << 20, Bits: 8}, {Weight: 64, Bias: 64, Bits: 8}}
+	tight.Grids = []kernels.Grid{
+		{Weight: 1 << 16, Bias: 1 << 17, Bits: 16}, {Weight: 500, Bias: 1 << 20, Bits: 8},
+		{Weight: 64, Bias: 64, Bits: 8},
+	}
 	for _, rule := range simd.Rules() {
 		for name, c := range map[string]struct {
 			net kernels.Net
 			kernels.Options
 		}{
-			"narrow": {net: dense(6, 9, 3)}, "wide": {net: dense(90, 140, 3)}, "adapted": {dense(6, 9, 3), kernels.Options{Rank: 2}},
-			"clipped": {tight, kernels.Options{Decays: []float64{0.5, 0, 2}}}, "idle rows": {nnue(kernels.Plain, 8), kernels.Options{Decays: []float64{0, 1, 1}}},
-			"thawed": {nnue(kernels.Plain, 8), kernels.Options{Starts: []int{9, 0, 4}}},
-			"lazy":   {nnue(kernels.Plain, 8), kernels.Options{Lazy: true}},
+			"narrow": {net: dense(6, 9, 3)}, "wide": {net: dense(90, 140, 3)},
+			"adapted":   {dense(6, 9, 3), kernels.Options{Rank: 2}},
+			"clipped":   {tight, kernels.Options{Decays: []float64{0.5, 0, 2}}},
+			"idle rows": {nnue(kernels.Plain, 8), kernels.Options{Decays: []float64{0, 1, 1}}},
+			"thawed":    {nnue(kernels.Plain, 8), kernels.Options{Starts: []int{9, 0, 4}}},
+			"lazy":      {nnue(kernels.Plain, 8), kernels.Options{Lazy: true}},
 		} {
 			t.Run(fmt.Sprint(name, rule), func(t *testing.T) { steps(t, maker, c.net, c.Options, rule) })
 		}
@@ -242,7 +265,9 @@ func byFormula(p *Problem[float64], o *kernels.Options, step *simd.Step, gradien
 		for _, panel := range p.Layout.Layers[l] {
 			for row := range panel.Rows {
 				lo, own := panel.Offset+row*panel.Stride, *step
-				own.Decay, own.Shrink, own.Limit = tuning.Decay*step.Decay, 1-tuning.Decay*(1-step.Shrink), tuning.Limit
+				own.Decay = tuning.Decay * step.Decay
+				own.Shrink = 1 - tuning.Decay*(1-step.Shrink)
+				own.Limit = tuning.Limit
 				if own.Number > 0 {
 					own.Correct(own.Number - tuning.Start)
 				}
@@ -251,8 +276,10 @@ func byFormula(p *Problem[float64], o *kernels.Options, step *simd.Step, gradien
 				} else if row > shape.In {
 					own.Limit = tuning.SharedLimit
 				}
-				if !o.Lazy || !shape.Table || slices.ContainsFunc(gradient[lo:][:panel.Stride], func(x float64) bool { return x != 0 }) {
-					unit.Update(&own, p.Parameters.W[lo:], p.Parameters.Slice(lo, lo+panel.Stride), [][]float64{gradient}, lo)
+				if !o.Lazy || !shape.Table ||
+					slices.ContainsFunc(gradient[lo:][:panel.Stride], func(x float64) bool { return x != 0 }) {
+					unit.Update(&own, p.Parameters.W[lo:], p.Parameters.Slice(lo, lo+panel.Stride),
+						[][]float64{gradient}, lo)
 				}
 			}
 		}
