@@ -9,7 +9,7 @@ import (
 
 // This file is the portable twin of the assembly, and the oracle of its tests.
 
-func multiply[T Float](p *Product[T]) {
+func multiply[T Float](p *GEMM[T]) {
 	for i := range p.Rows {
 		if row := p.C.Row(i, Padded[T](p.Cols)); p.Start.Data == nil {
 			clear(row)
@@ -27,7 +27,7 @@ func multiply[T Float](p *Product[T]) {
 	for i := range p.Rows {
 		row := p.C.Row(i, Padded[T](p.Cols))
 		for j, x := range row {
-			switch p.Finish {
+			switch p.Epilogue {
 			case Store:
 			case Clamp:
 				row[j] = min(max(x, 0), p.High)
@@ -46,7 +46,7 @@ func multiply[T Float](p *Product[T]) {
 type gemmFunc[E any] = func(_, _ blas.Transpose, _, _, _ int, _ E, _ []E, _ int, _ []E, _ int, _ E, _ []E, _ int)
 
 // gemm adds A B to C. E and T are the same type.
-func gemm[E, T Float](f gemmFunc[E], p *Product[T]) {
+func gemm[E, T Float](f gemmFunc[E], p *GEMM[T]) {
 	forms := [...]blas.Transpose{blas.NoTrans, blas.NoTrans, blas.NoTrans}
 	forms[p.Form] = blas.Trans
 	f(forms[TransposedA], forms[TransposedB], p.Rows, p.Cols, p.Depth,
@@ -74,7 +74,7 @@ func sumLists[T Float](s *ListSum[T]) {
 			if s.Whole.Data != nil {
 				sum[j] *= T(s.Scale)
 			}
-			if s.Finish == Clamp {
+			if s.Epilogue == Clamp {
 				sum[j] = min(max(sum[j], 0), s.High)
 			}
 		}
@@ -89,23 +89,9 @@ func activate[T Float](curve Curve, x, slope Matrix[T], rows, cols int) {
 	for i := range rows {
 		values, slopes := x.Row(i, cols), slope.Row(i, cols)
 		for j := range values {
-			value, derivative := curve.at(float64(values[j]))
+			value, derivative := curves[curve](float64(values[j]))
 			values[j], slopes[j] = T(value), T(derivative)
 		}
-	}
-}
-
-func (c Curve) at(x float64) (value, slope float64) {
-	switch c {
-	case Sigmoid:
-		value = 1 / (1 + math.Exp(-x))
-		return value, value * (1 - value)
-	case Tanh:
-		value = math.Tanh(x)
-		return value, 1 - value*value
-	default:
-		cdf := math.Erfc(-x/math.Sqrt2) / 2
-		return x * cdf, cdf + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
 	}
 }
 
@@ -131,23 +117,12 @@ func compare[T Float](e Error, x, y Matrix[T], rows, cols int, scale float64) (s
 	for i := range rows {
 		out := y.Row(i, Padded[T](cols))
 		for j, value := range x.Row(i, cols) {
-			loss, slope := e.at(float64(value), float64(out[j]))
+			loss, slope := errorFormulas[e](float64(value), float64(out[j]))
 			sum, out[j] = sum+loss, T(scale*slope)
 		}
 		clear(out[cols:])
 	}
 	return sum
-}
-
-func (e Error) at(x, y float64) (loss, slope float64) {
-	if e == Squared {
-		return (x - y) * (x - y), 2 * (x - y)
-	}
-	p, slope := Sigmoid.at(x)
-	if e == SigmoidSquared {
-		return (p - y) * (p - y), 2 * (p - y) * slope
-	}
-	return max(x, 0) - x*y + math.Log1p(math.Exp(-math.Abs(x))), p - y
 }
 
 func sumAt[T Float](parts [][]T, i int) T {
@@ -167,20 +142,14 @@ func reduce[T Float](dst []T, parts [][]T, skip int) (squares float64) {
 }
 
 func update[T Float](step *Step, next []T, s State[T], parts [][]T, skip int) {
+	limit := T(step.limit())
+	shrink := T(1)
+	if step.Rule.shrinks() {
+		shrink = T(step.Shrink)
+	}
 	for i, w := range s.W {
 		g := T(step.Scale)*sumAt(parts, skip+i) + T(step.Decay)*w
-		switch step.Rule {
-		case SGD:
-		case Momentum:
-			g += T(step.Beta1) * s.M[i]
-			s.M[i] = g
-		case Adam:
-			s.M[i] += T(1-step.Beta1) * (g - s.M[i])
-			s.V[i] = T(step.Beta2)*s.V[i] + T(1-step.Beta2)*g*g
-			w *= T(step.Shrink)
-			g = s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
-		}
-		next[i] = min(max(w-T(step.Rate)*g, -T(step.limit())), T(step.limit()))
+		next[i] = min(max(shrink*w-T(step.Rate)*direction(step, &s, i, g), -limit), limit)
 	}
 }
 

@@ -13,7 +13,12 @@ func lossOf[T simd.Float](name kernels.Loss) func(w *worker[T], lo, hi int) floa
 	if name == kernels.CrossEntropy {
 		return (*worker[T]).crossEntropy
 	}
-	each := map[kernels.Loss]simd.Error{kernels.MSE: simd.Squared, kernels.BinaryCrossEntropy: simd.Logistic, kernels.SigmoidMSE: simd.SigmoidSquared}[name]
+	each := formulaOf(name, map[kernels.Loss]simd.Error{
+		kernels.MSE:                simd.Squared,
+		kernels.BinaryCrossEntropy: simd.Logistic,
+		kernels.SigmoidMSE:         simd.SigmoidSquared,
+		kernels.Huber:              simd.Huber,
+	})
 	return func(w *worker[T], lo, hi int) float64 {
 		layer, outputs := w.lastLayer()
 		share := 1 / float64(outputs)
@@ -36,7 +41,8 @@ type logSum struct{ sum, product float64 }
 func newLogSum() logSum { return logSum{product: 1} }
 
 func (s *logSum) add(x float64) {
-	if s.product *= x; !(s.product > 0x1p-900 && s.product < 0x1p900) {
+	s.product *= x
+	if !(s.product > 0x1p-900 && s.product < 0x1p900) {
 		s.sum, s.product = s.total(), 1
 	}
 }
@@ -63,7 +69,9 @@ func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 	logs := newLogSum()
 	var classes [simd.MaxSoftmaxRows]int32
 	for ; lo < hi; lo += len(classes) {
-		rows, logits, delta := min(len(classes), hi-lo), layer.out.at(lo, 0), w.targets(lo)
+		rows := min(len(classes), hi-lo)
+		logits := layer.out.at(lo, 0)
+		delta := w.targets(lo)
 		for i := range rows {
 			classes[i] = int32(delta.Data[i*delta.Stride])
 		}

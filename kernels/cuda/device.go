@@ -7,6 +7,7 @@ package cuda
 import (
 	"cmp"
 	"os"
+	"slices"
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
@@ -50,9 +51,9 @@ type Device[T simd.Float] struct {
 
 	residents residents
 	feeds     map[feedKey]*feed
-	tray      *tray // of the current batch, which is its last step
-	updates   int   // the tray's first steps, which have their coefficients and wait for a launch
-	queued    bool  // Backpropagate has been asked for, and not launched
+	staging   *stagingBuffer // of the current batch, which is its last step
+	updates   int            // the staging buffer's first steps, which have their coefficients and wait for a launch
+	queued    bool           // Backpropagate has been asked for, and not launched
 
 	staged     []T // pinned, in the GPU's layout: gradients on their way in or out, or parameters
 	touched    []int32
@@ -63,8 +64,12 @@ type Device[T simd.Float] struct {
 	stopwatch
 }
 
-func ruleOf[T simd.Float](parameters *kernels.Parameters[T]) simd.Rule {
-	return simd.Rule(len(arraysOf(parameters)) - 1)
+// ruleOf returns the options' rule if the parameters have its moments, or else the first rule that keeps as many as
+// they have. So a device that only computes gradients needs no moments.
+func ruleOf[T simd.Float](parameters *kernels.Parameters[T], o *Options) simd.Rule {
+	moments := len(arraysOf(parameters)) - 1
+	rules := append([]simd.Rule{o.Rule}, simd.Rules()...)
+	return rules[slices.IndexFunc(rules, func(r simd.Rule) bool { return r.Moments() == moments })]
 }
 
 // arraysOf returns the host's weights, and the moments that there are.
@@ -91,7 +96,7 @@ func Bytes[T simd.Float](gpu *GPU, net kernels.Net, o Options, rule simd.Rule) (
 		total += bytes
 		return 0
 	})
-	return total + trays*p.chosenBytes()
+	return total + stagingBuffers*p.chosenBytes()
 }
 
 // New copies the parameters to the GPU, and those of the sets that fit. Using only these, the device allocates nothing
@@ -105,7 +110,7 @@ func New[T simd.Float](
 	if o.Tensor != "" && gpu.arch < 80 {
 		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
 	}
-	rule := ruleOf(&parameters)
+	rule := ruleOf(&parameters, &o)
 	if len(sets) > 0 {
 		if err := trust[T](gpu, net, o, rule, sets[0].Samples); err != nil {
 			return nil, err
@@ -167,9 +172,9 @@ func (d *Device[T]) Kernels() string {
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
 	pass, order := passOf(batch)
 	f := d.feedOf(samples, pass)
-	if !d.tray.isOpenFor(f) || d.updates < len(d.tray.steps) {
+	if !d.staging.isOpenFor(f) || d.updates < len(d.staging.steps) {
 		d.flush()
-		d.nextTray(f)
+		d.nextStaging(f)
 	}
 	return d.fill(batch, order, min(n, d.capacity))
 }
@@ -182,9 +187,9 @@ func (d *Device[T]) Backpropagate(func(int)) {
 
 // learn has the current step update by its own gradient. The launch waits for as many steps as it can take.
 func (d *Device[T]) learn(s *simd.Step) {
-	t := d.tray
+	t := d.staging
 	current := len(t.steps) - 1
-	t.steps[current].Coefficients = coefficientsOf(s)
+	t.steps[current].Coefficients = d.coefficientsOf(s)
 	d.queued = false
 	if t.launched { // with the steps before this one
 		d.launchSteps(current, current+1, true)
@@ -204,7 +209,7 @@ func (d *Device[T]) flush() {
 	}
 	if d.queued {
 		d.queued = false
-		d.launchSteps(len(d.tray.steps)-1, len(d.tray.steps), false)
+		d.launchSteps(len(d.staging.steps)-1, len(d.staging.steps), false)
 	}
 }
 
@@ -216,7 +221,7 @@ func (d *Device[T]) launchSteps(first, end int, learns bool) {
 	} else {
 		d.train(learns)
 	}
-	record(d.tray.done, d.compute)
+	record(d.staging.done, d.compute)
 	if timing {
 		record(d.stopped, d.compute)
 	}

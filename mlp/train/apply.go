@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/inference"
@@ -100,7 +99,7 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 		return err
 	}
 	defer a.close()
-	if s := a.data.Schema; probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
+	if s := a.data.Schema; probabilities && (s.Loss.OfNumbers() || s.IsChess()) {
 		return UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
 	return a.runner.WriteCSV(w, inference.CSV{Data: a.data, Probabilities: probabilities, Bits: a.bits})

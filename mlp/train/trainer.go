@@ -156,6 +156,8 @@ func (t *trainer[T]) deviceConfig() device.Config {
 			Shared:  t.plan.Sharded && t.traits.ShardsWeights,
 			Frozen:  t.Freeze,
 			Decays:  t.Optimizer.DecayFactors(t.net.Layers()),
+			Rule:    t.Optimizer.Rule(),
+			Starts:  t.state.Starts,
 			Lazy:    t.Optimizer.Lazy,
 			Rank:    t.LoRARank,
 		},

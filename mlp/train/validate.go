@@ -63,7 +63,7 @@ func (c *Config) Validate(ranks int) error {
 		c.validateArchitecture(),
 		c.validateBatching(),
 		c.Optimizer.Validate(),
-		oneOf("--activation", c.Activation, kernels.Activations),
+		c.validateActivations(),
 		oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions),
 		oneOf("--aggregate", c.Aggregate, Aggregates),
@@ -82,6 +82,15 @@ func (c *Config) Validate(ranks int) error {
 		errs = append(errs, within("a width in --hidden", width, 1, kernels.MaxWidth))
 	}
 	return firstMistake(errs...)
+}
+
+func (c *Config) validateActivations() error {
+	for _, name := range kernels.Activation(c.Activation).List() {
+		if err := oneOf("--activation", string(name), kernels.Activations); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Config) validateMode(ranks int) error {

@@ -54,6 +54,7 @@ func newWorker[T simd.Float](e *Exchange[T]) *worker[T] {
 		state = strategy.WithMoments(e.weights, e.Plan.Moments())
 	}
 	options := e.Device.Options
+	options.Starts = nil // its moments start afresh, in all layers alike
 	w := &worker[T]{
 		Exchange: e,
 		own:      newLearner(state, &e.Plan.Optimizer, options.Spans(e.Plan.Net, e.Device.Layout)),

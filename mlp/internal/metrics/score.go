@@ -20,7 +20,7 @@ func Sum(team *spmd.Team, own kernels.Score, set *data.Set, loss kernels.Loss) (
 	collectives.Allreduce(team, numbers, numbers, spmd.Sum)
 	s := total[0]
 	m = checkpoint.Metrics{TestSamples: int(s.Rows) + set.UnknownClass, TestLoss: new(s.Loss / s.Rows)}
-	if loss == kernels.MSE || loss == kernels.SigmoidMSE {
+	if loss.OfNumbers() || loss == kernels.SigmoidMSE {
 		m.TestRMSE = new(math.Sqrt(s.SquaredError / s.Rows))
 	} else {
 		m.TestAccuracy = new(s.Correct / float64(m.TestSamples))

@@ -112,7 +112,7 @@ func New(r Request) *Plan {
 func (s *Settings) SparseGradient() bool { return s.Net.Table != nil && s.LoRARank == 0 }
 
 // Moments returns the number of arrays that the optimiser keeps beside the weights.
-func (s *Settings) Moments() int { return int(s.Optimizer.Rule()) }
+func (s *Settings) Moments() int { return s.Optimizer.Rule().Moments() }
 
 // Clips reports whether gradients are clipped.
 func (s *Settings) Clips() bool { return s.Optimizer.Clip > 0 }
