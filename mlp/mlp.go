@@ -9,20 +9,21 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // A Model is a network with its preprocessing. Any number of goroutines may use it at once.
 type Model struct {
-	schema    *data.Schema
+	schema    *schema.Schema
 	classes   []string
 	width     int
 	scaling   *simd.Scaling
-	encoder   *data.RowEncoder
+	encoder   *schema.RowEncoder
 	predictor model.Predictor
 	quantised bool // its arithmetic may turn a NaN into a number
 }
@@ -38,7 +39,7 @@ func Load(path string) (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := stored.Schema
-	return &Model{s, s.Classes(), s.InputWidth(), s.InputScaling(), data.NewRowEncoder(s), predictor, stored.Net.Grids != nil}, nil
+	return &Model{s, s.Classes(), s.InputWidth(), s.InputScaling(), schema.NewRowEncoder(s), predictor, stored.Net.Grids != nil}, nil
 }
 
 func open(path string) (*model.Model, error) {
@@ -166,7 +167,7 @@ func samplesOf[T simd.Float](m *Model, rows []T) kernels.Samples {
 }
 
 func (m *Model) predict(samples kernels.Samples, classes []int, values []float64) error {
-	if row := m.predictor.Predict(data.Whole(samples), 0, samples.X.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
+	if row := m.predictor.Predict(sampler.Whole(samples), 0, samples.X.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
 		return model.Overflow(row)
 	}
 	return nil

@@ -111,12 +111,19 @@ func TestProgramsBuildInAnotherModule(t *testing.T) {
 }
 
 func TestImportsPointDown(t *testing.T) {
+	const readers = "/convoy/mlp/internal/dataset|parquet|protobuf|arrow"
 	for from, banned := range map[string]string{
-		"./spmd/...": "collectives|kernels|mlp", "./collectives": "kernels|mlp", "./kernels/...": "spmd|collectives|mlp",
-		"./mlp ./mlp/data ./mlp/optim ./mlp/internal/batch": "spmd|collectives|mlp/train",
+		"./spmd/...":             "/convoy/(collectives|kernels|mlp)",
+		"./collectives":          "/convoy/(kernels|mlp)",
+		"./kernels/...":          "/convoy/(spmd|collectives|mlp)",
+		"./mlp ./mlp/optim":      "/convoy/(spmd|collectives|kernels/cuda)|gompi|" + readers,
+		"./mlp/internal/plan":    "/convoy/(spmd|collectives|kernels/cuda)|" + readers,
+		"./mlp/internal/dataset": "/convoy/(spmd|collectives)",
+		"./mlp/internal/...":     "/convoy/mlp/train",
 	} {
-		o := mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, append([]string{"go", "list", "-deps"}, strings.Fields(from)...)...)
-		if found := regexp.MustCompile("/convoy/(" + banned + ")").FindString(o.Stdout); found != "" {
+		list := append([]string{"go", "list", "-deps"}, strings.Fields(from)...)
+		o := mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, list...)
+		if found := regexp.MustCompile(banned).FindString(o.Stdout); found != "" {
 			t.Errorf("%s imports %s", from, found)
 		}
 	}

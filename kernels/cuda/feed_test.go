@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/internal/suite"
-	"github.com/convoy/convoy/mlp/data"
 )
 
 func TestTheGPUShufflesAsTheHostDoes(t *testing.T) {
@@ -25,7 +25,7 @@ func TestTheGPUShufflesAsTheHostDoes(t *testing.T) {
 			t.Fatal(err)
 		}
 		// Rows this long are shuffled in windows of 6144, which are made of blocks of 3.
-		set := data.Whole(kernels.Samples{X: simd.Table{Element: simd.Uint8, Rows: rows, Stride: 40_000}})
+		set := sampler.Whole(kernels.Samples{X: simd.Table{Element: simd.Uint8, Rows: rows, Stride: 40_000}})
 		order := set.Shuffled(random.Uint64(), random.IntN(100))
 		order.Start = rows / 7
 		want := make([]int, rows-order.Start)

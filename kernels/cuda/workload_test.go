@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/internal/suite"
-	"github.com/convoy/convoy/mlp/data"
 )
 
 type workload struct {
@@ -135,7 +135,7 @@ func (w *workload) counts(t *testing.T, steps int) (launches, up, down int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	set := data.Whole(samples)
+	set := sampler.Whole(samples)
 	for i := range steps {
 		d.Load(&set.Samples, new(set.Shuffled(0, i)), w.batch)
 		d.Backpropagate(nil)

@@ -7,22 +7,23 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
 )
 
 // An application is a stored model, and data that it is to run on.
 type application struct {
-	data   *data.Dataset
+	data   *dataset.Dataset
 	runner *inference.Runner
 	bits   int // of the model's numbers
 }
 
 // A dataReader reads data as a model's schema says.
-type dataReader func(data.Group, data.Source, *data.Schema) (*data.Dataset, error)
+type dataReader func(dataset.Group, dataset.Source, *schema.Schema) (*dataset.Dataset, error)
 
 func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*application, error) {
 	if err := c.validate(); err != nil {
@@ -71,7 +72,7 @@ func (a *application) close() {
 // Of an IDX folder or npz file with a test set, it takes that.
 func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
 	defer cuda.Catch(&err)
-	a, err := c.apply(world, path, data.ForScoring)
+	a, err := c.apply(world, path, dataset.ForScoring)
 	if err != nil {
 		return Metrics{}, err
 	}
@@ -92,8 +93,8 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 	if err := agree(world, settings("--keep", keep)); err != nil {
 		return err
 	}
-	a, err := c.apply(world, path, func(g data.Group, source data.Source, s *data.Schema) (*data.Dataset, error) {
-		return data.ForPredicting(g, source, s, keep)
+	a, err := c.apply(world, path, func(g dataset.Group, source dataset.Source, s *schema.Schema) (*dataset.Dataset, error) {
+		return dataset.ForPredicting(g, source, s, keep)
 	})
 	if err != nil {
 		return err

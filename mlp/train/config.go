@@ -9,8 +9,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/convoy/convoy/internal/memory"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/spmd"
@@ -84,8 +85,8 @@ var (
 	Precisions = []string{"f32", "f64", "tf32", "bf16"}
 	Aggregates = aggregateNames()
 	Wires      = []string{"full", "bf16"}
-	Decimals   = []string{data.DecimalPoint, data.DecimalComma}
-	DateOrders = []string{data.DayFirst, data.MonthFirst}
+	Decimals   = []string{dataset.DecimalPoint, dataset.DecimalComma}
+	DateOrders = []string{literal.DayFirst, literal.MonthFirst}
 	Devices    = []string{"auto", "cpu", "cuda"}
 
 	Modes         = append([]string{syncMode}, async.Modes()...)

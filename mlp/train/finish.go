@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/internal/durable"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // finish writes the last checkpoint, and then the model and the reports.
@@ -196,7 +196,7 @@ func (t *trainer[T]) phases() Phases {
 
 // packing counts the first epoch's batches, up to a million rows.
 func (t *trainer[T]) packing() *Packing {
-	if lists := t.data.Schema.Lists; lists == nil || lists.Format != data.Tokens {
+	if lists := t.data.Schema.Lists; lists == nil || lists.Format != schema.Tokens {
 		return nil
 	}
 	p := &Packing{}

@@ -9,10 +9,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -28,7 +29,7 @@ func (j *job) load() (err error) {
 		return err
 	}
 	start := time.Now()
-	options := &data.Options{
+	options := &dataset.Options{
 		Source:      j.source(j.Precision == "f64"),
 		Test:        j.Test,
 		Targets:     j.Targets,
@@ -39,7 +40,7 @@ func (j *job) load() (err error) {
 		Sparse:      j.Sparse,
 		Pool:        j.Pool,
 		VariantBy:   j.VariantBy,
-		Validation:  data.Validation{Share: j.validationShare, Path: j.Val, Group: j.ValGroup, Last: j.ValLast > 0},
+		Validation:  dataset.Validation{Share: j.validationShare, Path: j.Val, Group: j.ValGroup, Last: j.ValLast > 0},
 		Seed:        j.Seed,
 	}
 	options.LegacyRules = j.legacyRules()
@@ -54,7 +55,7 @@ func (j *job) load() (err error) {
 			return err
 		}
 	}
-	j.data, err = data.Load(j.group(j.team), options)
+	j.data, err = dataset.Load(j.group(j.team), options)
 	if err != nil {
 		return err
 	}
@@ -85,8 +86,8 @@ func (c *Config) validationShare(hasTest bool) float64 {
 }
 
 // source is the data's source, with how the user says that its values are written.
-func (c *Common) source(float64s bool) data.Source {
-	return data.Source{
+func (c *Common) source(float64s bool) dataset.Source {
+	return dataset.Source{
 		Path:      c.Data,
 		Header:    c.Header,
 		Float64:   float64s,
@@ -97,7 +98,7 @@ func (c *Common) source(float64s bool) data.Source {
 	}
 }
 
-// A node is the ranks that load one copy of the data, as a [data.Group].
+// A node is the ranks that load one copy of the data, as a [dataset.Group].
 type node struct {
 	*spmd.Team
 	threads int
@@ -106,7 +107,7 @@ type node struct {
 func (n node) Cores() int                      { return n.threads }
 func (n node) Allgather(block []byte) [][]byte { return ranks.GatherBytes(n.Team, block) }
 
-func (c *Common) group(team *spmd.Team) data.Group { return node{team.Node(), c.threads(team)} }
+func (c *Common) group(team *spmd.Team) dataset.Group { return node{team.Node(), c.threads(team)} }
 
 // readModel has rank 0 read, for all, a model file or the newest weights in a run's folder.
 func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
@@ -119,7 +120,7 @@ func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
 	})
 }
 
-func logReading(log *zap.SugaredLogger, d *data.Dataset) {
+func logReading(log *zap.SugaredLogger, d *dataset.Dataset) {
 	for _, note := range d.Notes {
 		log.Info(note)
 	}
@@ -133,7 +134,7 @@ func (j *job) initIsChess() bool {
 }
 
 // loadInit reads the model of --init, and has the data read for the layers that are kept of it.
-func (j *job) loadInit(options *data.Options) error {
+func (j *job) loadInit(options *dataset.Options) error {
 	path := j.Init
 	if j.legacyRules() {
 		path = model.File(path) // even if the folder has a newer checkpoint
@@ -146,9 +147,9 @@ func (j *job) loadInit(options *data.Options) error {
 		return fmt.Errorf("--init: %w", err)
 	}
 	j.initChecksum = checksum(content)
-	net, schema := j.init.Net, j.init.Schema
+	net, columns := j.init.Net, j.init.Schema
 	options.Outputs = net.Widths[net.Layers()]
-	if schema == nil {
+	if columns == nil {
 		return nil
 	}
 	lastLayer := net.Layers() - 1
@@ -160,13 +161,13 @@ func (j *job) loadInit(options *data.Options) error {
 	if newHead {
 		options.Outputs = 0
 	}
-	if newTargets && !schema.IsChess() && (slices.Contains(j.Reinit, 0) || j.legacyRules()) {
+	if newTargets && !columns.IsChess() && (slices.Contains(j.Reinit, 0) || j.legacyRules()) {
 		return nil // the columns are fitted afresh
 	}
-	if err := j.checkInitFlags(schema); err != nil {
+	if err := j.checkInitFlags(columns); err != nil {
 		return UsageError{err}
 	}
-	options.Schema = schema
+	options.Schema = columns
 	options.NewTargets = newTargets
 	options.FixedInputs = slices.Contains(j.firstFrozen(), 0)
 	if newTargets {
@@ -178,14 +179,14 @@ func (j *job) loadInit(options *data.Options) error {
 }
 
 // checkInitFlags refuses the flags that a model's preprocessing rules out, whatever the data.
-func (j *job) checkInitFlags(schema *data.Schema) error {
-	isUnscaled := func(c data.Column) bool { return c.Centre == 0 && c.Scale == 1 && c.Mean != 0 }
+func (j *job) checkInitFlags(columns *schema.Schema) error {
+	isUnscaled := func(c schema.Column) bool { return c.Centre == 0 && c.Scale == 1 && c.Mean != 0 }
 	switch {
 	case j.Sparse != nil || j.Pool != "" || j.VariantBy != "":
 		return errors.New("--init keeps its own preprocessing, so --sparse, --pool and --variant-by are not for it")
-	case j.Arch == "mlp" && schema.IsChess():
+	case j.Arch == "mlp" && columns.IsChess():
 		return errors.New("--arch is mlp, but the model of --init is a chess network")
-	case j.MustNormalize && slices.ContainsFunc(schema.Inputs, isUnscaled):
+	case j.MustNormalize && slices.ContainsFunc(columns.Inputs, isUnscaled):
 		return errors.New("--normalize is true, but the model of --init takes unscaled inputs")
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/chess"
+	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/mlp/optim"
 )
 
@@ -74,8 +74,8 @@ func pick[V any](setting *V, usual V) V {
 func ofLayer[V any](list []V, layer int) V { return list[min(layer, len(list)-1)] }
 
 // chessSchema returns the schema of --arch nnue.
-func (j *job) chessSchema() (*data.Schema, error) {
-	usual := data.ChessSchema(true, 8, 0.25, "")
+func (j *job) chessSchema() (*schema.Schema, error) {
+	usual := schema.ForChess(true, 8, 0.25, "")
 	if j.init != nil {
 		if usual = j.init.Schema; usual == nil || !usual.IsChess() {
 			return nil, fmt.Errorf("--init: %s is not a chess network", j.Init)
@@ -85,7 +85,7 @@ func (j *job) chessSchema() (*data.Schema, error) {
 		return nil, UsageError{fmt.Errorf("a chess network takes --loss sigmoid-mse or bce, not %s", j.Loss)}
 	}
 	buckets := j.Features == "buckets" || j.Features == "" && usual.Lists.Width > chess.Features
-	schema := data.ChessSchema(buckets, cmp.Or(j.Variants, usual.Lists.Variants), pick(j.ResultWeight, usual.Lists.ResultWeight), cmp.Or(kernels.Loss(j.Loss), usual.Loss))
+	schema := schema.ForChess(buckets, cmp.Or(j.Variants, usual.Lists.Variants), pick(j.ResultWeight, usual.Lists.ResultWeight), cmp.Or(kernels.Loss(j.Loss), usual.Loss))
 	if j.Targets == nil {
 		schema.Origin = usual.Origin
 	}

@@ -13,11 +13,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
@@ -33,7 +34,7 @@ type job struct {
 	devices device.Choice
 
 	stored       []checkpoint.Setting // those of the checkpoint in the output folder, if it has one
-	data         *data.Dataset
+	data         *dataset.Dataset
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string
@@ -138,7 +139,7 @@ func (j *job) touchedRows(n, entries int) int {
 }
 
 // orderOf returns the order of an epoch, from 0, starting at a position.
-func (j *job) orderOf(epoch, start int) data.Order {
+func (j *job) orderOf(epoch, start int) sampler.Order {
 	order := j.data.Train.InOrder()
 	if j.Shuffle {
 		order = j.data.Train.Shuffled(j.Seed, epoch)
@@ -148,7 +149,7 @@ func (j *job) orderOf(epoch, start int) data.Order {
 }
 
 // watched returns the set that is scored after each epoch, or nil.
-func (j *job) watched() *data.Set { return cmp.Or(j.data.Validation, j.data.Test) }
+func (j *job) watched() *sampler.Set { return cmp.Or(j.data.Validation, j.data.Test) }
 
 // warnOfThreads names the first rank that is to run more threads than it has cores. It is collective.
 func (c *Common) warnOfThreads(team *spmd.Team) {

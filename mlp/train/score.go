@@ -1,8 +1,8 @@
 package train
 
 import (
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -65,7 +65,7 @@ func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 }
 
 // scoreLatest scores the weights that are being trained, where they are.
-func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
+func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
@@ -88,7 +88,7 @@ func (t *trainer[T]) scoreLatest(set *data.Set) (Metrics, error) {
 }
 
 // scoreOnce scores a set with any weights of the whole net: on the run's GPUs, if that pays and they have room.
-func (t *trainer[T]) scoreOnce(weights []T, set *data.Set) (Metrics, error) {
+func (t *trainer[T]) scoreOnce(weights []T, set *sampler.Set) (Metrics, error) {
 	if t.devices.OnGPUs && inference.RepaysGPUs(t.team, t.threads(t.team), t.net, set) {
 		runner, err := inference.OnGPUs(t.team, t.net, t.data.Schema, weights, set)
 		if err == nil {
@@ -104,11 +104,11 @@ func (t *trainer[T]) scoreOnce(weights []T, set *data.Set) (Metrics, error) {
 	return t.scoreOnCPUs(predictor, set)
 }
 
-func (t *trainer[T]) scoreOnCPUs(p model.Predictor, set *data.Set) (Metrics, error) {
+func (t *trainer[T]) scoreOnCPUs(p model.Predictor, set *sampler.Set) (Metrics, error) {
 	return t.sumScores(inference.OnCPUs(t.team, t.threads(t.team), p).Score(set), set)
 }
 
-func (t *trainer[T]) sumScores(own kernels.Score, set *data.Set) (Metrics, error) {
+func (t *trainer[T]) sumScores(own kernels.Score, set *sampler.Set) (Metrics, error) {
 	scores, finite := metrics.Sum(t.team, own, set, t.net.Loss)
 	if !finite {
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")

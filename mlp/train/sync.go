@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/batch"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -24,7 +24,7 @@ import (
 type syncLoop[T simd.Float] struct {
 	*trainer[T]
 	await func(n int) // the strategy's
-	order data.Order
+	order sampler.Order
 	step  strategy.Step
 	tuner *batch.Tuner // with --batch auto
 

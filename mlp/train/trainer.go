@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/async"
 	"github.com/convoy/convoy/mlp/internal/budget"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
@@ -161,7 +161,7 @@ func (t *trainer[T]) deviceConfig() device.Config {
 			Lazy:    t.Optimizer.Lazy,
 			Rank:    t.LoRARank,
 		},
-		Sets:      []*data.Set{t.data.Train},
+		Sets:      []*sampler.Set{t.data.Train},
 		Tensor:    t.tensorPrecision(),
 		Positions: t.data.Schema.IsChess(),
 	}
@@ -287,7 +287,7 @@ func (t *trainer[T]) outOfPatience() bool {
 }
 
 // batchAt returns the number of samples in the batch that starts where the order does.
-func (t *trainer[T]) batchAt(order *data.Order) int {
+func (t *trainer[T]) batchAt(order *sampler.Order) int {
 	if t.BatchTokens > 0 {
 		return order.Pack(t.BatchTokens)
 	}

@@ -2,9 +2,9 @@ package async
 
 import (
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -21,7 +21,7 @@ type Env[T simd.Float] struct {
 	State *checkpoint.State
 	// Samples are the training set, and Order returns an epoch's order of them from a position on.
 	Samples *kernels.Samples
-	Order   func(epoch, start int) data.Order
+	Order   func(epoch, start int) sampler.Order
 }
 
 // An Exchange is what the ranks of an asynchronous run share. It is a [strategy.Store].

@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/strategy"
 )
@@ -14,7 +14,7 @@ import (
 type worker[T simd.Float] struct {
 	*Exchange[T]
 	own      *learner[T]
-	order    data.Order
+	order    sampler.Order
 	gradient []T
 	headers  [2]header // of the push that is being made, and room for an answer
 	pending  *header   // the first of those

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 func sample(t testing.TB, version string) []byte {
@@ -16,8 +17,8 @@ func sample(t testing.TB, version string) []byte {
 	net := kernels.Net{Widths: []int{2, 1, 2}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy}
 	weights := make([]float32, kernels.NewLayout[float32](net).Size)
 	model.Initialise(kernels.NewLayout[float32](net), 0, 1, model.Glorot, weights)
-	columns := []data.Column{{Name: "a", Categories: []string{"x", "y"}, Scale: 1}}
-	m, err := model.New(net, &data.Schema{Inputs: columns, Targets: columns, Loss: net.Loss, Width: 2}, weights)
+	columns := []schema.Column{{Name: "a", Categories: []string{"x", "y"}, Scale: 1}}
+	m, err := model.New(net, &schema.Schema{Inputs: columns, Targets: columns, Loss: net.Loss, Width: 2}, weights)
 	m.Metadata["format_version"] = version
 	var b bytes.Buffer
 	if err := errors.Join(err, (&Checkpoint{m, State{Step: 7}}).write(&b)); err != nil {
@@ -61,7 +62,7 @@ func FuzzModel(f *testing.F) {
 		if err != nil {
 			return
 		}
-		set, class := data.Whole(kernels.Samples{X: simd.NewTable(simd.Float32, 1, m.Net.Widths[0]), XScale: m.Schema.InputScaling()}), []int{0}
+		set, class := sampler.Whole(kernels.Samples{X: simd.NewTable(simd.Float32, 1, m.Net.Widths[0]), XScale: m.Schema.InputScaling()}), []int{0}
 		p.Predict(set, 0, 1, 1, class, make([]float64, m.Schema.ValueWidth()))
 		if classes := m.Schema.Classes(); classes != nil && class[0] >= len(classes) {
 			t.Errorf("class %d of %v", class[0], classes)

@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/internal/memory"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/batch"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/spmd"
@@ -45,7 +45,7 @@ type Config struct {
 	Options kernels.Options
 
 	// These are for a GPU. Sets are those that it reads, the training set first; the rest are as in [cuda.Options].
-	Sets      []*data.Set
+	Sets      []*sampler.Set
 	Tensor    string
 	Positions bool
 	Clip      float64

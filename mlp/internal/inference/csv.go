@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/internal/sheet"
-	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/spmd"
@@ -19,7 +19,7 @@ import (
 
 // A CSV says what is written of each row's prediction.
 type CSV struct {
-	Data          *data.Dataset // whose test set has the rows
+	Data          *dataset.Dataset // whose test set has the rows
 	Probabilities bool
 	Bits          int // of the model's numbers
 }

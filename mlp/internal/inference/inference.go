@@ -9,14 +9,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -35,7 +36,7 @@ func OnCPUs(team *spmd.Team, threads int, p model.Predictor) *Runner {
 }
 
 // RepaysGPUs reports whether the CPUs would take longer over a set than GPUs take to start.
-func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *data.Set) bool {
+func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *sampler.Set) bool {
 	const leastWork = 1 << 36 // multiplications for a thread, which take it over a second
 	all := []int{threads}
 	collectives.Allreduce(team, all, all, spmd.Sum)
@@ -44,7 +45,7 @@ func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *data.Set) bo
 
 // OnGPUs readies the workers' GPUs for a set. It fails on all ranks if it does on one.
 func OnGPUs[T simd.Float](
-	team *spmd.Team, net kernels.Net, columns *data.Schema, weights []T, set *data.Set,
+	team *spmd.Team, net kernels.Net, columns *schema.Schema, weights []T, set *sampler.Set,
 ) (*Runner, error) {
 	r := &Runner{team: team, first: plan.FirstGPURank(team.Size()), threads: 1, closeGPU: func() {}}
 	var own error
@@ -65,7 +66,7 @@ func OnGPUs[T simd.Float](
 }
 
 func openForwarder[T simd.Float](
-	team *spmd.Team, net kernels.Net, positions bool, weights []T, set *data.Set,
+	team *spmd.Team, net kernels.Net, positions bool, weights []T, set *sampler.Set,
 ) (*cuda.Forwarder[T], error) {
 	gpu, err := device.FindGPU(team)
 	if err != nil {
@@ -97,7 +98,7 @@ type Options struct {
 }
 
 // Open readies a stored model for a set, on the device that was asked for or that is quicker.
-func Open(team *spmd.Team, m *model.Model, set *data.Set, o Options) (*Runner, error) {
+func Open(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (*Runner, error) {
 	triesGPUs := o.Device == "cuda"
 	if !triesGPUs && o.Device != "cpu" && !m.IsInteger() {
 		triesGPUs = RepaysGPUs(team, o.Threads, m.Net, set)
@@ -117,7 +118,7 @@ func Open(team *spmd.Team, m *model.Model, set *data.Set, o Options) (*Runner, e
 	return OnCPUs(team, o.Threads, p), err
 }
 
-func modelOnGPUs(team *spmd.Team, m *model.Model, set *data.Set) (*Runner, error) {
+func modelOnGPUs(team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, error) {
 	switch {
 	case m.IsInteger():
 		return nil, errors.New("an exported model's integers run on the CPU; leave the flag out")
@@ -127,7 +128,7 @@ func modelOnGPUs(team *spmd.Team, m *model.Model, set *data.Set) (*Runner, error
 	return weightsOnGPUs[float32](team, m, set)
 }
 
-func weightsOnGPUs[T simd.Float](team *spmd.Team, m *model.Model, set *data.Set) (*Runner, error) {
+func weightsOnGPUs[T simd.Float](team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, error) {
 	weights, err := model.WeightsOf[T](m)
 	if err != nil {
 		return nil, err
@@ -154,7 +155,7 @@ func (r *Runner) run(work func()) {
 func (r *Runner) workers() int { return r.team.Size() - r.first }
 
 // Score returns the score of the rank's share of a set.
-func (r *Runner) Score(set *data.Set) (own kernels.Score) {
+func (r *Runner) Score(set *sampler.Set) (own kernels.Score) {
 	if worker := r.team.Rank() - r.first; worker >= 0 {
 		lo, hi := ranks.EvenShare(set.Rows(), worker, r.workers())
 		r.run(func() { own = r.predictor.Score(set, lo, hi, r.threads) })

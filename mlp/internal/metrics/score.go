@@ -5,16 +5,16 @@ import (
 	"math"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/spmd"
 )
 
 // Sum adds up the ranks' scores of a set. Rows of a class that the model lacks count as wrong. It is collective.
-func Sum(team *spmd.Team, own kernels.Score, set *data.Set, loss kernels.Loss) (m checkpoint.Metrics, finite bool) {
+func Sum(team *spmd.Team, own kernels.Score, set *sampler.Set, loss kernels.Loss) (m checkpoint.Metrics, finite bool) {
 	total := []kernels.Score{own}
 	numbers := simd.As[float64](total)
 	collectives.Allreduce(team, numbers, numbers, spmd.Sum)

@@ -14,7 +14,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/kernels"
-	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // FileName is the model's name in a run's folder.
@@ -26,12 +26,12 @@ const formatVersion = 1
 // A Model is a network as it is stored. One from another program has only widths and tensors.
 type Model struct {
 	Net    kernels.Net
-	Schema *data.Schema
+	Schema *schema.Schema
 	tensors.File
 }
 
 // New returns the model with these weights, which are in the net's layout, for writing. It reads them then.
-func New[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (*Model, error) {
+func New[T simd.Float](net kernels.Net, schema *schema.Schema, weights []T) (*Model, error) {
 	architecture, err1 := json.Marshal(net)
 	preprocessing, err2 := json.Marshal(schema)
 	origin, err3 := json.Marshal(schema.Origin)
@@ -106,7 +106,7 @@ func (m *Model) describe() (err error) {
 		m.Net.Widths, err = m.widths()
 		return err
 	}
-	m.Schema = &data.Schema{}
+	m.Schema = &schema.Schema{}
 	err = errors.Join(json.Unmarshal([]byte(m.Metadata["architecture"]), &m.Net), json.Unmarshal([]byte(m.Metadata["preprocessing"]), m.Schema))
 	if origin := m.Metadata["origin"]; origin != "" && err == nil {
 		err = json.Unmarshal([]byte(origin), &m.Schema.Origin)

@@ -5,19 +5,20 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
-	"github.com/convoy/convoy/mlp/data"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // A Predictor runs a network forward over rows [lo, hi) of a set. Several goroutines may use it at once.
 type Predictor interface {
-	// Predict writes each row's class and its [data.Values], where those slices are not nil.
+	// Predict writes each row's class and its [schema.Values], where those slices are not nil.
 	// It returns the first row whose outputs overflowed, or -1.
-	Predict(set *data.Set, lo, hi, threads int, classes []int, values []float64) (overflow int)
+	Predict(set *sampler.Set, lo, hi, threads int, classes []int, values []float64) (overflow int)
 	// Score compares the predictions with the targets.
-	Score(set *data.Set, lo, hi, threads int) kernels.Score
+	Score(set *sampler.Set, lo, hi, threads int) kernels.Score
 }
 
 // Overflow returns the error for a row, counted from 0, whose outputs overflowed.
@@ -46,7 +47,7 @@ func predictorOf[T simd.Float](m *Model) (Predictor, error) {
 }
 
 type predictor[T simd.Float] struct {
-	schema  *data.Schema
+	schema  *schema.Schema
 	outputs int
 	options kernels.Options
 	least   int // rows that repay another thread
@@ -65,18 +66,18 @@ type Forwarder[T simd.Float] interface {
 // A runner is a device for one goroutine at a time.
 type runner[T simd.Float] struct {
 	Forwarder[T]
-	order   data.Order
+	order   sampler.Order
 	entries int
 }
 
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
-func NewPredictor[T simd.Float](net kernels.Net, schema *data.Schema, weights []T) (Predictor, error) {
+func NewPredictor[T simd.Float](net kernels.Net, schema *schema.Schema, weights []T) (Predictor, error) {
 	parameters := kernels.Parameters[T]{W: weights}
 	return newPredictor(net, schema, func(o kernels.Options) (Forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
 }
 
 // PredictorOn returns a predictor that uses one device. Only the device's goroutine may call it, with one thread.
-func PredictorOn[T simd.Float](device Forwarder[T], net kernels.Net, schema *data.Schema) Predictor {
+func PredictorOn[T simd.Float](device Forwarder[T], net kernels.Net, schema *schema.Schema) Predictor {
 	return newPredictor(net, schema, func(kernels.Options) (Forwarder[T], error) { return device, nil })
 }
 
@@ -107,7 +108,7 @@ func RowWork(net kernels.Net) int {
 }
 
 func newPredictor[T simd.Float](
-	net kernels.Net, schema *data.Schema, open func(kernels.Options) (Forwarder[T], error),
+	net kernels.Net, schema *schema.Schema, open func(kernels.Options) (Forwarder[T], error),
 ) *predictor[T] {
 	const leastWork = 1 << 23
 	return &predictor[T]{
@@ -119,7 +120,7 @@ func newPredictor[T simd.Float](
 	}
 }
 
-func (p *predictor[T]) runnerFor(set *data.Set) *runner[T] {
+func (p *predictor[T]) runnerFor(set *sampler.Set) *runner[T] {
 	o := p.options
 	if set.Sparse != nil {
 		o.Entries = max(o.Entries, set.Sparse.Longest*p.schema.Lists.Bags())
@@ -134,7 +135,7 @@ func (p *predictor[T]) runnerFor(set *data.Set) *runner[T] {
 }
 
 // run visits each batch's outputs, from threads that each have a run of the rows.
-func (p *predictor[T]) run(set *data.Set, lo, hi, threads int, visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T])) {
+func (p *predictor[T]) run(set *sampler.Set, lo, hi, threads int, visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T])) {
 	threads = max(1, min(threads, (hi-lo)/p.least))
 	work := func(thread int) {
 		r, end := p.runnerFor(set), lo+(hi-lo)*(thread+1)/threads
@@ -154,7 +155,7 @@ func (p *predictor[T]) run(set *data.Set, lo, hi, threads int, visit func(thread
 	others.Wait()
 }
 
-func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int, values []float64) int {
+func (p *predictor[T]) Predict(set *sampler.Set, lo, hi, threads int, classes []int, values []float64) int {
 	width, overflows := p.schema.ValueWidth(), slices.Repeat([]int{hi}, threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
 		finals := outputs
@@ -168,12 +169,12 @@ func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int
 				overflows[thread] = min(overflows[thread], lo+at)
 			}
 			if classes != nil {
-				classes[at] = data.Class(predicted)
+				classes[at] = schema.Class(predicted)
 			}
 			if values != nil && p.schema.IsChess() {
-				values[at] = data.Centipawns(set, row, float64(predicted[0]))
+				values[at] = schema.Centipawns(set, row, float64(predicted[0]))
 			} else if values != nil {
-				data.Values(p.schema, values[at*width:at*width], finals.Row(i, p.outputs))
+				schema.Values(p.schema, values[at*width:at*width], finals.Row(i, p.outputs))
 			}
 		}
 	})
@@ -183,7 +184,7 @@ func (p *predictor[T]) Predict(set *data.Set, lo, hi, threads int, classes []int
 	return -1
 }
 
-func (p *predictor[T]) Score(set *data.Set, lo, hi, threads int) (total kernels.Score) {
+func (p *predictor[T]) Score(set *sampler.Set, lo, hi, threads int) (total kernels.Score) {
 	scores := make([]kernels.Score, threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]) {
 		s := kernels.Score{Rows: float64(n), Loss: loss}
@@ -192,10 +193,10 @@ func (p *predictor[T]) Score(set *data.Set, lo, hi, threads int) (total kernels.
 			_, row := r.Position(i)
 			predicted := outputs.Row(i, p.outputs)
 			if p.schema.Loss == kernels.CrossEntropy {
-				s.Correct += truth(data.Class(predicted) == int(set.Y.At(row, 0)))
+				s.Correct += truth(schema.Class(predicted) == int(set.Y.At(row, 0)))
 				continue
 			}
-			values = data.Values(p.schema, values[:0], predicted)
+			values = schema.Values(p.schema, values[:0], predicted)
 			for j, value := range values[len(values)-p.outputs:] {
 				target := set.Y.At(row, j)
 				s.Correct += truth((predicted[j] > 0) == (target > 0.5)) / float64(p.outputs)

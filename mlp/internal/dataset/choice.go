@@ -1,0 +1,73 @@
+package dataset
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/convoy/convoy/mlp/internal/literal"
+)
+
+// A choice is the columns that the user named.
+type choice struct {
+	targets, categorical []int
+	spelled              []int // the columns whose labels must be read with all their digits
+	inputs               []int // those of a model, if its inputs are kept
+}
+
+// plan returns the planner that applies the user's flags, and fills in c.
+func (c *choice) plan(o *Options) planner {
+	return func(h *header) (settled []bool, err error) {
+		if err := o.checkFlags(h); err != nil {
+			return nil, err
+		}
+		ignored, err := h.choose("--ignore", o.Ignore)
+		if err == nil {
+			c.targets, err = h.choose("--target", o.Targets)
+		}
+		if err == nil {
+			c.categorical, err = h.choose("--categorical", o.Categorical)
+		}
+		if err != nil {
+			return nil, err
+		}
+		settled = slices.Repeat([]bool{h.numeric}, len(h.columns))
+		for _, j := range c.categorical {
+			h.expectText(j)
+			h.columns[j].asked, settled[j] = true, true
+		}
+		for _, j := range c.spelled {
+			h.expectSpelling(j)
+			settled[j] = true
+		}
+		for _, j := range c.targets {
+			if len(c.targets) > 1 && h.columns[j].boolean {
+				h.columns[j].kind, settled[j] = literal.Numbers, true
+			}
+		}
+		for _, j := range ignored {
+			if slices.Contains(c.targets, j) || c.targets == nil && slices.Contains(h.targets, j) {
+				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored", h.source, h.columns[j].name)
+			}
+			h.columns[j].kind = literal.Skipped
+		}
+		if o.Schema != nil {
+			return settled, c.bindInputs(h, o, settled)
+		}
+		return settled, nil
+	}
+}
+
+// checkFlags refuses those that the format has no use for.
+func (o *Options) checkFlags(h *header) error {
+	switch lists := h.lists != ""; {
+	case lists && (o.namesColumns() || o.Sparse != nil && !*o.Sparse):
+		return fmt.Errorf("%s is read as sparse rows, which have no columns for --target, --ignore, --categorical, --variant-by or --sparse=false", h.source)
+	case !lists && (o.Pool != "" || o.Sparse != nil && *o.Sparse):
+		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.source)
+	}
+	return nil
+}
+
+func (o *Options) namesColumns() bool {
+	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || slices.ContainsFunc(o.Targets, func(name string) bool { return literal.Fold(name) != "label" })
+}

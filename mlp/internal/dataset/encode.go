@@ -1,0 +1,126 @@
+package dataset
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/literal"
+	"github.com/convoy/convoy/mlp/internal/schema"
+)
+
+// encode makes a frame into samples, which use its memory where they can. The frame is then spent.
+func (l *loader) encode(f *frame, s *schema.Schema, b binding, found *survey) (samples kernels.Samples, err error) {
+	samples.XScale, samples.YScale = s.InputScaling(), s.TargetScaling()
+	if b.targets != nil {
+		if samples.Y, err = l.encodeTargets(f, s, b.targets); err != nil {
+			return samples, err
+		}
+	}
+	if s.Lists != nil {
+		samples.X = f.tables[0]
+		samples.Sparse, err = l.encodeLists(f, s.Lists)
+		return samples, err
+	}
+	samples.X, err = l.inputTable(f, s, b, found)
+	samples.Variant = s.VariantIn(samples.X)
+	return samples, err
+}
+
+func (l *loader) inputTable(f *frame, s *schema.Schema, b binding, found *survey) (x simd.Table, err error) {
+	table, plain := &f.tables[0], true
+	for i, j := range b.inputs {
+		plain = plain && j >= 0 && j == b.inputs[0]+i && j < table.Columns && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
+	}
+	width := s.InputWidth()
+	switch {
+	case plain:
+		return table.View(b.inputs[0], width), nil
+	case width <= table.Columns && table.Element != simd.Uint8:
+		x = table.View(0, width)
+	default:
+		if x, err = l.newTable(f.source, max(table.Element, simd.Float32), f.rows, width); err != nil {
+			return x, err
+		}
+	}
+	return x, l.encodeInputs(f, s, b.inputs, &x)
+}
+
+// recodings lists, for each text column, where its words are among the schema's categories.
+func recodings(f *frame, columns []schema.Column, sources []int) [][]int {
+	all := make([][]int, len(columns))
+	for i, j := range sources {
+		if j >= 0 && columns[i].Categories != nil {
+			all[i] = literal.NewLookup(columns[i].Categories).All(f.columns[j].words)
+		}
+	}
+	return all
+}
+
+func (l *loader) encodeInputs(f *frame, s *schema.Schema, sources []int, dst *simd.Table) error {
+	recoded := recodings(f, s.Inputs, sources)
+	_, err := eachBlock(l, f, func(lo, hi int) (bool, error) {
+		row, encoded := make([]float64, len(f.columns)), make([]float64, dst.Columns)
+		for i := lo; i < hi; i++ {
+			f.eachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
+			rest := encoded
+			for k, j := range sources {
+				x := 0.0
+				if j >= 0 {
+					x = row[j]
+				}
+				if recoded[k] != nil && x >= 0 {
+					x = float64(recoded[k][int(x)])
+				} else if j < 0 && s.Inputs[k].Categories != nil {
+					x = float64(slices.Index(s.Inputs[k].Categories, "0"))
+				}
+				rest = s.Inputs[k].Put(rest, x)
+			}
+			dst.Write(i, encoded)
+		}
+		return true, nil
+	})
+	return err
+}
+
+func (l *loader) encodeTargets(f *frame, s *schema.Schema, sources []int) (simd.Table, error) {
+	width, element := len(sources), simd.Float32
+	if s.OneHot() {
+		width = 1
+	}
+	if table, _ := f.locate(sources[0]); s.Classes() == nil {
+		element = max(element, table.Element)
+	}
+	classes := recodings(f, s.Targets, sources)[0]
+	dst, err := l.newTable(f.source, element, f.rows, width)
+	if err != nil {
+		return dst, err
+	}
+	_, err = eachBlock(l, f, func(lo, hi int) (bool, error) {
+		read := f.reader(sources)
+		for i := lo; i < hi; i++ {
+			row := read(i)
+			switch {
+			case classes != nil && classes[int(row[0])] < 0:
+				return false, fmt.Errorf("%s: the class %.60q is not one of the model's: %s",
+					f.source, f.columns[sources[0]].words[int(row[0])], abridged(s.Classes()))
+			case classes != nil:
+				row[0] = float64(classes[int(row[0])])
+			case s.OneHot():
+				row[0] = float64(hotColumn(row))
+			}
+			limit := math.Inf(1)
+			if s.Loss.OfSigmoids() {
+				limit = 1
+			}
+			if !s.Loss.OfNumbers() && (slices.Min(row) < 0 || slices.Max(row) > limit) {
+				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s", f.source, f.original(i)+1, s.Loss)
+			}
+			dst.Write(i, row[:width])
+		}
+		return true, nil
+	})
+	return dst, err
+}

@@ -1,0 +1,65 @@
+package literal
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+type Kind int
+
+const (
+	Numbers Kind = iota
+	Text
+	Skipped
+)
+
+func Fold(name string) string { return strings.ToLower(strings.TrimSpace(norm.NFKC.String(name))) }
+
+// KindOf returns the kind of a field, which is [Skipped] for a missing value.
+func KindOf(field string, format NumberFormat) Kind {
+	if _, ok := format.Parse([]byte(field)); ok {
+		return Numbers
+	} else if IsMissing(field, Numbers) {
+		return Skipped
+	}
+	return Text
+}
+
+// IsMissing reports whether a word usually stands for a missing value in a column of some kind.
+func IsMissing(word string, kind Kind) bool {
+	switch Fold(word) {
+	case "", "na", "n/a", "#n/a", "<na>", "nan", "null", `\n`, "?":
+		return true
+	case "none", "nat":
+		return kind == Numbers
+	}
+	return false
+}
+
+// MissingWords are the user's words for a missing value. The zero value has the usual ones.
+type MissingWords struct {
+	Given   bool
+	words   []string  // folded
+	Numbers []float64 // those of the words that are numbers
+}
+
+func NewMissingWords(words []string) MissingWords {
+	m := MissingWords{Given: words != nil}
+	for _, word := range words {
+		m.words = append(m.words, Fold(word))
+		if x, ok := (NumberFormat{}).Parse([]byte(word)); ok {
+			m.Numbers = append(m.Numbers, x)
+		}
+	}
+	return m
+}
+
+// Has reports whether a word is a missing value. Among numbers the usual words always are.
+func (m *MissingWords) Has(word string, kind Kind) bool {
+	if m.Given && (word == "" || slices.Contains(m.words, Fold(word))) {
+		return true
+	}
+	return (!m.Given || kind == Numbers) && IsMissing(word, kind)
+}

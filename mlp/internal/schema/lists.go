@@ -1,0 +1,131 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/chess"
+)
+
+// CheckDistinct sorts the pairs, if they are not.
+func CheckDistinct(pairs []Pair) error {
+	for k := 1; k < len(pairs); k++ {
+		switch gap := pairs[k].Index - pairs[k-1].Index; {
+		case gap == 0:
+			return fmt.Errorf("the index %d is given twice", pairs[k].Index)
+		case gap < 0:
+			slices.SortFunc(pairs, func(a, b Pair) int { return a.Index - b.Index })
+			k = 0
+		}
+	}
+	return nil
+}
+
+// Lists describe inputs that each row lists, for a sparse first layer.
+type Lists struct {
+	Format Format `json:"format"`
+	// Width is the number of inputs, and First the index in a file of the first. Other indices are left out.
+	Width int `json:"width"`
+	First int `json:"first,omitzero"`
+	// Exponents, as signed bytes, has each input's values divided by that power of two.
+	Exponents []byte `json:"exponents,omitempty"`
+	// Mean divides a row's values by their number.
+	Mean bool `json:"mean,omitzero"`
+
+	// Of chess: the heads that the number of pieces chooses among, and the game result's share of the target.
+	Variants     int     `json:"variants,omitzero"`
+	ResultWeight float64 `json:"result_weight,omitzero"`
+}
+
+// A Format is that of the files which lists come from.
+type Format string
+
+// The formats.
+const (
+	LIBSVM Format = "LIBSVM"
+	Tokens Format = "tokens"
+	Chess  Format = "chess"
+)
+
+// Limits of size.
+const (
+	MaxIndex  = kernels.MaxWidth - 1
+	MaxLength = 1 << 24 // of a row's list
+)
+
+func (s *Lists) validate() error {
+	isChess := s.Width == chess.Features || s.Width == chess.Features*chess.KingBuckets
+	if !slices.Contains([]Format{LIBSVM, Tokens, Chess}, s.Format) || s.Width < 1 || s.Exponents != nil && len(s.Exponents) != s.Width ||
+		s.Format == Chess && (!isChess || s.Variants < 1) {
+		return errors.New("the preprocessing of its sparse inputs is damaged")
+	}
+	return nil
+}
+
+// Bags returns how many lists a row has.
+func (s *Lists) Bags() int {
+	if s.Format == Chess {
+		return 2
+	}
+	return 1
+}
+
+type Entries struct {
+	Lowest, Highest int
+	Index           []int32
+	Values          simd.Table // with no columns if all are 1
+}
+
+// Encode numbers a row's entries from 0, scales them, and moves those that the schema knows to the front. It returns how many those are.
+func (s *Lists) Encode(e *Entries, first, end int) (kept int) {
+	for k := first; k < end; k++ {
+		j := int(e.Index[k]) - s.First
+		if uint(j) >= uint(s.Width) {
+			continue
+		}
+		if e.Index[first+kept] = int32(j); e.Values.Columns > 0 {
+			e.Values.Set(first+kept, 0, e.Values.At(k, 0)*s.scale(j))
+		}
+		kept++
+	}
+	return kept
+}
+
+func (s *Lists) scale(input int) float64 {
+	if s.Exponents == nil {
+		return 1
+	}
+	return math.Float64frombits(uint64(1023-int(int8(s.Exponents[input]))) << 52)
+}
+
+func (s *Lists) Sparse(e *Entries, span func(row int) (first, end int)) *kernels.Sparse {
+	return &kernels.Sparse{
+		Valued: s.Mean || e.Values.Columns > 0,
+		Length: func(row int) int { first, end := span(row); return end - first },
+		Expand: func(row int, inputs []int32, values []float64) {
+			first, end := span(row)
+			copy(inputs, e.Index[first:end])
+			if e.Values.Columns > 0 {
+				list := simd.Table{Bytes: e.Values.RowBytes(first, end), Element: e.Values.Element, Rows: 1, Columns: end - first}
+				list.Read(values, 0)
+			}
+			for k := 0; k < len(inputs) && s.Mean; k++ {
+				if e.Values.Columns == 0 {
+					values[k] = 1
+				}
+				values[k] /= float64(len(inputs))
+			}
+		},
+	}
+}
+
+// A Pair is an entry of a list. Its text is kept if that is not a plain number.
+type Pair struct {
+	Index int
+	Value float64
+	Text  []byte
+}
