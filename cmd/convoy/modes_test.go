@@ -51,15 +51,13 @@ func TestFifteenDelayedWorkersLearnFashionMNIST(t *testing.T) {
 
 // With one worker nothing is stale, so these modes take the steps of the synchronous one.
 func oneWorkerIsSynchronous(t *testing.T, device string) {
-	flags := parcelFlags(t, 500) + "--hidden 9,9 --precision f64 --optimizer sgd --freeze 1 --clip 0.5 --steps 25 "
+	// The batches are all whole, since a short one would weigh less in a sum of several.
+	flags := parcelFlags(t, 500) + "--hidden 9,9 --precision f64 --optimizer sgd --freeze 1 --clip 0.5 "
+	flags += "--steps 25 --batch 50 "
 	want := trainNew(t, alone, flags+"--device cpu")
-	for _, mode := range []string{"async", "async --push-every 4 --batch 64", "hogwild", "elastic --elastic-alpha 0"} {
-		tolerance := 1e-10
-		if strings.Contains(mode, "push-every") {
-			tolerance = 1e-2 // an epoch's short last batch weighs less in a sum
-		}
+	for _, mode := range []string{"async", "async --push-every 4", "hogwild", "elastic --elastic-alpha 0"} {
 		got := trainNew(t, ranks(2), flags+"--mode "+mode, "--device", device)
-		expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), tolerance)
+		expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), 1e-10)
 	}
 	s := trainNew(t, ranks(2), flags+"--mode delayed", "--device", device)
 	if !slices.Equal(s.Pushes.Staleness, []int{1, 24}) || s.Device != device {

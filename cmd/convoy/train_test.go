@@ -167,7 +167,7 @@ func TestMistakesGetOneMessage(t *testing.T) {
 		{"train --epoch 3", "unknown flag: --epoch", 2},
 		{"train --batch 0", "--batch is 0", 2},
 		{"train --hidden 8,x", `"x" is not a whole number`, 2},
-		{"train --optimizer lion", "not one of [sgd adam adamw]", 2},
+		{"train --optimizer adagrad", "not one of [sgd adam adamw lion]", 2},
 		{"train --push-every 2", "--push-every is for --mode async, not sync", 2},
 		{"train --data=", "--data is empty", 2},
 		{"predict --data " + good, "needs --model", 2},
