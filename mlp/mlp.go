@@ -39,7 +39,15 @@ func Load(path string) (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := stored.Schema
-	return &Model{s, s.Classes(), s.InputWidth(), s.InputScaling(), schema.NewRowEncoder(s), predictor, stored.Net.Grids != nil}, nil
+	return &Model{
+		schema:    s,
+		classes:   s.Classes(),
+		width:     s.InputWidth(),
+		scaling:   s.InputScaling(),
+		encoder:   schema.NewRowEncoder(s),
+		predictor: predictor,
+		quantised: stored.Net.Grids != nil,
+	}, nil
 }
 
 func open(path string) (*model.Model, error) {
@@ -65,7 +73,8 @@ func Export(path, name string) (string, error) {
 		name = filepath.Join(filepath.Dir(model.File(path)), model.ExportName)
 	}
 	if old, err := os.ReadFile(name); err == nil && !model.IsExport(old) {
-		return "", fmt.Errorf("%s exists already, and is not an exported network; remove it, or choose another name", name)
+		return "", fmt.Errorf("%s exists already, and is not an exported network; "+
+			"remove it, or choose another name", name)
 	}
 	return name, exported.Save(name)
 }
@@ -162,12 +171,19 @@ func (m *Model) predictMatrix(rows []float32, classes []int, values []float64) e
 }
 
 func samplesOf[T simd.Float](m *Model, rows []T) kernels.Samples {
-	x := simd.Table{Bytes: simd.As[byte](rows), Element: simd.ElementOf[T](), Rows: len(rows) / m.width, Columns: m.width, Stride: m.width}
+	x := simd.Table{
+		Bytes:   simd.As[byte](rows),
+		Element: simd.ElementOf[T](),
+		Rows:    len(rows) / m.width,
+		Columns: m.width,
+		Stride:  m.width,
+	}
 	return kernels.Samples{X: x, XScale: m.scaling, Variant: m.schema.VariantIn(x)}
 }
 
 func (m *Model) predict(samples kernels.Samples, classes []int, values []float64) error {
-	if row := m.predictor.Predict(sampler.Whole(samples), 0, samples.X.Rows, runtime.GOMAXPROCS(0), classes, values); row >= 0 {
+	threads := runtime.GOMAXPROCS(0)
+	if row := m.predictor.Predict(sampler.Whole(samples), 0, samples.X.Rows, threads, classes, values); row >= 0 {
 		return model.Overflow(row)
 	}
 	return nil

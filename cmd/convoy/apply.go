@@ -56,7 +56,11 @@ func predictCommand(f *flags) action {
 			return fmt.Errorf("%s exists already; remove it, or choose another --out", *out)
 		}
 		var failure error // is not the file's fault
-		if err := durable.Write(*out, func(w io.Writer) error { failure = predict(w); return failure }); failure == nil {
+		write := func(w io.Writer) error {
+			failure = predict(w)
+			return failure
+		}
+		if err := durable.Write(*out, write); failure == nil {
 			return err
 		}
 		return failure

@@ -28,7 +28,9 @@ func TestPredictionsAreInTheUsersLabelsAndOrder(t *testing.T) {
 	s := trainNew(t, ranks(2), "--epochs 40 --ignore price --data", path)
 	predict := convoy("predict --probabilities --data", path, "--model", s.Out)
 	output := alone.Succeed(t, predict...).Stdout
-	got, want, right := records(output), records(table), 0
+	got := records(output)
+	want := records(table)
+	right := 0
 	if !slices.Equal(got[0], []string{"speed", "p_=fast, by air", "p_slow", "p_usual"}) || len(got) != len(want) {
 		t.Fatalf("%d rows under the header %q", len(got), got[0])
 	}
@@ -45,7 +47,8 @@ func TestPredictionsAreInTheUsersLabelsAndOrder(t *testing.T) {
 		t.Errorf("%d predictions are right, and eval says %s", right, train.DescribeMetrics(scored))
 	}
 	file := filepath.Join(t.TempDir(), "out.csv")
-	if (mpitest.Job{Ranks: 3, Env: []string{"CONVOY_RANKS_PER_NODE=2"}}).Succeed(t, append(predict, "--out", file)...); read(file) != output {
+	(mpitest.Job{Ranks: 3, Env: []string{"CONVOY_RANKS_PER_NODE=2"}}).Succeed(t, append(predict, "--out", file)...)
+	if read(file) != output {
 		t.Error("three ranks predict otherwise than one")
 	}
 	alone.Run(t, append(predict, "--out", path)...).FailedOnce(t, binary, "exists already")

@@ -29,7 +29,8 @@ func TestABatchThatDoesNotFitIsSplit(t *testing.T) {
 		flags += "--precision f64 --optimizer sgd --momentum 0.5 "
 		want, whole := peakOf(t, flags)
 		got, peak := peakOf(t, flags+fmt.Sprint("--memory-limit ", whole/4))
-		if expectSameRun(t, got, want, 1e-9); peak > whole/4 || got.Memory.MicroBatch == 0 || want.Memory.MicroBatch > 0 {
+		expectSameRun(t, got, want, 1e-9)
+		if peak > whole/4 || got.Memory.MicroBatch == 0 || want.Memory.MicroBatch > 0 {
 			t.Errorf("the peak is %d, and %d without a limit: %v", peak, whole, &got)
 		}
 		expectSameRun(t, trainNew(t, ranks(3), flags+fmt.Sprint("--memory-limit ", whole/2)), want, 1e-9)
@@ -52,7 +53,8 @@ func TestAnAutomaticBatchSettlesAndIsKept(t *testing.T) {
 	flags, out := parcelFlags(t, 5000)+"--batch auto --min-batch 2 --max-batch 64 --balance --epochs ", t.TempDir()
 	o := ranks(2).Succeed(t, convoy("train --json "+flags+"10", "--out", out)...)
 	s := decode[train.Summary](t, o.Stdout)
-	if expectText(t, o.Stderr, "trying 4 from step 11", fmt.Sprint("settled at ", s.Batch)); s.Samples != 10*4500 || s.Epochs != 10 || *s.TestAccuracy < 0.97 {
+	expectText(t, o.Stderr, "trying 4 from step 11", fmt.Sprint("settled at ", s.Batch))
+	if s.Samples != 10*4500 || s.Epochs != 10 || *s.TestAccuracy < 0.97 {
 		t.Error(o)
 	}
 	more := trainIn(t, ranks(3), out, flags+"11")
@@ -66,7 +68,8 @@ func TestBalancingChangesOnlyTheShares(t *testing.T) {
 	// The second rank's portable kernels are many times slower.
 	command := convoy("train --json --balance "+flags, "--out", t.TempDir())
 	got := decode[train.Summary](t, ranks(1).Succeed(t, slices.Concat(command, strings.Fields(": -np 1 env CONVOY_ISA=portable"), command)...).Stdout)
-	if expectSameRun(t, got, trainNew(t, alone, flags), 1e-9); got.Shares[0] < 0.55 {
+	expectSameRun(t, got, trainNew(t, alone, flags), 1e-9)
+	if got.Shares[0] < 0.55 {
 		t.Error(&got)
 	}
 }
@@ -74,7 +77,9 @@ func TestBalancingChangesOnlyTheShares(t *testing.T) {
 func TestAdaptersMatchPyTorch(t *testing.T) {
 	random, text := rand.New(rand.NewPCG(1, 2)), []byte("a,b,c,y\n")
 	for range 200 {
-		a, b, c := random.NormFloat64(), random.NormFloat64(), random.NormFloat64()
+		a := random.NormFloat64()
+		b := random.NormFloat64()
+		c := random.NormFloat64()
 		text = fmt.Appendf(text, "%v,%v,%v,%v\n", a, b, c, a*b-c)
 	}
 	data := write(t, "a.csv", string(text))

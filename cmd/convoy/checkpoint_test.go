@@ -21,7 +21,8 @@ import (
 func TestResumingChangesNothing(t *testing.T) {
 	flags := parcelFlags(t, 500) + "--hidden 150,40 --precision f64 "
 	for _, mode := range cpuAggregates {
-		whole, parts := trainNew(t, ranks(3), flags+"--steps 48 --aggregate "+mode), trainNew(t, ranks(3), flags+"--steps 17 --aggregate "+mode)
+		whole := trainNew(t, ranks(3), flags+"--steps 48 --aggregate "+mode)
+		parts := trainNew(t, ranks(3), flags+"--steps 17 --aggregate "+mode)
 		moved := filepath.Join(t.TempDir(), "moved")
 		if err := os.CopyFS(moved, os.DirFS(parts.Out)); err != nil {
 			t.Fatal(err)
@@ -154,7 +155,8 @@ func TestADifferentRunChangesNothing(t *testing.T) {
 	refused := func(more string, phrases ...string) {
 		t.Helper()
 		before := contents(s.Out)
-		if alone.Run(t, convoy("train "+flags+more, "--out", s.Out)...).FailedOnce(t, binary, phrases...); !slices.Equal(before, contents(s.Out)) {
+		alone.Run(t, convoy("train "+flags+more, "--out", s.Out)...).FailedOnce(t, binary, phrases...)
+		if !slices.Equal(before, contents(s.Out)) {
 			t.Errorf("%s changed the folder", more)
 		}
 	}
@@ -192,7 +194,9 @@ func TestADamagedCheckpointGivesWayToThePreviousOne(t *testing.T) {
 
 func TestAFullDiskLosesNothing(t *testing.T) {
 	mpitest.NeedRoot(t, "unshare")
-	flags, disk, after := parcelFlags(t, 200)+"--steps ", t.TempDir(), t.TempDir()
+	flags := parcelFlags(t, 200) + "--steps "
+	disk := t.TempDir()
+	after := t.TempDir()
 	out := trainIn(t, alone, trainNew(t, alone, flags+"5").Out, flags+"9").Out
 	script := fmt.Sprintf(`mount -t tmpfs -o size=1m tmpfs %[1]s && cp -a %[2]s/. %[1]s; cp /dev/zero %[1]s/filler 2>/dev/null
 		"$@"; status=$?; rm %[1]s/filler; cp -a %[1]s/. %[3]s; exit $status`, disk, out, after)

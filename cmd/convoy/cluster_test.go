@@ -116,7 +116,8 @@ func TestDoctor(t *testing.T) {
 	stranger := write(t, "mpirun", "#!/bin/sh\nshift 2\nPMI_RANK=0 SLURM_STEP_NUM_TASKS=2 exec \"$@\"\n")
 	alone.Succeed(t, "chmod", "+x", stranger)
 	o := mpitest.Job{Env: []string{"PATH=" + filepath.Dir(stranger) + ":/usr/bin:/bin"}}.Run(t, convoy("doctor")...)
-	if expectText(t, o.Stdout, "problem", "sees each as a job of one", "fix:"); o.Status != 1 {
+	expectText(t, o.Stdout, "problem", "sees each as a job of one", "fix:")
+	if o.Status != 1 {
 		t.Error(o)
 	}
 	t.Run("two hosts", func(t *testing.T) {

@@ -38,8 +38,14 @@ func newConsole(world *spmd.Team, level zapcore.Level) *console {
 	if world.Rank() > 0 {
 		return c
 	}
-	format := zapcore.EncoderConfig{MessageKey: "message", LevelKey: "level", ConsoleSeparator: " ", EncodeLevel: nameLevel}
-	if c.columns = terminalWidth(); c.columns == 0 {
+	format := zapcore.EncoderConfig{
+		MessageKey:       "message",
+		LevelKey:         "level",
+		ConsoleSeparator: " ",
+		EncodeLevel:      nameLevel,
+	}
+	c.columns = terminalWidth()
+	if c.columns == 0 {
 		format.TimeKey, format.EncodeTime = "time", zapcore.TimeEncoderOfLayout(time.TimeOnly)
 	}
 	c.logger = zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.AddSync(c), level))

@@ -46,7 +46,8 @@ func TestCUDAMatchesTheCPU(t *testing.T) {
 		} {
 			t.Run(fmt.Sprint(flags[:12], c.job.Ranks, c.job.Env, c.more), func(t *testing.T) {
 				got := trainNew(t, c.job, data+flags+" "+c.more)
-				if expectSameRun(t, got, want, 1e-4); got.Device != "cuda" || got.DedicatedRoot != (c.job.Ranks > 1) {
+				expectSameRun(t, got, want, 1e-4)
+				if got.Device != "cuda" || got.DedicatedRoot != (c.job.Ranks > 1) {
 					t.Errorf("%+v", got)
 				}
 			})
@@ -91,7 +92,8 @@ func TestCUDATensorCoresRoundWideProducts(t *testing.T) {
 	for _, precision := range []string{"tf32", "bf16"} {
 		rounded := trainNew(t, alone, flags+"--precision "+precision)
 		// The real cuBLAS may choose not to round.
-		if expectSameRun(t, rounded, exact, 2e-2); !cudatest.OnRealGPU() && read(rounded.Out, modelFile) == read(exact.Out, modelFile) {
+		expectSameRun(t, rounded, exact, 2e-2)
+		if !cudatest.OnRealGPU() && read(rounded.Out, modelFile) == read(exact.Out, modelFile) {
 			t.Errorf("%s rounds nothing", precision)
 		}
 	}
@@ -143,7 +145,8 @@ func TestCUDAFaultsAreNotHidden(t *testing.T) {
 
 func TestCUDASparseAndAdaptedNetworks(t *testing.T) {
 	cudatest.Use(t)
-	chess, table := "--arch nnue --features plain --hidden 6,4 --batch 40 --epochs 2 --data "+write(t, "a.csv", positions(90, 1)), parcelFlags(t, 200)
+	chess := "--arch nnue --features plain --hidden 6,4 --batch 40 --epochs 2 --data " + write(t, "a.csv", positions(90, 1))
+	table := parcelFlags(t, 200)
 	for flags, jobs := range map[string][]int{
 		chess + " --accumulator pairwise":     {0, 3},
 		chess + " --freeze 0 --aggregate mpi": {3},
@@ -190,7 +193,8 @@ func TestCUDAMicroBatchesShrinkAndGrowBack(t *testing.T) {
 	flags := parcelFlags(t, 5000) + "--hidden 30 --precision f64 --clip 0.1 "
 	large := flags + "--batch 4000 --steps 2 "
 	got := trainNew(t, withEnv(0, "STANDIN_MEMORY=1500000"), large)
-	if expectSameRun(t, got, trainNew(t, alone, large+"--device cpu"), 1e-10); got.Memory.MicroBatch == 0 || got.Utilisation.GPU != nil {
+	expectSameRun(t, got, trainNew(t, alone, large+"--device cpu"), 1e-10)
+	if got.Memory.MicroBatch == 0 || got.Utilisation.GPU != nil {
 		t.Error(&got)
 	}
 	o := withEnv(0, "STANDIN_REFUSE=3", "STANDIN_BUSY=20").Succeed(t, convoy("train --batch 8 --steps 600 "+flags, "--out", t.TempDir())...)

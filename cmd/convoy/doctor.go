@@ -37,7 +37,8 @@ func doctorCommand(f *flags) action {
 		return nil
 	}
 	return action{onRanks: func(world *spmd.Team) error {
-		if findings = append(doctor.Examine(world, version()), findings...); world.Rank() > 0 {
+		findings = append(doctor.Examine(world, version()), findings...)
+		if world.Rank() > 0 {
 			return nil
 		}
 		return show()
@@ -51,7 +52,9 @@ func tryLauncher() doctor.Finding {
 	self, err := os.Executable()
 	if err == nil {
 		var output []byte
-		if output, err = launch.Command(ctx, 2, self, "bench", "collectives", "--only=allreduce_window", "--bytes=65536", "--time=1ms").CombinedOutput(); err != nil {
+		trial := launch.Command(ctx, 2, self,
+			"bench", "collectives", "--only=allreduce_window", "--bytes=65536", "--time=1ms")
+		if output, err = trial.CombinedOutput(); err != nil {
 			err = failureIn(output, 2, err)
 		}
 	}

@@ -61,7 +61,8 @@ func (f *flags) parse(args []string) error {
 	}
 	// An unset shell variable must not quietly turn into the default.
 	for _, name := range []string{
-		"data", "test", "init", "model", "out", "target", "variant-by", "precision", "activation", "loss", "arch", "pool", "features",
+		"data", "test", "init", "model", "out", "target", "variant-by", "precision",
+		"activation", "loss", "arch", "pool", "features",
 		"val", "val-group", "keep", "decimal", "dates", "accumulator", "optimizer", "schedule", "device",
 		"aggregate", "wire", "mode", "stale-scaling", "delay-scaling",
 	} {
@@ -91,8 +92,10 @@ func (f *flags) require(names ...string) error {
 }
 
 func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
-	g.StringVar(&c.Data, "data", "", "`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, tokens, npy, npz or IDX")
-	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)", optional(&c.Header))
+	g.StringVar(&c.Data, "data", "",
+		"`PATH` of a file, folder or quoted pattern: CSV, TSV, Parquet, LIBSVM, tokens, npy, npz or IDX")
+	g.BoolFunc("header", "whether a CSV file has a header; --header=false if not (default: worked out)",
+		optional(&c.Header))
 	g.StringVar(&c.Decimal, "decimal", "", "`MARK` of decimals: "+choices(train.Decimals)+" (default: worked out)")
 	g.StringVar(&c.Dates, "dates", "", "`ORDER` in 01/02/2024: "+choices(train.DateOrders)+" (default: worked out)")
 	g.StringSliceVar(&c.Missing, "missing", nil,
@@ -101,9 +104,11 @@ func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
 
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {
 	g.IntVar(&c.Threads, "threads", 0, "threads of each rank (default: its share of the cores)")
-	g.Func("memory-limit", "memory to use on a node, a `SIZE` such as 512MiB (default: the machine's or job's)", func(text string) error {
+	usage := "memory to use on a node, a `SIZE` such as 512MiB (default: the machine's or job's)"
+	g.Func("memory-limit", usage, func(text string) error {
 		bytes, err := humanize.ParseBytes(text)
-		if c.MemoryLimit = int(min(bytes, math.MaxInt)); err != nil || bytes == 0 {
+		c.MemoryLimit = int(min(bytes, math.MaxInt))
+		if err != nil || bytes == 0 {
 			return errors.New("not a size such as 512MiB")
 		}
 		return nil
@@ -112,7 +117,8 @@ func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {
 }
 
 func (f *flags) declareTimeout(g *pflag.FlagSet) {
-	g.DurationVar(&f.stallTimeout, "stall-timeout", spmd.DefaultStallTimeout, "end the job when a rank is missing for this long")
+	g.DurationVar(&f.stallTimeout, "stall-timeout", spmd.DefaultStallTimeout,
+		"end the job when a rank is missing for this long")
 }
 
 func (f *flags) declareJSON(g *pflag.FlagSet) {
@@ -142,7 +148,8 @@ func numbers(dst *[]int) func(string) error {
 		if text == "" {
 			return errors.New("it is empty; give numbers, or none")
 		}
-		if *dst = []int{}; text == "none" {
+		*dst = []int{}
+		if text == "none" {
 			return nil
 		}
 		for field := range strings.SplitSeq(text, ",") {

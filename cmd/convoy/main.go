@@ -94,7 +94,8 @@ func runAlone(run func() error) {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "convoy:", err)
-	if exitStatus = 1; errors.As(err, new(train.UsageError)) {
+	exitStatus = 1
+	if errors.As(err, new(train.UsageError)) {
 		exitStatus = 2
 	}
 }

@@ -24,7 +24,8 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
-	if binary = os.Getenv("CONVOY_TEST_GPU"); binary != "" {
+	binary = os.Getenv("CONVOY_TEST_GPU")
+	if binary != "" {
 		m.Run()
 		return
 	}
@@ -154,7 +155,9 @@ func eventually(t *testing.T, what string, ready func() bool) {
 func parcels(rows int) string {
 	random, text := rand.New(rand.NewPCG(1, 2)), []byte("id,weight,distance,carrier,price,speed\n")
 	for i := range rows {
-		weight, distance, carrier := 1+9*random.Float64(), 1000*random.Float64(), random.IntN(3)
+		weight := 1 + 9*random.Float64()
+		distance := 1000 * random.Float64()
+		carrier := random.IntN(3)
 		speed := "slow"
 		if carrier == 0 {
 			speed = "=fast, by air"

@@ -76,7 +76,8 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 	for _, mode := range asynchronousModes {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			out, flags := t.TempDir(), parcelFlags(t, 3000)+"--hidden 24 --batch 50 --ignore price --checkpoint-every 50ms --log-level warn --mode "+mode
+			out := t.TempDir()
+			flags := parcelFlags(t, 3000) + "--hidden 24 --batch 50 --ignore price --checkpoint-every 50ms --log-level warn --mode " + mode
 			r := start(t, ranks(3), out, flags+" --epochs 1000000")
 			eventually(t, "a checkpoint", func() bool { return exists(out, previousFile) })
 			worker := slices.IndexFunc(strings.Fields(read(r.pids)), func(pid string) bool {

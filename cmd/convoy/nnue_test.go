@@ -71,7 +71,8 @@ func TestRanksShareAChessNetworksActivations(t *testing.T) {
 	for _, more := range []string{"--batch 700 --accumulator squared", "--batch 9 --lazy --quantise=false"} {
 		flags := "--arch nnue --hidden 128,4 --precision f64 --threads 1 --steps 5 " + more + " --data " + write(t, "a.csv", positions(1570, 1))
 		got := trainNew(t, ranks(2), flags)
-		if expectSameRun(t, got, trainNew(t, alone, flags), 1e-8); got.Aggregate != "activations" {
+		expectSameRun(t, got, trainNew(t, alone, flags), 1e-8)
+		if got.Aggregate != "activations" {
 			t.Error(got.Aggregate)
 		}
 	}

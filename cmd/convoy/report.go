@@ -12,7 +12,8 @@ import (
 
 func reportCommand(f *flags) action {
 	g := f.group("Flags")
-	out := g.String("out", "", "`DIR` for report.html, .csv and .json (default: the one DIR, or else a new one under runs/)")
+	out := g.String("out", "",
+		"`DIR` for report.html, .csv and .json (default: the one DIR, or else a new one under runs/)")
 	f.declareJSON(g)
 	f.takesArguments = true
 	return action{alone: func() error {

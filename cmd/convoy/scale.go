@@ -38,8 +38,10 @@ func scaleCommand(f *flags) action {
 	g.Func("np", "process `COUNTS` (default 1,2)", numbers(&s.counts))
 	g.IntVar(&s.repeats, "repeats", 3, "runs of each")
 	g.StringSliceVar(&s.modes, "aggregate", nil, "`MODES` to set side by side, of "+choices(train.Aggregates))
-	g.BoolVar(&s.weak, "weak", false, "--batch is each worker's, and each worker takes as many steps as in the first run")
-	g.StringVar(&s.launcher, "launcher", "", "`COMMAND` before the count, such as \"srun --mpi=pmix -n\" (default \"mpirun -np\")")
+	g.BoolVar(&s.weak, "weak", false,
+		"--batch is each worker's, and each worker takes as many steps as in the first run")
+	g.StringVar(&s.launcher, "launcher", "",
+		"`COMMAND` before the count, such as \"srun --mpi=pmix -n\" (default \"mpirun -np\")")
 	g.StringVar(&s.out, "out", "", "`DIR` for the runs and the report (default: a new one under runs/)")
 	f.declareJSON(g)
 	f.takesArguments = true
@@ -70,12 +72,15 @@ func scaleCommand(f *flags) action {
 // check finds mistakes before anything is launched.
 func (s *sweep) check(args []string) error {
 	f := newFlags()
-	f.command.name, s.flags, s.config = "train", slices.Clone(args), declareTraining(f)
+	f.command.name = "train"
+	s.flags = slices.Clone(args)
+	s.config = declareTraining(f)
 	if err := f.parse(args); err != nil {
 		return err
 	}
 	slices.Sort(s.counts)
-	switch s.counts = slices.Compact(s.counts); {
+	s.counts = slices.Compact(s.counts)
+	switch {
 	case launch.Find().Size > 1:
 		return usagef("convoy scale launches the processes itself; run it without %s", launch.Find().Name)
 	case len(s.counts) == 0 || s.counts[0] < 1 || s.repeats < 1:
@@ -115,8 +120,11 @@ func (s *sweep) run() (folders []string, err error) {
 				if err != nil {
 					return nil, fmt.Errorf("the run with -np %d failed: %w", ranks, err)
 				}
-				fmt.Fprintf(os.Stderr, "run %d/%d, -np %d, %s: %.3f s, loss %.4g\n", repeat, s.repeats, ranks, summary.Aggregate, summary.Seconds, summary.Loss)
-				folders, s.first, s.config.Device = append(folders, folder), cmp.Or(s.first, summary), summary.Device
+				fmt.Fprintf(os.Stderr, "run %d/%d, -np %d, %s: %.3f s, loss %.4g\n",
+					repeat, s.repeats, ranks, summary.Aggregate, summary.Seconds, summary.Loss)
+				folders = append(folders, folder)
+				s.first = cmp.Or(s.first, summary)
+				s.config.Device = summary.Device
 			}
 		}
 	}

@@ -42,7 +42,8 @@ func TestSparseEqualsDense(t *testing.T) {
 			for _, job := range launches {
 				t.Run(fmt.Sprint(more, how, job.Ranks, job.TwoHosts), func(t *testing.T) {
 					got := trainNew(t, job, flags+more+how)
-					if expectSameRun(t, got, want, 1e-9); !strings.Contains(read(got.Out, modelFile), "LIBSVM") {
+					expectSameRun(t, got, want, 1e-9)
+					if !strings.Contains(read(got.Out, modelFile), "LIBSVM") {
 						t.Error("the inputs are not sparse")
 					}
 				})
@@ -53,7 +54,8 @@ func TestSparseEqualsDense(t *testing.T) {
 
 func TestSparseTrafficFollowsTheRowsTouched(t *testing.T) {
 	job, flags := withEnv(2, "CONVOY_RANKS_PER_NODE=1"), "--hidden 16 --batch 8 --steps 5 --shuffle=false --data "
-	small, large := trainNew(t, job, flags+write(t, "a", sparseRows(50, 3000))), trainNew(t, job, flags+write(t, "a", sparseRows(50, 600_000)))
+	small := trainNew(t, job, flags+write(t, "a", sparseRows(50, 3000)))
+	large := trainNew(t, job, flags+write(t, "a", sparseRows(50, 600_000)))
 	if table := 600_000 * 16 * 4; large.BytesSent > 2*small.BytesSent || large.BytesSent > table/100 || small.BytesSent == 0 {
 		t.Errorf("%d bytes were sent for the small table, and %d for the large", small.BytesSent, large.BytesSent)
 	}

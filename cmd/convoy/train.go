@@ -26,10 +26,12 @@ func trainCommand(f *flags) action {
 			screen.progress(p)
 		}
 		summary, err := train.Run(ctx, world, *c)
-		if screen.removeBar(); err != nil || world.Rank() > 0 {
+		screen.removeBar()
+		if err != nil || world.Rank() > 0 {
 			return err
 		}
-		if fmt.Fprint(os.Stderr, summary); summary.Stopped {
+		fmt.Fprint(os.Stderr, summary)
+		if summary.Stopped {
 			exitStatus = statusStopped
 		}
 		if f.json {

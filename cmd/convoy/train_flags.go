@@ -31,8 +31,11 @@ func declareTraining(f *flags) *train.Config {
 	g.BoolVar(&c.Shuffle, "shuffle", true, "take the rows in a new order each epoch; --shuffle=false not to")
 
 	g = f.group("Model")
-	g.Func("hidden", "`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue)", numbers(&c.Hidden))
-	g.StringVar(&c.Activation, "activation", "", choices(kernels.Activations)+"; or a list, by hidden layer (default relu; crelu for nnue)")
+	g.Func("hidden",
+		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue)",
+		numbers(&c.Hidden))
+	g.StringVar(&c.Activation, "activation", "",
+		choices(kernels.Activations)+"; or a list, by hidden layer (default relu; crelu for nnue)")
 	g.StringVar(&c.Loss, "loss", "", choices(kernels.Losses)+" (default: by the target)")
 	g.StringVar(&c.Init, "init", "", "start from the weights in a safetensors `FILE` or a run's folder")
 	g.Func("freeze", "`LAYERS` to leave unchanged, from 0", numbers(&c.Freeze))
@@ -46,14 +49,16 @@ func declareTraining(f *flags) *train.Config {
 	settleOptimizer := declareOptimizer(f, g, c)
 	g.IntVar(&c.Epochs, "epochs", 0, "passes over the data (default 10; 1 on the sine set; up to 1000 with --patience)")
 	g.IntVar(&c.Steps, "steps", 0, "stop after this many steps")
-	g.IntVar(&c.Patience, "patience", 0, "stop after this many epochs with no better held-out loss, and keep the best model")
+	g.IntVar(&c.Patience, "patience", 0,
+		"stop after this many epochs with no better held-out loss, and keep the best model")
 	g.Uint64Var(&c.Seed, "seed", 0, "for the first weights, the held-out rows and the order")
 
 	declareBatching(f.group("Batches"), c)
 
 	g = f.group("Parallelism")
 	g.StringVar(&c.Device, "device", c.Device, choices(train.Devices))
-	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates)+" (default root; sharded for sparse inputs; for small batches, ranks exchange activations)")
+	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates)+
+		" (default root; sharded for sparse inputs; for small batches, ranks exchange activations)")
 	g.BoolVar(&c.DedicatedRoot, "dedicated-root", false, "rank 0 takes no samples")
 	g.StringVar(&c.Wire, "wire", c.Wire, "precision of gradients between nodes: "+choices(train.Wires))
 	f.declareMachine(g, &c.Common)
@@ -61,8 +66,10 @@ func declareTraining(f *flags) *train.Config {
 	settleMode := declareMode(f, f.group("Asynchrony"), &c.Asynchrony)
 
 	g = f.group("Output")
-	g.StringVar(&c.Out, "out", "", "`DIR` for the results; a run that it holds is resumed (default: a new one under runs/)")
-	g.StringSliceVar(&c.Change, "change", nil, "`FLAGS` that may differ from the resumed run's: "+choices(train.Changes))
+	g.StringVar(&c.Out, "out", "",
+		"`DIR` for the results; a run that it holds is resumed (default: a new one under runs/)")
+	g.StringSliceVar(&c.Change, "change", nil,
+		"`FLAGS` that may differ from the resumed run's: "+choices(train.Changes))
 	g.DurationVar(&c.CheckpointEvery, "checkpoint-every", c.CheckpointEvery, "time between checkpoints")
 	g.BoolVar(&c.Trace, "trace", false, "write trace.json, a timeline of each rank for Perfetto")
 	f.declareJSON(g)
@@ -78,7 +85,8 @@ func declareTraining(f *flags) *train.Config {
 			}
 		}
 		if f.Changed("val-split") {
-			if c.ValSplit = *validation; c.ValSplit < 0 {
+			c.ValSplit = *validation
+			if c.ValSplit < 0 {
 				return usagef("--val-split is %v, not from 0 to below 1", c.ValSplit)
 			}
 		}
@@ -104,18 +112,22 @@ func declareTraining(f *flags) *train.Config {
 
 func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 	g.StringVar(&a.Arch, "arch", "mlp", choices(train.Archs))
-	g.BoolFunc("sparse", "give LIBSVM rows a sparse first layer; --sparse=false not to (default: if that is faster)", optional(&a.Sparse))
+	g.BoolFunc("sparse", "give LIBSVM rows a sparse first layer; --sparse=false not to (default: if that is faster)",
+		optional(&a.Sparse))
 	g.StringVar(&a.Pool, "pool", "", "of a row's tokens: "+choices(train.Pools)+" (default sum)")
 	g.StringVar(&a.VariantBy, "variant-by", "", "`COLUMN` whose category chooses among variants of the later layers")
-	g.BoolFunc("quantise", "train for convoy export; --quantise=false not to (default: for nnue)", optional(&a.Quantise))
-	g.Func("weight-scales", "`SCALES` of the integers, by layer, with the last for the rest (default 255,64)", numbers(&a.WeightScales))
+	g.BoolFunc("quantise", "train for convoy export; --quantise=false not to (default: for nnue)",
+		optional(&a.Quantise))
+	g.Func("weight-scales", "`SCALES` of the integers, by layer, with the last for the rest (default 255,64)",
+		numbers(&a.WeightScales))
 	g.Func("bias-scales", "`SCALES` of the biases' integers (default: those of the sums)", numbers(&a.BiasScales))
 
 	g = f.group("Chess (--arch nnue)")
 	g.StringVar(&a.Features, "features", "", choices(train.Features)+" (default buckets)")
 	g.StringVar(&a.Accumulator, "accumulator", "", choices(kernels.Joins)+" (default plain)")
 	g.IntVar(&a.Variants, "variants", 0, "heads, chosen by the number of pieces (default 8)")
-	g.BoolFunc("factorizer", "weights shared by all king buckets, and by all heads; --factorizer=false for none", optional(&a.Factorizer))
+	g.BoolFunc("factorizer", "weights shared by all king buckets, and by all heads; --factorizer=false for none",
+		optional(&a.Factorizer))
 	g.Func("result-weight", "the game result's `SHARE` of the target (default 0.25)", func(text string) error {
 		share, err := strconv.ParseFloat(text, 64)
 		a.ResultWeight = &share
@@ -124,8 +136,10 @@ func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 }
 
 func declareBatching(g *pflag.FlagSet, c *train.Config) {
-	g.Func("batch", "`SAMPLES` in a step, on all ranks together, or auto (default 64; 1024 for nnue)", func(text string) (err error) {
-		if c.AutoBatch = text == "auto"; !c.AutoBatch {
+	usage := "`SAMPLES` in a step, on all ranks together, or auto (default 64; 1024 for nnue)"
+	g.Func("batch", usage, func(text string) (err error) {
+		c.AutoBatch = text == "auto"
+		if !c.AutoBatch {
 			if c.Batch, err = strconv.Atoi(text); err != nil {
 				return errors.New("not a whole number, or auto")
 			}
@@ -144,9 +158,11 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 	g.StringVar(&c.Name, "optimizer", "", choices(optim.Names)+" (default adam; adamw for nnue)")
 	rate := g.Float64("lr", 0, "learning rate (default 0.001; 0.01 for sgd; 0.0001 for lion)")
 	g.Float64Var(&c.Momentum, "momentum", 0, "of sgd")
-	betas := g.Float64Slice("betas", nil, "`B1,B2` of all but sgd (default 0.9,0.999; 0.9,0.99 for lion; 0.8,0.99 for nnue with adamw)")
+	betas := g.Float64Slice("betas", nil,
+		"`B1,B2` of all but sgd (default 0.9,0.999; 0.9,0.99 for lion; 0.8,0.99 for nnue with adamw)")
 	g.Lookup("betas").DefValue = ""
-	decays := g.Float64Slice("weight-decay", nil, "`DECAYS`: one, or one for each layer with the last for the rest (default 0; 0.01 for adamw; 0,0.5 for nnue with adamw)")
+	decays := g.Float64Slice("weight-decay", nil, "`DECAYS`: one, or one for each layer with the last for the rest "+
+		"(default 0; 0.01 for adamw; 0,0.5 for nnue with adamw)")
 	g.Lookup("weight-decay").DefValue = ""
 	g.BoolVar(&c.Lazy, "lazy", false, "update only the rows of a sparse layer that a step touches")
 	g.StringVar(&c.Schedule, "schedule", "", choices(optim.Schedules)+" (default constant; cosine for nnue with adamw)")
@@ -157,11 +173,15 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 		if nnue := train.NNUEDefaults().Optimizer; run.Arch == "nnue" && (c.Name == "" || c.Name == nnue.Name) {
 			usual = nnue
 		}
-		c.Name, c.Betas, c.Schedule = usual.Name, usual.Betas, cmp.Or(c.Schedule, usual.Schedule)
-		if c.Rate = usual.Rate; f.Changed("lr") {
+		c.Name = usual.Name
+		c.Betas = usual.Betas
+		c.Schedule = cmp.Or(c.Schedule, usual.Schedule)
+		c.Rate = usual.Rate
+		if f.Changed("lr") {
 			c.Rate = *rate
 		}
-		if c.WeightDecay, c.Decays = usual.WeightDecay, usual.Decays; len(*decays) == 1 {
+		c.WeightDecay, c.Decays = usual.WeightDecay, usual.Decays
+		if len(*decays) == 1 {
 			c.WeightDecay, c.Decays = (*decays)[0], nil
 		} else if len(*decays) > 1 {
 			c.Decays = *decays
@@ -181,8 +201,10 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 // declareMode returns the function that refuses a flag of another mode than the chosen one.
 func declareMode(f *flags, g *pflag.FlagSet, a *train.Asynchrony) (settle func() error) {
 	g.StringVar(&a.Mode, "mode", a.Mode, choices(train.Modes))
-	g.BoolVar(&a.LookAhead, "look-ahead", a.LookAhead, "async, delayed: send workers the weights that momentum leads to")
-	g.IntVar(&a.MaxStaleness, "max-staleness", 0, "async, elastic: drop a staler push (default 10, or 3 for each worker)")
+	g.BoolVar(&a.LookAhead, "look-ahead", a.LookAhead,
+		"async, delayed: send workers the weights that momentum leads to")
+	g.IntVar(&a.MaxStaleness, "max-staleness", 0,
+		"async, elastic: drop a staler push (default 10, or 3 for each worker)")
 	g.StringVar(&a.StaleScaling, "stale-scaling", a.StaleScaling, "async: of the rate; "+choices(train.StaleScalings))
 	g.Float64Var(&a.StaleFactor, "stale-factor", a.StaleFactor, "async: of exponential scaling")
 	g.IntVar(&a.PushEvery, "push-every", a.PushEvery, "async: local steps in a push")
@@ -192,11 +214,13 @@ func declareMode(f *flags, g *pflag.FlagSet, a *train.Asynchrony) (settle func()
 	g.StringVar(&a.DelayScaling, "delay-scaling", a.DelayScaling, "delayed: of the rate; "+choices(train.DelayScalings))
 	g.Float64Var(&a.DelayFactor, "delay-factor", a.DelayFactor, "delayed: of that scaling")
 	g.Float64Var(&a.Alpha, "elastic-alpha", a.Alpha, "elastic: the centre's pull")
-	beta := g.Float64("elastic-beta", 0, "elastic: share of the centre that a push keeps (default: by the workers, up to 0.9)")
+	beta := g.Float64("elastic-beta", 0,
+		"elastic: share of the centre that a push keeps (default: by the workers, up to 0.9)")
 	g.IntVar(&a.Tau, "elastic-tau", a.Tau, "elastic: local steps in a push")
 	return func() (err error) {
 		if f.Changed("elastic-beta") {
-			if a.Beta = *beta; a.Beta < 0 {
+			a.Beta = *beta
+			if a.Beta < 0 {
 				err = usagef("--elastic-beta is %v, not from 0 to below 1", a.Beta)
 			}
 		}

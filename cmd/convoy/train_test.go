@@ -99,7 +99,8 @@ func TestRanksThatExchangeActivationsAgree(t *testing.T) {
 	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
 	flags := parcelFlags(t, 210) + "--hidden 300,270 --batch 23 --patience 99 --freeze 2 --precision f64 --threads 1 --steps "
 	got := trainNew(t, ranks(2), flags+"120")
-	if expectSameRun(t, got, trainNew(t, alone, flags+"120"), 1e-10); got.Aggregate != "activations" {
+	expectSameRun(t, got, trainNew(t, alone, flags+"120"), 1e-10)
+	if got.Aggregate != "activations" {
 		t.Error(got.Aggregate)
 	}
 	expectSameModel(t, trainIn(t, ranks(2), trainNew(t, ranks(2), flags+"11").Out, flags+"120").Out, got.Out)
@@ -107,9 +108,11 @@ func TestRanksThatExchangeActivationsAgree(t *testing.T) {
 }
 
 func TestBF16BetweenNodesRoundsALittle(t *testing.T) {
-	job, flags := mpitest.Job{Ranks: 2, Env: []string{"CONVOY_RANKS_PER_NODE=1"}}, parcelFlags(t, 300)+"--optimizer sgd --epochs 3 --aggregate root "
+	job := mpitest.Job{Ranks: 2, Env: []string{"CONVOY_RANKS_PER_NODE=1"}}
+	flags := parcelFlags(t, 300) + "--optimizer sgd --epochs 3 --aggregate root "
 	exact, rounded := trainNew(t, job, flags), trainNew(t, job, flags+"--wire bf16")
-	if expectClose(t, weightsIn(rounded.Out, modelFile), weightsIn(exact.Out, modelFile), 1e-3); read(rounded.Out, modelFile) == read(exact.Out, modelFile) {
+	expectClose(t, weightsIn(rounded.Out, modelFile), weightsIn(exact.Out, modelFile), 1e-3)
+	if read(rounded.Out, modelFile) == read(exact.Out, modelFile) {
 		t.Error("nothing was rounded")
 	}
 }
@@ -181,7 +184,8 @@ func TestMistakesGetOneMessage(t *testing.T) {
 			t.Run(fmt.Sprint(c.phrase, n), func(t *testing.T) {
 				t.Parallel()
 				o := mpitest.Job{Ranks: n, Dir: t.TempDir()}.Run(t, convoy(c.flags)...)
-				if o.FailedOnce(t, binary, c.phrase); o.Status != c.status {
+				o.FailedOnce(t, binary, c.phrase)
+				if o.Status != c.status {
 					t.Errorf("want status %d, got %v", c.status, o)
 				}
 			})
@@ -232,7 +236,8 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 		t.Fatal(&s)
 	}
 	best := trainNew(t, ranks(2), flags+fmt.Sprint("--epochs ", s.BestEpoch))
-	if expectSameModel(t, s.Out, best.Out); *s.TestLoss != *best.TestLoss {
+	expectSameModel(t, s.Out, best.Out)
+	if *s.TestLoss != *best.TestLoss {
 		t.Errorf("the test loss is %v, and the best model's is %v", *s.TestLoss, *best.TestLoss)
 	}
 	trainIn(t, ranks(2), best.Out+"/resumed", flags+fmt.Sprint("--patience 5 --epochs ", s.BestEpoch+2))

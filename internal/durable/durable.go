@@ -29,10 +29,12 @@ func Rotate(path, previous string, content func(io.Writer) error) error {
 	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
 	err := withSync(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, content)
 	if err == nil && previous != "" {
-		if oldest, err := os.Open(previous); err == nil { // its blocks are freed when it is closed, which nobody need wait for
+		// The oldest file's blocks are freed when it is closed, which nobody need wait for.
+		if oldest, err := os.Open(previous); err == nil {
 			defer func() { go oldest.Close() }()
 		}
-		if err = os.Rename(path, previous); errors.Is(err, fs.ErrNotExist) {
+		err = os.Rename(path, previous)
+		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}
@@ -57,7 +59,8 @@ func withSync(path string, flags int, use func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = use(&eagerFile{file: file}); err == nil {
+	err = use(&eagerFile{file: file})
+	if err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
@@ -71,9 +74,11 @@ type eagerFile struct {
 
 func (f *eagerFile) Write(content []byte) (int, error) {
 	n, err := f.file.Write(content)
-	if f.written += int64(n); f.written-f.started >= 1<<20 {
-		end := f.written &^ (1<<16 - 1)                                                                // a page under way could not be added to
-		_ = unix.SyncFileRange(int(f.file.Fd()), f.started, end-f.started, unix.SYNC_FILE_RANGE_WRITE) // a hint; the sync reports any failure
+	f.written += int64(n)
+	if f.written-f.started >= 1<<20 {
+		end := f.written &^ (1<<16 - 1) // a page under way could not be added to
+		// This is a hint, and the sync reports any failure.
+		_ = unix.SyncFileRange(int(f.file.Fd()), f.started, end-f.started, unix.SYNC_FILE_RANGE_WRITE)
 		f.started = end
 	}
 	return n, err

@@ -14,7 +14,8 @@ type Account struct {
 // Take returns n zeroed elements on a cache line, or none in a trial.
 func Take[T any](a *Account, n int) []T {
 	if a != nil {
-		if a.Used += simd.Allocated[T](n); a.Trial {
+		a.Used += simd.Allocated[T](n)
+		if a.Trial {
 			return nil
 		} else if a.Arena != nil {
 			return simd.As[T](a.Arena[a.Used-simd.Allocated[T](n) : a.Used])[:n]

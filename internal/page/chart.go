@@ -42,7 +42,8 @@ func (c Chart) Empty() bool {
 
 // palette is Okabe and Ito's, which readers with colour blindness can tell apart.
 var palette = []color.RGBA{
-	{0, 114, 178, 255}, {230, 159, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255}, {86, 180, 233, 255}, {213, 94, 0, 255},
+	{0, 114, 178, 255}, {230, 159, 0, 255}, {0, 158, 115, 255},
+	{204, 121, 167, 255}, {86, 180, 233, 255}, {213, 94, 0, 255},
 }
 
 // SVG draws the chart.
@@ -59,13 +60,21 @@ func (c Chart) SVG() (template.HTML, error) {
 	if err := add(p, &legend); err != nil {
 		return "", err
 	}
-	for _, f := range []*font.Font{&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font, &legend.TextStyle.Font} {
+	fonts := []*font.Font{
+		&p.X.Label.TextStyle.Font, &p.X.Tick.Label.Font,
+		&p.Y.Label.TextStyle.Font, &p.Y.Tick.Label.Font,
+		&legend.TextStyle.Font,
+	}
+	for _, f := range fonts {
 		f.Variant, f.Size = "Sans", 9
 	}
 	const width, height, gap = 420, 240, 8
 	svg := vgsvg.New(width, height)
 	canvas := draw.New(svg)
-	legend.Top, legend.Left, legend.Padding, legend.ThumbnailWidth = true, true, 4, 14
+	legend.Top = true
+	legend.Left = true
+	legend.Padding = 4
+	legend.ThumbnailWidth = 14
 	margin := legend.Rectangle(canvas).Size().X + 2*gap
 	p.Draw(draw.Crop(canvas, 2, -margin, 4, -gap))
 	legend.Draw(draw.Crop(canvas, width-margin+gap, 0, 0, -gap))
@@ -73,7 +82,8 @@ func (c Chart) SVG() (template.HTML, error) {
 	_, err := svg.WriteTo(&text)
 	_, element, _ := strings.Cut(text.String(), "<svg")
 	// The canvas escapes its text.
-	return template.HTML("<svg" + strings.ReplaceAll(element, "Liberation Sans", "Liberation Sans,Arial,sans-serif")), err
+	withFallbacks := strings.ReplaceAll(element, "Liberation Sans", "Liberation Sans,Arial,sans-serif")
+	return template.HTML("<svg" + withFallbacks), err
 }
 
 func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
@@ -89,20 +99,27 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 		line.Color, line.Width = palette[i%len(palette)], 1.5
 		dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
 		if s.Guide {
-			line.Color, line.Width, line.Dashes = color.Gray{150}, 1, []vg.Length{4, 3}
+			line.Color = color.Gray{150}
+			line.Width = 1
+			line.Dashes = []vg.Length{4, 3}
 		} else if len(s.points) <= 30 {
 			p.Add(dots)
 		}
 		p.Add(line)
 		legend.Add(s.Name, line)
 		for _, point := range s.points {
-			if tick := (plot.Tick{Value: point.X, Label: strconv.FormatFloat(point.X, 'g', -1, 64)}); c.Doubling && !slices.Contains(ticks, tick) {
+			tick := plot.Tick{Value: point.X, Label: strconv.FormatFloat(point.X, 'g', -1, 64)}
+			if c.Doubling && !slices.Contains(ticks, tick) {
 				ticks = append(ticks, tick)
 			}
 		}
 	}
 	if c.Doubling {
-		p.X.Scale, p.X.Tick.Marker, p.X.Min, p.X.Max, p.Y.Min = plot.LogScale{}, ticks, p.X.Min/1.05, p.X.Max*1.05, 0
+		p.X.Scale = plot.LogScale{}
+		p.X.Tick.Marker = ticks
+		p.X.Min = p.X.Min / 1.05
+		p.X.Max = p.X.Max * 1.05
+		p.Y.Min = 0
 	}
 	if c.LogY && p.Y.Min > 0 && p.Y.Max > 30*p.Y.Min {
 		p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
@@ -131,7 +148,10 @@ func (c Chart) addBars(p *plot.Plot, legend *plot.Legend) error {
 		if err != nil {
 			return err
 		}
-		if bars.Color, bars.LineStyle.Width, bars.Horizontal = palette[i%len(palette)], 0, true; below != nil {
+		bars.Color = palette[i%len(palette)]
+		bars.LineStyle.Width = 0
+		bars.Horizontal = true
+		if below != nil {
 			bars.StackOn(below)
 		}
 		below = bars

@@ -38,7 +38,8 @@ func (s *Set) Shuffled(seed uint64, epoch int) Order {
 
 // Rows implements [kernels.Batch].
 func (o *Order) Rows(dst []int, position int) {
-	if position += o.Start; position >= o.first && position+len(dst) <= o.end {
+	position += o.Start
+	if position >= o.first && position+len(dst) <= o.end {
 		copy(dst, o.known[position-o.first:])
 	} else {
 		o.lookUp(dst, position)
@@ -48,7 +49,7 @@ func (o *Order) Rows(dst []int, position int) {
 // Foresee comes before each small batch of n. It looks up several batches' rows at once, and has the cache fetch them,
 // since a step of a few samples would otherwise spend much of its time waiting for memory.
 func (o *Order) Foresee(n int) {
-	if 4*n > len(o.known) || o.Start >= o.first && o.Start+n <= o.end {
+	if 4*n > len(o.known) || (o.Start >= o.first && o.Start+n <= o.end) {
 		return
 	}
 	o.first, o.end = o.Start, min(o.Start+len(o.known)/n*n, o.set.Rows())
@@ -108,14 +109,16 @@ func (o *Order) inWindows(rows []int, n int) {
 	}
 }
 
-// Pack returns how many rows from the start have at most this many entries together, and at least one. An empty row counts as one entry.
+// Pack returns how many rows from the start have at most this many entries together, and at least one.
+// An empty row counts as one entry.
 func (o *Order) Pack(budget int) (n int) {
 	for left := o.set.Rows() - o.Start; n < left; {
 		var scratch [32]int
 		rows := scratch[:min(len(scratch), left-n)]
 		o.lookUp(rows, o.Start+n)
 		for _, row := range rows {
-			if budget -= max(o.set.Sparse.Length(row), 1); budget < 0 {
+			budget -= max(o.set.Sparse.Length(row), 1)
+			if budget < 0 {
 				return max(n, 1)
 			}
 			n++

@@ -36,7 +36,8 @@ func TestAnEpochUsesEachRowOnce(t *testing.T) {
 				t.Fatalf("isHeld is wrong about row %d", row)
 			}
 		}
-		if slices.Sort(all); len(slices.Compact(all)) != n || all[0] != 0 || all[n-1] != n-1 {
+		slices.Sort(all)
+		if len(slices.Compact(all)) != n || all[0] != 0 || all[n-1] != n-1 {
 			t.Fatalf("the rows are %v", all)
 		}
 	})

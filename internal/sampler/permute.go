@@ -17,10 +17,15 @@ type scrambler struct {
 
 func newScrambler(n int, key uint64) scrambler {
 	width := uint64(max(bits.Len(uint(n-1)), 4))
-	return scrambler{[4]uint64{key, bits.RotateLeft64(key, 16), bits.RotateLeft64(key, 32), bits.RotateLeft64(key, 48)}, 1<<width - 1, (width + 1) / 2}
+	s := scrambler{mask: 1<<width - 1, shift: (width + 1) / 2}
+	for i := range s.keys {
+		s.keys[i] = bits.RotateLeft64(key, 16*i)
+	}
+	return s
 }
 
-// scramble takes the listed places through the bijection. It relists those that then hold n or more, and returns how many.
+// scramble takes the listed places through the bijection.
+// It relists those that then hold n or more, and returns how many.
 func (s *scrambler) scramble(run []int, listed []uint8, n int) (left int) {
 	mask, shift := s.mask, s.shift&63
 	round := func(x, key uint64) uint64 {
@@ -38,8 +43,9 @@ func (s *scrambler) scramble(run []int, listed []uint8, n int) (left int) {
 // permuteRun is how many values [permute] works on together.
 const permuteRun = 128
 
-// permute takes each value through a random permutation of [0, n), chosen by key. It applies a bijection of the next power
-// of two until a result is in range. A run goes through each turn together, so that multiplications overlap and no branch depends on one.
+// permute takes each value through a random permutation of [0, n), chosen by key. It applies a bijection of the next
+// power of two until a result is in range. A run goes through each turn together, so that multiplications overlap
+// and no branch depends on one.
 func permute(values []int, n int, key uint64) {
 	var outside [permuteRun]uint8
 	for s := newScrambler(n, key); len(values) > 0; {

@@ -94,6 +94,7 @@ func (s *Split) keptRow(i int) int {
 	return i + run + int(uint(s.drawnRow(run)-1-i-run)>>63)
 }
 
+// IsHeld reports whether a row is held out.
 func (s *Split) IsHeld(row int) bool {
 	if s.Spans != nil {
 		k := sort.Search(len(s.Spans), func(k int) bool { return s.Spans[k].End > row })

@@ -8,7 +8,8 @@ import (
 
 // Inert puts an apostrophe before text that a spreadsheet would run as a formula. A number or a lone sign is none.
 func Inert(text string) string {
-	if _, err := strconv.ParseFloat(text, 64); err != nil && len(text) > 1 && strings.ContainsRune("=+-@\t\r", rune(text[0])) {
+	looksLikeFormula := len(text) > 1 && strings.ContainsRune("=+-@\t\r", rune(text[0]))
+	if _, err := strconv.ParseFloat(text, 64); err != nil && looksLikeFormula {
 		return "'" + text
 	}
 	return text

@@ -65,7 +65,10 @@ const (
 	maxHeaderBytes = 100_000_000 // the format's own limit
 )
 
-var dtypes = []string{simd.Uint8: "U8", simd.Float32: "F32", simd.Float64: "F64", simd.Int8: "I8", simd.Int16: "I16", simd.Int32: "I32"}
+var dtypes = []string{
+	simd.Uint8: "U8", simd.Float32: "F32", simd.Float64: "F64",
+	simd.Int8: "I8", simd.Int16: "I16", simd.Int32: "I32",
+}
 
 // halves are the types that are read as F32.
 var halves = map[string]func(bits uint64) float64{"F16": simd.Float16, "BF16": simd.BFloat16}
@@ -132,7 +135,9 @@ func Parse(content []byte) (*File, error) {
 }
 
 func (e *entry) tensor(name string, body []byte) (Tensor, error) {
-	element, lo, hi := simd.Element(slices.Index(dtypes, e.Dtype)), e.Offsets[0], e.Offsets[1]
+	element := simd.Element(slices.Index(dtypes, e.Dtype))
+	lo := e.Offsets[0]
+	hi := e.Offsets[1]
 	widen := halves[e.Dtype]
 	if widen != nil {
 		element = simd.Int16 // which is as long

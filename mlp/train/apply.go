@@ -93,9 +93,10 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 	if err := agree(world, settings("--keep", keep)); err != nil {
 		return err
 	}
-	a, err := c.apply(world, path, func(g dataset.Group, source dataset.Source, s *schema.Schema) (*dataset.Dataset, error) {
+	read := func(g dataset.Group, source dataset.Source, s *schema.Schema) (*dataset.Dataset, error) {
 		return dataset.ForPredicting(g, source, s, keep)
-	})
+	}
+	a, err := c.apply(world, path, read)
 	if err != nil {
 		return err
 	}

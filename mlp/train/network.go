@@ -12,7 +12,8 @@ import (
 	"github.com/convoy/convoy/mlp/optim"
 )
 
-// Architecture holds the settings of a network beyond its widths. A zero value takes Init's, or else the architecture's usual one.
+// Architecture holds the settings of a network beyond its widths.
+// A zero value takes Init's, or else the architecture's usual one.
 // docs/sparse.md and docs/nnue.md explain them.
 type Architecture struct {
 	Arch      string
@@ -40,25 +41,39 @@ var (
 // NNUEDefaults returns the settings of convoy train --arch nnue.
 func NNUEDefaults() Config {
 	c := Defaults()
-	c.Arch, c.Batch, c.Optimizer = "nnue", 1024, optim.Defaults("adamw")
-	// A decay of 0.5 keeps the head within ±2, the range of its integers. Less momentum keeps its few units from being pushed out of theirs.
-	c.Optimizer.Decays, c.Optimizer.Betas, c.Optimizer.Schedule = []float64{0, 0.5}, [2]float64{0.8, 0.99}, "cosine"
+	c.Arch = "nnue"
+	c.Batch = 1024
+	c.Optimizer = optim.Defaults("adamw")
+	// A decay of 0.5 keeps the head within ±2, the range of its integers.
+	// Less momentum keeps its few units from being pushed out of theirs.
+	c.Optimizer.Decays = []float64{0, 0.5}
+	c.Optimizer.Betas = [2]float64{0.8, 0.99}
+	c.Optimizer.Schedule = "cosine"
 	return c
 }
 
 func (c *Config) validateArchitecture() error {
 	a, nnue := &c.Architecture, c.Arch == "nnue"
+	hasChessFlags := a.Features != "" || a.Accumulator != "" || a.Variants != 0 ||
+		a.Factorizer != nil || a.ResultWeight != nil
+	hasColumnFlags := a.Sparse != nil || a.Pool != "" || a.VariantBy != "" || c.Ignore != nil || c.Categorical != nil
+	resultWeight := pick(a.ResultWeight, 0)
+	needsInit := c.LoRARank != 0 || c.Reinit != nil
 	return firstMistake(
-		oneOf("--arch", a.Arch, Archs), oneOf("--features", a.Features, Features), oneOf("--pool", a.Pool, Pools),
-		oneOf("--accumulator", a.Accumulator, kernels.Joins), within("--variants", a.Variants, 0, chess.MostPieces),
+		oneOf("--arch", a.Arch, Archs),
+		oneOf("--features", a.Features, Features),
+		oneOf("--pool", a.Pool, Pools),
+		oneOf("--accumulator", a.Accumulator, kernels.Joins),
+		within("--variants", a.Variants, 0, chess.MostPieces),
 		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
-		unless(a.ResultWeight == nil || *a.ResultWeight >= 0 && *a.ResultWeight <= 1, "--result-weight is not from 0 to 1"),
-		unless(nnue || a.Features == "" && a.Accumulator == "" && a.Variants == 0 && a.Factorizer == nil && a.ResultWeight == nil,
+		unless(resultWeight >= 0 && resultWeight <= 1, "--result-weight is not from 0 to 1"),
+		unless(nnue || !hasChessFlags,
 			"--features, --accumulator, --variants, --factorizer and --result-weight are for --arch nnue"),
-		unless(!nnue || a.Sparse == nil && a.Pool == "" && a.VariantBy == "" && c.Ignore == nil && c.Categorical == nil,
+		unless(!nnue || !hasColumnFlags,
 			"--sparse, --pool, --variant-by, --ignore and --categorical are not for --arch nnue"),
-		unless(c.Init != "" || c.LoRARank == 0 && c.Reinit == nil, "--lora-rank and --reinit need a model in --init"),
-		unless(c.LoRARank == 0 || c.Reinit == nil, "--lora-rank freezes the layers, so --reinit would leave them untrained"),
+		unless(c.Init != "" || !needsInit, "--lora-rank and --reinit need a model in --init"),
+		unless(c.LoRARank == 0 || c.Reinit == nil,
+			"--lora-rank freezes the layers, so --reinit would leave them untrained"),
 	)
 }
 
@@ -77,19 +92,22 @@ func ofLayer[V any](list []V, layer int) V { return list[min(layer, len(list)-1)
 func (j *job) chessSchema() (*schema.Schema, error) {
 	usual := schema.ForChess(true, 8, 0.25, "")
 	if j.init != nil {
-		if usual = j.init.Schema; usual == nil || !usual.IsChess() {
+		usual = j.init.Schema
+		if usual == nil || !usual.IsChess() {
 			return nil, fmt.Errorf("--init: %s is not a chess network", j.Init)
 		}
 	}
 	if j.Loss != "" && !kernels.Loss(j.Loss).OfSigmoids() {
 		return nil, UsageError{fmt.Errorf("a chess network takes --loss sigmoid-mse or bce, not %s", j.Loss)}
 	}
-	buckets := j.Features == "buckets" || j.Features == "" && usual.Lists.Width > chess.Features
-	schema := schema.ForChess(buckets, cmp.Or(j.Variants, usual.Lists.Variants), pick(j.ResultWeight, usual.Lists.ResultWeight), cmp.Or(kernels.Loss(j.Loss), usual.Loss))
+	buckets := j.Features == "buckets" || (j.Features == "" && usual.Lists.Width > chess.Features)
+	variants := cmp.Or(j.Variants, usual.Lists.Variants)
+	resultWeight := pick(j.ResultWeight, usual.Lists.ResultWeight)
+	s := schema.ForChess(buckets, variants, resultWeight, cmp.Or(kernels.Loss(j.Loss), usual.Loss))
 	if j.Targets == nil {
-		schema.Origin = usual.Origin
+		s.Origin = usual.Origin
 	}
-	return schema, nil
+	return s, nil
 }
 
 // usualNet has what the flags do not say. Its first and last widths mean nothing.
@@ -99,7 +117,13 @@ func (j *job) usualNet() kernels.Net {
 		return j.init.Net
 	case j.data.Schema.IsChess():
 		table := &kernels.Table{Shared: chess.Features, Join: kernels.Plain}
-		return kernels.Net{Widths: []int{0, 256, 16, 32, 1}, Activation: kernels.ClippedReLU, Table: table, SharedVariant: true, Grids: []kernels.Grid{}}
+		return kernels.Net{
+			Widths:        []int{0, 256, 16, 32, 1},
+			Activation:    kernels.ClippedReLU,
+			Table:         table,
+			SharedVariant: true,
+			Grids:         []kernels.Grid{},
+		}
 	case j.Data == "":
 		return kernels.Net{Widths: []int{0, 8, 8, 8, 1}}
 	}
@@ -115,12 +139,15 @@ func (j *job) chooseNet() error {
 	}
 	j.net = kernels.Net{
 		Widths:     slices.Concat([]int{s.InputWidth()}, hidden, []int{s.OutputWidth()}),
-		Activation: cmp.Or(kernels.Activation(j.Activation), usual.Activation, kernels.ReLU), Loss: s.Loss, Variants: s.Variants(),
+		Activation: cmp.Or(kernels.Activation(j.Activation), usual.Activation, kernels.ReLU),
+		Loss:       s.Loss,
+		Variants:   s.Variants(),
 	}
 	if table := pick(usual.Table, kernels.Table{Join: kernels.Plain}); s.Lists != nil {
 		j.net.Table = &kernels.Table{Bags: s.Lists.Bags(), Join: cmp.Or(kernels.Join(j.Accumulator), table.Join)}
 		factorized := pick(j.Factorizer, table.Shared > 0 || usual.SharedVariant)
-		if j.net.SharedVariant = factorized && j.net.Variants > 1; factorized && s.InputWidth() > chess.Features {
+		j.net.SharedVariant = factorized && j.net.Variants > 1
+		if factorized && s.InputWidth() > chess.Features {
 			j.net.Table.Shared = chess.Features
 		}
 	}
@@ -128,7 +155,8 @@ func (j *job) chooseNet() error {
 		j.net.Grids = j.chooseGrids(usual.Grids)
 	}
 	if j.init != nil && j.Reinit == nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
-		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one", j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))
+		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one",
+			j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))
 	}
 	if j.init != nil && j.init.Net.Shapes()[0].Shared > j.net.Shapes()[0].Shared && !slices.Contains(j.Reinit, 0) {
 		return fmt.Errorf("--init: %s has a factorizer, and would lose its rows without one", j.Init)
@@ -191,7 +219,7 @@ func (j *job) describeNet() string {
 	}{
 		{table != nil, "sparse inputs"},
 		{table != nil && table.Bags > 1, fmt.Sprintf("two %s accumulators", pick(table, kernels.Table{}).Join)},
-		{table != nil && table.Shared > 0 || j.net.SharedVariant, "a factorizer"},
+		{(table != nil && table.Shared > 0) || j.net.SharedVariant, "a factorizer"},
 		{j.net.Variants > 1, fmt.Sprint(j.net.Variants, " variants")},
 		{j.net.Grids != nil, "quantised"},
 		{j.LoRARank > 0, fmt.Sprint("adapters of rank ", j.LoRARank)},

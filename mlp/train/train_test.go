@@ -10,7 +10,11 @@ import (
 func allocations(t *testing.T, ranks, steps int) int {
 	var first, last runtime.MemStats
 	c := Defaults()
-	c.Out, c.Hidden, c.Batch, c.Steps, c.Optimizer.Clip = t.TempDir(), []int{40, 130}, 48, steps, float64(ranks/3)
+	c.Out = t.TempDir()
+	c.Hidden = []int{40, 130}
+	c.Batch = 48
+	c.Steps = steps
+	c.Optimizer.Clip = float64(ranks / 3)
 	spmd.RunGoroutines(ranks, func(world *spmd.Team) error {
 		c := c
 		c.OnProgress = func(p Progress) {
@@ -27,7 +31,7 @@ func allocations(t *testing.T, ranks, steps int) int {
 }
 
 func TestAStepAllocatesNothing(t *testing.T) {
-	// Short of a hundred steps, memory is not measured, so what there is comes from a few meetings.
+	// Short of a hundred steps, memory is not measured, so what there is comes from a few sync points.
 	for _, ranks := range []int{1, 2, 3} {
 		if more := allocations(t, ranks, 99) - allocations(t, ranks, 9); more >= 90 {
 			t.Errorf("%d ranks allocate %d times in 90 steps", ranks, more)

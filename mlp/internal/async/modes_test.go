@@ -72,7 +72,8 @@ func TestRulesOnRankZero(t *testing.T) {
 		for _, p := range c.pushes {
 			before := c.learner.W[0]
 			applied := c.rule.Receive(c.learner, all(p.value), pushed{staleness: p.staleness, batches: 1, samples: 2, rate: 0.1})
-			if expectNear(t, name, c.learner.W[0], p.want); applied != (before != c.learner.W[0]) {
+			expectNear(t, name, c.learner.W[0], p.want)
+			if applied != (before != c.learner.W[0]) {
 				t.Errorf("%s: %+v counts as applied: %v", name, p, applied)
 			}
 		}
@@ -113,7 +114,8 @@ func TestLocalStepsLoseNothing(t *testing.T) {
 		r.Receive(server, r.Payload(w), pushed{batches: 3, samples: 3, rate: 0.1})
 		expectNear(t, "the worker's weight", w.own.W[0], 0.3)
 		expectNear(t, "rank 0's weight", server.W[0], 0.3)
-		if w.pending.Batches, w.words.Local()[versionWord] = 0, 6; !learn(r, w, all(1)) {
+		w.pending.Batches, w.words.Local()[versionWord] = 0, 6
+		if !learn(r, w, all(1)) {
 			t.Error("a worker that is far behind does not push")
 		}
 	})
@@ -135,7 +137,8 @@ func TestHogwildWritesOnlyTouchedRows(t *testing.T) {
 	for _, near := range []bool{true, false} {
 		onWorker(func(w *worker[float64]) {
 			shared := spmd.NewWindow[float64](w.Team, layout.Size)
-			if copy(shared.Local(), all(1)); near {
+			copy(shared.Local(), all(1))
+			if near {
 				w.own.W = shared.Local()
 			}
 			w.own.optimizer.WeightDecay = 0.5 // which would show in any row that is written

@@ -22,7 +22,7 @@ func TestATunerSettlesNearTheBestThroughput(t *testing.T) {
 			}
 			tuner.Observe(noise*rate(tuner.Batch), rate(tuner.Batch))
 		}
-		if rate(tuner.Batch) < 0.9*rate(most) || tuner.Batch > 4 && rate(tuner.Batch/4) > 0.99*rate(most) {
+		if rate(tuner.Batch) < 0.9*rate(most) || (tuner.Batch > 4 && rate(tuner.Batch/4) > 0.99*rate(most)) {
 			t.Fatalf("%+v", tuner)
 		}
 	})
@@ -30,7 +30,8 @@ func TestATunerSettlesNearTheBestThroughput(t *testing.T) {
 
 func TestSharesCoverABatchAndFollowSpeed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		speeds, n := rapid.SliceOfN(rapid.Float64Range(0.2, 1), 3, 3).Draw(t, "speeds"), rapid.IntRange(0, 1000).Draw(t, "n")
+		speeds := rapid.SliceOfN(rapid.Float64Range(0.2, 1), 3, 3).Draw(t, "speeds")
+		n := rapid.IntRange(0, 1000).Draw(t, "n")
 		shares := Shares{0, 1.0 / 3, 1.0 / 3, 1.0 / 3}
 		for range 8 {
 			shares.Balance([]float64{1, shares[1] / speeds[0], shares[2] / speeds[1], shares[3] / speeds[2]})
@@ -38,7 +39,7 @@ func TestSharesCoverABatchAndFollowSpeed(t *testing.T) {
 		end := 0
 		for rank := range shares {
 			lo, hi := shares.Of(rank, n)
-			if lo != end || hi < lo || rank == 0 && hi > 0 || rank > 0 && math.Abs(shares[rank]*(speeds[0]+speeds[1]+speeds[2])/speeds[rank-1]-1) > 0.06 {
+			if lo != end || hi < lo || (rank == 0 && hi > 0) || (rank > 0 && math.Abs(shares[rank]*(speeds[0]+speeds[1]+speeds[2])/speeds[rank-1]-1) > 0.06) {
 				t.Fatalf("rank %d has [%d, %d) by %v", rank, lo, hi, shares)
 			}
 			end = hi

@@ -12,7 +12,8 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-// A Device takes batches of any size. It runs one that its inner device has no room for in parts, and adds up their gradients.
+// A Device takes batches of any size.
+// It runs one that its inner device has no room for in parts, and adds up their gradients.
 type Device[T simd.Float] struct {
 	kernels.Device[T]
 	// Capacity is the samples that the inner device has room for.
@@ -46,10 +47,12 @@ func NewDevice[T simd.Float](layout *kernels.Layout, open func(capacity int) (ke
 	return &Device[T]{open: open, layout: layout, combiner: simd.NewCombiner(simd.InUse())}
 }
 
-// Resize replaces the inner device between steps, keeping its parameters. While memory runs out, it halves the capacity.
+// Resize replaces the inner device between steps, keeping its parameters.
+// While memory runs out, it halves the capacity.
 func (d *Device[T]) Resize(capacity int) error {
 	if d.Device != nil {
-		if d.settle(); d.failed { // a new device would go on updating
+		d.settle()
+		if d.failed { // a new device would go on updating
 			return nil
 		}
 		d.Fetch()
@@ -70,7 +73,9 @@ func (d *Device[T]) Resize(capacity int) error {
 
 // Load implements [kernels.Device], and takes all the samples.
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
-	d.samples, d.rest.Batch, d.n = samples, batch, n
+	d.samples = samples
+	d.rest.Batch = batch
+	d.n = n
 	d.taken = d.Device.Load(samples, batch, n)
 	d.split = d.taken < n
 	return n
@@ -94,25 +99,33 @@ func (d *Device[T]) Backpropagate(await func(n int)) {
 		if d.OnPart != nil {
 			d.OnPart()
 		}
-		if parts, d.rest.First = parts+1, d.rest.First+d.taken; d.rest.First == d.n {
+		parts, d.rest.First = parts+1, d.rest.First+d.taken
+		if d.rest.First == d.n {
 			break
 		}
 	}
 	loss, sound := d.Device.Loss()
-	if d.loss, d.failed = d.loss+loss, d.failed || sound < parts; !d.failed {
+	d.loss, d.failed = d.loss+loss, d.failed || sound < parts
+	if !d.failed {
 		d.sound++
 	}
 }
 
 func (d *Device[T]) settle() {
 	loss, sound := d.Device.Loss()
-	d.loss, d.sound, d.failed, d.pending = d.loss+loss, d.sound+sound, d.failed || sound < d.pending, 0
+	d.loss += loss
+	d.sound += sound
+	d.failed = d.failed || sound < d.pending
+	d.pending = 0
 }
 
 // Loss implements [kernels.Device].
 func (d *Device[T]) Loss() (sum float64, sound int) {
 	d.settle()
-	sum, sound, d.loss, d.sound = d.loss, d.sound, 0, 0
+	sum = d.loss
+	sound = d.sound
+	d.loss = 0
+	d.sound = 0
 	return sum, sound
 }
 
@@ -122,7 +135,9 @@ const pieceElements = 1 << 16
 // SplitBytes returns the memory that splitting takes, for steps that touch this many rows of a table.
 func SplitBytes[T simd.Float](layout *kernels.Layout, touched int) int {
 	table := layout.Table()
-	return simd.Allocated[T](layout.Size-table.End()) + 2*simd.Allocated[T](touched*table.Stride) + simd.Allocated[T](2*pieceElements)
+	dense := simd.Allocated[T](layout.Size - table.End())
+	rows := simd.Allocated[T](touched * table.Stride)
+	return dense + 2*rows + simd.Allocated[T](2*pieceElements)
 }
 
 func (d *Device[T]) accumulate(first bool) {
@@ -142,12 +157,18 @@ func (d *Device[T]) accumulate(first bool) {
 	if start == 0 {
 		return
 	}
-	if d.merging = [2]simd.Rows[T]{d.table[0], d.Device.TableGradient()}; first {
+	d.merging = [2]simd.Rows[T]{d.table[0], d.Device.TableGradient()}
+	if first {
 		d.merging[0].Index = nil
 	}
 	next, own := &d.table[1], &d.merging[1]
 	n := min(len(d.merging[0].Index)+len(own.Index), own.Hi)
-	*next = simd.Rows[T]{Hi: own.Hi, Width: own.Width, Index: slices.Grow(next.Index[:0], n), Values: slices.Grow(next.Values[:0], n*own.Width)}
+	*next = simd.Rows[T]{
+		Hi:     own.Hi,
+		Width:  own.Width,
+		Index:  slices.Grow(next.Index[:0], n),
+		Values: slices.Grow(next.Values[:0], n*own.Width),
+	}
 	simd.Merge(d.combiner, next, d.merging[:])
 	d.table[0], d.table[1] = d.table[1], d.table[0]
 }
@@ -183,7 +204,8 @@ func (d *Device[T]) Gradient(dst []T, lo, hi int) {
 		return
 	}
 	rows, rest := d.inTable(lo, hi)
-	if copy(dst[rest-lo:], d.denseSum(rest, hi)); rows != nil {
+	copy(dst[rest-lo:], d.denseSum(rest, hi))
+	if rows != nil {
 		rows[0].Scatter(dst)
 	}
 }
@@ -197,7 +219,9 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 				d.UpdateTable(step, rows)
 			}
 			d.parts = append(d.parts[:0], parts...)
-			lo, parts, d.parts[own] = rest, d.parts, d.denseSum(rest, hi)
+			lo = rest
+			parts = d.parts
+			d.parts[own] = d.denseSum(rest, hi)
 		}
 	}
 	d.Device.Update(step, lo, hi, parts)

@@ -14,7 +14,8 @@ func (s Shares) Of(rank, n int) (lo, hi int) {
 	for _, share := range s[:rank] {
 		before += share
 	}
-	if lo, hi = int(before*float64(n)+0.5), int((before+s[rank])*float64(n)+0.5); rank == len(s)-1 {
+	lo, hi = int(before*float64(n)+0.5), int((before+s[rank])*float64(n)+0.5)
+	if rank == len(s)-1 {
 		hi = n
 	}
 	return min(lo, n), min(hi, n)
@@ -24,7 +25,9 @@ func (s Shares) Of(rank, n int) (lo, hi int) {
 // A rank with no share gets none, and any other keeps enough to be measured.
 func (s Shares) Balance(busy []float64) {
 	const damping, tolerance, least = 0.7, 0.03, 0.02
-	mean, ranks, uneven := 0.0, 0.0, false
+	mean := 0.0
+	ranks := 0.0
+	uneven := false
 	for rank, share := range s {
 		if share > 0 && !(busy[rank] > 0) {
 			return
@@ -34,7 +37,7 @@ func (s Shares) Balance(busy []float64) {
 	}
 	mean /= ranks
 	for rank, share := range s {
-		uneven = uneven || share > 0 && math.Abs(busy[rank]-mean) > tolerance*mean
+		uneven = uneven || (share > 0 && math.Abs(busy[rank]-mean) > tolerance*mean)
 	}
 	total := 0.0
 	for rank, share := range s {

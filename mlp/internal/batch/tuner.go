@@ -29,16 +29,18 @@ const (
 
 // Observe takes a window's samples per second, and the share of it that the ranks spent computing.
 func (t *Tuner) Observe(rate, utilisation float64) {
-	if t.windows++; t.windows == 1 {
+	t.windows++
+	if t.windows == 1 {
 		t.tried = append(t.tried, trial{batch: t.Batch})
 	}
 	n := len(t.tried)
 	t.tried[n-1].rate = max(t.tried[n-1].rate, rate)
-	if t.windows < mostWindows && (t.Batch == t.Most || n > 1 && t.tried[n-1].rate < clearGain*best(t.tried[:n-1])) {
+	if t.windows < mostWindows && (t.Batch == t.Most || (n > 1 && t.tried[n-1].rate < clearGain*best(t.tried[:n-1]))) {
 		return
 	}
 	flat := n > 2 && t.Batch >= leastToStop && best(t.tried) < leastGain*best(t.tried[:n-2]) && utilisation > underused
-	if t.windows = 0; t.Batch < t.Most && !flat {
+	t.windows = 0
+	if t.Batch < t.Most && !flat {
 		t.Batch = min(2*t.Batch, t.Most)
 		return
 	}

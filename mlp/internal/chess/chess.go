@@ -31,7 +31,9 @@ func (p *Position) Parse(fen []byte) error {
 	side, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
 	var board [64]byte
 	var kings [2]int
-	occupied, rank, file := uint64(0), 7, 0
+	occupied := uint64(0)
+	rank := 7
+	file := 0
 	*p = Position{}
 	for _, c := range placement {
 		switch {
@@ -46,7 +48,10 @@ func (p *Position) Parse(fen []byte) error {
 			} else if piece < 0 || file > 7 {
 				return errBoard
 			}
-			if board[square], occupied, file = byte(piece), occupied|1<<square, file+1; piece%6 == 5 {
+			board[square] = byte(piece)
+			occupied |= 1 << square
+			file++
+			if piece%6 == 5 {
 				kings[piece/6], p[kingsAt+piece/6] = kings[piece/6]+1, byte(square)
 			}
 		}
@@ -56,7 +61,7 @@ func (p *Position) Parse(fen []byte) error {
 		return errBoard
 	case kings != [2]int{1, 1} || bits.OnesCount64(occupied) > MostPieces:
 		return fmt.Errorf("a position has one king of each side, and up to %d pieces", MostPieces)
-	case len(side) != 1 || side[0]|0x20 != 'w' && side[0]|0x20 != 'b':
+	case len(side) != 1 || (side[0]|0x20 != 'w' && side[0]|0x20 != 'b'):
 		return errors.New("w or b must follow the board, for the side to move")
 	case side[0]|0x20 == 'b':
 		p[sideAt] = 1
@@ -96,12 +101,14 @@ func (p *Position) ForWhite() float64 { return float64(1 - 2*int(p[sideAt])) }
 // Inputs writes each piece's input as the side to move sees it, and then as the other side does. A side
 // sees its own pieces as White's, moving up the board. With buckets, it also sees its king on files a to d.
 func (p *Position) Inputs(dst []int32, buckets bool) {
-	// An input is that of White's view, with bits of the square flipped and a base added that depends on the piece's side.
+	// An input is that of White's view, with bits of the square flipped
+	// and a base added that depends on the piece's side.
 	var flips [2]int32
 	var bases [2][2]int32
 	for view := range 2 {
 		side := int32(p[sideAt]) ^ int32(view)
-		if flips[view] = 56 * side; buckets {
+		flips[view] = 56 * side
+		if buckets {
 			king := int32(p[kingsAt+side]) ^ flips[view]
 			flips[view] ^= 7 * (king >> 2 & 1)
 			king = int32(p[kingsAt+side]) ^ flips[view]

@@ -20,7 +20,8 @@ var (
 	mated = regexp.MustCompile(`^(?i)(#|m|mate ?)0+$`)
 )
 
-// IsMated reports whether a score is a mate in 0 with no sign, which the side to move has lost. [ParseScore] gives 1 for it.
+// IsMated reports whether a score is a mate in 0 with no sign, which the side to move has lost.
+// [ParseScore] gives 1 for it.
 func IsMated(text []byte) bool { return mated.Match(text) }
 
 // ParseScore reads centipawns, or a mate such as #-3, and returns the share of a point that it promises.

@@ -50,7 +50,8 @@ func (a *array) scalar() scalar { return scalars[a.dtype[1:]] }
 // check compares the header's claim with the bytes that follow it.
 func (a *array) check(available int64) error {
 	if strings.HasPrefix(a.dtype, "[") {
-		return fmt.Errorf("%s is a structured array, with named fields; save it as a plain array, CSV or Parquet", a.name)
+		return fmt.Errorf("%s is a structured array, with named fields; "+
+			"save it as a plain array, CSV or Parquet", a.name)
 	}
 	if len(a.dtype) < 2 || a.scalar().size == 0 {
 		return fmt.Errorf("%s: the type %.40q is not a plain number; save text as CSV or Parquet", a.name, a.dtype)
@@ -63,10 +64,12 @@ func (a *array) check(available int64) error {
 		needed *= float64(n)
 	}
 	if needed > float64(available) {
-		return fmt.Errorf("%s is truncated: the shape %v needs %.0f bytes, and it has %d", a.name, a.shape, needed, available)
+		return fmt.Errorf("%s is truncated: the shape %v needs %.0f bytes, and it has %d",
+			a.name, a.shape, needed, available)
 	}
 	if extra := available - int64(needed); extra > 0 {
-		return fmt.Errorf("%s has %s after its array of shape %v; save one array in each file", a.name, plural(int(extra), "byte"), a.shape)
+		return fmt.Errorf("%s has %s after its array of shape %v; save one array in each file",
+			a.name, plural(int(extra), "byte"), a.shape)
 	}
 	a.rows, a.columns = a.shape[0], int(needed)/a.scalar().size/a.shape[0]
 	if a.columns > MaxColumns {
@@ -78,7 +81,7 @@ func (a *array) check(available int64) error {
 // readInto fills the table from the given row on.
 func (a *array) readInto(table *simd.Table, first int, w *worker) (err error) {
 	s, integer := a.scalar(), a.dtype[1] != 'f'
-	if !a.fortran && s.size == table.Element.Size() && (s.size == 1 || a.dtype[0] == '<' && !integer) {
+	if !a.fortran && s.size == table.Element.Size() && (s.size == 1 || (a.dtype[0] == '<' && !integer)) {
 		_, err = io.ReadFull(a.content, table.RowBytes(first, first+a.rows))
 	} else {
 		err = a.convert(table, first, w)
@@ -97,7 +100,9 @@ func (a *array) readInto(table *simd.Table, first int, w *worker) (err error) {
 func (a *array) convert(table *simd.Table, first int, w *worker) error {
 	const batch = 1 << 15
 	s, total := a.scalar(), a.rows*a.columns
-	row, column, stored := 0, 0, 0
+	row := 0
+	column := 0
+	stored := 0
 	for done := 0; done < total; done += batch {
 		n := min(batch, total-done)
 		buffer := w.bytes(n*s.size + 8)
@@ -111,12 +116,16 @@ func (a *array) convert(table *simd.Table, first int, w *worker) error {
 			}
 			table.Set(first+row, column, s.decode(bits))
 			if !a.fortran {
-				if column++; column == a.columns {
+				column++
+				if column == a.columns {
 					row, column = row+1, 0
 				}
-			} else if row++; row == a.rows {
-				stored++
-				row, column = 0, a.flattened(stored)
+			} else {
+				row++
+				if row == a.rows {
+					stored++
+					row, column = 0, a.flattened(stored)
+				}
 			}
 		}
 	}

@@ -45,8 +45,9 @@ func (c *choice) plan(o *Options) planner {
 			}
 		}
 		for _, j := range ignored {
-			if slices.Contains(c.targets, j) || c.targets == nil && slices.Contains(h.targets, j) {
-				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored", h.source, h.columns[j].name)
+			if slices.Contains(c.targets, j) || (c.targets == nil && slices.Contains(h.targets, j)) {
+				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored",
+					h.source, h.columns[j].name)
 			}
 			h.columns[j].kind = literal.Skipped
 		}
@@ -60,14 +61,16 @@ func (c *choice) plan(o *Options) planner {
 // checkFlags refuses those that the format has no use for.
 func (o *Options) checkFlags(h *header) error {
 	switch lists := h.lists != ""; {
-	case lists && (o.namesColumns() || o.Sparse != nil && !*o.Sparse):
-		return fmt.Errorf("%s is read as sparse rows, which have no columns for --target, --ignore, --categorical, --variant-by or --sparse=false", h.source)
-	case !lists && (o.Pool != "" || o.Sparse != nil && *o.Sparse):
+	case lists && (o.namesColumns() || (o.Sparse != nil && !*o.Sparse)):
+		return fmt.Errorf("%s is read as sparse rows, which have no columns for "+
+			"--target, --ignore, --categorical, --variant-by or --sparse=false", h.source)
+	case !lists && (o.Pool != "" || (o.Sparse != nil && *o.Sparse)):
 		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.source)
 	}
 	return nil
 }
 
 func (o *Options) namesColumns() bool {
-	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || slices.ContainsFunc(o.Targets, func(name string) bool { return literal.Fold(name) != "label" })
+	namesOther := slices.ContainsFunc(o.Targets, func(name string) bool { return literal.Fold(name) != "label" })
+	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || namesOther
 }

@@ -143,7 +143,8 @@ func (l *loader) distinct(f *frame, j int) ([]float64, error) {
 	})
 	values := append([]float64{}, slices.Concat(blocks...)...) // not nil, even if empty
 	slices.Sort(values)
-	if values = slices.Compact(values); len(values) > maxWords {
+	values = slices.Compact(values)
+	if len(values) > maxWords {
 		return nil, err
 	}
 	return values, err

@@ -58,7 +58,8 @@ func rowsOf(s *sampler.Set) (rows [][]float64) {
 	order.Rows(index, 0)
 	for _, i := range index {
 		row := make([]float64, s.X.Columns+s.Y.Columns)
-		if s.X.Read(row, i); s.Y.Columns > 0 {
+		s.X.Read(row, i)
+		if s.Y.Columns > 0 {
 			s.Y.Read(row[s.X.Columns:], i)
 		}
 		rows = append(rows, row)

@@ -135,7 +135,8 @@ func (f *csvFile) split(sample []byte, separator byte) (records []record) {
 			content, last = s.field()
 			r.fields = append(r.fields, strings.TrimSpace(decode(content)))
 		}
-		if r.end, r.next = f.start+int64(s.at), s.line; s.problem != "" {
+		r.end, r.next = f.start+int64(s.at), s.line
+		if s.problem != "" {
 			r.fields, s.problem = r.fields[:1], ""
 		}
 		records = append(records, r)
@@ -153,19 +154,26 @@ func (f *csvFile) chooseSeparator(sample []byte) (records []record, width int) {
 		candidates, counts := f.split(sample, separator), map[int]int{}
 		usual := 0
 		for _, r := range candidates {
-			if counts[len(r.fields)]++; counts[len(r.fields)] >= counts[usual] {
+			counts[len(r.fields)]++
+			if counts[len(r.fields)] >= counts[usual] {
 				usual = len(r.fields)
 			}
 		}
 		// Title lines may favour a wrong separator by a few rows.
 		if margin := min(best/10, 5); usual > 1 && counts[usual] > best+margin && (separator != ' ' || best == 0) {
-			f.separator, records, width, best = separator, candidates, usual, counts[usual]
+			f.separator = separator
+			records = candidates
+			width = usual
+			best = counts[usual]
 		}
 	}
 	// A separator that the header lacks is part of the fields, if commas split all rows alike.
 	if width > 1 && len(records[0].fields) == 1 && len(byComma) > 1 {
-		if n := len(byComma[0].fields); n > 1 && !slices.ContainsFunc(byComma, func(r record) bool { return len(r.fields) != n }) {
-			f.separator, records, width = ',', byComma, n
+		n := len(byComma[0].fields)
+		if n > 1 && !slices.ContainsFunc(byComma, func(r record) bool { return len(r.fields) != n }) {
+			f.separator = ','
+			records = byComma
+			width = n
 		}
 	}
 	return records, width

@@ -57,7 +57,9 @@ func (l *loader) warnOfDrift(f *frame, s *schema.Schema, b binding, found *surve
 		if j < 0 {
 			continue
 		}
-		c, summary, usual := &s.Inputs[i], &found.Columns[j], s.ProfileOf(i)
+		c := &s.Inputs[i]
+		summary := &found.Columns[j]
+		usual := s.ProfileOf(i)
 		say := func(n int, format string, args ...any) {
 			drifts = append(drifts, fmt.Sprintf("column %q: %d of %s %s",
 				c.Name, n, plural(f.rows, "value"), fmt.Sprintf(format, args...)))

@@ -32,7 +32,8 @@ func (l *loader) encode(f *frame, s *schema.Schema, b binding, found *survey) (s
 func (l *loader) inputTable(f *frame, s *schema.Schema, b binding, found *survey) (x simd.Table, err error) {
 	table, plain := &f.tables[0], true
 	for i, j := range b.inputs {
-		plain = plain && j >= 0 && j == b.inputs[0]+i && j < table.Columns && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
+		inPlace := j >= 0 && j == b.inputs[0]+i && j < table.Columns
+		plain = plain && inPlace && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
 	}
 	width := s.InputWidth()
 	switch {
@@ -116,7 +117,8 @@ func (l *loader) encodeTargets(f *frame, s *schema.Schema, sources []int) (simd.
 				limit = 1
 			}
 			if !s.Loss.OfNumbers() && (slices.Min(row) < 0 || slices.Max(row) > limit) {
-				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s", f.source, f.original(i)+1, s.Loss)
+				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s",
+					f.source, f.original(i)+1, s.Loss)
 			}
 			dst.Write(i, row[:width])
 		}

@@ -75,7 +75,8 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 		return schema, err
 	}
 	if len(schema.Inputs) == 0 {
-		return nil, fmt.Errorf("%s has no usable input beside the target %q; %s", f.source, schema.Targets[0].Name, f.listing())
+		return nil, fmt.Errorf("%s has no usable input beside the target %q; %s",
+			f.source, schema.Targets[0].Name, f.listing())
 	}
 	if o.VariantBy != "" {
 		err = chooseVariants(schema, f, o.VariantBy)
@@ -88,13 +89,17 @@ func chooseVariants(s *schema.Schema, f *frame, name string) error {
 	if err != nil {
 		return err
 	}
-	if s.VariantBy = f.columns[chosen[0]].name; s.Variants() < 2 {
-		return fmt.Errorf("%s: --variant-by: the column %q is not an input with several categories; if it holds numbers, name it in --categorical", f.source, s.VariantBy)
+	s.VariantBy = f.columns[chosen[0]].name
+	if s.Variants() < 2 {
+		return fmt.Errorf("%s: --variant-by: the column %q is not an input with several categories; "+
+			"if it holds numbers, name it in --categorical", f.source, s.VariantBy)
 	}
 	return nil
 }
 
-var identifierName = regexp.MustCompile(`(?i:^(id|idx|index|no|nr|row|row.?(num|number|names?)|unnamed: 0|__index_level_\d+__|\(column 1\))$|[_ .-]id$)|[a-z]I[dD]$|^rowid$`)
+var identifierName = regexp.MustCompile(
+	`(?i:^(id|idx|index|no|nr|row|row.?(num|number|names?)|unnamed: 0|__index_level_\d+__|\(column 1\))$` +
+		`|[_ .-]id$)|[a-z]I[dD]$|^rowid$`)
 
 // useless says why a column is not an input, if it is not.
 func (t *fitting) useless(j int) string {
@@ -114,7 +119,8 @@ func (t *fitting) useless(j int) string {
 		return "it has no values"
 	case c.kind == literal.Text && used > fewWords && 2*used > s.Count:
 		return fmt.Sprintf("it has %d different values in %d rows, like an identifier", used, s.Count)
-	case c.kind == literal.Numbers && s.Count > fewWords && c.unit != literal.Seconds && isIdentifierName && t.mostlyDistinct(j):
+	case c.kind == literal.Numbers && s.Count > fewWords && c.unit != literal.Seconds &&
+		isIdentifierName && t.mostlyDistinct(j):
 		return "it has the name and the values of an identifier"
 	}
 	return ""
@@ -221,7 +227,8 @@ func (t *fitting) target(j int, loss kernels.Loss) schema.Column {
 	case !t.normalize:
 		t.say(j, "target, a number, unscaled", "from %.4g to %.4g", s.Lowest, s.Highest)
 	default:
-		if c.Centre = s.Mean; !s.constant() {
+		c.Centre = s.Mean
+		if !s.constant() {
 			c.Scale = 1 / s.deviation()
 		}
 		t.say(j, "target, a "+t.quantity(j)+", standardised", "mean %.4g, deviation %.4g", s.Mean, s.deviation())

@@ -106,7 +106,8 @@ func (h *header) choose(flag string, names []string) ([]int, error) {
 	for _, name := range names {
 		j := find(name)
 		if position, err := strconv.Atoi(name); j < 0 && err == nil && position != 0 {
-			if j = position - 1; position < 0 {
+			j = position - 1
+			if position < 0 {
 				j = len(h.columns) + position
 			}
 		}
@@ -185,7 +186,9 @@ func (f *frame) truncate(rows int) {
 func eachBlock[R any](g Group, f *frame, task func(lo, hi int) (R, error)) ([]R, error) {
 	const mostBlocks, leastCells = 128, 1 << 18
 	rows := max((f.rows+mostBlocks-1)/mostBlocks, leastCells/len(f.columns), 256)
-	return each(g, (f.rows+rows-1)/rows, func(i int, _ *worker) (R, error) { return task(i*rows, min((i+1)*rows, f.rows)) })
+	return each(g, (f.rows+rows-1)/rows, func(i int, _ *worker) (R, error) {
+		return task(i*rows, min((i+1)*rows, f.rows))
+	})
 }
 
 // reader returns a function that reads some columns of a row, into a slice that it reuses.

@@ -185,7 +185,7 @@ func skipTitles(records []record, width int, format literal.NumberFormat) []reco
 		padded := 2*filled <= width && isHeaderSoon(records[i+1:], width, format)
 		comment := r.fields[0] != "" && r.fields[0][0] == '#' && isHeaderSoon(records[i+1:], width, format)
 		// A short row of numbers is a fault to report, not a title.
-		if len(r.fields) == width && !padded && !comment || 2*numeric > len(r.fields) && filled > 1 {
+		if (len(r.fields) == width && !padded && !comment) || (2*numeric > len(r.fields) && filled > 1) {
 			return records[i:]
 		}
 	}
@@ -220,7 +220,9 @@ func count[T any](items []T, test func(T) bool) (n int) {
 // columns of numbers, or else its words do not recur below, or it counts from 0.
 func isHeader(records []record, width int, format literal.NumberFormat) bool {
 	first, body := records[0].fields, records[1:]
-	words, digits, recurring := 0, 0, 0
+	words := 0
+	digits := 0
+	recurring := 0
 	for j, field := range first {
 		var c column
 		c.guess(body, j, format)
@@ -256,7 +258,8 @@ func countsFromZero(fields []string, format literal.NumberFormat) (n int) {
 	for n < len(fields) && fields[n] == strconv.Itoa(n) {
 		n++
 	}
-	if slices.ContainsFunc(fields[n:], func(field string) bool { return literal.KindOf(field, format) != literal.Text }) {
+	isNotText := func(field string) bool { return literal.KindOf(field, format) != literal.Text }
+	if slices.ContainsFunc(fields[n:], isNotText) {
 		return 0
 	}
 	return n

@@ -76,7 +76,7 @@ func (s *idxSets) both() bool { return s[0][0] != "" && s[1][0] != "" }
 // pick returns the images and any labels of the set asked for, or of the only one.
 func (s *idxSets) pick(test bool) []string {
 	set := s[0]
-	if set[0] == "" || test && s.both() {
+	if set[0] == "" || (test && s.both()) {
 		set = s[1]
 	}
 	if set[1] == "" {

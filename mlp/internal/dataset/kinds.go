@@ -51,7 +51,8 @@ func (l *loader) settleKinds(f *frame, settled []bool, tallies []chunkTally) (ch
 		// A column on the very edge between two kinds might otherwise change for ever.
 		const mostChanges = 4
 		c := &f.columns[j]
-		if c.kind != literal.Skipped && !settled[j] && c.changes < mostChanges && l.settleKind(c, &totals[j], all.Rows) {
+		mayChange := c.kind != literal.Skipped && !settled[j] && c.changes < mostChanges
+		if mayChange && l.settleKind(c, &totals[j], all.Rows) {
 			c.changes++
 			changed = true
 		}
@@ -149,7 +150,8 @@ func (l *loader) settleDateOrder(f *frame, all *chunkTally) (changed bool, err e
 	inDoubt := all.EitherOrder.Where != ""
 	if inDoubt && order == "" {
 		return false, fmt.Errorf("%s: %q may have the day or the month first, and no other date tells; "+
-			"say --dates %s or --dates %s", all.EitherOrder.Where, all.EitherOrder.Word, literal.DayFirst, literal.MonthFirst)
+			"say --dates %s or --dates %s",
+			all.EitherOrder.Where, all.EitherOrder.Word, literal.DayFirst, literal.MonthFirst)
 	}
 	changed = inDoubt && order != cmp.Or(f.dateOrder, literal.DayFirst)
 	f.dateOrder = order

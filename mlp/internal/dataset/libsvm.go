@@ -83,7 +83,9 @@ func isSorted(list []byte) bool {
 }
 
 // parse is a [lineParser] for "label 3:0.5 17:1 # comment".
-func (lead libsvmLead) parse(line []byte, format literal.NumberFormat, pairs []schema.Pair) ([]byte, []schema.Pair, bool, error) {
+func (lead libsvmLead) parse(
+	line []byte, format literal.NumberFormat, pairs []schema.Pair,
+) ([]byte, []schema.Pair, bool, error) {
 	line, _, _ = bytes.Cut(line, []byte("#"))
 	line = bytes.TrimSpace(line)
 	label, list := field(line)
@@ -130,11 +132,13 @@ func scanPair(p *schema.Pair, text []byte, i int, format literal.NumberFormat) (
 		return 0, notAPair(word)
 	}
 	var plain bool
-	if p.Value, end, plain = format.Scan(text, colon+1); plain && (end == len(text) || isSpace(text[end])) {
+	p.Value, end, plain = format.Scan(text, colon+1)
+	if plain && (end == len(text) || isSpace(text[end])) {
 		return end, nil
 	}
 	word, _ := field(text[colon+1:])
-	if p.Value, plain = format.Parse(word); len(word) == 0 {
+	p.Value, plain = format.Parse(word)
+	if len(word) == 0 {
 		return 0, fmt.Errorf("the index %d has no value", p.Index)
 	} else if !plain {
 		p.Text = word
@@ -164,11 +168,13 @@ func (l *loader) openLIBSVM(inputs []*input) ([]*shard, error) {
 	}
 	const leastWidth, mostDensity = 128, 1.0 / 16 // for a sparse layer to be faster
 	width := total.Highest - total.Lowest + 1
-	suits := width >= MaxColumns || width >= leastWidth && float64(total.Entries) <= mostDensity*float64(width*total.Rows)
-	if l.sparse == nil && suits || l.sparse != nil && *l.sparse {
+	isSparse := float64(total.Entries) <= mostDensity*float64(width*total.Rows)
+	suits := width >= MaxColumns || (width >= leastWidth && isSparse)
+	if (l.sparse == nil && suits) || (l.sparse != nil && *l.sparse) {
 		return l.listShards(files, schema.LIBSVM, chunks, total)
 	} else if width >= MaxColumns {
-		return nil, fmt.Errorf("%s: the index %d is past the limit of %d columns for dense inputs", inputs[0].name, total.Highest, MaxColumns)
+		return nil, fmt.Errorf("%s: the index %d is past the limit of %d columns for dense inputs",
+			inputs[0].name, total.Highest, MaxColumns)
 	}
 	var columns []column
 	for index := total.Lowest; index <= total.Highest; index++ {

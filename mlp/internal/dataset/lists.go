@@ -18,7 +18,8 @@ func (f *frame) span(row int) (first, end int) {
 	return int(record[startColumn]), int(record[startColumn] + record[lengthColumn])
 }
 
-// fitLists scales each input by a power of two, which is exact and keeps zeros, so that its training values lie within ±1.
+// fitLists scales each input by a power of two, which is exact and keeps zeros,
+// so that its training values lie within ±1.
 func (l *loader) fitLists(f *frame, rows sampler.Split, o *Options) (*schema.Lists, error) {
 	e := f.entries
 	s := &schema.Lists{Format: f.lists, First: e.Lowest, Width: e.Highest - e.Lowest + 1, Mean: o.Pool == "mean"}
@@ -45,7 +46,8 @@ func (l *loader) fitLists(f *frame, rows sampler.Split, o *Options) (*schema.Lis
 		}
 		return nil
 	})
-	l.notef("%s: %d sparse inputs from index %d, %.1f in a row, %s", f.source, s.Width, s.First, float64(len(e.Index))/float64(f.rows), how)
+	l.notef("%s: %d sparse inputs from index %d, %.1f in a row, %s",
+		f.source, s.Width, s.First, float64(len(e.Index))/float64(f.rows), how)
 	return s, err
 }
 

@@ -15,7 +15,8 @@ func listsOf(d *Dataset) (rows []string) {
 	for row := range s.Rows() {
 		n := d.Schema.Lists.Bags() * s.Sparse.Length(row)
 		inputs, values := make([]int32, n), make([]float64, n)
-		if s.Sparse.Expand(row, inputs, values); !s.Sparse.Valued {
+		s.Sparse.Expand(row, inputs, values)
+		if !s.Sparse.Valued {
 			values = nil
 		}
 		rows = append(rows, fmt.Sprint(inputs, values, math.Round(1000*s.Y.At(row, 0))/1000))

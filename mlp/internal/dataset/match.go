@@ -87,7 +87,8 @@ func matchNames(s *schema.Schema, h *header, withTargets bool) (b binding, err e
 	var absent []string
 	for _, c := range s.Inputs {
 		j := find(c.Name)
-		if b.inputs = append(b.inputs, j); j < 0 && (!h.sparse || literal.KindOf(c.Name, literal.NumberFormat{}) != literal.Numbers) {
+		b.inputs = append(b.inputs, j)
+		if j < 0 && (!h.sparse || literal.KindOf(c.Name, literal.NumberFormat{}) != literal.Numbers) {
 			absent = append(absent, c.Name)
 		}
 	}
@@ -96,17 +97,20 @@ func matchNames(s *schema.Schema, h *header, withTargets bool) (b binding, err e
 		if h.targets != nil && len(s.Targets) == 1 {
 			j = h.targets[0]
 		}
-		if b.targets = append(b.targets, j); j < 0 && withTargets {
+		b.targets = append(b.targets, j)
+		if j < 0 && withTargets {
 			absent = append(absent, c.Name)
 		}
 	}
 	if absent != nil {
-		err = fmt.Errorf("%s lacks the model's %s %s; %s", h.source, plural(len(absent), "column"), abridged(absent), h.listing())
+		err = fmt.Errorf("%s lacks the model's %s %s; %s",
+			h.source, plural(len(absent), "column"), abridged(absent), h.listing())
 	}
 	return b, err
 }
 
-// matchPositions takes a file laid out as the training file was, with or without its targets, or one of just the inputs and then the targets.
+// matchPositions takes a file laid out as the training file was, with or without its targets,
+// or one of just the inputs and then the targets.
 func matchPositions(s *schema.Schema, h *header, withTargets bool) (binding, error) {
 	b, n := ownBinding(s), len(h.columns)-len(h.targets)
 	open := h.targets == nil && h.lacks == "" // the format does not say where the targets are
@@ -132,7 +136,8 @@ func matchPositions(s *schema.Schema, h *header, withTargets bool) (binding, err
 			plural(len(s.Inputs), "input"), plural(len(s.Targets), "target"))
 	}
 	if withTargets && len(b.targets) != len(s.Targets) {
-		return b, fmt.Errorf("%s has %s, but the model has %d", h.source, plural(len(b.targets), "target"), len(s.Targets))
+		return b, fmt.Errorf("%s has %s, but the model has %d",
+			h.source, plural(len(b.targets), "target"), len(s.Targets))
 	}
 	return b, nil
 }

@@ -48,7 +48,9 @@ func openNPY(name string, content io.Reader, size int64) (*array, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is truncated in its header", name)
 	}
-	dtype, order, shape := npyType.FindSubmatch(dictionary), npyOrder.FindSubmatch(dictionary), npyShape.FindSubmatch(dictionary)
+	dtype := npyType.FindSubmatch(dictionary)
+	order := npyOrder.FindSubmatch(dictionary)
+	shape := npyShape.FindSubmatch(dictionary)
 	if dtype == nil || order == nil || shape == nil {
 		return nil, fmt.Errorf("%s has a damaged header", name)
 	}

@@ -14,7 +14,9 @@ import (
 // LIBSVM and token files both have a line for each row, with a label and a list.
 
 // A lineParser appends a line's pairs. It reports false for a line that is not a row.
-type lineParser func(line []byte, format literal.NumberFormat, pairs []schema.Pair) (label []byte, _ []schema.Pair, isRow bool, err error)
+type lineParser func(
+	line []byte, format literal.NumberFormat, pairs []schema.Pair,
+) (label []byte, _ []schema.Pair, isRow bool, err error)
 
 // A listFile is text whose lines a parser understands.
 type listFile struct {
@@ -31,10 +33,12 @@ func (f *listFile) eachRow(c chunk, w *worker, visit func(line int, label []byte
 		end := bytes.IndexByte(content, f.newline)
 		var label []byte
 		var isRow bool
-		if label, pairs, isRow, err = f.parse(content[:end], f.format, pairs[:0]); err == nil && len(pairs) > schema.MaxLength {
+		label, pairs, isRow, err = f.parse(content[:end], f.format, pairs[:0])
+		if err == nil && len(pairs) > schema.MaxLength {
 			err = fmt.Errorf("the row has more entries than the limit of %d", schema.MaxLength)
 		}
-		if content = content[end+1:]; err != nil {
+		content = content[end+1:]
+		if err != nil {
 			return fmt.Errorf("%s, line %d: %w", f.name, line, err)
 		} else if isRow {
 			err = visit(line, label, pairs)
@@ -56,7 +60,8 @@ func field(text []byte) (word, rest []byte) {
 // scanIndex reads the digits at text[i], and returns where they end.
 func scanIndex(text []byte, i int) (index, end int, err error) {
 	for end = i; end < len(text) && text[end]-'0' < 10; end++ {
-		if index = 10*index + int(text[end]-'0'); index > schema.MaxIndex {
+		index = 10*index + int(text[end]-'0')
+		if index > schema.MaxIndex {
 			word, _ := field(text[i:])
 			return 0, end, fmt.Errorf("the index of %.60q is past the limit of %d", word, schema.MaxIndex)
 		}
@@ -72,7 +77,11 @@ type listSurvey struct {
 }
 
 func (s *listSurvey) add(other listSurvey) {
-	*s = listSurvey{s.Rows + other.Rows, s.Entries + other.Entries, min(s.Lowest, other.Lowest), max(s.Highest, other.Highest), s.Valued || other.Valued}
+	s.Rows += other.Rows
+	s.Entries += other.Entries
+	s.Lowest = min(s.Lowest, other.Lowest)
+	s.Highest = max(s.Highest, other.Highest)
+	s.Valued = s.Valued || other.Valued
 }
 
 // surveyLists cuts the files into chunks, and notes in each the entries before it. An index of 1 counts as present.
@@ -90,7 +99,9 @@ func (l *loader) surveyLists(files []*listFile) (chunks [][]chunk, total listSur
 			err := files[i].eachRow(chunks[i][k], w, func(_ int, _ []byte, pairs []schema.Pair) error {
 				s.Rows, s.Entries = s.Rows+1, s.Entries+len(pairs)
 				for _, p := range pairs {
-					s.Lowest, s.Highest, s.Valued = min(s.Lowest, p.Index), max(s.Highest, p.Index), s.Valued || p.Value != 1
+					s.Lowest = min(s.Lowest, p.Index)
+					s.Highest = max(s.Highest, p.Index)
+					s.Valued = s.Valued || p.Value != 1
 				}
 				return nil
 			})
@@ -105,11 +116,14 @@ func (l *loader) surveyLists(files []*listFile) (chunks [][]chunk, total listSur
 }
 
 // listShards returns the shards that keep the files' lists as they are.
-func (l *loader) listShards(files []*listFile, format schema.Format, chunks [][]chunk, total listSurvey) (shards []*shard, err error) {
+func (l *loader) listShards(
+	files []*listFile, format schema.Format, chunks [][]chunk, total listSurvey,
+) (shards []*shard, err error) {
 	e := &schema.Entries{Lowest: total.Lowest, Highest: total.Highest}
 	scaled := l.schema != nil && l.schema.Lists != nil && l.schema.Lists.Exponents != nil
 	index, err := l.newArray(files[0].name, simd.Float32, total.Entries) // of the size of an int32
-	if e.Index = simd.As[int32](index.Bytes)[:index.Rows]; err == nil && (total.Valued || scaled) {
+	e.Index = simd.As[int32](index.Bytes)[:index.Rows]
+	if err == nil && (total.Valued || scaled) {
 		e.Values, err = l.newArray(files[0].name, l.element(), total.Entries)
 	}
 	columns := []column{startColumn: {name: "start"}, lengthColumn: {name: "length"}, labelColumn: {name: "label"}}
@@ -127,7 +141,9 @@ func (l *loader) listShards(files []*listFile, format schema.Format, chunks [][]
 func (f *listFile) readLists(c chunk, out *sink, w *worker, e *schema.Entries) error {
 	at := c.Entries[0]
 	return f.eachRow(c, w, func(line int, label []byte, pairs []schema.Pair) error {
-		out.line, out.row[startColumn], out.row[lengthColumn] = line, float64(at), float64(len(pairs))
+		out.line = line
+		out.row[startColumn] = float64(at)
+		out.row[lengthColumn] = float64(len(pairs))
 		for _, p := range pairs {
 			switch {
 			case at == c.Entries[1] || p.Index < e.Lowest || p.Index > e.Highest:

@@ -127,7 +127,8 @@ func describeParquet(node *parquet.Column, groups []parquet.RowGroup) (column, p
 		c.kind, c.boolean = literal.Text, node.Type().Kind() == parquet.Boolean
 		return c, p
 	}
-	if c.unit, c.wide = p.unit, node.Type().Kind() == parquet.Int96; c.wide {
+	c.unit, c.wide = p.unit, node.Type().Kind() == parquet.Int96
+	if c.wide {
 		return c, p
 	}
 	lowest, highest := math.Inf(1), math.Inf(-1)

@@ -22,7 +22,7 @@ func FuzzNumber(f *testing.F) {
 		}
 		exact, ok := literal.NumberFormat{}.Parse([]byte(text))
 		rough, _ := literal.NumberFormat{Rough: true}.Parse([]byte(text))
-		if wanted := err == nil && !strings.ContainsAny(text, "_xX"); ok != wanted || ok && (exact != want || math.Abs(rough-want) > 1e-15*math.Abs(want)) {
+		if wanted := err == nil && !strings.ContainsAny(text, "_xX"); ok != wanted || (ok && (exact != want || math.Abs(rough-want) > 1e-15*math.Abs(want))) {
 			t.Errorf("%q reads as %v (%v) and roughly as %v, not as %v (%v)", text, exact, ok, rough, want, err)
 		}
 	})

@@ -156,9 +156,12 @@ func (l *loader) readChunks(f *frame, chunks []placedChunk) ([]chunkTally, []*co
 // align returns h's column for each of another shard's.
 func (h *header) align(other *header) ([]int, error) {
 	if len(other.columns) != len(h.columns) {
-		return nil, fmt.Errorf("%s has %d columns, but %s has %d", h.source, len(h.columns), other.source, len(other.columns))
+		return nil, fmt.Errorf("%s has %d columns, but %s has %d",
+			h.source, len(h.columns), other.source, len(other.columns))
 	}
-	columns, find, taken := make([]int, len(h.columns)), h.finder(), make([]bool, len(h.columns))
+	columns := make([]int, len(h.columns))
+	find := h.finder()
+	taken := make([]bool, len(h.columns))
 	for j, c := range other.columns {
 		columns[j] = j
 		if (h.named && other.named) || c.partition {
@@ -185,7 +188,8 @@ func (l *loader) join(f *frame, chunks []placedChunk, tallies []chunkTally) erro
 			if !c.tooMany {
 				c.words = literal.DistinctWords(c.words)
 			}
-			if c.tooMany = c.tooMany || len(c.words) > maxWords; c.tooMany {
+			c.tooMany = c.tooMany || len(c.words) > maxWords
+			if c.tooMany {
 				c.words = nil
 			}
 			codes[j] = literal.NewLookup(c.words)

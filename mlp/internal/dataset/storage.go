@@ -116,7 +116,7 @@ func (l *loader) reserve(size int, inMemory bool) (*os.File, error) {
 		if free, known := memory.FreeIn(place); known && free < size {
 			err = unix.ENOSPC
 		}
-		for tries := 0; err == nil && tries == 0 || errors.Is(err, unix.EINTR); tries++ {
+		for tries := 0; (err == nil && tries == 0) || errors.Is(err, unix.EINTR); tries++ {
 			err = unix.Fallocate(int(file.Fd()), 0, 0, int64(size))
 		}
 		if errors.Is(err, unix.EOPNOTSUPP) {

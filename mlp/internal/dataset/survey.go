@@ -44,13 +44,16 @@ func (s *summary) constant() bool {
 }
 
 func (s *summary) add(other *summary) {
-	if s.Missing += other.Missing; other.Count == 0 {
+	s.Missing += other.Missing
+	if other.Count == 0 {
 		return
 	}
 	n, gap := float64(s.Count+other.Count), other.Mean-s.Mean
 	s.Squares += other.Squares + gap*gap*float64(s.Count)*float64(other.Count)/n
 	s.Mean += gap * (float64(other.Count) / n)
-	s.Count, s.Lowest, s.Highest = s.Count+other.Count, min(s.Lowest, other.Lowest), max(s.Highest, other.Highest)
+	s.Count += other.Count
+	s.Lowest = min(s.Lowest, other.Lowest)
+	s.Highest = max(s.Highest, other.Highest)
 	for i, uses := range other.Uses {
 		s.Uses[i] += uses
 	}
@@ -88,7 +91,9 @@ func (l *loader) checksum(blocks ...[]byte) (sum uint64, err error) {
 	for _, block := range blocks {
 		parts = slices.AppendSeq(parts, slices.Chunk(block, 16<<20))
 	}
-	sums, err := each(l, len(parts), func(i int, _ *worker) (uint32, error) { return crc32.Checksum(parts[i], castagnoli), nil })
+	sums, err := each(l, len(parts), func(i int, _ *worker) (uint32, error) {
+		return crc32.Checksum(parts[i], castagnoli), nil
+	})
 	for _, s := range sums {
 		sum = sampler.Mix(sum, uint64(s))
 	}
@@ -101,10 +106,13 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type running struct{ first, sum, squares, lowest, highest float64 }
 
 func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
-	result, sums, row := survey{Columns: newSummaries(f)}, make([]running, len(f.columns)), make([]float64, len(f.columns))
+	result := survey{Columns: newSummaries(f)}
+	sums := make([]running, len(f.columns))
+	row := make([]float64, len(f.columns))
 	var worded []int
 	for j, c := range f.columns {
-		if sums[j].first = math.NaN(); c.words != nil {
+		sums[j].first = math.NaN()
+		if c.words != nil {
 			worded = append(worded, j)
 		}
 	}
@@ -120,15 +128,18 @@ func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
 		}
 		for j := 0; j < len(row); j++ {
 			if !held {
-				if j += accumulate(sums[j:], row[j:]); j == len(row) {
+				j += accumulate(sums[j:], row[j:])
+				if j == len(row) {
 					break
 				}
 			}
 			switch x, column := row[j], &result.Columns[j]; {
 			case math.Abs(x) > math.MaxFloat32 && f.columns[j].kind != literal.Skipped:
-				return result, fmt.Errorf("%s, row %d, column %q: %g is too large", f.source, f.original(i)+1, f.columns[j].name, x)
+				return result, fmt.Errorf("%s, row %d, column %q: %g is too large",
+					f.source, f.original(i)+1, f.columns[j].name, x)
 			case !(math.Abs(x) <= math.MaxFloat32):
-				if column.Missing++; !held {
+				column.Missing++
+				if !held {
 					column.Count--
 				}
 			case !held:
@@ -143,9 +154,13 @@ func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
 	}
 	for j, r := range sums {
 		c := &result.Columns[j]
-		if c.Count += kept; c.Count > 0 {
+		c.Count += kept
+		if c.Count > 0 {
 			shift := r.sum / float64(c.Count)
-			c.Mean, c.Squares, c.Lowest, c.Highest = r.first+shift, max(0, r.squares-shift*r.sum), r.lowest, r.highest
+			c.Mean = r.first + shift
+			c.Squares = max(0, r.squares-shift*r.sum)
+			c.Lowest = r.lowest
+			c.Highest = r.highest
 		}
 	}
 	return result, nil

@@ -85,15 +85,16 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 	case c.kind == literal.Numbers:
 		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; "+
 			"use --loss mse, or name it in --categorical", about, maxWords)
-	case c.tooMany || classes > 100 && 2*classes > f.rows && !f.numeric:
-		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); choose another with --target", about, maxWords)
+	case c.tooMany || (classes > 100 && 2*classes > f.rows && !f.numeric):
+		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); "+
+			"choose another with --target", about, maxWords)
 	case loss.OfNumbers():
 		return "", fmt.Errorf("%s holds text (%s), and --loss %s needs numbers", about, abridged(c.words), loss)
 	case classes < 2:
 		return "", fmt.Errorf("%s has only one class, %s", about, abridged(c.words))
 	case loss.OfSigmoids() && classes > 2:
 		return "", fmt.Errorf("%s has %d classes, and --loss %s needs 2", about, classes, loss)
-	case loss.OfSigmoids() || loss == "" && classes == 2 && o.Outputs == 1:
+	case loss.OfSigmoids() || (loss == "" && classes == 2 && o.Outputs == 1):
 		return cmp.Or(loss, kernels.BinaryCrossEntropy), nil
 	}
 	return kernels.CrossEntropy, nil
@@ -109,7 +110,9 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		return nil, err
 	}
 	const usualClasses = 256
-	n, lowest, highest := len(values), values[0], values[len(values)-1]
+	n := len(values)
+	lowest := values[0]
+	highest := values[len(values)-1]
 	upTo := func(end int) (all []float64) {
 		for class := range end {
 			all = append(all, float64(class))
@@ -126,7 +129,8 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		return nil, nil
 	case o.Outputs > 1 && lowest >= 0 && highest < float64(o.Outputs):
 		return upTo(o.Outputs), nil
-	case f.columns[j].integer && lowest >= 0 && highest > 0 && (highest < usualClasses || highest < min(2*float64(n), maxWords) && 2*n <= f.rows):
+	case f.columns[j].integer && lowest >= 0 && highest > 0 &&
+		(highest < usualClasses || (highest < min(2*float64(n), maxWords) && 2*n <= f.rows)):
 		return upTo(int(highest) + 1), nil
 	case o.Loss != "" || n == 2 || o.Outputs == n,
 		n > 2 && (lowest == 0 || lowest == 1) && highest-lowest == float64(n-1) && n <= 100 && 2*n <= f.rows:
@@ -158,7 +162,8 @@ func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, er
 	case loss == "":
 		return kernels.BinaryCrossEntropy, nil
 	}
-	return "", fmt.Errorf("%s: --loss xent needs one target of classes, or several of which one is 1 and the rest 0", f.source)
+	return "", fmt.Errorf("%s: --loss xent needs one target of classes, "+
+		"or several of which one is 1 and the rest 0", f.source)
 }
 
 // hotColumn returns the place of the 1 among zeros, or -1 if the row is not like that.
@@ -172,7 +177,8 @@ func hotColumn(row []float64) int {
 func checkProbabilities(f *frame, targets []int) error {
 	for _, j := range targets {
 		if f.any(j, func(x float64) bool { return x < 0 || x > 1 }) {
-			return fmt.Errorf("%s: a loss of sigmoids needs two classes, or targets from 0 to 1, and %q has others", f.source, f.columns[j].name)
+			return fmt.Errorf("%s: a loss of sigmoids needs two classes, or targets from 0 to 1, and %q has others",
+				f.source, f.columns[j].name)
 		}
 	}
 	return nil

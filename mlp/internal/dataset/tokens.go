@@ -18,7 +18,8 @@ var (
 func looksLikeTokens(head []byte) bool {
 	lines := 0
 	for line := range bytes.Lines(head) {
-		if lines++; lines > 100 || sequenceLine.Match(line[:min(len(line), 256)]) {
+		lines++
+		if lines > 100 || sequenceLine.Match(line[:min(len(line), 256)]) {
 			return lines <= 100
 		}
 	}
@@ -26,9 +27,12 @@ func looksLikeTokens(head []byte) bool {
 }
 
 // parseTokens is a [lineParser] for "label | 17 4 17".
-func parseTokens(line []byte, _ literal.NumberFormat, pairs []schema.Pair) (label []byte, _ []schema.Pair, isRow bool, err error) {
+func parseTokens(
+	line []byte, _ literal.NumberFormat, pairs []schema.Pair,
+) (label []byte, _ []schema.Pair, isRow bool, err error) {
 	label, list, found := bytes.Cut(line, []byte("|"))
-	if label = bytes.TrimSpace(label); !found && (len(label) == 0 || label[0] == '#') {
+	label = bytes.TrimSpace(label)
+	if !found && (len(label) == 0 || label[0] == '#') {
 		return nil, pairs, false, nil
 	} else if !found {
 		return nil, pairs, false, fmt.Errorf("%.60q lacks the bar between the label and the tokens", label)
@@ -65,7 +69,8 @@ func (l *loader) openTokens(inputs []*input) ([]*shard, error) {
 		files = append(files, f)
 	}
 	chunks, total, err := l.surveyLists(files)
-	if total.Lowest = 0; err != nil {
+	total.Lowest = 0
+	if err != nil {
 		return nil, err
 	}
 	return l.listShards(files, schema.Tokens, chunks, total)

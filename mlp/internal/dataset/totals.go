@@ -109,7 +109,9 @@ func (f *frame) hasValue(rows sampler.Span, j int, x float64) bool {
 // holdsTotals reports whether a row has the sums of some others. Beside a label, one sum is enough.
 func (f *frame) holdsTotals(row int, others []sampler.Span, labelled bool) bool {
 	const manyTerms = 20
-	filled, sums, mostTerms := 0, 0, 0
+	filled := 0
+	sums := 0
+	mostTerms := 0
 	for j := range f.columns {
 		total := f.tables[0].At(row, j)
 		if f.columns[j].kind != literal.Numbers || math.IsNaN(total) {

@@ -109,7 +109,9 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 		c := &s.Inputs[i]
 		if c.Scale == 0 && j >= 0 && !found.Columns[j].constant() && !o.FixedInputs && !l.LegacyRules {
 			fitted := t.number(j)
-			c.Mean, c.Centre, c.Scale = fitted.Mean, fitted.Centre, fitted.Scale
+			c.Mean = fitted.Mean
+			c.Centre = fitted.Centre
+			c.Scale = fitted.Scale
 			d.Revived = append(d.Revived, first)
 			if i < len(s.Origin.Profiles) {
 				s.Origin.Profiles[i] = profiles[i]

@@ -113,7 +113,9 @@ func drawGroups(sizes []int, wanted int, seed uint64) (chosen []bool) {
 	for group := range order {
 		order[group] = group
 	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(sampler.Mix(seed, uint64(a)), sampler.Mix(seed, uint64(b))) })
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Compare(sampler.Mix(seed, uint64(a)), sampler.Mix(seed, uint64(b)))
+	})
 	chosen = make([]bool, len(sizes))
 	taken := 0
 	for _, group := range order {

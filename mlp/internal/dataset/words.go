@@ -39,7 +39,8 @@ func isWidened(word string) bool {
 	return ok && literal.NotWhole(x) && x == float64(float32(x)) && x != shortest(x)
 }
 
-// A distinctValues is the spellings that a process has met in a column. It stops a column of identifiers from filling memory.
+// distinctValues are the spellings that a process has met in a column.
+// Their limit stops a column of identifiers from filling memory.
 type distinctValues struct {
 	lock       sync.Mutex
 	spellings  map[string]bool
@@ -54,7 +55,8 @@ func (c *distinctValues) add(words []string) bool {
 		c.spellings = map[string]bool{}
 	}
 	for _, word := range words {
-		if c.spellings[word] = true; len(c.spellings) > maxSpellings {
+		c.spellings[word] = true
+		if len(c.spellings) > maxSpellings {
 			c.overflowed.Store(true)
 			return false
 		}

@@ -12,8 +12,8 @@ const (
 	MonthFirst = "month-first"
 )
 
-// A spelledTime is a date, a time of day or both, as read from text.
-type spelledTime struct {
+// A Time is a date, a time of day or both, as read from text.
+type Time struct {
 	Seconds float64 // since 1970 in UTC, or since midnight if there is no date
 	// order is that of the day and the month, if the spelling leaves it open and only one is possible.
 	Order string
@@ -26,14 +26,14 @@ type spelledTime struct {
 //	2024-01-31  2024/01/31  2024.01.31  31.01.2024  31. 1. 2024  31/01/2024  1/31/24  31-01-2024
 //	31 Jan 2024  Wed, Jan 31, 2024  2024-01  01/2024  Jan 2024
 //	13:05  13:05:59.25  1:05 PM  T13:05:59Z  13:05+01:00  2 days 13:05:59
-func ParseTime(text []byte, order string) (t spelledTime, ok bool) {
+func ParseTime(text []byte, order string) (t Time, ok bool) {
 	r := timeReader{text: text}
 	r.skipWeekday()
 	hasDate := r.date(&t, order)
 	switch {
 	case !hasDate:
 		r = timeReader{text: text}
-		t = spelledTime{Seconds: r.days()}
+		t = Time{Seconds: r.days()}
 	case r.done():
 		return t, true
 	case !r.skip("T") && !r.skip(", ") && !r.skip(" "):
@@ -115,7 +115,7 @@ func (r *timeReader) skipSeparator(separator string) bool {
 	return (separator == "." && r.skip(". ")) || r.skip(separator)
 }
 
-func (r *timeReader) date(t *spelledTime, order string) bool {
+func (r *timeReader) date(t *Time, order string) bool {
 	first := r.numberOrMonth()
 	if r.done() || strings.IndexByte("-/. ", r.text[0]) < 0 {
 		return false
@@ -136,7 +136,9 @@ func (r *timeReader) date(t *spelledTime, order string) bool {
 	if separator == "." {
 		r.skip(".")
 	}
-	year, month, day := third, second, first
+	year := third
+	month := second
+	day := first
 	switch named := first.isMonth || second.isMonth; {
 	case separator == " " && !named:
 		return false
@@ -166,7 +168,7 @@ func (r *timeReader) date(t *spelledTime, order string) bool {
 }
 
 // setMonth takes 2024-01, 01/2024 or Jan 2024 as the month's first day.
-func (t *spelledTime) setMonth(first timePart, separator string, second timePart) bool {
+func (t *Time) setMonth(first timePart, separator string, second timePart) bool {
 	day := timePart{value: 1, digits: 1}
 	if first.digits == 4 {
 		return separator == "-" && second.digits == 2 && t.setDate(first, second, day)
@@ -174,7 +176,7 @@ func (t *spelledTime) setMonth(first timePart, separator string, second timePart
 	return (first.isMonth || separator == "/") && IsYear(float64(second.value)) && t.setDate(second, first, day)
 }
 
-func (t *spelledTime) setDate(year, month, day timePart) bool {
+func (t *Time) setDate(year, month, day timePart) bool {
 	if year.digits == 2 { // from 1969 to 2068, as in POSIX
 		year.value = 1969 + (year.value+31)%100
 	} else if year.digits != 4 {

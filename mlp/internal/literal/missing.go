@@ -7,14 +7,17 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
+// A Kind is what a column holds.
 type Kind int
 
+// The kinds.
 const (
 	Numbers Kind = iota
 	Text
 	Skipped
 )
 
+// Fold returns a name without what its spellings differ in: case, outer spaces and Unicode forms.
 func Fold(name string) string { return strings.ToLower(strings.TrimSpace(norm.NFKC.String(name))) }
 
 // KindOf returns the kind of a field, which is [Skipped] for a missing value.
@@ -45,6 +48,7 @@ type MissingWords struct {
 	Numbers []float64 // those of the words that are numbers
 }
 
+// NewMissingWords returns those in a list, or the usual ones for nil.
 func NewMissingWords(words []string) MissingWords {
 	m := MissingWords{Given: words != nil}
 	for _, word := range words {

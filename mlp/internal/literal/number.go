@@ -24,7 +24,8 @@ type NumberFormat struct {
 }
 
 var powersOfTen = [...]float64{
-	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11,
+	1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
 }
 
 // Scan reads a number of the common, short kind at text[i], and returns where it ends.
@@ -61,10 +62,11 @@ func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 		}
 		digits, exponent = digits+i-point, point-i
 	}
-	if digits > 19 || digits == 0 && start >= 0 || mantissa >= 1<<53 && !f.Rough {
+	if digits > 19 || (digits == 0 && start >= 0) || (mantissa >= 1<<53 && !f.Rough) {
 		return 0, i, false
 	}
-	if i+3 < len(text) && text[i]|0x20 == 'e' && (text[i+1] == '-' || text[i+1] == '+') && text[i+2]-'0' < 10 && text[i+3]-'0' < 10 {
+	if i+3 < len(text) && text[i]|0x20 == 'e' && (text[i+1] == '-' || text[i+1] == '+') &&
+		text[i+2]-'0' < 10 && text[i+3]-'0' < 10 {
 		exponent += (',' - int(text[i+1])) * (10*int(text[i+2]-'0') + int(text[i+3]-'0'))
 		i += 4
 	}
@@ -129,4 +131,5 @@ func TruthValue(word string) (float64, bool) {
 	return 0, strings.EqualFold(word, "false")
 }
 
+// NotWhole reports whether a number has a fraction.
 func NotWhole(x float64) bool { return x != math.Trunc(x) }

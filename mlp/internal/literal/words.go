@@ -54,8 +54,12 @@ func valueOf(word string) string {
 }
 
 // Whole numbers below these are held exactly.
-const ExactInFloat32, ExactInFloat64 = 1 << 24, 1 << 53
+const (
+	ExactInFloat32 = 1 << 24
+	ExactInFloat64 = 1 << 53
+)
 
+// FormatNumber spells a number in the fewest digits, and a whole one without an exponent.
 func FormatNumber(x float64) string {
 	if x == float64(int64(x)) {
 		return strconv.FormatInt(int64(x), 10)
@@ -97,6 +101,7 @@ type Lookup struct {
 	values map[string]int // by value; -1 if several words have it
 }
 
+// NewLookup returns the lookup of a list.
 func NewLookup(words []string) *Lookup {
 	l := &Lookup{places: make(map[string]int, len(words)), values: map[string]int{}}
 	for i, word := range words {
@@ -124,6 +129,7 @@ func (l *Lookup) Find(word string) int {
 	return -1
 }
 
+// All is [Lookup.Find] for each word.
 func (l *Lookup) All(words []string) []int {
 	places := make([]int, len(words))
 	for i, word := range words {

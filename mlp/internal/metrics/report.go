@@ -18,7 +18,7 @@ const (
 	TraceName = "trace.json"
 )
 
-// A Report is what a run's folder shows of its course.
+// A Report is what a run's folder shows of its progress.
 type Report struct {
 	Title, Summary string
 	Loss           kernels.Loss

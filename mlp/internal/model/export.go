@@ -21,7 +21,8 @@ func (m *Model) Export() (*Model, error) {
 	case m.IsInteger():
 		return nil, errors.New("it is an integer network already")
 	case m.Net.Grids == nil:
-		return nil, errors.New("it was not trained for integers; train it, or fine-tune it with --init, with --quantise")
+		return nil, errors.New("it was not trained for integers; " +
+			"train it, or fine-tune it with --init, with --quantise")
 	case m.Element() == simd.Float64:
 		return export[float64](m)
 	}
@@ -85,6 +86,8 @@ func (m *Model) integerPredictor() (Predictor, error) {
 	}
 	weights, err := WeightsOf[float64](m)
 	whole := cpu.NewIntegerWeights(m.Net, weights)
-	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (Forwarder[float64], error) { return cpu.NewInteger(m.Net, whole, o) })
+	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (Forwarder[float64], error) {
+		return cpu.NewInteger(m.Net, whole, o)
+	})
 	return p, errors.Join(err, checkISA())
 }

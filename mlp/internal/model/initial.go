@@ -25,7 +25,8 @@ func HalfGlorot(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	return Glorot(random, s, row) / 2
 }
 
-// He draws a table from N(0, 0.1²), and other weights from N(0, 2/in). Hidden units start in the middle of a clipped ReLU.
+// He draws a table from N(0, 0.1²), and other weights from N(0, 2/in).
+// Hidden units start in the middle of a clipped ReLU.
 func He(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	switch {
 	case row == 0 && s.Out > 1:
@@ -38,7 +39,8 @@ func He(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	return math.Sqrt(2/float64(s.In)) * random.NormFloat64()
 }
 
-// Adapter draws an adapter's first matrix uniformly, within 1/√in. The second is zero, so that it starts by changing nothing.
+// Adapter draws an adapter's first matrix uniformly, within 1/√in.
+// The second is zero, so that it starts by changing nothing.
 func Adapter(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	if row == 0 || strings.HasSuffix(s.Name, ".up") {
 		return 0

@@ -42,7 +42,8 @@ func New[T simd.Float](net kernels.Net, schema *schema.Schema, weights []T) (*Mo
 	if string(origin) != "{}" {
 		metadata["origin"] = string(origin)
 	}
-	return &Model{net, schema, tensors.File{Metadata: metadata, Tensors: Unpack(kernels.NewLayout[T](net), "", weights)}}, errors.Join(err1, err2, err3)
+	file := tensors.File{Metadata: metadata, Tensors: Unpack(kernels.NewLayout[T](net), "", weights)}
+	return &Model{net, schema, file}, errors.Join(err1, err2, err3)
 }
 
 // Element returns the type that the model's inputs and outputs have.
@@ -81,7 +82,8 @@ func parse(name string, content []byte) (*Model, error) {
 func ParseWhole(name string, content []byte) (*Model, error) {
 	m, err := parse(name, content)
 	if err == nil && m.Schema == nil {
-		return nil, fmt.Errorf("%s has weights but no architecture or preprocessing; only train --init takes such a file", name)
+		return nil, fmt.Errorf("%s has weights but no architecture or preprocessing; "+
+			"only train --init takes such a file", name)
 	}
 	return m, err
 }
@@ -99,7 +101,8 @@ func ParseTrainable(name string, content []byte) (*Model, error) {
 var ErrNewer = errors.New("a newer convoy wrote it")
 
 func (m *Model) describe() (err error) {
-	if version, _ := strconv.Atoi(m.Metadata["format_version"]); version > formatVersion && m.Metadata["architecture"] != "" {
+	version, _ := strconv.Atoi(m.Metadata["format_version"])
+	if version > formatVersion && m.Metadata["architecture"] != "" {
 		return fmt.Errorf("%w, in format %d, and this one reads up to %d", ErrNewer, version, formatVersion)
 	}
 	if m.Metadata["preprocessing"] == "" {
@@ -107,7 +110,10 @@ func (m *Model) describe() (err error) {
 		return err
 	}
 	m.Schema = &schema.Schema{}
-	err = errors.Join(json.Unmarshal([]byte(m.Metadata["architecture"]), &m.Net), json.Unmarshal([]byte(m.Metadata["preprocessing"]), m.Schema))
+	err = errors.Join(
+		json.Unmarshal([]byte(m.Metadata["architecture"]), &m.Net),
+		json.Unmarshal([]byte(m.Metadata["preprocessing"]), m.Schema),
+	)
 	if origin := m.Metadata["origin"]; origin != "" && err == nil {
 		err = json.Unmarshal([]byte(origin), &m.Schema.Origin)
 	}
@@ -117,8 +123,7 @@ func (m *Model) describe() (err error) {
 	if err := errors.Join(m.Net.Validate(), m.Schema.Validate()); err != nil {
 		return err
 	}
-	if s, n := m.Schema, m.Net; s.Loss != n.Loss || s.InputWidth() != n.Widths[0] || s.OutputWidth() != n.Widths[n.Layers()] ||
-		max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.Table == nil) || s.Lists != nil && s.Lists.Bags() != n.Table.Bags {
+	if !fits(m.Schema, m.Net) {
 		return errors.New("its preprocessing does not fit its architecture")
 	}
 	for _, shape := range m.Net.Shapes() {
@@ -131,15 +136,28 @@ func (m *Model) describe() (err error) {
 	return nil
 }
 
+// fits reports whether a schema gives a net the inputs and targets that it takes.
+func fits(s *schema.Schema, n kernels.Net) bool {
+	if s.Loss != n.Loss || s.InputWidth() != n.Widths[0] || s.OutputWidth() != n.Widths[n.Layers()] {
+		return false
+	}
+	if max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.Table == nil) {
+		return false
+	}
+	return s.Lists == nil || s.Lists.Bags() == n.Table.Bags
+}
+
 func (m *Model) widths() (widths []int, err error) {
 	for l := 0; l <= kernels.MaxLayers; l++ {
 		weight, bias := m.Find(fmt.Sprint("layers.", l, weightPart)), m.Find(fmt.Sprint("layers.", l, biasPart))
 		if weight == nil {
 			break
 		}
-		if len(weight.Shape) != 2 || slices.Min(weight.Shape) < 1 || bias == nil || !slices.Equal(bias.Shape, weight.Shape[:1]) ||
-			l > 0 && weight.Shape[1] != widths[l] || weight.Element == simd.Uint8 || bias.Element == simd.Uint8 {
-			return nil, fmt.Errorf("%s has the shape %v, which does not fit its bias or the layer before", weight.Name, weight.Shape)
+		isLayer := len(weight.Shape) == 2 && slices.Min(weight.Shape) >= 1 && weight.Element != simd.Uint8 &&
+			bias != nil && slices.Equal(bias.Shape, weight.Shape[:1]) && bias.Element != simd.Uint8
+		if !isLayer || (l > 0 && weight.Shape[1] != widths[l]) {
+			return nil, fmt.Errorf("%s has the shape %v, which does not fit its bias or the layer before",
+				weight.Name, weight.Shape)
 		}
 		if l == 0 {
 			widths = append(widths, weight.Shape[1])
@@ -150,7 +168,8 @@ func (m *Model) widths() (widths []int, err error) {
 		return nil, errors.New("it has no tensor layers.0.weight")
 	}
 	if len(m.Tensors) != 2*(len(widths)-1) {
-		return nil, fmt.Errorf("it has other tensors than the weights and biases of layers.0 to layers.%d", len(widths)-2)
+		return nil, fmt.Errorf("it has other tensors than the weights and biases of layers.0 to layers.%d",
+			len(widths)-2)
 	}
 	return widths, nil
 }

@@ -73,7 +73,8 @@ type runner[T simd.Float] struct {
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
 func NewPredictor[T simd.Float](net kernels.Net, schema *schema.Schema, weights []T) (Predictor, error) {
 	parameters := kernels.Parameters[T]{W: weights}
-	return newPredictor(net, schema, func(o kernels.Options) (Forwarder[T], error) { return cpu.New(net, parameters, o) }), checkISA()
+	open := func(o kernels.Options) (Forwarder[T], error) { return cpu.New(net, parameters, o) }
+	return newPredictor(net, schema, open), checkISA()
 }
 
 // PredictorOn returns a predictor that uses one device. Only the device's goroutine may call it, with one thread.
@@ -135,7 +136,10 @@ func (p *predictor[T]) runnerFor(set *sampler.Set) *runner[T] {
 }
 
 // run visits each batch's outputs, from threads that each have a run of the rows.
-func (p *predictor[T]) run(set *sampler.Set, lo, hi, threads int, visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T])) {
+func (p *predictor[T]) run(
+	set *sampler.Set, lo, hi, threads int,
+	visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]),
+) {
 	threads = max(1, min(threads, (hi-lo)/p.least))
 	work := func(thread int) {
 		r, end := p.runnerFor(set), lo+(hi-lo)*(thread+1)/threads
@@ -193,13 +197,17 @@ func (p *predictor[T]) Score(set *sampler.Set, lo, hi, threads int) (total kerne
 			_, row := r.Position(i)
 			predicted := outputs.Row(i, p.outputs)
 			if p.schema.Loss == kernels.CrossEntropy {
-				s.Correct += truth(schema.Class(predicted) == int(set.Y.At(row, 0)))
+				if schema.Class(predicted) == int(set.Y.At(row, 0)) {
+					s.Correct++
+				}
 				continue
 			}
 			values = schema.Values(p.schema, values[:0], predicted)
 			for j, value := range values[len(values)-p.outputs:] {
 				target := set.Y.At(row, j)
-				s.Correct += truth((predicted[j] > 0) == (target > 0.5)) / float64(p.outputs)
+				if (predicted[j] > 0) == (target > 0.5) {
+					s.Correct += 1 / float64(p.outputs)
+				}
 				s.SquaredError += (value - target) * (value - target) / float64(p.outputs)
 			}
 		}
@@ -209,11 +217,4 @@ func (p *predictor[T]) Score(set *sampler.Set, lo, hi, threads int) (total kerne
 		total.Add(s)
 	}
 	return total
-}
-
-func truth(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

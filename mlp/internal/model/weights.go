@@ -55,14 +55,16 @@ func Unpack[T simd.Float](layout *kernels.Layout, prefix string, flat []T) (all 
 					for done, most := 0, simd.Padded[T](pieceElements/t.rows+1); done < p.Used; done += most {
 						outputs := min(most, p.Used-done)
 						piece = slices.Grow(piece[:0], outputs*t.rows)[:outputs*t.rows]
-						unit.Transpose(simd.Matrix[T]{Data: piece, Stride: t.rows}, inPanel(&t, &p, flat).From(0, done), t.rows, outputs)
+						stored := simd.Matrix[T]{Data: piece, Stride: t.rows}
+						unit.Transpose(stored, inPanel(&t, &p, flat).From(0, done), t.rows, outputs)
 						if !yield(simd.As[byte](piece)) {
 							return
 						}
 					}
 				}
 			}
-			all = append(all, tensors.Tensor{Name: t.name, Element: simd.ElementOf[T](), Shape: t.shape, Pieces: pieces})
+			tensor := tensors.Tensor{Name: t.name, Element: simd.ElementOf[T](), Shape: t.shape, Pieces: pieces}
+			all = append(all, tensor)
 		}
 	}
 	return all
@@ -146,10 +148,14 @@ func convert[To, From simd.Number](dst []To, src []byte) { simd.Convert(dst, sim
 // Finite reports whether no value is infinite or NaN.
 func Finite[T simd.Float](values []T) bool {
 	// An exponent of all ones carries into the sign bit when 1 is added to it.
-	exponent, one, sign := uint64(0x7ff<<52), uint64(1<<52), uint64(1<<63)
+	exponent := uint64(0x7ff << 52)
+	one := uint64(1 << 52)
+	sign := uint64(1 << 63)
 	if simd.ElementOf[T]() == simd.Float32 {
 		const both = 1<<32 + 1
-		exponent, one, sign = both*0xff<<23, both*1<<23, both*1<<31
+		exponent = both * 0xff << 23
+		one = both * 1 << 23
+		sign = both * 1 << 31
 	}
 	var carries uint64
 	for _, bits := range simd.As[uint64](values) {

@@ -59,8 +59,9 @@ const (
 
 func (s *Lists) validate() error {
 	isChess := s.Width == chess.Features || s.Width == chess.Features*chess.KingBuckets
-	if !slices.Contains([]Format{LIBSVM, Tokens, Chess}, s.Format) || s.Width < 1 || s.Exponents != nil && len(s.Exponents) != s.Width ||
-		s.Format == Chess && (!isChess || s.Variants < 1) {
+	isKnown := slices.Contains([]Format{LIBSVM, Tokens, Chess}, s.Format)
+	hasWidth := s.Width >= 1 && (s.Exponents == nil || len(s.Exponents) == s.Width)
+	if !isKnown || !hasWidth || (s.Format == Chess && (!isChess || s.Variants < 1)) {
 		return errors.New("the preprocessing of its sparse inputs is damaged")
 	}
 	return nil
@@ -74,20 +75,23 @@ func (s *Lists) Bags() int {
 	return 1
 }
 
+// Entries are rows' lists, packed end to end.
 type Entries struct {
 	Lowest, Highest int
 	Index           []int32
 	Values          simd.Table // with no columns if all are 1
 }
 
-// Encode numbers a row's entries from 0, scales them, and moves those that the schema knows to the front. It returns how many those are.
+// Encode numbers a row's entries from 0, scales them, and moves those that the schema knows to the front.
+// It returns how many those are.
 func (s *Lists) Encode(e *Entries, first, end int) (kept int) {
 	for k := first; k < end; k++ {
 		j := int(e.Index[k]) - s.First
 		if uint(j) >= uint(s.Width) {
 			continue
 		}
-		if e.Index[first+kept] = int32(j); e.Values.Columns > 0 {
+		e.Index[first+kept] = int32(j)
+		if e.Values.Columns > 0 {
 			e.Values.Set(first+kept, 0, e.Values.At(k, 0)*s.scale(j))
 		}
 		kept++
@@ -102,6 +106,7 @@ func (s *Lists) scale(input int) float64 {
 	return math.Float64frombits(uint64(1023-int(int8(s.Exponents[input]))) << 52)
 }
 
+// Sparse returns encoded entries as a device reads them. Span gives where those of a row are.
 func (s *Lists) Sparse(e *Entries, span func(row int) (first, end int)) *kernels.Sparse {
 	return &kernels.Sparse{
 		Valued: s.Mean || e.Values.Columns > 0,
@@ -110,7 +115,8 @@ func (s *Lists) Sparse(e *Entries, span func(row int) (first, end int)) *kernels
 			first, end := span(row)
 			copy(inputs, e.Index[first:end])
 			if e.Values.Columns > 0 {
-				list := simd.Table{Bytes: e.Values.RowBytes(first, end), Element: e.Values.Element, Rows: 1, Columns: end - first}
+				bytes := e.Values.RowBytes(first, end)
+				list := simd.Table{Bytes: bytes, Element: e.Values.Element, Rows: 1, Columns: end - first}
 				list.Read(values, 0)
 			}
 			for k := 0; k < len(inputs) && s.Mean; k++ {

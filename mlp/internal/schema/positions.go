@@ -16,19 +16,30 @@ func ForChess(buckets bool, variants int, resultWeight float64, loss kernels.Los
 	if buckets {
 		lists.Width *= chess.KingBuckets
 	}
-	return &Schema{Lists: lists, Targets: []Column{{Name: "score", Scale: 1}}, Loss: cmp.Or(loss, kernels.SigmoidMSE), Named: true, Width: 1}
+	return &Schema{
+		Lists:   lists,
+		Targets: []Column{{Name: "score", Scale: 1}},
+		Loss:    cmp.Or(loss, kernels.SigmoidMSE),
+		Named:   true,
+		Width:   1,
+	}
 }
 
+// PositionBytes is the size of a stored position.
 const PositionBytes = len(chess.Position{})
 
+// PositionAt returns the position in a row of records.
 func PositionAt(records *simd.Table, row int) *chess.Position {
 	return (*chess.Position)(records.Bytes[row*PositionBytes:])
 }
 
+// PositionSamples returns records of positions as samples, without targets.
 func (s *Schema) PositionSamples(records simd.Table) kernels.Samples {
 	buckets, variants := s.Lists.Width > chess.Features, s.Lists.Variants
 	return kernels.Samples{
-		X: records, YScale: s.TargetScaling(), Variant: func(row int) int { return PositionAt(&records, row).Variant(variants) },
+		X:       records,
+		YScale:  s.TargetScaling(),
+		Variant: func(row int) int { return PositionAt(&records, row).Variant(variants) },
 		Sparse: &kernels.Sparse{
 			Length:  func(row int) int { return PositionAt(&records, row).Pieces() },
 			Expand:  func(row int, inputs []int32, _ []float64) { PositionAt(&records, row).Inputs(inputs, buckets) },

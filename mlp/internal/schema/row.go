@@ -63,7 +63,8 @@ func (e *RowEncoder) Encode(dst []float64, row map[string]any) error {
 		case literal.KindOf(c.Name, literal.NumberFormat{}) != literal.Numbers || !e.schema.Named:
 			return fmt.Errorf("the row lacks the column %q; give nil for a missing value", c.Name)
 		case !e.schema.Origin.AbsentIsZero:
-			return fmt.Errorf("the row lacks the column %q; give 0 for an index that a LIBSVM row leaves out, or nil for a missing value", c.Name)
+			return fmt.Errorf("the row lacks the column %q; "+
+				"give 0 for an index that a LIBSVM row leaves out, or nil for a missing value", c.Name)
 		default:
 			value = 0.0
 		}

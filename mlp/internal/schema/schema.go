@@ -29,6 +29,7 @@ type Profile struct {
 // MostProfiles is the most inputs whose profiles a model stores.
 const MostProfiles = 1 << 12
 
+// HasProfiles reports whether each input has a profile.
 func (s *Schema) HasProfiles() bool { return len(s.Origin.Profiles) == len(s.Inputs) }
 
 // ProfileOf returns an input's profile. For a model that has none, it is a wide estimate.
@@ -92,6 +93,7 @@ type Column struct {
 	Scale      float64  `json:"scale"`
 }
 
+// Width returns the number of the network's inputs that the column becomes.
 func (c *Column) Width() int { return max(1, len(c.Categories)) }
 
 // NeedsFloat64 reports whether float32 would blur the column's numbers.
@@ -101,7 +103,8 @@ func (c *Column) NeedsFloat64() bool { return c.Scale > 0 && NeedsFloat64(c.Cent
 func (c *Column) Put(dst []float64, x float64) []float64 {
 	switch {
 	case c.Categories != nil:
-		if clear(dst[:len(c.Categories)]); x >= 0 {
+		clear(dst[:len(c.Categories)])
+		if x >= 0 {
 			dst[int(x)] = 1
 		}
 	case math.IsNaN(x):
@@ -126,6 +129,7 @@ func (s *Schema) InputWidth() (n int) {
 // IsChess reports whether the inputs are positions.
 func (s *Schema) IsChess() bool { return s.Takes(Chess) }
 
+// Takes reports whether the inputs are lists in a format.
 func (s *Schema) Takes(format Format) bool { return s.Lists != nil && s.Lists.Format == format }
 
 // Variants returns the number that rows choose among, or 0 if there is no choice.
@@ -183,7 +187,8 @@ func (s *Schema) Classes() []string {
 	}
 	classes := make([]string, len(s.Targets))
 	for i, c := range s.Targets {
-		if classes[i] = c.Name; !s.Named {
+		classes[i] = c.Name
+		if !s.Named {
 			classes[i] = strconv.Itoa(i)
 		}
 	}
@@ -196,7 +201,7 @@ func (s *Schema) Validate() error {
 		return errors.New("the preprocessing lacks inputs or targets")
 	}
 	for _, c := range slices.Concat(s.Inputs, s.Targets) {
-		if c.Position < 0 || c.Position >= s.Width || c.Categories != nil && len(c.Categories) == 0 {
+		if c.Position < 0 || c.Position >= s.Width || (c.Categories != nil && len(c.Categories) == 0) {
 			return fmt.Errorf("the preprocessing of column %q is damaged", c.Name)
 		}
 	}
@@ -204,7 +209,7 @@ func (s *Schema) Validate() error {
 		return errors.New("the profiles of its inputs are damaged")
 	}
 	classes := len(s.Targets[0].Categories)
-	if classes > 0 && (len(s.Targets) > 1 || s.Loss.OfNumbers() || s.Loss.OfSigmoids() && classes != 2) {
+	if classes > 0 && (len(s.Targets) > 1 || s.Loss.OfNumbers() || (s.Loss.OfSigmoids() && classes != 2)) {
 		return fmt.Errorf("the loss %s does not go with %d classes", s.Loss, classes)
 	}
 	if s.Lists != nil {
@@ -218,6 +223,7 @@ func (s *Schema) InputScaling() *simd.Scaling {
 	return scalingOf(s.Inputs, (*Column).Width)
 }
 
+// TargetScaling returns the scaling of the network's targets.
 func (s *Schema) TargetScaling() *simd.Scaling {
 	return scalingOf(s.Targets, func(*Column) int { return 1 })
 }

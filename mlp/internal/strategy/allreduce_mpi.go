@@ -11,11 +11,11 @@ type mpiAllreduce[T simd.Float] struct {
 	gradient []T
 }
 
-func openMPIAllreduce[T simd.Float](e Env[T]) (Strategy[T], error) {
+func newMPIAllreduce[T simd.Float](e Env[T]) Strategy[T] {
 	s := &mpiAllreduce[T]{Env: e, gradient: simd.Alloc[T](e.sumLength())}
 	s.total = newTotal(simd.Alloc[T](e.sumLength()))
 	s.scratch = s.total.sum
-	return s, nil
+	return s
 }
 
 func (s *mpiAllreduce[T]) Round(step *Step) {

@@ -12,13 +12,13 @@ type slotAllreduce[T simd.Float] struct {
 	step  *Step
 }
 
-func openSlotAllreduce[T simd.Float](e Env[T]) (Strategy[T], error) {
-	s := &slotAllreduce[T]{Env: e, slots: e.newSlots(append(e.cut(), e.sumLength()))}
+func newSlotAllreduce[T simd.Float](e Env[T]) Strategy[T] {
+	s := &slotAllreduce[T]{Env: e, slots: e.allocateSlots(append(e.cut(), e.sumLength()))}
 	s.total = newTotal(s.slots.Result())
 	if e.Plan.Clips() {
 		s.scratch = simd.Alloc[T](e.sumLength())
 	}
-	return s, nil
+	return s
 }
 
 func (s *slotAllreduce[T]) Round(step *Step) {

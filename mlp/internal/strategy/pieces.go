@@ -24,7 +24,7 @@ func (e *Env[T]) cut() []int {
 	return e.Device.Layout.Cut(pieces)
 }
 
-func (e *Env[T]) newSlots(cuts []int) *collectives.Slots[T] {
+func (e *Env[T]) allocateSlots(cuts []int) *collectives.Slots[T] {
 	options := collectives.SlotOptions{Sharded: e.Plan.Sharded, BF16: e.Plan.BF16Wire}
 	slots := collectives.NewSlots[T](e.Team, cuts, options)
 	if e.Team.Size() > 1 {

@@ -19,7 +19,7 @@ var singleTraits = Traits{
 	DeviceClips: true,
 }
 
-func openSingle[T simd.Float](e Env[T]) (Strategy[T], error) { return &single[T]{Env: e}, nil }
+func newSingle[T simd.Float](e Env[T]) Strategy[T] { return &single[T]{Env: e} }
 
 func (s *single[T]) Round(step *Step) {
 	if step.Own > 0 {

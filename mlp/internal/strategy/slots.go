@@ -45,16 +45,16 @@ func updatingRootShare(p *plan.Plan, samples int) float64 {
 	return max(0, (n-update*(size-1))/size) / n
 }
 
-func openSlots[T simd.Float](e Env[T]) (Strategy[T], error) {
+func newSlots[T simd.Float](e Env[T]) Strategy[T] {
 	s := &slots[T]{Env: e, cuts: e.cut()}
-	s.slots = e.newSlots(s.cuts)
+	s.slots = e.allocateSlots(s.cuts)
 	if e.Plan.Clips() && s.updates() {
 		s.total = newTotal(simd.Alloc[T](e.Device.Layout.Size))
 	}
 	if !e.Plan.Sharded && e.Team.Rank() == 0 {
 		s.master = simd.Alloc[T](e.Device.Layout.Size)
 	}
-	return s, nil
+	return s
 }
 
 // updates reports whether the rank applies the optimiser to any weights.

@@ -61,7 +61,7 @@ func mostSent(p *plan.Plan, layout *kernels.Layout) int {
 	return p.Net.MostTouched(p.Net.Table.Bags*entries)*table.Stride + layout.Size - table.End()
 }
 
-func openSparse[T simd.Float](e Env[T]) (Strategy[T], error) {
+func newSparse[T simd.Float](e Env[T]) Strategy[T] {
 	layout := e.Device.Layout
 	s := &sparse[T]{
 		Env:      e,
@@ -79,7 +79,7 @@ func openSparse[T simd.Float](e Env[T]) (Strategy[T], error) {
 	s.slots = collectives.NewSparseSlots[T](e.Team, s.pieces, options)
 	s.slots.OnWait = e.Clock.Wait
 	s.visit = s.applyPiece
-	return s, nil
+	return s
 }
 
 func (s *sparse[T]) listPieces() {

@@ -97,12 +97,12 @@ func (e *UnavailableError) Error() string { return e.Reason }
 // Find returns the table's entry for a strategy. It panics if there is none, which is a mistake in this package.
 func Find[T simd.Float](name plan.Strategy) Kind[T] {
 	kinds := map[plan.Strategy]Kind[T]{
-		plan.SingleDevice:   {singleTraits, openSingle[T]},
-		plan.TensorParallel: {tensorParallelTraits, openTensorParallel[T]},
-		plan.Slots:          {slotsTraits, openSlots[T]},
-		plan.SparseSlots:    {sparseTraits, openSparse[T]},
-		plan.SlotAllreduce:  {allreduceTraits, openSlotAllreduce[T]},
-		plan.MPIAllreduce:   {allreduceTraits, openMPIAllreduce[T]},
+		plan.SingleDevice:   {singleTraits, infallible(newSingle[T])},
+		plan.TensorParallel: {tensorParallelTraits, infallible(newTensorParallel[T])},
+		plan.Slots:          {slotsTraits, infallible(newSlots[T])},
+		plan.SparseSlots:    {sparseTraits, infallible(newSparse[T])},
+		plan.SlotAllreduce:  {allreduceTraits, infallible(newSlotAllreduce[T])},
+		plan.MPIAllreduce:   {allreduceTraits, infallible(newMPIAllreduce[T])},
 		plan.GPUSlots:       {gpuSumTraits, openGPUSlots[T]},
 		plan.NCCL:           {gpuSumTraits, openNCCL[T]},
 	}
@@ -111,6 +111,11 @@ func Find[T simd.Float](name plan.Strategy) Kind[T] {
 		panic(fmt.Sprintf("the table of strategies lacks %q", name))
 	}
 	return kind
+}
+
+// infallible makes a [Kind.Open] of a constructor that cannot fail.
+func infallible[T simd.Float](open func(Env[T]) Strategy[T]) func(Env[T]) (Strategy[T], error) {
+	return func(e Env[T]) (Strategy[T], error) { return open(e), nil }
 }
 
 // contribution returns the samples that the rank has to contribute to a step: none once a loss was not finite.

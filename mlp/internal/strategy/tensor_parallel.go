@@ -17,14 +17,14 @@ type tensorParallel[T simd.Float] struct {
 
 var tensorParallelTraits = Traits{Bytes: nodeParameterBytes, WholeBatch: true}
 
-func openTensorParallel[T simd.Float](e Env[T]) (Strategy[T], error) {
+func newTensorParallel[T simd.Float](e Env[T]) Strategy[T] {
 	s := &tensorParallel[T]{Env: e, parameters: newNodeParameters(e)}
 	group := e.Device.Options.Crew
 	group.Barrier = func() { e.Clock.Barrier(e.Team) }
 	bytes := cpu.CrewBytes[T](e.Plan.Net, e.Device.OptionsFor(e.Plan.LargestBatch))
 	s.batches = ranks.RootWindow[byte](e.Team, bytes)
 	group.Memory = s.batches.At(0, 0).Shared(bytes)
-	return s, nil
+	return s
 }
 
 func (s *tensorParallel[T]) Parameters() simd.State[T] { return s.parameters.state }

@@ -82,10 +82,14 @@ func Examine(world *spmd.Team, build string) []Finding {
 	sharedBytes, _ := memory.FreeIn(memory.SharedFolder())
 	ranks := make([]rank, world.Size())
 	collectives.Allgather(world, ranks, []rank{{
-		labelOf(host), labelOf(build), labelOf(string(simd.InUse())), world.Cores(), runtime.NumCPU(), len(online), world.Crowded(),
+		labelOf(host), labelOf(build), labelOf(string(simd.InUse())),
+		world.Cores(), runtime.NumCPU(), len(online), world.Crowded(),
 		sharedBytes, gpu, broken,
 	}})
-	return []Finding{ofBuild(ranks), ofRanks(world, ranks), ofBinding(ranks), ofSharedMemory(ranks), ofWindows(world), ofVectors(ranks), ofGPUs(ranks)}
+	return []Finding{
+		ofBuild(ranks), ofRanks(world, ranks), ofBinding(ranks), ofSharedMemory(ranks),
+		ofWindows(world), ofVectors(ranks), ofGPUs(ranks),
+	}
 }
 
 // variety lists the values that ranks have, with a host for each if they differ.
@@ -125,7 +129,8 @@ func ofRanks(world *spmd.Team, ranks []rank) Finding {
 		distinct[r.host] = true
 	}
 	if len(distinct) < len(world.Nodes()) {
-		return f.but(warning, "; ranks of one host do not share memory", "unset CONVOY_RANKS_PER_NODE, and have sm in OMPI_MCA_osc")
+		return f.but(warning, "; ranks of one host do not share memory",
+			"unset CONVOY_RANKS_PER_NODE, and have sm in OMPI_MCA_osc")
 	}
 	return f
 }
@@ -154,9 +159,11 @@ func ofBinding(ranks []rank) Finding {
 
 func ofSharedMemory(ranks []rank) Finding {
 	least := slices.MinFunc(ranks, func(a, b rank) int { return a.sharedBytes - b.sharedBytes })
-	f := found("shared memory", "%s has %s free on %v", memory.SharedFolder(), humanize.IBytes(uint64(least.sharedBytes)), least.host)
+	free := humanize.IBytes(uint64(least.sharedBytes))
+	f := found("shared memory", "%s has %s free on %v", memory.SharedFolder(), free, least.host)
 	if least.sharedBytes < 256<<20 {
-		return f.but(warning, ", too little for large models", "enlarge it: docker run --shm-size=2g, or mount -o remount,size=2g "+memory.SharedFolder())
+		return f.but(warning, ", too little for large models",
+			"enlarge it: docker run --shm-size=2g, or mount -o remount,size=2g "+memory.SharedFolder())
 	}
 	return f
 }
@@ -178,7 +185,8 @@ func ofWindows(world *spmd.Team) Finding {
 	case spmd.Load(w.At(0, 0)) != 1:
 		return f.but(Problem, ", and a fetch-add was lost", "set CONVOY_TRANSPORT=messages")
 	case w.Transport() == "messages":
-		return f.but(warning, " between hosts, not MPI RMA", "unset CONVOY_TRANSPORT and OMPI_MCA_osc; on Open MPI 4 over TCP, set OMPI_MCA_osc=sm,pt2pt")
+		return f.but(warning, " between hosts, not MPI RMA",
+			"unset CONVOY_TRANSPORT and OMPI_MCA_osc; on Open MPI 4 over TCP, set OMPI_MCA_osc=sm,pt2pt")
 	case took[0] > away/2:
 		f.Text += "; an operation waits until its target calls MPI, which convoy does between pieces of work"
 	}
@@ -220,7 +228,8 @@ func tryGPU(world *spmd.Team) (text label, broken bool) {
 func ofGPUs(ranks []rank) Finding {
 	text, _ := variety(ranks, func(r rank) string { return r.gpu.String() })
 	if slices.ContainsFunc(ranks, func(r rank) bool { return r.gpuBroken }) {
-		return found("GPUs", "%s", text).but(Problem, "", "see that nvidia-smi works and that CUDA 12 or 13 is installed, or train with --device cpu")
+		return found("GPUs", "%s", text).but(Problem, "",
+			"see that nvidia-smi works and that CUDA 12 or 13 is installed, or train with --device cpu")
 	}
 	return found("GPUs", "%s", text)
 }
@@ -230,11 +239,16 @@ func OfLauncher(err error) Finding {
 	path, _ := exec.LookPath("mpirun") // its absence is err
 	switch f := found("launcher", "%s", path); {
 	case errors.Is(err, exec.ErrNotFound):
-		return f.but(warning, "there is no mpirun on the PATH", "load your site's MPI module, or install openmpi-bin; under Slurm, use "+launch.Srun(spmd.MPIVersion()))
+		return f.but(warning, "there is no mpirun on the PATH",
+			"load your site's MPI module, or install openmpi-bin; under Slurm, use "+launch.Srun(spmd.MPIVersion()))
 	case err != nil:
-		return f.but(Problem, fmt.Sprint(" cannot run convoy on 2 ranks: ", err), "put the mpirun of "+spmd.MPIVersion()+" first on the PATH, or run make build again with this one's mpicc there")
-	case os.Geteuid() == 0 && os.Getenv("OMPI_ALLOW_RUN_AS_ROOT") == "" && strings.HasPrefix(spmd.MPIVersion(), "Open MPI"):
-		return f.but(warning, " runs convoy, but for root only when told to", "add --allow-run-as-root, or use an ordinary account")
+		return f.but(Problem, fmt.Sprint(" cannot run convoy on 2 ranks: ", err),
+			"put the mpirun of "+spmd.MPIVersion()+" first on the PATH, "+
+				"or run make build again with this one's mpicc there")
+	case os.Geteuid() == 0 && os.Getenv("OMPI_ALLOW_RUN_AS_ROOT") == "" &&
+		strings.HasPrefix(spmd.MPIVersion(), "Open MPI"):
+		return f.but(warning, " runs convoy, but for root only when told to",
+			"add --allow-run-as-root, or use an ordinary account")
 	default:
 		return f.but(fine, " runs convoy on 2 ranks; run doctor under your own launcher to check a job's hosts", "")
 	}

@@ -35,14 +35,19 @@ func (row *Row) label() string {
 }
 
 func (r *Report) table() [][]string {
-	table := [][]string{{"processes", "mode", "threads", "batch", "runs", "seconds", "spread", "samples/s", "speed-up", "efficiency", "loss", "data", "compute", "comm", "waiting"}}
+	table := [][]string{{
+		"processes", "mode", "threads", "batch", "runs", "seconds", "spread", "samples/s",
+		"speed-up", "efficiency", "loss", "data", "compute", "comm", "waiting",
+	}}
 	for _, row := range r.Rows {
 		spread := "-"
 		if row.Repeats > 1 {
 			spread = percent((row.MaxSeconds - row.MinSeconds) / row.Seconds)
 		}
-		cells := strings.Split(fmt.Sprintf("%s\n%s\n%d\n%d\n%d\n%#.4g\n%s\n%.0f\n%.2f\n%s\n%#.4g", row.label(), row.Mode, row.Threads, row.Batch,
-			row.Repeats, row.Seconds, spread, row.SamplesPerSecond, row.Speedup, percent(row.Efficiency), row.Loss), "\n")
+		cells := strings.Split(fmt.Sprintf("%s\n%s\n%d\n%d\n%d\n%#.4g\n%s\n%.0f\n%.2f\n%s\n%#.4g",
+			row.label(), row.Mode, row.Threads, row.Batch,
+			row.Repeats, row.Seconds, spread,
+			row.SamplesPerSecond, row.Speedup, percent(row.Efficiency), row.Loss), "\n")
 		for _, seconds := range row.phases() {
 			cells = append(cells, percent(seconds/row.Seconds))
 		}
@@ -52,9 +57,12 @@ func (r *Report) table() [][]string {
 }
 
 func (r *Report) notes() []string {
-	notes := []string{"Seconds are medians, and spread is their range. Speed-up and efficiency are against the first row."}
+	notes := []string{
+		"Seconds are medians, and spread is their range. Speed-up and efficiency are against the first row.",
+	}
 	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Oversubscribed }) {
-		notes = append(notes, "* Oversubscribed: there are more threads than cores, so the row says little about scaling.")
+		notes = append(notes,
+			"* Oversubscribed: there are more threads than cores, so the row says little about scaling.")
 	}
 	return append(notes, r.Notes...)
 }
@@ -85,14 +93,20 @@ func (r *Report) Save(folder string) error {
 }
 
 func (r *Report) writeCSV(w io.Writer) error {
-	records := [][]string{strings.Fields(`ranks mode nodes threads batch oversubscribed repeats seconds min_seconds max_seconds
+	records := [][]string{strings.Fields(`ranks mode nodes threads batch oversubscribed
+		repeats seconds min_seconds max_seconds
 		samples_per_second speedup efficiency loss data_seconds compute_seconds communication_seconds waiting_seconds`)}
 	for _, row := range r.Rows {
 		var record []string
-		for _, value := range []any{row.Ranks, sheet.Inert(row.Mode), row.Nodes, row.Threads, row.Batch, row.Oversubscribed, row.Repeats} {
+		settings := []any{
+			row.Ranks, sheet.Inert(row.Mode), row.Nodes, row.Threads, row.Batch, row.Oversubscribed, row.Repeats,
+		}
+		for _, value := range settings {
 			record = append(record, fmt.Sprint(value))
 		}
-		numbers := []float64{row.Seconds, row.MinSeconds, row.MaxSeconds, row.SamplesPerSecond, row.Speedup, row.Efficiency, row.Loss}
+		numbers := []float64{
+			row.Seconds, row.MinSeconds, row.MaxSeconds, row.SamplesPerSecond, row.Speedup, row.Efficiency, row.Loss,
+		}
 		for _, x := range append(numbers, row.phases()...) {
 			record = append(record, fmt.Sprintf("%.9g", x))
 		}
@@ -115,7 +129,8 @@ func (r *Report) lines(title, unit string, value func(Row) float64) page.Chart {
 }
 
 func (r *Report) page() *page.Page {
-	speedup, ideal := r.lines("Speed-up", "times the first row", func(row Row) float64 { return row.Speedup }), page.Series{Name: "ideal", Guide: true}
+	speedup := r.lines("Speed-up", "times the first row", func(row Row) float64 { return row.Speedup })
+	ideal := page.Series{Name: "ideal", Guide: true}
 	split := page.Chart{Title: "Where the time goes", X: "% of the time"}
 	for _, name := range phaseNames {
 		split.Series = append(split.Series, page.Series{Name: name})

@@ -15,8 +15,9 @@ import (
 
 // A Report has a row for each way that one workload was launched.
 type Report struct {
-	Workload   string   `json:"workload"`
-	Scaling    string   `json:"scaling"` // "weak" keeps each worker's work, "strong" keeps the batch, and "mixed" does neither
+	Workload string `json:"workload"`
+	// Scaling is "weak" if each worker's work is kept, "strong" if the batch is, and otherwise "mixed".
+	Scaling    string   `json:"scaling"`
 	Rows       []Row    `json:"rows"`
 	Bottleneck string   `json:"bottleneck"`
 	Notes      []string `json:"notes,omitempty"`
@@ -63,12 +64,15 @@ func launchOf(s *train.Summary) launch {
 }
 
 func workloadOf(s *train.Summary) string {
-	return fmt.Sprintf("a %s network (%s, %s, %s) on %d rows", train.Shape(s.Widths), s.Activation, s.Optimizer, s.Precision, s.Rows)
+	return fmt.Sprintf("a %s network (%s, %s, %s) on %d rows",
+		train.Shape(s.Widths), s.Activation, s.Optimizer, s.Precision, s.Rows)
 }
 
 // Read makes the report of the runs in these folders, and below them.
 func Read(folders ...string) (*Report, error) {
-	r, repeats, seen := &Report{}, map[launch][]*train.Summary{}, map[string]bool{}
+	r := &Report{}
+	repeats := map[launch][]*train.Summary{}
+	seen := map[string]bool{}
 	var first string
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() != train.SummaryName || seen[path] {
@@ -85,15 +89,18 @@ func Read(folders ...string) (*Report, error) {
 		case first == "":
 			first, r.Workload = path, workloadOf(s)
 		case workloadOf(s) != r.Workload:
-			return fmt.Errorf("%s is of %s, but %s is of %s; a report compares one workload", first, r.Workload, path, workloadOf(s))
+			return fmt.Errorf("%s is of %s, but %s is of %s; a report compares one workload",
+				first, r.Workload, path, workloadOf(s))
 		}
 		if s.ResumedAt > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("%s was resumed, so its time includes earlier launches.", filepath.Dir(path)))
+			note := fmt.Sprintf("%s was resumed, so its time includes earlier launches.", filepath.Dir(path))
+			r.Notes = append(r.Notes, note)
 		}
 		others := repeats[launchOf(s)]
 		// Repeats of an automatic batch reach it at different steps.
 		if others != nil && others[0].Steps != s.Steps && others[0].Samples != s.Samples {
-			return fmt.Errorf("%s has %d steps, but %s has %d, so they are not repeats of one run", others[0].Out, others[0].Steps, s.Out, s.Steps)
+			return fmt.Errorf("%s has %d steps, but %s has %d, so they are not repeats of one run",
+				others[0].Out, others[0].Steps, s.Out, s.Steps)
 		}
 		repeats[launchOf(s)] = append(others, s)
 		return nil
@@ -149,7 +156,8 @@ func rowOf(l launch, runs []*train.Summary) Row {
 func (r *Report) compare() {
 	order := func(row Row) int { return slices.Index(train.Aggregates, row.middle.Aggregate) }
 	slices.SortFunc(r.Rows, func(a, b Row) int {
-		return cmp.Or(a.Ranks-b.Ranks, order(a)-order(b), cmp.Compare(a.Mode, b.Mode), a.Nodes-b.Nodes, a.Threads-b.Threads, a.Batch-b.Batch)
+		return cmp.Or(a.Ranks-b.Ranks, order(a)-order(b), cmp.Compare(a.Mode, b.Mode),
+			a.Nodes-b.Nodes, a.Threads-b.Threads, a.Batch-b.Batch)
 	})
 	base := r.Rows[0]
 	for i := range r.Rows {
@@ -157,16 +165,22 @@ func (r *Report) compare() {
 		row.Speedup = row.SamplesPerSecond / base.SamplesPerSecond
 		row.Efficiency = row.Speedup * float64(base.Ranks) / float64(row.Ranks)
 	}
-	if r.Scaling, r.Bottleneck = scalingOf(r.Rows), bottleneck(r.Rows); r.Scaling == "mixed" {
+	r.Scaling, r.Bottleneck = scalingOf(r.Rows), bottleneck(r.Rows)
+	if r.Scaling == "mixed" {
 		r.Notes = append(r.Notes, "The batch differs between rows, so the speed-up is not that of the processes alone.")
 	}
 }
 
 func scalingOf(rows []Row) string {
-	base, sameBatch, sameWork, grows := rows[0].middle, true, true, false
+	base := rows[0].middle
+	sameBatch := true
+	sameWork := true
+	grows := false
 	for _, row := range rows {
 		s := row.middle
-		sameBatch, sameWork, grows = sameBatch && s.Batch == base.Batch, sameWork && keepsWork(s, base), grows || workers(s) != workers(base)
+		sameBatch = sameBatch && s.Batch == base.Batch
+		sameWork = sameWork && keepsWork(s, base)
+		grows = grows || workers(s) != workers(base)
 	}
 	switch {
 	case sameWork && grows:
