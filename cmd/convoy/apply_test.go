@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -42,7 +41,8 @@ func TestPredictionsAreInTheUsersLabelsAndOrder(t *testing.T) {
 			t.Fatalf("the probabilities of %v add up to %v", row, sum)
 		}
 	}
-	scored := decode[train.Metrics](t, ranks(4).Succeed(t, convoy("eval --json --data", path, "--model", s.Out)...).Stdout)
+	o := ranks(4).Succeed(t, convoy("eval --json --data", path, "--model", s.Out)...)
+	scored := decode[train.Metrics](t, o.Stdout)
 	if right < 970 || scored.TestSamples != 1001 || *scored.TestAccuracy != float64(right)/1001 {
 		t.Errorf("%d predictions are right, and eval says %s", right, train.DescribeMetrics(scored))
 	}
@@ -58,7 +58,8 @@ const newParcels = "Carrier;extra;distance;weight\nrail;x;500,0;5\nship;y;;2,5\n
 
 func TestEveryWayToPredictAgrees(t *testing.T) {
 	s := trainNew(t, alone, parcelFlags(t, 1000)+"--target price --ignore speed --epochs 40")
-	rows := records(ranks(2).Succeed(t, convoy("predict --data", write(t, "new.csv", newParcels), "--model", s.Out)...).Stdout)
+	predict := convoy("predict --data", write(t, "new.csv", newParcels), "--model", s.Out)
+	rows := records(ranks(2).Succeed(t, predict...).Stdout)
 	want := []float64{number(rows[1][0]), number(rows[2][0])}
 	if rows[0][0] != "price" || len(rows) != 3 || math.Abs(want[0]-650) > 5 || *s.TestRMSE > 5 {
 		t.Fatalf("%v after %v", rows, &s)
@@ -74,7 +75,8 @@ func TestEveryWayToPredictAgrees(t *testing.T) {
 		goroutines.Go(func() {
 			same("Predict", must(model.Predict(mlp.Row{"weight": 5, "distance": 500.0, "carrier": "rail"})).Values[0],
 				must(model.Predict(mlp.Row{"weight": "2.5", "distance": nil, "carrier": "ship"})).Values[0])
-			same("PredictMatrix", must(model.PredictMatrix([]float32{5, 500, 0, 1, 0, 2.5, float32(math.NaN()), 0, 0, 0}))...)
+			matrix := []float32{5, 500, 0, 1, 0, 2.5, float32(math.NaN()), 0, 0, 0}
+			same("PredictMatrix", must(model.PredictMatrix(matrix))...)
 		})
 	}
 	goroutines.Wait()
@@ -92,14 +94,7 @@ func TestRanksShareLargeFilesFaithfully(t *testing.T) {
 }
 
 func TestProgramsBuildInAnotherModule(t *testing.T) {
-	folder := t.TempDir()
-	if err := os.CopyFS(folder, os.DirFS(mpitest.Root("examples"))); err != nil {
-		t.Fatal(err)
-	}
-	const module = "github.com/convoy/convoy"
-	requirements := strings.Replace(read(mpitest.Root("go.mod")), module, "elsewhere", 1)
-	write(t, filepath.Join(folder, "go.mod"), fmt.Sprintf("%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, mpitest.Root(".")))
-	write(t, filepath.Join(folder, "go.sum"), read(mpitest.Root("go.sum")))
+	folder := otherModule(t, mpitest.Root("examples"))
 	mpitest.Job{Dir: folder}.Succeed(t, "go", "build", "-buildvcs=false", "-o", "bin/", "./...")
 
 	// The rod starts as a sine, which keeps its shape and shrinks by the same factor at every step.
@@ -108,7 +103,8 @@ func TestProgramsBuildInAnotherModule(t *testing.T) {
 	for _, job := range []mpitest.Job{alone, ranks(7), {Ranks: 4, TwoHosts: true}} {
 		t.Run(fmt.Sprint(job.Ranks), func(t *testing.T) {
 			expectText(t, job.Succeed(t, filepath.Join(folder, "bin/stencil")).Stdout, heat)
-			expectText(t, job.Succeed(t, filepath.Join(folder, "bin/histogram")).Stdout, " 1 bits: 20\n", "10 bits: 184756\n", "20 bits: 1\n")
+			histogram := job.Succeed(t, filepath.Join(folder, "bin/histogram")).Stdout
+			expectText(t, histogram, " 1 bits: 20\n", "10 bits: 184756\n", "20 bits: 1\n")
 		})
 	}
 }

@@ -15,8 +15,10 @@ import (
 func peakOf(t *testing.T, flags string) (s train.Summary, bytes int) {
 	t.Helper()
 	// A child starts with its parent's peak, so it needs a smaller parent than this test.
-	const measure = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-	o := alone.Succeed(t, append([]string{python(t), "-c", measure}, convoy("train --json "+flags, "--out", t.TempDir())...)...)
+	const measure = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); " +
+		"print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+	command := convoy("train --json "+flags, "--out", t.TempDir())
+	o := alone.Succeed(t, append([]string{python(t), "-c", measure}, command...)...)
 	summary, kibibytes, _ := strings.Cut(strings.TrimSpace(o.Stdout), "\n")
 	return decode[train.Summary](t, summary), int(number(kibibytes)) << 10
 }
@@ -46,7 +48,8 @@ func TestTheEstimateIsNearThePeak(t *testing.T) {
 
 func TestSlurmsLimitCounts(t *testing.T) {
 	job := withEnv(0, "SLURM_MEM_PER_CPU=100", "SLURM_CPUS_ON_NODE=2")
-	job.Run(t, convoy("train --hidden 9000,9000", "--out", t.TempDir())...).FailedOnce(t, binary, "needs", "there is 200 MiB")
+	o := job.Run(t, convoy("train --hidden 9000,9000", "--out", t.TempDir())...)
+	o.FailedOnce(t, binary, "needs", "there is 200 MiB")
 }
 
 func TestAnAutomaticBatchSettlesAndIsKept(t *testing.T) {
@@ -67,7 +70,8 @@ func TestBalancingChangesOnlyTheShares(t *testing.T) {
 	flags := parcelFlags(t, 3000) + "--hidden 200,200 --batch 500 --epochs 6 --precision f64 --aggregate sharded "
 	// The second rank's portable kernels are many times slower.
 	command := convoy("train --json --balance "+flags, "--out", t.TempDir())
-	got := decode[train.Summary](t, ranks(1).Succeed(t, slices.Concat(command, strings.Fields(": -np 1 env CONVOY_ISA=portable"), command)...).Stdout)
+	both := slices.Concat(command, strings.Fields(": -np 1 env CONVOY_ISA=portable"), command)
+	got := decode[train.Summary](t, ranks(1).Succeed(t, both...).Stdout)
 	expectSameRun(t, got, trainNew(t, alone, flags), 1e-9)
 	if got.Shares[0] < 0.55 {
 		t.Error(&got)
@@ -88,8 +92,10 @@ func TestAdaptersMatchPyTorch(t *testing.T) {
 
 	flags := "--lora-rank 2 --patience 99 --init " + base.Out + " --data " + data
 	parts := trainNew(t, ranks(2), flags+" --steps 4")
-	expectSameModel(t, trainIn(t, ranks(2), parts.Out, flags+" --steps 11").Out, trainNew(t, ranks(2), flags+" --steps 11").Out)
-	if stored := weightsIn(parts.Out, checkpointFile); stored["moment1.layers.0.weight"] != nil || len(stored["moment1.adapters.0.up.weight"]) != 140 {
+	whole := trainNew(t, ranks(2), flags+" --steps 11")
+	expectSameModel(t, trainIn(t, ranks(2), parts.Out, flags+" --steps 11").Out, whole.Out)
+	stored := weightsIn(parts.Out, checkpointFile)
+	if stored["moment1.layers.0.weight"] != nil || len(stored["moment1.adapters.0.up.weight"]) != 140 {
 		t.Error("the moments are not just the adapters'")
 	}
 }

@@ -27,7 +27,8 @@ func TestResumingChangesNothing(t *testing.T) {
 		if err := os.CopyFS(moved, os.DirFS(parts.Out)); err != nil {
 			t.Fatal(err)
 		}
-		if s := trainIn(t, ranks(3), parts.Out, flags+"--steps 48 --aggregate "+mode); s.ResumedAt != 17 || s.Samples != whole.Samples {
+		s := trainIn(t, ranks(3), parts.Out, flags+"--steps 48 --aggregate "+mode)
+		if s.ResumedAt != 17 || s.Samples != whole.Samples {
 			t.Error(&s)
 		}
 		expectSameModel(t, whole.Out, parts.Out)
@@ -46,7 +47,8 @@ type running struct {
 func start(t *testing.T, job mpitest.Job, out, flags string) running {
 	t.Helper()
 	r := running{stderr: &bytes.Buffer{}, pids: write(t, "pids", "")}
-	r.cmd = job.Command(t, append([]string{"sh", "-c", `echo $$ >>"$0"; exec "$@"`, r.pids}, convoy("train "+flags, "--out", out)...)...)
+	recordPID := []string{"sh", "-c", `echo $$ >>"$0"; exec "$@"`, r.pids}
+	r.cmd = job.Command(t, append(recordPID, convoy("train "+flags, "--out", out)...)...)
 	r.cmd.Stderr = r.stderr
 	if err := r.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -188,7 +190,8 @@ func TestADamagedCheckpointGivesWayToThePreviousOne(t *testing.T) {
 	flags := parcelFlags(t, 200) + "--steps "
 	out := trainIn(t, alone, trainNew(t, alone, flags+"5").Out, flags+"9").Out
 	write(t, filepath.Join(out, checkpointFile), read(out, checkpointFile)[:1000])
-	expectText(t, alone.Succeed(t, convoy("train "+flags+"20", "--out", out)...).Stderr, "truncated or corrupt", previousFile, "at step 5")
+	log := alone.Succeed(t, convoy("train "+flags+"20", "--out", out)...).Stderr
+	expectText(t, log, "truncated or corrupt", previousFile, "at step 5")
 	expectSameModel(t, out, trainNew(t, alone, flags+"20").Out)
 }
 
@@ -198,7 +201,8 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	disk := t.TempDir()
 	after := t.TempDir()
 	out := trainIn(t, alone, trainNew(t, alone, flags+"5").Out, flags+"9").Out
-	script := fmt.Sprintf(`mount -t tmpfs -o size=1m tmpfs %[1]s && cp -a %[2]s/. %[1]s; cp /dev/zero %[1]s/filler 2>/dev/null
+	script := fmt.Sprintf(`mount -t tmpfs -o size=1m tmpfs %[1]s && cp -a %[2]s/. %[1]s
+		cp /dev/zero %[1]s/filler 2>/dev/null
 		"$@"; status=$?; rm %[1]s/filler; cp -a %[1]s/. %[3]s; exit $status`, disk, out, after)
 	job := mpitest.Job{Ranks: 2, Wrapper: []string{"unshare", "--mount", "sh", "-c", script, "sh"}}
 	job.Run(t, convoy("train "+flags+"20", "--out", disk)...).FailedOnce(t, binary, checkpointFile, "no space left")

@@ -16,7 +16,8 @@ import (
 
 func TestScaleAndReport(t *testing.T) {
 	out := t.TempDir()
-	o := alone.Succeed(t, convoy("scale --np 1,3 --repeats 2 --aggregate root,sharded --out", out, "--", "--steps=300")...)
+	command := convoy("scale --np 1,3 --repeats 2 --aggregate root,sharded --out", out, "--", "--steps=300")
+	o := alone.Succeed(t, command...)
 	expectText(t, o.Stdout, "Strong scaling", "efficiency", "sharded", "report.html")
 	r := decode[report.Report](t, alone.Succeed(t, convoy("report --json", out)...).Stdout)
 	if len(r.Rows) != 4 || r.Bottleneck == "" || len(records(read(out, "report.csv"))) != 5 {
@@ -28,7 +29,8 @@ func TestScaleAndReport(t *testing.T) {
 	}
 	p := row.Phases
 	for _, ratio := range []float64{
-		row.Seconds / mean, row.Speedup * mean / r.Rows[0].Seconds, 3 * row.Efficiency / row.Speedup, (p.Data + p.Compute + p.Communication + p.Waiting) / mean,
+		row.Seconds / mean, row.Speedup * mean / r.Rows[0].Seconds, 3 * row.Efficiency / row.Speedup,
+		(p.Data + p.Compute + p.Communication + p.Waiting) / mean,
 	} {
 		if math.Abs(ratio-1) > 1e-9 {
 			t.Errorf("the row %+v does not follow from its runs", row)
@@ -69,12 +71,14 @@ func TestAReportReplacesOnlyAnEarlierOneOfItsRuns(t *testing.T) {
 
 func TestWeakScalingKeepsEachRanksWork(t *testing.T) {
 	out := t.TempDir()
-	o := alone.Succeed(t, convoy("scale --weak --np 1,2 --repeats 1 --json --out "+out+" -- --epochs 2 --batch 10 "+parcelFlags(t, 200))...)
+	flags := " -- --epochs 2 --batch 10 " + parcelFlags(t, 200)
+	o := alone.Succeed(t, convoy("scale --weak --np 1,2 --repeats 1 --json --out "+out+flags)...)
 	s := decode[train.Summary](t, read(out, "np2-default-1", "summary.json"))
 	if r := decode[report.Report](t, o.Stdout); r.Scaling != "weak" || s.Batch != 20 || s.Steps != 36 {
 		t.Errorf("%+v with %v", r, &s)
 	}
-	alone.Run(t, convoy("scale --out "+out+" -- --data absent.csv")...).FailedOnce(t, binary, "absent.csv: no such file")
+	failed := alone.Run(t, convoy("scale --out "+out+" -- --data absent.csv")...)
+	failed.FailedOnce(t, binary, "absent.csv: no such file")
 }
 
 func TestATraceHasEveryRanksPhases(t *testing.T) {
@@ -94,23 +98,28 @@ func TestATraceHasEveryRanksPhases(t *testing.T) {
 }
 
 func TestBenchmarksRun(t *testing.T) {
-	timings := decode[[]bench.Timing](t, ranks(3).Succeed(t, convoy("bench collectives --json --time 1ms --bytes 8,70000")...).Stdout)
-	if len(timings) != 2*len(bench.Operations())-1 || timings[1].Op != "allreduce" || timings[1].Bytes != 70000 || timings[1].MPI <= 0 {
+	o := ranks(3).Succeed(t, convoy("bench collectives --json --time 1ms --bytes 8,70000")...)
+	timings := decode[[]bench.Timing](t, o.Stdout)
+	if len(timings) != 2*len(bench.Operations())-1 || timings[1].Op != "allreduce" ||
+		timings[1].Bytes != 70000 || timings[1].MPI <= 0 {
 		t.Errorf("%+v", timings)
 	}
-	for _, p := range decode[[]bench.ProductTiming](t, alone.Succeed(t, convoy("bench kernels --json --time 1ms")...).Stdout) {
+	products := alone.Succeed(t, convoy("bench kernels --json --time 1ms")...).Stdout
+	for _, p := range decode[[]bench.ProductTiming](t, products) {
 		if p.Error > 1e-3 {
 			t.Errorf("%+v", p)
 		}
 	}
-	if s := decode[[]train.Summary](t, ranks(2).Succeed(t, convoy("bench train --json --only tabular")...).Stdout); s[0].Loss > 0.5 {
+	runs := ranks(2).Succeed(t, convoy("bench train --json --only tabular")...).Stdout
+	if s := decode[[]train.Summary](t, runs); s[0].Loss > 0.5 {
 		t.Error(&s[0])
 	}
 }
 
 func TestDoctor(t *testing.T) {
 	expectText(t, alone.Succeed(t, convoy("doctor")...).Stdout, "runs convoy", "vector instructions")
-	expectText(t, mpitest.Job{Ranks: 2}.Succeed(t, append([]string{"taskset", "-c", "0"}, convoy("doctor")...)...).Stdout, "ranks outnumber their cores", "fix:")
+	onOneCore := append([]string{"taskset", "-c", "0"}, convoy("doctor")...)
+	expectText(t, ranks(2).Succeed(t, onOneCore...).Stdout, "ranks outnumber their cores", "fix:")
 
 	// This launcher starts copies that do not know of each other, as one of another MPI does.
 	stranger := write(t, "mpirun", "#!/bin/sh\nshift 2\nPMI_RANK=0 SLURM_STEP_NUM_TASKS=2 exec \"$@\"\n")
@@ -121,7 +130,8 @@ func TestDoctor(t *testing.T) {
 		t.Error(o)
 	}
 	t.Run("two hosts", func(t *testing.T) {
-		o := mpitest.Job{Ranks: 2, TwoHosts: true, Env: []string{"CONVOY_TRANSPORT=messages"}}.Succeed(t, convoy("doctor")...)
+		job := mpitest.Job{Ranks: 2, TwoHosts: true, Env: []string{"CONVOY_TRANSPORT=messages"}}
+		o := job.Succeed(t, convoy("doctor")...)
 		expectText(t, o.Stdout, "h1: 1, h2: 1", "not MPI RMA")
 	})
 }
@@ -130,7 +140,8 @@ func TestDoctor(t *testing.T) {
 func underSlurm(t *testing.T, launcher, script string) (folder string) {
 	t.Helper()
 	mpitest.NeedRoot(t, "slurmctld", "ip")
-	job := mpitest.Job{Dir: t.TempDir(), Env: []string{"CONVOY=" + binary, "LAUNCHER=" + launcher, "OUT=out", "SCRIPTS=" + mpitest.Root("scripts/slurm")}}
+	env := []string{"CONVOY=" + binary, "LAUNCHER=" + launcher, "OUT=out", "SCRIPTS=" + mpitest.Root("scripts/slurm")}
+	job := mpitest.Job{Dir: t.TempDir(), Env: env}
 	job.Succeed(t, mpitest.Root("scripts/testbed/with-slurm"), "bash", "-ec", "trap 'cat slurm-*.out' EXIT\n"+script)
 	return job.Dir
 }
@@ -140,13 +151,16 @@ func TestSlurmScripts(t *testing.T) {
 	want := trainNew(t, ranks(2), flags)
 	for _, launcher := range []string{"srun --mpi=pmix -n", "mpirun --bind-to none -np"} {
 		t.Run("sweep with "+launcher, func(t *testing.T) {
-			folder := underSlurm(t, launcher, `SCALE_FLAGS="--repeats 1" sbatch --wait --ntasks 3 "$SCRIPTS/sweep.sbatch" --steps 100`)
-			if r := decode[report.Report](t, read(folder, "out/report.json")); len(r.Rows) != 3 || r.Rows[2].Ranks != 3 {
+			sweep := `SCALE_FLAGS="--repeats 1" sbatch --wait --ntasks 3 "$SCRIPTS/sweep.sbatch" --steps 100`
+			folder := underSlurm(t, launcher, sweep)
+			r := decode[report.Report](t, read(folder, "out/report.json"))
+			if len(r.Rows) != 3 || r.Rows[2].Ranks != 3 {
 				t.Errorf("%+v", r)
 			}
 		})
 		t.Run("requeue with "+launcher, func(t *testing.T) {
-			// The signal is the one that Slurm sends before the time limit. A requeued job would wait two minutes to start.
+			// The signal is the one that Slurm sends before the time limit.
+			// A requeued job would wait two minutes to start.
 			folder := underSlurm(t, launcher, fmt.Sprintf(`
 				job=$(sbatch --parsable "$SCRIPTS/train-cpu.sbatch" %s --checkpoint-every 100ms)
 				state() { scontrol show job "$job" | grep -q "$1"; }
@@ -242,10 +256,13 @@ func TestSlurmRequeuesAfterACleanStop(t *testing.T) {
 		srun() { trap "$ANSWER" USR1; sleep 0.1; kill -USR1 $$; while sleep 0.02; do :; done; }
 		train_and_requeue`
 	for answer, want := range map[string]bool{
-		"exit 75": true, "touch checkpoint.safetensors; exit 137": true, "exit 137": false, "touch checkpoint.safetensors; exit 1": false,
+		"exit 75": true, "touch checkpoint.safetensors; exit 137": true,
+		"exit 137": false, "touch checkpoint.safetensors; exit 1": false,
 	} {
-		job := mpitest.Job{Dir: t.TempDir(), Env: []string{"CONVOY=" + binary, "OUT=.", "SLURM_JOB_ID=7", "SLURM_NTASKS=2", "ANSWER=" + answer}}
-		if o := job.Run(t, "bash", "-euc", script, mpitest.Root("scripts/slurm/job.sh")); strings.Contains(o.Stdout, "requeue 7") != want {
+		env := []string{"CONVOY=" + binary, "OUT=.", "SLURM_JOB_ID=7", "SLURM_NTASKS=2", "ANSWER=" + answer}
+		job := mpitest.Job{Dir: t.TempDir(), Env: env}
+		o := job.Run(t, "bash", "-euc", script, mpitest.Root("scripts/slurm/job.sh"))
+		if strings.Contains(o.Stdout, "requeue 7") != want {
 			t.Errorf("%s: %v", answer, o)
 		}
 	}

@@ -19,7 +19,8 @@ func trainOnGPUs(t *testing.T, n int, flags string, env ...string) (train.Summar
 
 func TestCUDAGradientsAreSummedOnTheGPUs(t *testing.T) {
 	cudatest.Use(t)
-	chess := "--arch nnue --hidden 16,4 --batch 41 --epochs 2 --precision f64 --data " + write(t, "a.csv", positions(92, 1))
+	chess := "--arch nnue --hidden 16,4 --batch 41 --epochs 2 --precision f64 --data " +
+		write(t, "a.csv", positions(92, 1))
 	for flags, tolerance := range map[string]float64{
 		parcelFlags(t, 1300) + "--hidden 20,10 --batch 73 --epochs 1 --clip 0.5": 1e-4, // the last batch has 2 rows
 		chess: 1e-8,
@@ -85,7 +86,8 @@ func TestCUDAKernelsHaveATrial(t *testing.T) {
 	expectSameRun(t, got, trainNew(t, alone, flags+"--device cpu"), 1e-4)
 
 	job := withEnv(2, "STANDIN_WRONG=2", "XDG_CACHE_HOME="+t.TempDir())
-	job.Run(t, convoy("train "+flags, "--out", t.TempDir())...).FailedOnce(t, binary, "rank 1", "differs from the CPU's")
+	failed := job.Run(t, convoy("train "+flags, "--out", t.TempDir())...)
+	failed.FailedOnce(t, binary, "rank 1", "differs from the CPU's")
 }
 
 func TestCUDANCCLNeedsAGPUForEachWorker(t *testing.T) {

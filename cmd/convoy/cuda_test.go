@@ -23,7 +23,8 @@ func expectSameRun(t *testing.T, got, want train.Summary, tolerance float64) {
 		}
 		return []float64{s.Loss, *s.TestLoss, *s.TestAccuracy, float64(s.TestSamples)}
 	}
-	if !slices.EqualFunc(figures(got), figures(want), func(a, b float64) bool { return math.Abs(a-b) <= tolerance*(1+b) }) {
+	isNear := func(a, b float64) bool { return math.Abs(a-b) <= tolerance*(1+b) }
+	if !slices.EqualFunc(figures(got), figures(want), isNear) {
 		t.Errorf("got %v, want %v", &got, &want)
 	}
 }
@@ -33,7 +34,8 @@ func TestCUDAMatchesTheCPU(t *testing.T) {
 	data := parcelFlags(t, 1300)
 	for _, flags := range []string{
 		"--hidden 20,10 --batch 73 --epochs 2", // the last batch has 2 rows
-		"--hidden 130,100 --batch 600 --epochs 6 --activation gelu --target price --optimizer sgd --momentum 0.9 --clip 0.3 --freeze 0 --patience 9",
+		"--hidden 130,100 --batch 600 --epochs 6 --activation gelu --target price " +
+			"--optimizer sgd --momentum 0.9 --clip 0.3 --freeze 0 --patience 9",
 	} {
 		want := trainNew(t, alone, data+flags+" --device cpu")
 		for _, c := range []struct {
@@ -67,7 +69,8 @@ func TestCUDAResumesOnEitherDevice(t *testing.T) {
 	out := trainNew(t, alone, flags+"11 --device cpu").Out
 	trainIn(t, ranks(3), out, flags+"22 --device cuda")
 	trainIn(t, ranks(2), out, flags+"33 --device cuda")
-	expectSameRun(t, trainIn(t, alone, out, flags+"40 --device cpu"), trainNew(t, alone, flags+"40 --device cpu"), 1e-10)
+	want := trainNew(t, alone, flags+"40 --device cpu")
+	expectSameRun(t, trainIn(t, alone, out, flags+"40 --device cpu"), want, 1e-10)
 }
 
 // The resumed run cuts its steps into launches otherwise than the whole one does.
@@ -83,10 +86,12 @@ func TestCUDAResumesToTheSameBytes(t *testing.T) {
 
 func TestCUDATensorCoresRoundWideProducts(t *testing.T) {
 	cudatest.Use(t)
-	flags := parcelFlags(t, 600) + "--hidden 512,512 --batch 512 --steps 2 --optimizer sgd --activation tanh --target price "
+	flags := parcelFlags(t, 600) + "--hidden 512,512 --batch 512 --steps 2 " +
+		"--optimizer sgd --activation tanh --target price "
 	exact := trainNew(t, alone, flags+"--device cuda")
 	expectSameRun(t, exact, trainNew(t, alone, flags+"--device cpu"), 1e-4)
-	if o := alone.Run(t, convoy("train --precision tf32 --steps 1", "--out", t.TempDir())...); cudatest.OnRealGPU() && strings.Contains(o.Stderr, "needs sm_80") {
+	o := alone.Run(t, convoy("train --precision tf32 --steps 1", "--out", t.TempDir())...)
+	if cudatest.OnRealGPU() && strings.Contains(o.Stderr, "needs sm_80") {
 		t.Skip(o.Stderr)
 	}
 	for _, precision := range []string{"tf32", "bf16"} {
@@ -126,7 +131,8 @@ func TestCUDAWorkersTakeGPUsInTurn(t *testing.T) {
 func TestCUDAFaultsAreNotHidden(t *testing.T) {
 	cudatest.UseStandIn(t)
 	flags := "train --hidden 4 " + parcelFlags(t, 500)
-	expectText(t, mpitest.Job{Dir: t.TempDir(), Env: []string{"STANDIN_GPUS=0"}}.Succeed(t, convoy(flags)...).Stderr, "as no GPU was found")
+	withoutGPUs := mpitest.Job{Dir: t.TempDir(), Env: []string{"STANDIN_GPUS=0"}}
+	expectText(t, withoutGPUs.Succeed(t, convoy(flags)...).Stderr, "as no GPU was found")
 	for _, c := range []struct{ env, more, phrases string }{
 		{"STANDIN_GPUS=0", "--device cuda", "rank 1|there is no GPU"},
 		{"CUDA_VISIBLE_DEVICES=", "--device cuda", "CUDA_VISIBLE_DEVICES is empty"},
@@ -145,13 +151,16 @@ func TestCUDAFaultsAreNotHidden(t *testing.T) {
 
 func TestCUDASparseAndAdaptedNetworks(t *testing.T) {
 	cudatest.Use(t)
-	chess := "--arch nnue --features plain --hidden 6,4 --batch 40 --epochs 2 --data " + write(t, "a.csv", positions(90, 1))
+	chess := "--arch nnue --features plain --hidden 6,4 --batch 40 --epochs 2 --data " +
+		write(t, "a.csv", positions(90, 1))
 	table := parcelFlags(t, 200)
 	for flags, jobs := range map[string][]int{
 		chess + " --accumulator pairwise":     {0, 3},
 		chess + " --freeze 0 --aggregate mpi": {3},
-		"--hidden 5 --batch-tokens 300 --pool mean --clip 0.05 --lazy --epochs 1 --data " + write(t, "a", sequences(90)): {2, 3},
-		table + "--epochs 2 --lora-rank 2 --init " + trainNew(t, alone, table+"--hidden 9 --device cpu").Out:             {3},
+		"--hidden 5 --batch-tokens 300 --pool mean --clip 0.05 --lazy --epochs 1 --data " +
+			write(t, "a", sequences(90)): {2, 3},
+		table + "--epochs 2 --lora-rank 2 --init " +
+			trainNew(t, alone, table+"--hidden 9 --device cpu").Out: {3},
 	} {
 		want := trainNew(t, alone, flags+" --precision f64 --device cpu")
 		for _, n := range jobs {
@@ -177,7 +186,8 @@ func TestCUDASurvivesRunningOutOfMemoryAnywhere(t *testing.T) {
 			t.Run(fmt.Sprint(n+1), func(t *testing.T) {
 				t.Parallel()
 				command := convoy("train --json "+flags, "--out", t.TempDir())
-				o := ranks(2).Succeed(t, slices.Concat(command, strings.Fields(fmt.Sprint(": -np 1 env STANDIN_TELL=1 STANDIN_REFUSE=", n+1)), command)...)
+				refusing := strings.Fields(fmt.Sprint(": -np 1 env STANDIN_TELL=1 STANDIN_REFUSE=", n+1))
+				o := ranks(2).Succeed(t, slices.Concat(command, refusing, command)...)
 				refusals[n] = strings.Contains(o.Stdout, "refused\n")
 				expectSameRun(t, decode[train.Summary](t, strings.Replace(o.Stdout, "refused\n", "", 1)), want, 1e-10)
 			})
@@ -197,7 +207,8 @@ func TestCUDAMicroBatchesShrinkAndGrowBack(t *testing.T) {
 	if got.Memory.MicroBatch == 0 || got.Utilisation.GPU != nil {
 		t.Error(&got)
 	}
-	o := withEnv(0, "STANDIN_REFUSE=3", "STANDIN_BUSY=20").Succeed(t, convoy("train --batch 8 --steps 600 "+flags, "--out", t.TempDir())...)
+	job := withEnv(0, "STANDIN_REFUSE=3", "STANDIN_BUSY=20")
+	o := job.Succeed(t, convoy("train --batch 8 --steps 600 "+flags, "--out", t.TempDir())...)
 	expectText(t, o.Stderr, "its 8 samples 4 at a time", "its 8 samples 8 at a time")
 	expectText(t, got.String(), "GPU utilisation is unavailable")
 }

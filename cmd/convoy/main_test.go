@@ -71,7 +71,8 @@ func decode[T any](t *testing.T, text string) (value T) {
 // trainIn trains in a folder, and trainNew in a new one.
 func trainIn(t *testing.T, job mpitest.Job, out, flags string, rest ...string) train.Summary {
 	t.Helper()
-	return decode[train.Summary](t, job.Succeed(t, convoy("train --json "+flags, append(rest, "--out", out)...)...).Stdout)
+	command := convoy("train --json "+flags, append(rest, "--out", out)...)
+	return decode[train.Summary](t, job.Succeed(t, command...).Stdout)
 }
 
 func trainNew(t *testing.T, job mpitest.Job, flags string, rest ...string) train.Summary {
@@ -97,7 +98,11 @@ func exists(parts ...string) bool {
 	return err == nil
 }
 
-const modelFile, checkpointFile, previousFile = "model.safetensors", "checkpoint.safetensors", "checkpoint-previous.safetensors"
+const (
+	modelFile      = "model.safetensors"
+	checkpointFile = "checkpoint.safetensors"
+	previousFile   = "checkpoint-previous.safetensors"
+)
 
 // weightsIn returns a file's tensors, by name.
 func weightsIn(parts ...string) map[string][]float64 {
@@ -105,7 +110,8 @@ func weightsIn(parts ...string) map[string][]float64 {
 	for _, tensor := range must(tensors.Parse([]byte(read(parts...)))).Tensors {
 		n := len(tensor.Bytes) / tensor.Element.Size()
 		all[tensor.Name] = make([]float64, n)
-		(&simd.Table{Bytes: bytes.Clone(tensor.Bytes), Element: tensor.Element, Rows: 1, Columns: n, Stride: n}).Read(all[tensor.Name], 0)
+		row := simd.Table{Bytes: bytes.Clone(tensor.Bytes), Element: tensor.Element, Rows: 1, Columns: n, Stride: n}
+		row.Read(all[tensor.Name], 0)
 	}
 	return all
 }
@@ -164,7 +170,9 @@ func parcels(rows int) string {
 		} else if distance < 400 {
 			speed = "usual"
 		}
-		text = fmt.Appendf(text, "%d,%.3f,%.1f,%s,%.2f,%q\n", i, weight, distance, []string{"air", "rail", "road"}[carrier], 500+20*weight+distance/10, speed)
+		price := 500 + 20*weight + distance/10
+		name := []string{"air", "rail", "road"}[carrier]
+		text = fmt.Appendf(text, "%d,%.3f,%.1f,%s,%.2f,%q\n", i, weight, distance, name, price, speed)
 	}
 	return string(text)
 }

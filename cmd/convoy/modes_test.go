@@ -27,7 +27,8 @@ func sum(numbers []int) (total int) {
 
 func TestEveryModeLearnsAndDrawsEachSampleOnce(t *testing.T) {
 	flags := parcelFlags(t, 3000) + "--hidden 24 --batch 50 --epochs 20 --ignore price --lr 0.003 --mode "
-	for _, mode := range append(slices.Clone(asynchronousModes), "async --push-every 5 --clip 1", "hogwild --sparse-ratio 0.5 --max-writers 1") {
+	variants := []string{"async --push-every 5 --clip 1", "hogwild --sparse-ratio 0.5 --max-writers 1"}
+	for _, mode := range slices.Concat(asynchronousModes, variants) {
 		for _, job := range []mpitest.Job{ranks(4), ranks(16), {Ranks: 3, TwoHosts: true}} {
 			if job.Ranks == 16 && strings.Contains(mode, " ") {
 				continue
@@ -35,7 +36,8 @@ func TestEveryModeLearnsAndDrawsEachSampleOnce(t *testing.T) {
 			t.Run(fmt.Sprint(mode, job.Ranks), func(t *testing.T) {
 				s := trainNew(t, job, flags+mode)
 				// A constant scores 0.4.
-				if *s.TestAccuracy < 0.75 || s.Samples != 20*2700 || sum(s.Pushes.Samples) != s.Samples || strings.Count(read(s.Out, "metrics.csv"), "\n") != 21 {
+				lines := strings.Count(read(s.Out, "metrics.csv"), "\n")
+				if *s.TestAccuracy < 0.75 || s.Samples != 20*2700 || sum(s.Pushes.Samples) != s.Samples || lines != 21 {
 					t.Error(&s)
 				}
 			})
@@ -77,7 +79,8 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			out := t.TempDir()
-			flags := parcelFlags(t, 3000) + "--hidden 24 --batch 50 --ignore price --checkpoint-every 50ms --log-level warn --mode " + mode
+			flags := parcelFlags(t, 3000) + "--hidden 24 --batch 50 --ignore price " +
+				"--checkpoint-every 50ms --log-level warn --mode " + mode
 			r := start(t, ranks(3), out, flags+" --epochs 1000000")
 			eventually(t, "a checkpoint", func() bool { return exists(out, previousFile) })
 			worker := slices.IndexFunc(strings.Fields(read(r.pids)), func(pid string) bool {
@@ -89,7 +92,10 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 			}
 			for range 20 {
 				last := identityOf(out, checkpointFile)
-				eventually(t, "another checkpoint", func() bool { now := identityOf(out, checkpointFile); return !now.IsZero() && now != last })
+				eventually(t, "another checkpoint", func() bool {
+					now := identityOf(out, checkpointFile)
+					return !now.IsZero() && now != last
+				})
 			}
 			r.signalRanks(syscall.SIGCONT)
 			time.Sleep(50 * time.Millisecond)
@@ -98,7 +104,8 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 				t.Fatal(o)
 			}
 			epochs := decode[train.Summary](t, read(out, "summary.json")).Epochs + 20
-			if s := trainIn(t, ranks(4), out, flags+fmt.Sprint(" --epochs ", epochs)); s.Samples != epochs*2700 || *s.TestAccuracy < 0.9 {
+			s := trainIn(t, ranks(4), out, flags+fmt.Sprint(" --epochs ", epochs))
+			if s.Samples != epochs*2700 || *s.TestAccuracy < 0.9 {
 				t.Error(&s)
 			}
 		})
@@ -107,13 +114,17 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 
 func TestModesStopEarlyAndAtAnOverflow(t *testing.T) {
 	for _, mode := range asynchronousModes {
-		if s := trainNew(t, ranks(3), parcelFlags(t, 60)+"--target id --val-split 0.5 --lr 0.01 --epochs 5000 --patience 5 --trace --mode "+mode); s.Epochs != s.BestEpoch+5 {
+		flags := "--target id --val-split 0.5 --lr 0.01 --epochs 5000 --patience 5 --trace --mode " + mode
+		s := trainNew(t, ranks(3), parcelFlags(t, 60)+flags)
+		if s.Epochs != s.BestEpoch+5 {
 			t.Error(&s)
 		}
-		mpitest.Job{Ranks: 3, Dir: t.TempDir()}.Run(t, convoy("train --epochs 1 "+overflowFlags(t)+"--mode "+mode)...).FailedOnce(t, binary, "diverged at step 4")
+		command := convoy("train --epochs 1 " + overflowFlags(t) + "--mode " + mode)
+		mpitest.Job{Ranks: 3, Dir: t.TempDir()}.Run(t, command...).FailedOnce(t, binary, "diverged at step 4")
 	}
 	alone.Run(t, convoy("train --mode async")...).FailedOnce(t, binary, "at least one worker")
-	ranks(2).Run(t, convoy("train --mode hogwild --aggregate sharded")...).FailedOnce(t, binary, "no sum for --aggregate sharded")
+	failed := ranks(2).Run(t, convoy("train --mode hogwild --aggregate sharded")...)
+	failed.FailedOnce(t, binary, "no sum for --aggregate sharded")
 }
 
 // identityOf tells one version of a file from the next. It is zero while there is none.

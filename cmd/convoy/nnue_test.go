@@ -27,7 +27,8 @@ func positions(rows int, seed uint64) string {
 		}
 		random.Shuffle(64, func(i, j int) { board[i], board[j] = board[j], board[i] })
 		ranks := strings.Join(regexp.MustCompile(".{8}").FindAllString(string(board), -1), "/")
-		text = fmt.Appendf(text, "%s %c - - 0 1,%d,%v\n", ranks, "wb"[random.IntN(2)], score, float64(min(max(score/100, -1), 1)+1)/2)
+		result := float64(min(max(score/100, -1), 1)+1) / 2
+		text = fmt.Appendf(text, "%s %c - - 0 1,%d,%v\n", ranks, "wb"[random.IntN(2)], score, result)
 	}
 	return string(text)
 }
@@ -35,29 +36,39 @@ func positions(rows int, seed uint64) string {
 // expectPyTorchAgrees trains for the 12 steps that the script does.
 func expectPyTorchAgrees(t *testing.T, kind, data, flags string) {
 	t.Helper()
-	flags += " --optimizer adamw --betas 0.9,0.999 --schedule constant --batch 16 --precision f64 --shuffle=false --val-split 0 --data " + data
+	flags += " --optimizer adamw --betas 0.9,0.999 --schedule constant --batch 16 --precision f64 " +
+		"--shuffle=false --val-split 0 --data " + data
 	first, want := trainNew(t, alone, flags+" --lr 0 --steps 1"), filepath.Join(t.TempDir(), "trained")
-	alone.Succeed(t, python(t), mpitest.Root("scripts/peers/continue_run.py"), kind, filepath.Join(first.Out, checkpointFile), data, want)
-	expectClose(t, weightsIn(trainNew(t, ranks(2), flags+" --lr 0.01 --steps 12").Out, modelFile), weightsIn(want), 1e-7)
+	script := mpitest.Root("scripts/peers/continue_run.py")
+	alone.Succeed(t, python(t), script, kind, filepath.Join(first.Out, checkpointFile), data, want)
+	got := trainNew(t, ranks(2), flags+" --lr 0.01 --steps 12")
+	expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want), 1e-7)
 }
 
 func TestNNUEMatchesPyTorch(t *testing.T) {
-	expectPyTorchAgrees(t, "nnue", write(t, "a.csv", positions(200, 1)), "--arch nnue --hidden 8,5 --accumulator pairwise --weight-decay 0.1,0.5")
+	flags := "--arch nnue --hidden 8,5 --accumulator pairwise --weight-decay 0.1,0.5"
+	expectPyTorchAgrees(t, "nnue", write(t, "a.csv", positions(200, 1)), flags)
 }
 
 func TestAnExportedNetworkPlaysAsTheFloatOneDoes(t *testing.T) {
 	data, test := write(t, "train.csv", positions(20_000, 1)), write(t, "test.csv", positions(1000, 2))
 	for _, flags := range []string{"--hidden 32,16,32", "--hidden 20,8 --features plain --accumulator squared"} {
-		s := trainNew(t, ranks(2), "--arch nnue --batch 256 --lr 0.003 --epochs 5 "+flags, "--data", data, "--test", test)
+		s := trainNew(t, ranks(2), "--arch nnue --batch 256 --lr 0.003 --epochs 5 "+flags,
+			"--data", data, "--test", test)
 		exported := strings.TrimSpace(alone.Succeed(t, convoy("export --model", s.Out)...).Stdout)
-		scored := decode[train.Metrics](t, ranks(2).Succeed(t, convoy("eval --json --data", test, "--model", exported)...).Stdout)
-		if *s.TestLoss > 0.03 || math.Abs(*scored.TestLoss / *s.TestLoss - 1) > 0.02 || *scored.TestLoss == *s.TestLoss {
+		o := ranks(2).Succeed(t, convoy("eval --json --data", test, "--model", exported)...)
+		scored := decode[train.Metrics](t, o.Stdout)
+		gap := math.Abs(*scored.TestLoss / *s.TestLoss - 1)
+		if *s.TestLoss > 0.03 || gap > 0.02 || *scored.TestLoss == *s.TestLoss {
 			t.Errorf("%v; as integers, %s", &s, train.DescribeMetrics(scored))
 		}
-		expectText(t, read(exported), `"layers.0.weight":{"dtype":"I16"`, `"layers.1.weight":{"dtype":"I8","shape":[8,`, `"layers.1.bias":{"dtype":"I32"`)
+		expectText(t, read(exported), `"layers.0.weight":{"dtype":"I16"`,
+			`"layers.1.weight":{"dtype":"I8","shape":[8,`, `"layers.1.bias":{"dtype":"I32"`)
 
-		fens := []string{"rrr1k3/8/8/8/8/8/8/4K3 w - - 0 1", "4k3/8/8/8/8/8/8/RRR1K3 b - - 0 1"} // one position, from either side
-		rows := records(alone.Succeed(t, convoy("predict --data", write(t, "fens", strings.Join(fens, "\n")), "--model", exported)...).Stdout)
+		// These are one position, from either side.
+		fens := []string{"rrr1k3/8/8/8/8/8/8/4K3 w - - 0 1", "4k3/8/8/8/8/8/8/RRR1K3 b - - 0 1"}
+		file := write(t, "fens", strings.Join(fens, "\n"))
+		rows := records(alone.Succeed(t, convoy("predict --data", file, "--model", exported)...).Stdout)
 		inGo := must(must(mlp.Load(exported)).Predict(mlp.Row{"fen": fens[0]}))
 		if black := number(rows[1][0]); black > -300 || number(rows[2][0]) != -black || inGo.Values[0] != black {
 			t.Errorf("the scores are %v, and %v in Go", rows, inGo)
@@ -69,7 +80,8 @@ func TestAnExportedNetworkPlaysAsTheFloatOneDoes(t *testing.T) {
 func TestRanksShareAChessNetworksActivations(t *testing.T) {
 	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
 	for _, more := range []string{"--batch 700 --accumulator squared", "--batch 9 --lazy --quantise=false"} {
-		flags := "--arch nnue --hidden 128,4 --precision f64 --threads 1 --steps 5 " + more + " --data " + write(t, "a.csv", positions(1570, 1))
+		flags := "--arch nnue --hidden 128,4 --precision f64 --threads 1 --steps 5 " + more +
+			" --data " + write(t, "a.csv", positions(1570, 1))
 		got := trainNew(t, ranks(2), flags)
 		expectSameRun(t, got, trainNew(t, alone, flags), 1e-8)
 		if got.Aggregate != "activations" {
@@ -80,11 +92,13 @@ func TestRanksShareAChessNetworksActivations(t *testing.T) {
 
 func TestActivationsThatDoNotFitAreNotShared(t *testing.T) {
 	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
-	flags := "--arch nnue --hidden 128,4,24000 --variants 1 --optimizer sgd --batch 2000 --threads 1 --steps 2 --data " + write(t, "a.csv", positions(5000, 1))
+	flags := "--arch nnue --hidden 128,4,24000 --variants 1 --optimizer sgd --batch 2000 " +
+		"--threads 1 --steps 2 --data " + write(t, "a.csv", positions(5000, 1))
 	whole := trainNew(t, ranks(2), flags)
 	limit := whole.Memory.Measured * 2 / 3
 	got := trainNew(t, ranks(2), flags+fmt.Sprint(" --memory-limit ", limit))
-	if whole.Aggregate != "activations" || got.Memory.MicroBatch == 0 || got.Memory.Measured > limit || math.Abs(got.Loss/whole.Loss-1) > 1e-4 {
+	if whole.Aggregate != "activations" || got.Memory.MicroBatch == 0 || got.Memory.Measured > limit ||
+		math.Abs(got.Loss/whole.Loss-1) > 1e-4 {
 		t.Errorf("%v, against %v without a limit", &got, &whole)
 	}
 }
@@ -94,7 +108,8 @@ func TestANewHeadOnAFrozenTransformer(t *testing.T) {
 	first := trainNew(t, ranks(2), flags+"--hidden 16,4")
 	second := trainNew(t, ranks(2), flags+"--hidden 16,6 --freeze 0 --reinit 1,2 --init "+first.Out)
 	before, after := weightsIn(first.Out, modelFile), weightsIn(second.Out, modelFile)
-	if !slices.Equal(before["layers.0.weight"], after["layers.0.weight"]) || len(after["layers.1.bias"]) != 9*6 || second.BytesSent > first.BytesSent/4 {
+	isFrozen := slices.Equal(before["layers.0.weight"], after["layers.0.weight"])
+	if !isFrozen || len(after["layers.1.bias"]) != 9*6 || second.BytesSent > first.BytesSent/4 {
 		t.Errorf("%d bytes were sent, against %d, or the layers are wrong", second.BytesSent, first.BytesSent)
 	}
 }
@@ -106,7 +121,8 @@ func TestPlainNetworksTakeVariantsAndQuantisation(t *testing.T) {
 	scored := decode[train.Metrics](t, alone.Succeed(t, convoy("eval --json "+data+"--model", exported)...).Stdout)
 	model := must(mlp.Load(s.Out))
 	p := must(model.Predict(mlp.Row{"weight": 5, "distance": 900, "carrier": "road", "price": 690}))
-	if classes := must(model.ClassifyMatrix([]float32{5, 900, 0, 0, 1, 690, 5, 900, 1, 0, 0, 690})); !slices.Equal(classes, []int{1, 0}) {
+	classes := must(model.ClassifyMatrix([]float32{5, 900, 0, 0, 1, 690, 5, 900, 1, 0, 0, 690}))
+	if !slices.Equal(classes, []int{1, 0}) {
 		t.Errorf("by road and by air, the classes are %v", classes)
 	}
 	if *scored.TestAccuracy < 0.97 || p.Label != "slow" || len(weightsIn(s.Out, modelFile)["layers.2.bias"]) != 3*3 {

@@ -13,7 +13,8 @@ import (
 func TestEvalTakesTheScoresThatTrainingDid(t *testing.T) {
 	_, rows, _ := strings.Cut(strings.ReplaceAll(positions(50, 1), " 0 1,", " 0 1,0,"), "\n")
 	data := write(t, "a.csv", "fen,static_eval,search,result\n"+rows)
-	s := trainNew(t, alone, "--arch nnue --hidden 8,4 --features plain --steps 2 --target search --data", data, "--test", data)
+	flags := "--arch nnue --hidden 8,4 --features plain --steps 2 --target search"
+	s := trainNew(t, alone, flags, "--data", data, "--test", data)
 	scored := decode[train.Metrics](t, alone.Succeed(t, convoy("eval --json --data", data, "--model", s.Out)...).Stdout)
 	if math.Abs(*scored.TestLoss-*s.TestLoss) > 1e-5 {
 		t.Errorf("the loss is %v, and in training it was %v", *scored.TestLoss, *s.TestLoss)
@@ -23,7 +24,8 @@ func TestEvalTakesTheScoresThatTrainingDid(t *testing.T) {
 func TestADenseLIBSVMModelTakesAnAbsentIndexAsZero(t *testing.T) {
 	s := trainNew(t, alone, "--steps 2 --data", write(t, "a", "0.5 1:1 2:2\n1.5 2:3\n2 1:4\n"))
 	model := must(mlp.Load(s.Out))
-	if got, want := must(model.Predict(mlp.Row{"1": 2})), must(model.Predict(mlp.Row{"1": 2, "2": 0})); !slices.Equal(got.Values, want.Values) {
+	got, want := must(model.Predict(mlp.Row{"1": 2})), must(model.Predict(mlp.Row{"1": 2, "2": 0}))
+	if !slices.Equal(got.Values, want.Values) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -33,7 +35,8 @@ func TestAnIntegerNetworkImputesAMatrix(t *testing.T) {
 	for _, path := range []string{s.Out, must(mlp.Export(s.Out, ""))} {
 		model := must(mlp.Load(path))
 		want := must(model.Predict(mlp.Row{"weight": nil, "distance": 900, "carrier": "road"})).Values
-		if got := must(model.PredictMatrix([]float32{float32(math.NaN()), 900, 0, 0, 1})); math.Abs(got[0]-want[0]) > 1e-3 {
+		got := must(model.PredictMatrix([]float32{float32(math.NaN()), 900, 0, 0, 1}))
+		if math.Abs(got[0]-want[0]) > 1e-3 {
 			t.Errorf("%s: got %v, want %v", path, got, want)
 		}
 	}

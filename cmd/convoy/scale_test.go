@@ -9,7 +9,8 @@ import (
 
 func TestWeakScalingGivesAsynchronousWorkersMoreSteps(t *testing.T) {
 	out := t.TempDir()
-	o := alone.Succeed(t, convoy("scale --weak --np 2,3 --repeats 1 --json --out "+out+" -- --mode async --epochs 2 --batch 10 "+parcelFlags(t, 200))...)
+	flags := " -- --mode async --epochs 2 --batch 10 " + parcelFlags(t, 200)
+	o := alone.Succeed(t, convoy("scale --weak --np 2,3 --repeats 1 --json --out "+out+flags)...)
 	s := decode[train.Summary](t, read(out, "np3-default-1", "summary.json"))
 	if r := decode[report.Report](t, o.Stdout); r.Scaling != "weak" || s.Batch != 10 || s.Steps != 72 {
 		t.Errorf("%s scaling, with %d steps of %d", r.Scaling, s.Steps, s.Batch)
@@ -17,7 +18,8 @@ func TestWeakScalingGivesAsynchronousWorkersMoreSteps(t *testing.T) {
 }
 
 func TestWeakScalingNeedsAFixedBatch(t *testing.T) {
-	alone.Run(t, convoy("scale --weak --np 1 --repeats 1 --out "+t.TempDir()+" -- --batch auto --steps 5")...).FailedOnce(t, binary, "--weak", "--batch auto")
+	command := convoy("scale --weak --np 1 --repeats 1 --out " + t.TempDir() + " -- --batch auto --steps 5")
+	alone.Run(t, command...).FailedOnce(t, binary, "--weak", "--batch auto")
 }
 
 // fakeLauncher returns the flags of a sweep whose launcher is a shell script.
@@ -34,7 +36,8 @@ func TestWeakScalingLeavesOutRank0OnGPUs(t *testing.T) {
 while [ "$1" != --out ]; do shift; done
 sed -i 's/"cpu"/"cuda"/' "$2/summary.json"`
 	for _, flags := range [][]string{{"--np=3", "--", "--device=cuda"}, {"--np=1,3", "--"}, {"--np=2,3", "--"}} {
-		command := append(convoy("scale --weak", fakeLauncher(t, script)...), append(flags, "--batch=10", "--steps=5")...)
+		scale := convoy("scale --weak", fakeLauncher(t, script)...)
+		command := append(scale, append(flags, "--batch=10", "--steps=5")...)
 		expectText(t, alone.Run(t, command...).Stderr, "--batch=20")
 	}
 }

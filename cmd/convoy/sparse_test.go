@@ -27,15 +27,21 @@ func sparseRows(rows, width int) string {
 
 func TestSparseEqualsDense(t *testing.T) {
 	// 183 training rows leave a last batch of 3, in which some ranks have none.
-	flags := "--data " + write(t, "a", sparseRows(203, 300)) + " --hidden 20,7 --batch 20 --epochs 3 --precision f64 --normalize=false --shuffle=false "
+	flags := "--data " + write(t, "a", sparseRows(203, 300)) +
+		" --hidden 20,7 --batch 20 --epochs 3 --precision f64 --normalize=false --shuffle=false "
 	for more, jobs := range map[string]map[string][]mpitest.Job{
 		"": {
-			"":                 {alone, ranks(1), ranks(2), ranks(3), ranks(4), ranks(5), {Ranks: 4, TwoHosts: true}},
-			"--aggregate root": {ranks(3), {Ranks: 3, TwoHosts: true}}, "--aggregate mpi": {ranks(2)}, "--dedicated-root --threads 2": {ranks(3)},
+			"": {alone, ranks(1), ranks(2), ranks(3), ranks(4), ranks(5), {Ranks: 4, TwoHosts: true}},
+
+			"--aggregate root":             {ranks(3), {Ranks: 3, TwoHosts: true}},
+			"--aggregate mpi":              {ranks(2)},
+			"--dedicated-root --threads 2": {ranks(3)},
 		},
 		"--optimizer adamw --weight-decay 0.1,0 --clip 0.1 ": {"": {alone, ranks(3)}},
-		"--optimizer sgd --momentum 0.9 --freeze 1 ":         {"": {withEnv(3, "CONVOY_RANKS_PER_NODE=2", "CONVOY_TRANSPORT=messages")}},
-		"--optimizer sgd --hidden none ":                     {"": {ranks(2)}},
+		"--optimizer sgd --momentum 0.9 --freeze 1 ": {
+			"": {withEnv(3, "CONVOY_RANKS_PER_NODE=2", "CONVOY_TRANSPORT=messages")},
+		},
+		"--optimizer sgd --hidden none ": {"": {ranks(2)}},
 	} {
 		want := trainNew(t, alone, flags+more+"--sparse=false")
 		for how, launches := range jobs {
@@ -56,7 +62,8 @@ func TestSparseTrafficFollowsTheRowsTouched(t *testing.T) {
 	job, flags := withEnv(2, "CONVOY_RANKS_PER_NODE=1"), "--hidden 16 --batch 8 --steps 5 --shuffle=false --data "
 	small := trainNew(t, job, flags+write(t, "a", sparseRows(50, 3000)))
 	large := trainNew(t, job, flags+write(t, "a", sparseRows(50, 600_000)))
-	if table := 600_000 * 16 * 4; large.BytesSent > 2*small.BytesSent || large.BytesSent > table/100 || small.BytesSent == 0 {
+	table := 600_000 * 16 * 4
+	if large.BytesSent > 2*small.BytesSent || large.BytesSent > table/100 || small.BytesSent == 0 {
 		t.Errorf("%d bytes were sent for the small table, and %d for the large", small.BytesSent, large.BytesSent)
 	}
 }
@@ -71,11 +78,14 @@ func TestSparseRunsResumeAndPredict(t *testing.T) {
 		expectSameRun(t, trainNew(t, alone, flags+" --steps 61"), whole, 1e-9)
 	}
 	s := trainNew(t, ranks(3), "--mode async --epochs 3 --data "+data)
-	got := records(alone.Succeed(t, convoy("predict --probabilities --data", write(t, "b", "0 0:5 3:2.5 7:0.5 999:1\n"), "--model", s.Out)...).Stdout)
-	if p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"3": 2.5, "7": "0.5"})); math.Abs(p.Values[1]-number(got[1][2])) > 1e-6 {
+	row := write(t, "b", "0 0:5 3:2.5 7:0.5 999:1\n")
+	got := records(alone.Succeed(t, convoy("predict --probabilities --data", row, "--model", s.Out)...).Stdout)
+	p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"3": 2.5, "7": "0.5"}))
+	if math.Abs(p.Values[1]-number(got[1][2])) > 1e-6 {
 		t.Errorf("the command gives %v, and Go %v", got, p)
 	}
-	alone.Run(t, convoy("eval --model "+s.Out+" "+parcelFlags(t, 9))...).FailedOnce(t, binary, "not in the format", "LIBSVM")
+	failed := alone.Run(t, convoy("eval --model "+s.Out+" "+parcelFlags(t, 9))...)
+	failed.FailedOnce(t, binary, "not in the format", "LIBSVM")
 }
 
 // sequences are of very uneven length. The label says whether most tokens are even.
@@ -93,19 +103,23 @@ func sequences(rows int) string {
 }
 
 func TestSequencesArePackedByTokens(t *testing.T) {
-	flags := "--data " + write(t, "a.txt", sequences(1000)) + " --pool mean --hidden 8 --batch-tokens 600 --lr 0.02 --precision f64 "
+	flags := "--data " + write(t, "a.txt", sequences(1000)) +
+		" --pool mean --hidden 8 --batch-tokens 600 --lr 0.02 --precision f64 "
 	s := trainNew(t, ranks(3), flags+"--epochs 4 --schedule cosine")
 	perStep := float64(4*s.Packing.Tokens) / float64(s.Steps)
-	if s.Samples != 4*900 || s.Epochs != 4 || perStep > 600 || perStep < 500 || s.Packing.Saved < 0.5 || *s.TestAccuracy < 0.9 {
+	if s.Samples != 4*900 || s.Epochs != 4 || perStep > 600 || perStep < 500 ||
+		s.Packing.Saved < 0.5 || *s.TestAccuracy < 0.9 {
 		t.Errorf("%v%v tokens a step", &s, perStep)
 	}
 	expectSameRun(t, trainNew(t, alone, flags+"--epochs 4 --schedule cosine"), s, 1e-9)
 	parts := trainNew(t, alone, flags+"--steps 70")
 	expectSameModel(t, trainIn(t, alone, parts.Out, flags+"--epochs 2").Out, trainNew(t, alone, flags+"--epochs 2").Out)
 
-	got := records(alone.Succeed(t, convoy("predict --probabilities --data", write(t, "b", "| 2\n|\n| 1000\n"), "--model", s.Out)...).Stdout)
+	rows := write(t, "b", "| 2\n|\n| 1000\n")
+	got := records(alone.Succeed(t, convoy("predict --probabilities --data", rows, "--model", s.Out)...).Stdout)
 	p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"tokens": []int{2, 2, 2}})) // whose mean is that of one
-	if len(got) != 4 || got[1][0] != "even ones" || math.Abs(p.Values[0]-number(got[1][1])) > 1e-9 || got[2][1] != got[3][1] {
+	gap := math.Abs(p.Values[0] - number(got[1][1]))
+	if len(got) != 4 || got[1][0] != "even ones" || gap > 1e-9 || got[2][1] != got[3][1] {
 		t.Errorf("the command gives %v, and Go %v", got, p)
 	}
 }

@@ -40,8 +40,10 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 		if strings.HasPrefix(optimizer, "lion") { // in float32, a sign near zero could fall either way
 			optimizer += " --precision f64"
 		}
-		cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
-			kernels.Losses[i%len(kernels.Losses)], optimizer, activations[i%len(activations)], extras[i%len(extras)]))
+		cases = append(cases, fmt.Sprintf(
+			"--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
+			kernels.Losses[i%len(kernels.Losses)], optimizer,
+			activations[i%len(activations)], extras[i%len(extras)]))
 	}
 	folder := t.TempDir()
 	alone.Succeed(t, append([]string{python(t), mpitest.Root("scripts/peers/reference.py"), folder}, cases...)...)
@@ -52,7 +54,8 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 				tolerance = 1e-10
 			}
 			flags, _, _ := strings.Cut(flags, "--stored")
-			s := trainNew(t, ranks(i%3), flags+" --shuffle=false --normalize=false --val-split 0 --aggregate root", "--data", stem+".npz", "--init", stem+"-init.safetensors")
+			s := trainNew(t, ranks(i%3), flags+" --shuffle=false --normalize=false --val-split 0 --aggregate root",
+				"--data", stem+".npz", "--init", stem+"-init.safetensors")
 			expectClose(t, weightsIn(s.Out, modelFile), weightsIn(stem+"-trained.safetensors"), tolerance)
 		})
 	}
@@ -67,7 +70,8 @@ func TestAllLaunchesAgree(t *testing.T) {
 			t.Run(fmt.Sprint(job.Ranks, job.TwoHosts, job.Env, how, more), func(t *testing.T) {
 				got := trainNew(t, job, flags+more+" "+how)
 				expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), 1e-10)
-				if got.TestSamples != 21 || got.Samples != 4*189 || got.Ranks != job.Ranks || math.Abs(got.Loss-want.Loss)+math.Abs(*got.TestLoss-*want.TestLoss) > 1e-10 {
+				gap := math.Abs(got.Loss-want.Loss) + math.Abs(*got.TestLoss-*want.TestLoss)
+				if got.TestSamples != 21 || got.Samples != 4*189 || got.Ranks != job.Ranks || gap > 1e-10 {
 					t.Errorf("got %v, want %v", &got, &want)
 				}
 			})
@@ -83,12 +87,13 @@ func TestAllLaunchesAgree(t *testing.T) {
 			check(ranks(3), "--dedicated-root --threads 2 --aggregate "+mode)
 			check(mpitest.Job{Ranks: 4, TwoHosts: true}, "--aggregate "+mode)
 		}
-		check(mpitest.Job{Ranks: 3, Env: []string{"CONVOY_RANKS_PER_NODE=1", "CONVOY_TRANSPORT=messages"}}, "--aggregate root")
+		check(withEnv(3, "CONVOY_RANKS_PER_NODE=1", "CONVOY_TRANSPORT=messages"), "--aggregate root")
 	}
 }
 
 func TestOnlyAStepThatRepaysItIsShared(t *testing.T) {
-	for flags, shared := range map[string]bool{"--batch 2": false, "--batch 2 --aggregate root": true, "--batch 4000": true} {
+	cases := map[string]bool{"--batch 2": false, "--batch 2 --aggregate root": true, "--batch 4000": true}
+	for flags, shared := range cases {
 		if s := trainNew(t, ranks(2), "--steps 20 "+flags); s.RankPhases[1].Compute > 0 != shared {
 			t.Errorf("%s: %v", flags, s.RankPhases)
 		}
@@ -97,14 +102,16 @@ func TestOnlyAStepThatRepaysItIsShared(t *testing.T) {
 
 func TestRanksThatExchangeActivationsAgree(t *testing.T) {
 	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
-	flags := parcelFlags(t, 210) + "--hidden 300,270 --batch 23 --patience 99 --freeze 2 --precision f64 --threads 1 --steps "
+	flags := parcelFlags(t, 210) + "--hidden 300,270 --batch 23 --patience 99 --freeze 2 " +
+		"--precision f64 --threads 1 --steps "
 	got := trainNew(t, ranks(2), flags+"120")
 	expectSameRun(t, got, trainNew(t, alone, flags+"120"), 1e-10)
 	if got.Aggregate != "activations" {
 		t.Error(got.Aggregate)
 	}
 	expectSameModel(t, trainIn(t, ranks(2), trainNew(t, ranks(2), flags+"11").Out, flags+"120").Out, got.Out)
-	ranks(2).Run(t, convoy("train --hidden 900,900 --threads 1 "+overflowFlags(t), "--out", t.TempDir())...).FailedOnce(t, binary, "at step 4", "last-good")
+	overflowing := convoy("train --hidden 900,900 --threads 1 "+overflowFlags(t), "--out", t.TempDir())
+	ranks(2).Run(t, overflowing...).FailedOnce(t, binary, "at step 4", "last-good")
 }
 
 func TestBF16BetweenNodesRoundsALittle(t *testing.T) {
@@ -125,7 +132,9 @@ func TestARerunGivesTheSameBytes(t *testing.T) {
 }
 
 func TestThreeRowsTrainOnFourRanks(t *testing.T) {
-	if s := trainNew(t, ranks(4), "--aggregate sharded --epochs 200 --data", write(t, "a.csv", "x,y\n1,0.5\n2,1.5\n3,2.5\n")); s.Samples != 600 || s.Loss > 0.01 {
+	rows := write(t, "a.csv", "x,y\n1,0.5\n2,1.5\n3,2.5\n")
+	s := trainNew(t, ranks(4), "--aggregate sharded --epochs 200 --data", rows)
+	if s.Samples != 600 || s.Loss > 0.01 {
 		t.Error(&s)
 	}
 }
@@ -134,11 +143,14 @@ func TestTheSineSet(t *testing.T) {
 	folder := t.TempDir()
 	o := mpitest.Job{Dir: folder}.Succeed(t, convoy("train --json")...)
 	s := decode[train.Summary](t, o.Stdout)
-	if saved := decode[train.Summary](t, read(folder, s.Out, "summary.json")); s.Loss > 0.005 || *s.TestLoss > 0.005 || saved.Loss != s.Loss {
+	saved := decode[train.Summary](t, read(folder, s.Out, "summary.json"))
+	if s.Loss > 0.005 || *s.TestLoss > 0.005 || saved.Loss != s.Loss {
 		t.Error(o)
 	}
-	o = mpitest.Job{Ranks: 4, Dir: folder}.Succeed(t, convoy("train --dedicated-root --optimizer sgd --lr 1e-4 --batch 3 --precision f64")...)
-	if !regexp.MustCompile(`(?s)Training took [\d.]+ seconds for 4 processes\.\n.* 1000000 samples`).MatchString(o.Stderr) || strings.Contains(o.Stderr, "\033") {
+	command := convoy("train --dedicated-root --optimizer sgd --lr 1e-4 --batch 3 --precision f64")
+	o = mpitest.Job{Ranks: 4, Dir: folder}.Succeed(t, command...)
+	report := regexp.MustCompile(`(?s)Training took [\d.]+ seconds for 4 processes\.\n.* 1000000 samples`)
+	if !report.MatchString(o.Stderr) || strings.Contains(o.Stderr, "\033") {
 		t.Error(o)
 	}
 }
@@ -153,7 +165,8 @@ func fashionFolder(t *testing.T) string {
 func TestFashionMNIST(t *testing.T) {
 	folder := fashionFolder(t)
 	s := trainNew(t, ranks(2), "--hidden 256,128 --optimizer adam --batch 128 --epochs 10 --data", folder)
-	scored := decode[train.Metrics](t, ranks(3).Succeed(t, convoy("eval --json --data", folder, "--model", s.Out)...).Stdout)
+	o := ranks(3).Succeed(t, convoy("eval --json --data", folder, "--model", s.Out)...)
+	scored := decode[train.Metrics](t, o.Stdout)
 	if *s.TestAccuracy < 0.872 || s.TestSamples != 10000 || *scored.TestAccuracy != *s.TestAccuracy {
 		t.Errorf("%v; eval gives %s", &s, train.DescribeMetrics(scored))
 	}
@@ -197,14 +210,16 @@ func overflowFlags(t *testing.T) string {
 	t.Helper()
 	rows := slices.Repeat([]string{"1,0.5", "2,1.5"}, 200)
 	rows[3*64+60] = "1e30,1" // the last rank's, in step 4
-	return "--shuffle=false --normalize=false --val-split 0 --data " + write(t, "a.csv", "x,y\n"+strings.Join(rows, "\n")) + " "
+	path := write(t, "a.csv", "x,y\n"+strings.Join(rows, "\n"))
+	return "--shuffle=false --normalize=false --val-split 0 --data " + path + " "
 }
 
 func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
 	flags := overflowFlags(t) + "--aggregate "
 	for _, mode := range cpuAggregates {
 		out := t.TempDir()
-		ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...).FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")
+		failed := ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...)
+		failed.FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")
 		before := trainNew(t, ranks(3), flags+mode+" --steps 3")
 		if read(out, "last-good.safetensors") != read(before.Out, modelFile) || exists(out, modelFile) {
 			t.Errorf("%s: the folder does not hold just the weights after step 3", mode)
@@ -214,9 +229,11 @@ func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
 
 func TestRanksThatDifferAreRefused(t *testing.T) {
 	pair := func(first, second []string) mpitest.Outcome {
-		return mpitest.Job{Ranks: 1, Dir: t.TempDir(), Env: []string{"CONVOY_RANKS_PER_NODE=1"}}.Run(t, slices.Concat(first, []string{":", "-np", "1"}, second)...)
+		job := mpitest.Job{Ranks: 1, Dir: t.TempDir(), Env: []string{"CONVOY_RANKS_PER_NODE=1"}}
+		return job.Run(t, slices.Concat(first, []string{":", "-np", "1"}, second)...)
 	}
-	pair(convoy("train --lr 0.1"), convoy("train --lr 0.2")).FailedOnce(t, binary, "--lr is 0.1 on rank 0, but 0.2 on rank 1")
+	failed := pair(convoy("train --lr 0.1"), convoy("train --lr 0.2"))
+	failed.FailedOnce(t, binary, "--lr is 0.1 on rank 0, but 0.2 on rank 1")
 
 	within := func(content string) []string {
 		folder := t.TempDir()

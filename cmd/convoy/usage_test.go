@@ -16,8 +16,10 @@ func TestHelpOnHelpIsTheOverview(t *testing.T) {
 }
 
 func TestEmptyValuesAreRefused(t *testing.T) {
-	for name := range strings.FieldsSeq("hidden freeze optimizer schedule mode device arch wire pool features accumulator variant-by") {
-		if _, err := parse(newFlags(), []string{"train", "--" + name, ""}); err == nil || !strings.Contains(err.Error(), "empty") {
+	names := "hidden freeze optimizer schedule mode device arch wire pool features accumulator variant-by"
+	for name := range strings.FieldsSeq(names) {
+		_, err := parse(newFlags(), []string{"train", "--" + name, ""})
+		if err == nil || !strings.Contains(err.Error(), "empty") {
 			t.Errorf("an empty --%s gives the error %v", name, err)
 		}
 	}

@@ -59,7 +59,8 @@ func TestShufflingIsEven(t *testing.T) {
 				others--
 			}
 			if got, want := pairs[i/bins][i%bins], epochs*others/float64(n-1)/bins; math.Abs(got-want) > 0.2*want {
-				t.Errorf("of %d rows, the first two fall in parts %d and %d %v times, not about %v", n, i/bins, i%bins, got, want)
+				t.Errorf("of %d rows, the first two fall in parts %d and %d %v times, not about %v",
+					n, i/bins, i%bins, got, want)
 			}
 		}
 	}

@@ -20,7 +20,9 @@ var layout = kernels.NewLayout[float64](kernels.Net{Widths: []int{99, 1}})
 func all(x float64) []float64 { return slices.Repeat([]float64{x}, layout.Size) }
 
 func ones(momentum, decay float64) *learner[float64] {
-	return newLearner(simd.State[float64]{W: all(1), M: all(0)}, &optim.Config{Name: "sgd", Momentum: momentum, WeightDecay: decay}, kernels.Spans{{Hi: layout.Size, Decay: 1}})
+	optimizer := &optim.Config{Name: "sgd", Momentum: momentum, WeightDecay: decay}
+	spans := kernels.Spans{{Hi: layout.Size, Decay: 1}}
+	return newLearner(simd.State[float64]{W: all(1), M: all(0)}, optimizer, spans)
 }
 
 func expectNear(t *testing.T, what string, got, want float64) {
@@ -54,24 +56,37 @@ func TestRulesOnRankZero(t *testing.T) {
 		learner *learner[float64]
 		pushes  []push
 	}{
-		"async": {&parameterServer[float64]{Settings: usual}, ones(0, 0), []push{{2, 0, 0.9}, {6, 5, 0.7}, {8, 11, 0.7}, {8, 10, 0.5}}},
+		"async": {
+			&parameterServer[float64]{Settings: usual}, ones(0, 0),
+			[]push{{2, 0, 0.9}, {6, 5, 0.7}, {8, 11, 0.7}, {8, 10, 0.5}},
+		},
 		"async, exponential": {
-			&parameterServer[float64]{Settings: with(func(a *Settings) { a.StaleScaling = "exponential" })}, ones(0, 0), []push{{2, 2, 0.919}},
+			&parameterServer[float64]{Settings: with(func(a *Settings) { a.StaleScaling = "exponential" })},
+			ones(0, 0), []push{{2, 2, 0.919}},
 		},
 		// The momentum is 1 + 0.1·1, and then 0.5·1.1 + 1 + 0.1·0.89.
-		"async, momentum and decay": {&parameterServer[float64]{Settings: usual}, ones(0.5, 0.1), []push{{2, 0, 0.89}, {2, 10, 0.89 - 0.05*1.639}}},
-		"delayed":                   {delayed[float64]{usual}, ones(0, 0), []push{{2, 0, 0.9}, {2, 8, 0.82}, {2, 21, 0.82}, {2, 20, 0.77}}},
-		"delayed, none":             {delaying("none", 0.5), ones(0, 0), []push{{2, 20, 0.9}}},
-		"delayed, exponential":      {delaying("exponential", 0.5), ones(0, 0), []push{{2, 10, 1 - 0.1*math.Exp(-0.25)}}},
-		"delayed, adaptive":         {delaying("adaptive", 0.5), ones(0, 0), []push{{2, 10, 0.92}}},
-		"delayed, at the floor":     {delaying("linear", 3), ones(0, 0), []push{{2, 10, 0.99}}},
+		"async, momentum and decay": {
+			&parameterServer[float64]{Settings: usual}, ones(0.5, 0.1),
+			[]push{{2, 0, 0.89}, {2, 10, 0.89 - 0.05*1.639}},
+		},
+		"delayed": {
+			delayed[float64]{usual}, ones(0, 0), []push{{2, 0, 0.9}, {2, 8, 0.82}, {2, 21, 0.82}, {2, 20, 0.77}},
+		},
+		"delayed, none": {delaying("none", 0.5), ones(0, 0), []push{{2, 20, 0.9}}},
+		"delayed, exponential": {
+			delaying("exponential", 0.5), ones(0, 0), []push{{2, 10, 1 - 0.1*math.Exp(-0.25)}},
+		},
+		"delayed, adaptive":     {delaying("adaptive", 0.5), ones(0, 0), []push{{2, 10, 0.92}}},
+		"delayed, at the floor": {delaying("linear", 3), ones(0, 0), []push{{2, 10, 0.99}}},
 		"elastic": {
-			&elastic[float64]{Settings: with(func(a *Settings) { a.Beta = 0.9 })}, ones(0, 0), []push{{3, 0, 1.2}, {-7, 11, 1.2}, {0, 2, 1.08}},
+			&elastic[float64]{Settings: with(func(a *Settings) { a.Beta = 0.9 })},
+			ones(0, 0), []push{{3, 0, 1.2}, {-7, 11, 1.2}, {0, 2, 1.08}},
 		},
 	} {
 		for _, p := range c.pushes {
 			before := c.learner.W[0]
-			applied := c.rule.Receive(c.learner, all(p.value), pushed{staleness: p.staleness, batches: 1, samples: 2, rate: 0.1})
+			push := pushed{staleness: p.staleness, batches: 1, samples: 2, rate: 0.1}
+			applied := c.rule.Receive(c.learner, all(p.value), push)
 			expectNear(t, name, c.learner.W[0], p.want)
 			if applied != (before != c.learner.W[0]) {
 				t.Errorf("%s: %+v counts as applied: %v", name, p, applied)
@@ -108,7 +123,8 @@ func learn(r rule[float64], w *worker[float64], gradient []float64) (pushes bool
 func TestLocalStepsLoseNothing(t *testing.T) {
 	onWorker(func(w *worker[float64]) {
 		r, server := &parameterServer[float64]{Settings: with(func(a *Settings) { a.PushEvery = 3 })}, ones(0, 0)
-		if got := []bool{learn(r, w, all(1)), learn(r, w, all(2)), learn(r, w, all(4))}; !slices.Equal(got, []bool{false, false, true}) {
+		got := []bool{learn(r, w, all(1)), learn(r, w, all(2)), learn(r, w, all(4))}
+		if !slices.Equal(got, []bool{false, false, true}) {
 			t.Errorf("it pushes after steps %v", got)
 		}
 		r.Receive(server, r.Payload(w), pushed{batches: 3, samples: 3, rate: 0.1})
@@ -143,7 +159,8 @@ func TestHogwildWritesOnlyTouchedRows(t *testing.T) {
 			}
 			w.own.optimizer.WeightDecay = 0.5 // which would show in any row that is written
 			r := &hogwild[float64]{
-				Settings: with(func(a *Settings) { a.MaxWriters = 1 }), shared: shared.At(0, 0), inPlace: near, layout: layout,
+				Settings: with(func(a *Settings) { a.MaxWriters = 1 }),
+				shared:   shared.At(0, 0), inPlace: near, layout: layout,
 				writers: w.words.At(0, writersWord), random: rand.New(rand.NewPCG(1, 2)),
 			}
 			gradient, row := all(0), simd.Line[float64]()
@@ -155,7 +172,9 @@ func TestHogwildWritesOnlyTouchedRows(t *testing.T) {
 			copy(shared.Local(), all(1))
 			r.SparseRatio = 0.25
 			learn(r, w, all(1))
-			if written := len(slices.DeleteFunc(slices.Clone(shared.Local()), func(x float64) bool { return x == 1 })) / row; written < 15 || written > 35 {
+			isOne := func(x float64) bool { return x == 1 }
+			written := len(slices.DeleteFunc(slices.Clone(shared.Local()), isOne)) / row
+			if written < 15 || written > 35 {
 				t.Errorf("%d of 100 rows are written", written)
 			}
 		})

@@ -39,7 +39,8 @@ func TestSharesCoverABatchAndFollowSpeed(t *testing.T) {
 		end := 0
 		for rank := range shares {
 			lo, hi := shares.Of(rank, n)
-			if lo != end || hi < lo || (rank == 0 && hi > 0) || (rank > 0 && math.Abs(shares[rank]*(speeds[0]+speeds[1]+speeds[2])/speeds[rank-1]-1) > 0.06) {
+			if lo != end || hi < lo || (rank == 0 && hi > 0) ||
+				(rank > 0 && math.Abs(shares[rank]*(speeds[0]+speeds[1]+speeds[2])/speeds[rank-1]-1) > 0.06) {
 				t.Fatalf("rank %d has [%d, %d) by %v", rank, lo, hi, shares)
 			}
 			end = hi

@@ -62,7 +62,8 @@ func FuzzModel(f *testing.F) {
 		if err != nil {
 			return
 		}
-		set := sampler.Whole(kernels.Samples{X: simd.NewTable(simd.Float32, 1, m.Net.Widths[0]), XScale: m.Schema.InputScaling()})
+		row := simd.NewTable(simd.Float32, 1, m.Net.Widths[0])
+		set := sampler.Whole(kernels.Samples{X: row, XScale: m.Schema.InputScaling()})
 		class := []int{0}
 		p.Predict(set, 0, 1, 1, class, make([]float64, m.Schema.ValueWidth()))
 		if classes := m.Schema.Classes(); classes != nil && class[0] >= len(classes) {

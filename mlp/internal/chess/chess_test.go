@@ -41,7 +41,8 @@ func FuzzPosition(f *testing.F) {
 		if p.Parse([]byte(fen)) != nil {
 			return
 		}
-		if inputs := inputsOf(t, fen, true); slices.Min(inputs) < 0 || slices.Max(inputs) >= KingBuckets*Features || p.Variant(8) > 7 {
+		inputs := inputsOf(t, fen, true)
+		if slices.Min(inputs) < 0 || slices.Max(inputs) >= KingBuckets*Features || p.Variant(8) > 7 {
 			t.Fatal(inputs)
 		}
 	})

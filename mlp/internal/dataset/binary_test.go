@@ -58,8 +58,10 @@ func idx(shape []uint32, content ...byte) string {
 func TestAnIDXFolder(t *testing.T) {
 	folder := t.TempDir()
 	for name, content := range map[string]string{
-		"train-images-idx3-ubyte.gz": gzipped(idx([]uint32{2, 1, 2}, 0, 255, 51, 0)), "train-labels-idx1-ubyte": idx([]uint32{2}, 2, 0),
-		"t10k-images-idx3-ubyte": idx([]uint32{1, 1, 2}, 5, 6), "t10k-labels-idx1-ubyte.gz": gzipped(idx([]uint32{1}, 1)),
+		"train-images-idx3-ubyte.gz": gzipped(idx([]uint32{2, 1, 2}, 0, 255, 51, 0)),
+		"train-labels-idx1-ubyte":    idx([]uint32{2}, 2, 0),
+		"t10k-images-idx3-ubyte":     idx([]uint32{1, 1, 2}, 5, 6),
+		"t10k-labels-idx1-ubyte.gz":  gzipped(idx([]uint32{1}, 1)),
 	} {
 		if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -110,6 +112,7 @@ func TestArraysThatAreNotOneTable(t *testing.T) {
 func TestACategoryOfNumbersWithNoValues(t *testing.T) {
 	o := options(write(t, "a", npy("<f8", "(2, 2)", false, simd.As[byte]([]float64{5, 0, 7, 1}))))
 	o.Categorical = []string{"1"}
-	rows, err := apply(t, mustLoad(t, o).Schema, npy("<f8", "(1, 1)", false, simd.As[byte]([]float64{math.NaN()})), false)
+	missing := npy("<f8", "(1, 1)", false, simd.As[byte]([]float64{math.NaN()}))
+	rows, err := apply(t, mustLoad(t, o).Schema, missing, false)
 	expect(t, "rows", []any{rows, err}, []any{[][]float64{{0, 0}}, nil})
 }

@@ -109,8 +109,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"clean": clean, "gzip": gzipped(clean), "UTF-16": utf16, "byte-order mark": "\ufeff" + clean,
 		"CRLF": with("\n", "\r\n"), "CR": with("\n", "\r"), "no last line end": strings.TrimSpace(clean),
-		"tabs": with(",", "\t"), "semicolons": with(",", ";"), "bars": with(",", "|"), "decimal commas": with(",", ";", ".", ","),
-		"padding": with(",", " , "), "closing separators": with("\n", ",\n"),
+		"tabs": with(",", "\t"), "semicolons": with(",", ";"), "bars": with(",", "|"),
+		"decimal commas": with(",", ";", ".", ","),
+		"padding":        with(",", " , "), "closing separators": with("\n", ",\n"),
 		"quotes":      `"` + strings.TrimSuffix(with(",", `","`, "\n", "\"\n\""), `"`),
 		"blank rows":  "\n\n" + with("cat\n", "cat\n\n,,,\n  \n"),
 		"title":       "Animals seen in May\n\n" + clean,
@@ -161,7 +162,8 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"\x00\x00\x08\x02\x7f\xff\xff\xff\x7f\xff\xff\xff", "truncated"},
 		{npy("<f4", "(99999999999, 99999999999)", false, nil), "truncated"},
 		{npy("<U8", "(1, 2)", false, make([]byte, 64)), "not a plain number"},
-		{npy("<f4", "(1, 2)", false, simd.As[byte]([]float32{float32(math.Inf(1)), 0.5})), `row 1, column "1"|too large`},
+		{npy("<f4", "(1, 2)", false, simd.As[byte]([]float32{float32(math.Inf(1)), 0.5})),
+			`row 1, column "1"|too large`},
 		{"PAR1\x15 and no more", "truncated or damaged"},
 	} {
 		_, err := Load(Alone{}, options(write(t, "bad.csv", c.content)))
@@ -191,7 +193,8 @@ func TestTheTargetChoosesTheLoss(t *testing.T) {
 		{[]string{"0,1", "1,1"}, "", kernels.BinaryCrossEntropy, 2, 2},
 		{[]string{"0,1.5", "2,1"}, "", kernels.MSE, 2, 2},
 	} {
-		o := options(write(t, "a.csv", table("", 30, func(i int) string { return fmt.Sprint(i, ".5,", c.values[i%len(c.values)]) })))
+		line := func(i int) string { return fmt.Sprint(i, ".5,", c.values[i%len(c.values)]) }
+		o := options(write(t, "a.csv", table("", 30, line)))
 		o.Loss, o.Targets = c.asked, []string{"2", "3"}[:c.many]
 		s := mustLoad(t, o).Schema
 		expect(t, fmt.Sprint(c.values, c.asked), []any{s.Loss, s.OutputWidth()}, []any{c.loss, c.outputs})
@@ -218,7 +221,8 @@ func TestRowsWithoutATargetAreCounted(t *testing.T) {
 }
 
 func TestScalingIsFittedOnTrainingRowsOnly(t *testing.T) {
-	o := options(write(t, "a.csv", table("x,y\n", 1000, func(i int) string { return fmt.Sprint(1700000000+i*i%1009, ",", float64(i)/8) })))
+	line := func(i int) string { return fmt.Sprint(1700000000+i*i%1009, ",", float64(i)/8) }
+	o := options(write(t, "a.csv", table("x,y\n", 1000, line)))
 	o.Validation.Share = func(bool) float64 { return 0.3 }
 	d := mustLoad(t, o)
 	for j, c := range []schema.Column{d.Schema.Inputs[0], d.Schema.Targets[0]} {
@@ -341,7 +345,8 @@ func TestHeadersThatOtherProgramsWrite(t *testing.T) {
 		{"Some title", "%d.5 0.5 %d", "1 2 3"},
 		{"Some title\nid a y", "%d 0.5 %d", "a y"},
 	} {
-		d := mustLoad(t, options(write(t, "a.csv", table(c.first+"\n", 60, func(i int) string { return fmt.Sprintf(c.row, i, i%2) }))))
+		line := func(i int) string { return fmt.Sprintf(c.row, i, i%2) }
+		d := mustLoad(t, options(write(t, "a.csv", table(c.first+"\n", 60, line))))
 		expect(t, c.first, strings.Join(namesOf(d.Schema), " "), c.names)
 	}
 }

@@ -30,7 +30,9 @@ func TestLists(t *testing.T) {
 	for content, want := range map[string][]string{
 		"+1 900:3 2:-0.25\n\n-1 qid:1\n1 900:8 # note": {"[1 899] [-1 0.375] 1", "[] [] 0", "[899] [1] 1"},
 		"1 0:1 999:1\n0 5:1\n":                         {"[0 999] [] 1", "[5] [] 0"},
-		"\ufeffTitle\r\nY | Tokens\r\nbee | 3 1 3\r\n\r\n# note\r\nA a|\r\nNA | 9\r\nBEE\t|\t0": {"[3 1 3] [] 1", "[] [] 0", "[0] [] 1"},
+		"\ufeffTitle\r\nY | Tokens\r\nbee | 3 1 3\r\n\r\n# note\r\nA a|\r\nNA | 9\r\nBEE\t|\t0": {
+			"[3 1 3] [] 1", "[] [] 0", "[0] [] 1",
+		},
 	} {
 		expect(t, content, listsOf(mustLoad(t, options(write(t, "a", content)))), want)
 	}

@@ -59,8 +59,10 @@ func TestAPandasIndexIsNotUsed(t *testing.T) {
 		Index     int64 `parquet:"__index_level_0__"`
 	}
 	rows := []row{{1, 0.5, 1, 4}, {2, 1.5, 2, 9}}
-	expect(t, "columns", namesOf(mustLoad(t, options(write(t, "a", inParquet(rows)))).Schema), []string{"X", "Y", "Day"})
-	o := options(write(t, "a", inParquet(rows, parquet.KeyValueMetadata("pandas", `{"index_columns": [{"kind": "range"}, "Day"]}`))))
+	plain := mustLoad(t, options(write(t, "a", inParquet(rows))))
+	expect(t, "columns", namesOf(plain.Schema), []string{"X", "Y", "Day"})
+	indexed := parquet.KeyValueMetadata("pandas", `{"index_columns": [{"kind": "range"}, "Day"]}`)
+	o := options(write(t, "a", inParquet(rows, indexed)))
 	expect(t, "with a named index", namesOf(mustLoad(t, o).Schema), []string{"X", "Y"})
 	o.Categorical = []string{"Day"}
 	expect(t, "with it asked for", namesOf(mustLoad(t, o).Schema), []string{"X", "Day", "Y"})
@@ -68,7 +70,8 @@ func TestAPandasIndexIsNotUsed(t *testing.T) {
 
 func TestParquetWithoutStatisticsKeepsItsDigits(t *testing.T) {
 	content := inParquet([]struct{ T, Y int64 }{{1704067201, 0}, {1704067202, 1}}, parquet.SkipPageBounds("T"))
-	expect(t, "rows", rowsOf(mustLoad(t, options(write(t, "a", content))).Train), [][]float64{{1704067201, 0}, {1704067202, 1}})
+	loaded := mustLoad(t, options(write(t, "a", content)))
+	expect(t, "rows", rowsOf(loaded.Train), [][]float64{{1704067201, 0}, {1704067202, 1}})
 }
 
 func TestFloatCategoriesAreSpeltShort(t *testing.T) {

@@ -12,7 +12,9 @@ import (
 )
 
 func FuzzNumber(f *testing.F) {
-	for _, seed := range []string{"0", "-1.5", "1e-07", ".5", "5.", "9007199254740993", "0.000000000000000000001234", "1e+308", "-", "1.2.3"} {
+	for _, seed := range []string{
+		"0", "-1.5", "1e-07", ".5", "5.", "9007199254740993", "0.000000000000000000001234", "1e+308", "-", "1.2.3",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -22,7 +24,8 @@ func FuzzNumber(f *testing.F) {
 		}
 		exact, ok := literal.NumberFormat{}.Parse([]byte(text))
 		rough, _ := literal.NumberFormat{Rough: true}.Parse([]byte(text))
-		if wanted := err == nil && !strings.ContainsAny(text, "_xX"); ok != wanted || (ok && (exact != want || math.Abs(rough-want) > 1e-15*math.Abs(want))) {
+		wanted := err == nil && !strings.ContainsAny(text, "_xX")
+		if ok != wanted || (ok && (exact != want || math.Abs(rough-want) > 1e-15*math.Abs(want))) {
 			t.Errorf("%q reads as %v (%v) and roughly as %v, not as %v (%v)", text, exact, ok, rough, want, err)
 		}
 	})

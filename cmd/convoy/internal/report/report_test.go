@@ -18,7 +18,8 @@ func reportOf(t *testing.T, runs ...run) *Report {
 	for _, r := range runs {
 		folder := t.TempDir()
 		content, err := json.Marshal(train.Summary{
-			Ranks: r.ranks, Batch: r.batch, Steps: r.steps, Samples: r.samples, Seconds: 1, RankPhases: make([]train.Phases, r.ranks),
+			Ranks: r.ranks, Batch: r.batch, Steps: r.steps, Samples: r.samples, Seconds: 1,
+			RankPhases: make([]train.Phases, r.ranks),
 		})
 		if err == nil {
 			err = os.WriteFile(filepath.Join(folder, train.SummaryName), content, 0o600)
@@ -37,7 +38,8 @@ func reportOf(t *testing.T, runs ...run) *Report {
 
 func TestScalingIsWeakOnlyIfEachWorkerKeepsItsWork(t *testing.T) {
 	for second, want := range map[run]string{
-		{2, 10, 8, 80}: "strong", {2, 20, 8, 160}: "weak", {2, 20, 4, 80}: "mixed", {2, 40, 8, 320}: "mixed", {1, 20, 8, 160}: "mixed",
+		{2, 10, 8, 80}: "strong", {2, 20, 8, 160}: "weak", {2, 20, 4, 80}: "mixed",
+		{2, 40, 8, 320}: "mixed", {1, 20, 8, 160}: "mixed",
 	} {
 		if got := reportOf(t, run{1, 10, 8, 80}, second).Scaling; got != want {
 			t.Errorf("%+v makes %s scaling, not %s", second, got, want)
@@ -54,8 +56,10 @@ func TestRepeatsOfAnAutomaticBatchMayDifferInSteps(t *testing.T) {
 func TestRank0IsBlamedOnlyIfItIsBusy(t *testing.T) {
 	for _, waiting := range []float64{0, 0.4} {
 		root, mean := train.Phases{Compute: 1 - waiting, Waiting: waiting}, train.Phases{Compute: 0.6, Waiting: 0.4}
-		s := &train.Summary{Ranks: 4, Steps: 1, Seconds: 1, Aggregate: "root", Phases: mean, RankPhases: []train.Phases{root}}
-		if text := diagnose(rowOf(launchOf(s), []*train.Summary{s}), 1); strings.Contains(text, "--aggregate sharded") != (waiting == 0) {
+		roots := []train.Phases{root}
+		s := &train.Summary{Ranks: 4, Steps: 1, Seconds: 1, Aggregate: "root", Phases: mean, RankPhases: roots}
+		text := diagnose(rowOf(launchOf(s), []*train.Summary{s}), 1)
+		if strings.Contains(text, "--aggregate sharded") != (waiting == 0) {
 			t.Errorf("rank 0 waits for %v of the time, and %s", waiting, text)
 		}
 	}
