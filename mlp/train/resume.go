@@ -47,7 +47,7 @@ func (t *trainer[T]) initialise(layout *kernels.Layout, weights []T) error {
 			}
 		case t.data.Schema.IsChess():
 			model.Initialise(layout, l, t.Seed, model.He, weights)
-		case l == 0 && t.Data != "" && t.net.Table == nil:
+		case l == 0 && t.Data != "":
 			model.Initialise(layout, l, t.Seed, model.HalfGlorot, weights)
 		default:
 			model.Initialise(layout, l, t.Seed, model.Glorot, weights)
