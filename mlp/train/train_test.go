@@ -18,11 +18,17 @@ func allocations(t *testing.T, ranks, steps int) int {
 	spmd.RunGoroutines(ranks, func(world *spmd.Team) error {
 		c := c
 		c.OnProgress = func(p Progress) {
-			if world.Rank() == 0 && p.Step == 0 {
-				runtime.ReadMemStats(&first)
-			} else if world.Rank() == 0 && p.Step == steps {
-				runtime.ReadMemStats(&last)
+			stats := &first
+			if p.Step == steps {
+				stats = &last
+			} else if p.Step > 0 {
+				return
 			}
+			world.Barrier() // so that no rank is still setting up, or is finishing already
+			if world.Rank() == 0 {
+				runtime.ReadMemStats(stats)
+			}
+			world.Barrier()
 		}
 		_, err := Run(t.Context(), world, c)
 		return err
