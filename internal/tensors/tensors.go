@@ -1,5 +1,6 @@
 // Package tensors reads and writes safetensors files: the length of a JSON header
 // in 8 bytes, the header, and then the bytes of each tensor.
+// It parses the header itself, so that a claimed size is checked before anything is allocated.
 package tensors
 
 import (

@@ -218,7 +218,7 @@ func (t *trainer[T]) openStore() (err error) {
 func (t *trainer[T]) run(ctx context.Context) (stopped bool, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	defer simd.RestoreMode(simd.FlushDenormals()) // Adam's moments decay into them
+	defer simd.RestoreMode(simd.FlushDenormals()) // Adam's moments decay into denormals, which are slow
 	if gpu := t.devices.GPU; gpu != nil {
 		stop := gpu.Watch()
 		defer func() { t.readings = stop() }()

@@ -105,6 +105,16 @@ func TestLookingAheadLeavesTheLearnerAlone(t *testing.T) {
 	}
 }
 
+func TestLookingAheadLeavesAFrozenLayerAlone(t *testing.T) {
+	l, ahead := ones(0.8, 0), all(0)
+	l.learn(all(1), 0.1, 1)
+	half := layout.Size / 2
+	l.spans = kernels.Spans{{Lo: half, Hi: layout.Size, Decay: 1}}
+	l.lookAhead(ahead, 2)
+	expectNear(t, "a frozen weight", ahead[0], 0.9)
+	expectNear(t, "a weight that learns", ahead[half], 0.7)
+}
+
 // onWorker calls test with a worker whose weights are ones.
 func onWorker(test func(w *worker[float64])) {
 	spmd.RunGoroutines(1, func(world *spmd.Team) error {
@@ -192,7 +202,8 @@ func TestBatchesDoneOutOfOrderAreRemembered(t *testing.T) {
 }
 
 func TestDampingLengthensOnlyTheUsualAdamsMomentum(t *testing.T) {
-	adam, sgd, chosen := optim.Defaults("adam"), optim.Defaults("sgd"), optim.Defaults("adam")
+	adam, sgd := optim.Defaults("adam"), optim.Defaults("sgd")
+	chosen := adam
 	chosen.Betas[0] = 0.5
 	for name, c := range map[string]struct {
 		mode           string

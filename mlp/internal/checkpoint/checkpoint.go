@@ -116,6 +116,8 @@ const stateName, checksumName = "state", "checksum"
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// write streams the file: a few outputs at a time are transposed into PyTorch's order,
+// summed into the checksum and written, while the disk takes the earlier ones.
 func (c *Checkpoint) write(w io.Writer) error {
 	state, err := json.Marshal(c.State)
 	if err != nil {

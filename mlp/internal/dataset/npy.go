@@ -25,7 +25,8 @@ var (
 	npyShape = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([\d\s,L]*)\)`)
 )
 
-// openNPY reads an npy header: the magic, a version, and a Python dictionary with its length.
+// openNPY reads an npy header: the magic, a version, and a Python dictionary with its length. With no library
+// between, a claimed size is checked before anything is allocated, and arrays are read straight into shared memory.
 func openNPY(name string, content io.Reader, size int64) (*array, error) {
 	start := make([]byte, len(npyMagic)+2+4)
 	_, err := io.ReadFull(content, start[:10])

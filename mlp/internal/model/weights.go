@@ -132,10 +132,14 @@ func values[T simd.Float](m *Model, p *part) ([]T, error) {
 	all := simd.As[T](t.Bytes)
 	if t.Element != simd.ElementOf[T]() {
 		all = make([]T, len(t.Bytes)/t.Element.Size())
-		map[simd.Element]func([]T, []byte){
-			simd.Float32: convert[T, float32], simd.Float64: convert[T, float64],
-			simd.Int8: convert[T, int8], simd.Int16: convert[T, int16], simd.Int32: convert[T, int32],
-		}[t.Element](all, t.Bytes)
+		converters := map[simd.Element]func([]T, []byte){
+			simd.Float32: convert[T, float32],
+			simd.Float64: convert[T, float64],
+			simd.Int8:    convert[T, int8],
+			simd.Int16:   convert[T, int16],
+			simd.Int32:   convert[T, int32],
+		}
+		converters[t.Element](all, t.Bytes)
 	}
 	if !Finite(all) {
 		return nil, fmt.Errorf("%s has values that are not finite", t.Name)
