@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
 	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/mlp/train"
 )
 
 // changeFlags make a run whose every step sees the same rows, so that Adam's arithmetic can be followed.
@@ -51,6 +53,29 @@ func thawedLayersCountTheirOwnSteps(t *testing.T, job mpitest.Job, how string) {
 func TestThawedLayersCountTheirOwnSteps(t *testing.T) {
 	thawedLayersCountTheirOwnSteps(t, alone, "")
 	thawedLayersCountTheirOwnSteps(t, ranks(2), "--mode async")
+}
+
+func TestATableThawsAsADenseLayerDoes(t *testing.T) {
+	flags := "--hidden 6 --batch 20 --precision f64 --normalize=false --data " + write(t, "a", sparseRows(100, 300))
+	thaw := func(job mpitest.Job, how string) train.Summary {
+		out := trainNew(t, job, flags+how+" --freeze 0 --steps 3").Out
+		return trainIn(t, job, out, flags+how+" --change freeze --steps 7")
+	}
+	expectSameRun(t, thaw(ranks(2), " --sparse"), thaw(alone, " --sparse=false"), 1e-9)
+}
+
+// A column that was constant for the model of --init is refitted only if the first layer learns from the start.
+func TestThawingKeepsThePreprocessing(t *testing.T) {
+	table := func(spread int) string {
+		return tableOf(t, "a,b,y", 40, func(i int) string { return fmt.Sprintf("%d,%d,%d.5", i%7, i%spread, i%5) })
+	}
+	base := trainNew(t, alone, "--hidden 3 --steps 2 --data", table(1))
+	flags := fmt.Sprint("--init ", base.Out, " --data ", table(9))
+	out := trainNew(t, alone, flags+" --freeze 0 --steps 2").Out
+	trainIn(t, alone, out, flags+" --change freeze --steps 3")
+	if s := trainIn(t, alone, out, flags+" --steps 4"); s.ResumedAt != 3 {
+		t.Error(&s)
+	}
 }
 
 func TestOnlyNamedSettingsChange(t *testing.T) {

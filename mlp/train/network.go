@@ -143,7 +143,8 @@ func (j *job) chooseNet() error {
 		Loss:       s.Loss,
 		Variants:   s.Variants(),
 	}
-	if table := pick(usual.Table, kernels.Table{Join: kernels.Plain}); s.Lists != nil {
+	if s.Lists != nil {
+		table := pick(usual.Table, kernels.Table{Join: kernels.Plain})
 		j.net.Table = &kernels.Table{Bags: s.Lists.Bags(), Join: cmp.Or(kernels.Join(j.Accumulator), table.Join)}
 		factorized := pick(j.Factorizer, table.Shared > 0 || usual.SharedVariant)
 		j.net.SharedVariant = factorized && j.net.Variants > 1
