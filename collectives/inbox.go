@@ -30,7 +30,9 @@ func NewInbox[H, T any](t *spmd.Team, lanes, length int) *Inbox[H, T] {
 	}
 	return &Inbox[H, T]{
 		team: t, lanes: lanes, length: length,
-		headers: spmd.NewWindow[H](t, slots), data: spmd.NewWindow[T](t, slots*length), words: spmd.NewWindow[int64](t, 2*lineWords*slots),
+		headers: spmd.NewWindow[H](t, slots),
+		data:    spmd.NewWindow[T](t, slots*length),
+		words:   spmd.NewWindow[int64](t, 2*lineWords*slots),
 	}
 }
 
@@ -80,7 +82,8 @@ func (b *Inbox[H, T]) Take() (sender int, header *H, data []T, found bool) {
 				slot = other
 			}
 		}
-		if count(b.sentIn(slot)) > count(b.answeredIn(slot)) {
+		// MPI allows polling for one value of a word that another node updates, but not for a larger one.
+		if count(b.sentIn(slot)) == count(b.answeredIn(slot))+1 {
 			b.current = slot
 			return 1 + slot/b.lanes, &b.headers.Local()[slot], b.data.Local()[slot*b.length:][:b.length], true
 		}

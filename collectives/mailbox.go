@@ -37,7 +37,7 @@ type filledSlot[T any] struct {
 }
 
 // A mark is one word, so that one atomic store delivers it. A slot is at most
-// one round behind, so the low bits of the round are enough.
+// one round behind, so the low bits of the round are enough. They lie in one byte, which may be polled.
 const (
 	sampleBits = 36
 	rankBits   = 24
@@ -73,7 +73,12 @@ func (m *mailbox[T]) mark(s slot[T], round int64, samples int) {
 	if uint(samples) >= 1<<sampleBits {
 		panic("collectives: the samples of a round are negative or too many")
 	}
-	spmd.Store(s.mark, ((round&roundMask)<<rankBits|int64(m.team.Rank()))<<sampleBits|int64(samples))
+	mark := ((round&roundMask)<<rankBits|int64(m.team.Rank()))<<sampleBits | int64(samples)
+	if onOneNode(m.team) {
+		storeWord(s.mark, mark)
+	} else {
+		spmd.Store(s.mark, mark)
+	}
 }
 
 // collect waits for all slots of a piece. It appends the parts that have samples in
@@ -90,8 +95,12 @@ func (m *mailbox[T]) collect(parts [][]T, piece int, round int64, samples int) (
 			mark = atomic.LoadInt64(word)
 			return mark>>(rankBits+sampleBits) == round&roundMask
 		})
+		if !onOneNode(m.team) { // MPI may write a word a byte at a time, and only its atomic read sees it whole
+			mark = spmd.Load(s.mark)
+		}
 		if count := int(mark & (1<<sampleBits - 1)); count > 0 {
-			filled = append(filled, filledSlot[T]{int(mark >> sampleBits & (1<<rankBits - 1)), s.data.Shared(b.length)})
+			sender := int(mark >> sampleBits & (1<<rankBits - 1))
+			filled = append(filled, filledSlot[T]{sender, s.data.Shared(b.length)})
 			samples += count
 		}
 	}
@@ -110,3 +119,10 @@ func (m *mailbox[T]) free() {
 
 // storeWord sets a word on the caller's node that no other node ever updates.
 func storeWord(p spmd.Ptr[int64], value int64) { atomic.StoreInt64(&p.Shared(1)[0], value) }
+
+// awaitVersion waits for a piece's version to be this round's. It cannot be a later one's, since that needs the
+// caller's part. MPI allows polling for one value of a word that another node updates, but not for a larger one.
+func awaitVersion(t *spmd.Team, version spmd.Ptr[int64], round int64) {
+	word := &version.Shared(1)[0]
+	t.Wait("the slots' result", func() bool { return atomic.LoadInt64(word) == round })
+}

@@ -1,20 +1,12 @@
 package collectives
 
 import (
+	"slices"
+
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/spmd"
 )
-
-// Broadcast copies root's data over every other rank's.
-func Broadcast[T any](t *spmd.Team, data []T, root int) {
-	c, bytes := describe[T](t, call.Broadcast, len(data), root), simd.As[byte](data)
-	if onOneNode(t) || len(bytes) <= t.Link().Limit() {
-		broadcastByChunks(t, c, root, bytes)
-	} else {
-		callMPI(t, c, bytes, nil)
-	}
-}
 
 // moveChunk lets one rank fill a chunk while another empties the last, both in their caches.
 const moveChunk = 64 << 10
@@ -26,120 +18,223 @@ func chunkBytes(t *spmd.Team) int {
 	return t.Link().Limit()
 }
 
-func broadcastByChunks(t *spmd.Team, c call.Call, root int, data []byte) {
-	link := t.Link()
-	eachChunk(len(data), chunkBytes(t), func(lo, hi int) {
-		if t.Rank() == root {
-			link.Exchange(c, simd.Copy(link.Outbox(hi-lo), data[lo:hi]))
-		} else {
-			simd.Copy(data[lo:hi], link.Exchange(c, 0)[root])
-		}
-	})
+// A route is a way to move blocks between ranks.
+type route int
+
+const (
+	byExchanges route = iota
+	byMessages
+	byMPI
+)
+
+// routeOf chooses how to move a call's blocks, of which a rank would show this many in an exchange.
+func routeOf(t *spmd.Team, c *call.Call, blocks int) route {
+	if onOneNode(t) {
+		return byExchanges
+	}
+	bytes := int(c.Bytes) * blocks
+	oneWay := c.Kind == call.Gather || c.Kind == call.Scatter
+	wasteful := blocks > 1 && bytes*(t.Size()-1) > spmd.EagerBytes
+	switch {
+	case t.Size() <= fewRanks && (oneWay || bytes > smallBytes):
+		return byMessages
+	case wasteful || bytes > t.Link().Limit():
+		return byMPI
+	}
+	return byExchanges
+}
+
+// blockOf returns a rank's block, of n elements.
+func blockOf[T any](all []T, rank, n int) []T { return all[rank*n:][:n] }
+
+// eachOther visits the other ranks, from the next one on, so that ranks do not all turn to the same one first.
+func eachOther(t *spmd.Team, visit func(rank int)) {
+	for i := 1; i < t.Size(); i++ {
+		visit((t.Rank() + i) % t.Size())
+	}
 }
 
 // Gather joins all ranks' src, in rank order, in root's dst. Other ranks' dst is ignored.
+// Root's src may be its own block of dst.
 func Gather[T any](t *spmd.Team, dst, src []T, root int) {
 	c := describe[T](t, call.Gather, len(src), root)
 	if t.Rank() == root {
-		checkLength(call.Gather, "dst", len(dst), len(src)*t.Size())
-	} else {
-		dst = nil
+		checkJoined(t, call.Gather, "dst", dst, src)
 	}
-	gather(t, c, simd.As[byte](dst), simd.As[byte](src))
+	gather(t, c, root, simd.As[byte](dst), simd.As[byte](src))
 }
 
-// Allgather joins all ranks' src, in rank order, in every rank's dst.
+// Allgather joins all ranks' src, in rank order, in every rank's dst. A rank's src may be its own block of dst.
 func Allgather[T any](t *spmd.Team, dst, src []T) {
-	checkLength(call.Allgather, "dst", len(dst), len(src)*t.Size())
-	gather(t, call.Of[T](call.Allgather, len(src), 0), simd.As[byte](dst), simd.As[byte](src))
+	checkJoined(t, call.Allgather, "dst", dst, src)
+	gather(t, call.Of[T](call.Allgather, len(src), 0), everyRank, simd.As[byte](dst), simd.As[byte](src))
 }
 
-// prefersMPI reports whether MPI moves blocks of this size sooner than exchanges
-// do, when a rank shows that many of them at once.
-func prefersMPI(t *spmd.Team, c call.Call, blocks int) bool {
-	bytes := int(c.Bytes) * blocks
-	return !onOneNode(t) && (bytes > t.Link().Limit() || blocks > 1 && bytes*(t.Size()-1) > eagerBytes)
+// checkJoined checks a buffer that has a block like own for each rank.
+func checkJoined[T any](t *spmd.Team, kind call.Kind, name string, all, own []T) {
+	checkLength(kind, name, len(all), len(own)*t.Size())
+	if !same(blockOf(all, t.Rank(), len(own)), own) {
+		checkApart(kind, all, own)
+	}
 }
 
-func gather(t *spmd.Team, c call.Call, dst, src []byte) {
-	if prefersMPI(t, c, 1) {
-		callMPI(t, c, dst, src)
+func gather(t *spmd.Team, c call.Call, root int, dst, src []byte) {
+	link, n := t.Link(), len(src)
+	link.Begin(c)
+	receives := root == everyRank || root == t.Rank()
+	switch routeOf(t, &c, 1) {
+	case byMessages:
+		gatherByMessages(t, root, dst, src)
+	case byMPI:
+		if !receives {
+			dst = nil
+		}
+		if call.Overlap(dst, src) {
+			src = slices.Clone(src)
+		}
+		callMPI(t, c, int(c.Root), dst, src)
+	default:
+		eachChunk(n, chunkBytes(t), func(lo, hi int) {
+			shown := 0
+			if t.Rank() != root {
+				shown = simd.Copy(link.Outbox(hi-lo), src[lo:hi])
+			}
+			if receives {
+				simd.Copy(dst[t.Rank()*n+lo:], src[lo:hi])
+			}
+			for rank, block := range link.Exchange(c, shown) {
+				if receives && rank != t.Rank() {
+					simd.Copy(dst[rank*n+lo:], block)
+				}
+			}
+		})
+	}
+}
+
+func gatherByMessages(t *spmd.Team, root int, dst, src []byte) {
+	link := t.Link()
+	round := link.OneWayRound()
+	if root != everyRank && root != t.Rank() {
+		round.Send(root, src).Wait()
 		return
 	}
-	link, n := t.Link(), len(src)
-	eachChunk(n, chunkBytes(t), func(lo, hi int) {
-		shown := 0
-		if dst == nil || c.Kind == call.Allgather {
-			shown = simd.Copy(link.Outbox(hi-lo), src[lo:hi])
-		}
-		if dst != nil {
-			simd.Copy(dst[t.Rank()*n+lo:], src[lo:hi])
-		}
-		for rank, block := range link.Exchange(c, shown) {
-			if dst != nil && rank != t.Rank() {
-				simd.Copy(dst[rank*n+lo:], block)
-			}
+	eachOther(t, func(rank int) {
+		link.Pending.Add(round.Receive(rank, blockOf(dst, rank, len(src)), 1))
+		if root == everyRank {
+			link.Pending.Add(round.Send(rank, src))
 		}
 	})
+	copy(blockOf(dst, t.Rank(), len(src)), src)
+	link.Pending.Wait()
 }
 
 // Scatter gives rank r block r of root's src, in dst. Other ranks' src is ignored.
+// Root's dst may be its own block of src.
 func Scatter[T any](t *spmd.Team, dst, src []T, root int) {
 	c := describe[T](t, call.Scatter, len(dst), root)
 	if t.Rank() == root {
-		checkLength(call.Scatter, "src", len(src), len(dst)*t.Size())
+		checkJoined(t, call.Scatter, "src", src, dst)
 	} else {
 		src = nil
 	}
-	if prefersMPI(t, c, t.Size()) {
-		callMPI(t, c, dst, src)
-		return
-	}
-	to, from := simd.As[byte](dst), simd.As[byte](src)
-	eachChunk(len(to), partBytes(t), func(lo, hi int) {
-		if blocks := exchangeParts(t, c, from, len(to), lo, hi); t.Rank() == root {
-			simd.Copy(to[lo:hi], from[root*len(to)+lo:])
-		} else {
-			simd.Copy(to[lo:hi], blocks[root][t.Rank()*(hi-lo):])
+	scatter(t, c, simd.As[byte](dst), simd.As[byte](src))
+}
+
+func scatter(t *spmd.Team, c call.Call, dst, src []byte) {
+	link, root, n := t.Link(), int(c.Root), len(dst)
+	link.Begin(c)
+	switch routeOf(t, &c, t.Size()) {
+	case byMessages:
+		round := link.OneWayRound()
+		if t.Rank() != root {
+			round.Receive(root, dst, 1).Wait()
+			return
 		}
-	})
+		eachOther(t, func(rank int) { link.Pending.Add(round.Send(rank, blockOf(src, rank, n))) })
+		copy(dst, blockOf(src, root, n))
+		link.Pending.Wait()
+	case byMPI:
+		if call.Overlap(dst, src) {
+			dst = scratch(t, arrivalScratch, n)
+		}
+		callMPI(t, c, root, dst, src)
+	default:
+		eachChunk(n, partBytes(t), func(lo, hi int) {
+			blocks := exchangeParts(t, c, src, lo, hi)
+			if t.Rank() == root {
+				simd.Copy(dst[lo:hi], src[root*n+lo:])
+			} else {
+				simd.Copy(dst[lo:hi], partFor(t, blocks, root, hi-lo))
+			}
+		})
+	}
 }
 
 // Alltoall sends block r of src to rank r. Block r of dst is what rank r sent.
 func Alltoall[T any](t *spmd.Team, dst, src []T) {
-	checkLength(call.Alltoall, "src", len(src), len(src)/t.Size()*t.Size())
+	count := len(src) / t.Size()
+	checkLength(call.Alltoall, "src", len(src), count*t.Size())
 	checkLength(call.Alltoall, "dst", len(dst), len(src))
-	c := call.Of[T](call.Alltoall, len(src)/t.Size(), 0)
-	if prefersMPI(t, c, t.Size()) {
-		callMPI(t, c, dst, src)
-		return
-	}
-	to, from, n := simd.As[byte](dst), simd.As[byte](src), int(c.Bytes)
-	eachChunk(n, partBytes(t), func(lo, hi int) {
-		for rank, block := range exchangeParts(t, c, from, n, lo, hi) {
-			if rank == t.Rank() {
-				simd.Copy(to[rank*n+lo:], from[rank*n+lo:][:hi-lo])
-			} else {
-				simd.Copy(to[rank*n+lo:], block[t.Rank()*(hi-lo):][:hi-lo])
+	checkApart(call.Alltoall, dst, src)
+	c := call.Of[T](call.Alltoall, count, 0)
+	t.Link().Begin(c)
+	alltoall(t, c, simd.As[byte](dst), simd.As[byte](src))
+}
+
+func alltoall(t *spmd.Team, c call.Call, dst, src []byte) {
+	n := int(c.Bytes)
+	switch routeOf(t, &c, t.Size()) {
+	case byMessages:
+		startAlltoall(t, dst, src, n)
+		copy(blockOf(dst, t.Rank(), n), blockOf(src, t.Rank(), n))
+		t.Link().Pending.Wait()
+	case byMPI:
+		callMPI(t, c, 0, dst, src)
+	default:
+		eachChunk(n, partBytes(t), func(lo, hi int) {
+			blocks := exchangeParts(t, c, src, lo, hi)
+			for rank := range blocks {
+				if rank == t.Rank() {
+					simd.Copy(dst[rank*n+lo:], src[rank*n+lo:][:hi-lo])
+				} else {
+					simd.Copy(dst[rank*n+lo:], partFor(t, blocks, rank, hi-lo))
+				}
 			}
-		}
+		})
+	}
+}
+
+// startAlltoall starts the messages that trade blocks of n bytes with all other ranks.
+func startAlltoall(t *spmd.Team, dst, src []byte, n int) {
+	link := t.Link()
+	round := link.Round()
+	eachOther(t, func(rank int) {
+		link.Pending.Add(round.Receive(rank, blockOf(dst, rank, n), 1))
+		link.Pending.Add(round.Send(rank, blockOf(src, rank, n)))
 	})
 }
 
 // partBytes is the most that a rank can show each other rank in one exchange.
 func partBytes(t *spmd.Team) int { return max(1, min(chunkBytes(t), t.Link().Limit()/t.Size())) }
 
-// exchangeParts shows bytes [lo, hi) of each n-byte block of src, side by side.
-// It leaves a gap for the caller's own, and shows nothing if src is empty.
-func exchangeParts(t *spmd.Team, c call.Call, src []byte, n, lo, hi int) [][]byte {
+// exchangeParts shows bytes [lo, hi) of each other rank's block of src, side by side. It shows nothing if src is empty.
+func exchangeParts(t *spmd.Team, c call.Call, src []byte, lo, hi int) [][]byte {
 	if len(src) == 0 {
 		return t.Link().Exchange(c, 0)
 	}
-	outbox := t.Link().Outbox((hi - lo) * t.Size())
-	for rank := range t.Size() {
+	outbox := t.Link().Outbox((hi - lo) * (t.Size() - 1))
+	for rank, rest := 0, outbox; rank < t.Size(); rank++ {
 		if rank != t.Rank() {
-			simd.Copy(outbox[rank*(hi-lo):], src[rank*n+lo:][:hi-lo])
+			rest = rest[simd.Copy(rest, src[rank*int(c.Bytes):][lo:hi]):]
 		}
 	}
 	return t.Link().Exchange(c, len(outbox))
+}
+
+// partFor returns the n bytes that another rank has shown the caller with exchangeParts.
+func partFor(t *spmd.Team, blocks [][]byte, from, n int) []byte {
+	if t.Rank() > from {
+		return blockOf(blocks[from], t.Rank()-1, n)
+	}
+	return blockOf(blocks[from], t.Rank(), n)
 }

@@ -50,7 +50,7 @@ const lineBits, pieceBits = 40, 24
 func newQueues[T Number](t *spmd.Team, pieces []Piece, senders, holders []int, o SparseOptions, waiting func(bool)) *queues[T] {
 	q := &queues[T]{
 		team: t, pieces: slices.Clone(pieces), senders: senders, owners: senders[:1], holders: holders, waiting: waiting, most: o.Most,
-		holder: t.Nodes()[nodeOf(t, t.Rank())][0], sums: make([]Rows[T], len(pieces)), combiner: simd.NewCombiner(simd.InUse()),
+		holder: t.Nodes()[t.Link().NodeOf(t.Rank())][0], sums: make([]Rows[T], len(pieces)), combiner: simd.NewCombiner(simd.InUse()),
 	}
 	if o.Sharded {
 		q.owners = senders[:min(len(senders), len(pieces))]
@@ -164,26 +164,29 @@ func (q *queues[T]) announce(pieces []int, samples int) {
 	}
 }
 
-// take waits for a word of the caller's to be set, and zeroes it.
-func (q *queues[T]) take(what string, word *int64) (value int) {
+// take waits for a word of the caller's to be set, and zeroes it. MPI allows polling for
+// a word to leave zero, but may not have written all its bytes by then, so an atomic operation reads it.
+func (q *queues[T]) take(what string, index int) (value int) {
+	p := q.words.At(q.team.Rank(), index)
+	word := &p.Shared(1)[0]
 	q.waiting(true)
 	q.team.Wait(what, func() bool { return atomic.LoadInt64(word) != 0 })
 	q.waiting(false)
-	return int(atomic.SwapInt64(word, 0))
+	return int(spmd.Swap(p, 0))
 }
 
 // collect has an owner wait for all announcements, and then for as many parcels as they count.
 func (q *queues[T]) collect() (samples int) {
-	words, expected := q.words.Local(), 0
+	expected := 0
 	for i := range q.senders {
-		announcement := q.take("the announcements", &words[lineWords+i])
+		announcement := q.take("the announcements", lineWords+i)
 		expected, samples = expected+announcement&(1<<pieceBits-1)-1, samples+announcement>>pieceBits
 	}
 	for i := range expected {
-		line := q.take("the announced pieces", &words[lineWords+len(q.senders)+i]) - 1
+		line := q.take("the announced pieces", lineWords+len(q.senders)+i) - 1
 		q.parcels = append(q.parcels, q.open(q.arenas.Local()[line*simd.LineBytes:]))
 	}
-	atomic.StoreInt64(&words[0], 0)
+	spmd.Store(q.words.At(q.team.Rank(), 0), 0)
 	slices.SortFunc(q.parcels, func(a, b parcel[T]) int { return cmp.Or(a.piece-b.piece, a.rank-b.rank) })
 	return samples
 }
@@ -242,7 +245,7 @@ func (q *queues[T]) await() {
 	}
 	q.waiting(true)
 	for piece := range q.pieces {
-		spmd.AwaitSignal(q.versions.At(q.holder, piece*lineWords), q.round)
+		awaitVersion(q.team, q.versions.At(q.holder, piece*lineWords), q.round)
 	}
 	q.waiting(false)
 	q.awaited = q.round

@@ -1,231 +1,241 @@
 package collectives
 
 import (
-	"unsafe"
+	"slices"
 
 	"github.com/convoy/convoy/internal/call"
+	"github.com/convoy/convoy/internal/reduce"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/spmd"
 )
 
 // Allreduce sets dst[i] on every rank to the combination of all ranks' src[i]. dst may be src.
-func Allreduce[T Number](t *spmd.Team, dst, src []T, op spmd.Op) {
-	checkLength(call.Allreduce, "dst", len(dst), len(src))
-	c := call.Of[T](call.Allreduce, len(src), 0).With(op)
-	if !hasTwoLevels(t) {
-		reduceFlat(t, c, dst, src)
-		return
-	}
-	node, leaders := t.Node(), t.Link().Leaders()
-	if leaders == nil {
-		reduceByChunks(node, c, 0, nil, src)
-	} else {
-		reduceByChunks(node, c, 0, dst, src)
-		reduceFlat(leaders, c, dst, dst)
-	}
-	broadcastByChunks(node, c, 0, simd.As[byte](dst))
+func Allreduce[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
+	r := byOp[T](t, call.Allreduce, len(src), 0, op)
+	r.allreduce(r.begin(dst, src))
+}
+
+// AllreduceFunc is [Allreduce] for elements of any type, combined by a function such as [MinLoc].
+// The function is associative, and the same on all ranks. It need not commute: a always comes from lower ranks than b.
+func AllreduceFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T) {
+	r := byFunc(t, call.Allreduce, len(src), 0, op)
+	r.allreduce(r.begin(dst, src))
 }
 
 // AllreduceAsync starts an [Allreduce], which is MPI's own. Ranks start theirs in the same order.
-func AllreduceAsync[T Number](t *spmd.Team, dst, src []T, op spmd.Op) spmd.Future {
-	checkLength(call.Allreduce, "dst", len(dst), len(src))
-	return t.Link().StartAllreduce(call.Of[T](call.Allreduce, len(src), 0).With(op), simd.As[byte](dst), simd.As[byte](src))
+func AllreduceAsync[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) spmd.Future {
+	r := byOp[T](t, call.Allreduce, len(src), 0, op)
+	checkOperands(call.Allreduce, dst, src)
+	return t.Link().StartAllreduce(r.call, simd.As[byte](dst), simd.As[byte](src))
 }
 
 // Reduce is an [Allreduce] whose result goes only to root. Other ranks' dst is ignored.
-func Reduce[T Number](t *spmd.Team, dst, src []T, op spmd.Op, root int) {
-	c := describe[T](t, call.Reduce, len(src), root).With(op)
-	if t.Rank() == root {
-		checkLength(call.Reduce, "dst", len(dst), len(src))
-	} else {
-		dst = nil
+func Reduce[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op, root int) {
+	r := byOp[T](t, call.Reduce, len(src), root, op)
+	r.reduce(r.begin(dst, src))
+}
+
+// ReduceFunc is an [AllreduceFunc] whose result goes only to root. Other ranks' dst is ignored.
+func ReduceFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T, root int) {
+	r := byFunc(t, call.Reduce, len(src), root, op)
+	r.reduce(r.begin(dst, src))
+}
+
+// A reduction is a collective that combines elements, which it handles as bytes.
+type reduction struct {
+	team *spmd.Team
+	call call.Call
+	size int // of an element
+	user func(dst, echo, a, b []byte)
+}
+
+func byOp[T Reducible](t *spmd.Team, kind call.Kind, count, root int, op spmd.Op) reduction {
+	r := reduction{team: t, call: describe[T](t, kind, count, root), size: sizeOf[T]()}
+	r.call.SetOp(int(op))
+	return r
+}
+
+func byFunc[T any](t *spmd.Team, kind call.Kind, count, root int, op func(a, b T) T) reduction {
+	r := reduction{team: t, call: describe[T](t, kind, count, root), size: sizeOf[T]()}
+	r.call.Op = reduce.User
+	r.user = func(dst, echo, a, b []byte) { reduce.CombineFunc(op, dst, echo, a, b) }
+	return r
+}
+
+func checkOperands[T any](kind call.Kind, dst, src []T) {
+	checkLength(kind, "dst", len(dst), len(src))
+	if !same(dst, src) {
+		checkApart(kind, dst, src)
 	}
-	reduceFlat(t, c, dst, src)
+}
+
+// begin starts the collective, and returns its buffers as bytes. A dst that is ignored becomes nil.
+func (r *reduction) begin[T any](dst, src []T) (to, from []byte) {
+	if r.call.Kind == call.Reduce && int(r.call.Root) != r.team.Rank() {
+		dst = nil
+	} else {
+		checkOperands(r.call.Kind, dst, src)
+	}
+	r.team.Link().Begin(r.call)
+	return simd.As[byte](dst), simd.As[byte](src)
+}
+
+// combine sets each element of dst and of echo to that of a, op that of b. Any of them may be the same.
+func (r *reduction) combine(dst, echo, a, b []byte) {
+	if r.user != nil {
+		r.user(dst, echo, a, b)
+		return
+	}
+	reduce.Combine(r.team.Link().Combiner, r.call.Op, r.call.Element(), dst, echo, a, b)
+}
+
+// whole rounds bytes down to whole elements.
+func (r *reduction) whole(bytes int) int { return bytes - bytes%r.size }
+
+// fitsExchanges reports whether exchanges among all ranks are the way to reduce, whatever the operation.
+func (r *reduction) fitsExchanges() bool { return onOneNode(r.team) && r.size <= r.team.Link().Limit() }
+
+func (r *reduction) allreduce(dst, src []byte) {
+	t := r.team
+	leaders := t.Link().Leaders()
+	switch {
+	case r.fitsExchanges():
+		r.byChunks(t, everyRank, dst, src)
+	case r.user != nil && len(src) <= min(smallBytes, t.Link().Limit()):
+		r.wholeChunk(t, everyRank, dst, src)
+	case r.user != nil:
+		r.inRankOrder(0, dst, src)
+		broadcast(t, r.call, 0, dst)
+	case leaders == t:
+		r.amongLeaders(t, dst, src)
+	case leaders == nil:
+		r.byChunks(t.Node(), 0, nil, src)
+		broadcastOnNode(t.Node(), r.call, 0, dst)
+	default:
+		r.byChunks(t.Node(), 0, dst, src)
+		r.amongLeaders(leaders, dst, dst)
+		broadcastOnNode(t.Node(), r.call, 0, dst)
+	}
+}
+
+func (r *reduction) amongLeaders(leaders *spmd.Team, dst, src []byte) {
+	if len(src) <= leaders.Link().Limit() {
+		r.byChunks(leaders, everyRank, dst, src)
+	} else {
+		callMPI(leaders, r.call, 0, dst, src)
+	}
+}
+
+func (r *reduction) reduce(dst, src []byte) {
+	switch root := int(r.call.Root); {
+	case r.fitsExchanges():
+		r.byChunks(r.team, root, dst, src)
+	case r.user != nil:
+		r.inRankOrder(root, dst, src)
+	default:
+		r.byNodes(root, dst, src)
+	}
+}
+
+// inRankOrder reduces up a tree of all ranks, in which operands keep their order.
+func (r *reduction) inRankOrder(root int, dst, src []byte) {
+	t := r.team
+	round := t.Link().OneWayRound()
+	place := treeOf(t.Rank(), 0, t.Size(), func(rank int) int { return rank })
+	sums := r.upTree(&round, place, r.sumsFor(root, dst), src)
+	r.handOver(&round, 0, root, dst, sums)
+}
+
+// byNodes reduces each node to its leader, and then the leaders to that of root's node.
+func (r *reduction) byNodes(root int, dst, src []byte) {
+	t, link := r.team, r.team.Link()
+	round, home := link.OneWayRound(), link.NodeOf(root)
+	var sums []byte
+	if link.Leaders() != nil {
+		sums = r.sumsFor(root, dst)
+	}
+	if t.Node().Size() > 1 {
+		r.byChunks(t.Node(), 0, sums, src)
+		src = sums
+	}
+	switch {
+	case link.Leaders() == nil:
+	case pipelinesBetter(t, len(src)) && link.NodeOf(t.Rank()) == home:
+		callMPI(link.Leaders(), r.call, home, sums, src)
+	case pipelinesBetter(t, len(src)):
+		callMPI(link.Leaders(), r.call, home, nil, src)
+	default:
+		sums = r.upTree(&round, leadersTree(t, root), sums, src)
+	}
+	r.handOver(&round, t.Nodes()[home][0], root, dst, sums)
+}
+
+// sumsFor returns where the caller may keep partial results.
+func (r *reduction) sumsFor(root int, dst []byte) []byte {
+	if r.team.Rank() == root {
+		return dst
+	}
+	return scratch(r.team, partialScratch, int(r.call.Bytes))
+}
+
+// upTree combines own with what the children send, in sums, and sends the result to the parent. It returns that result.
+func (r *reduction) upTree(round *spmd.Round, place tree, sums, own []byte) []byte {
+	for _, child := range place.children {
+		arrival := scratch(r.team, arrivalScratch, len(own))
+		round.Receive(child, arrival, r.size).Wait()
+		r.combine(sums, sums, own, arrival)
+		own = sums
+	}
+	if place.parent != spmd.NoRank {
+		round.Send(place.parent, own).Wait()
+	}
+	return own
+}
+
+// handOver moves the result from the rank at the top of a tree to root.
+func (r *reduction) handOver(round *spmd.Round, top, root int, dst, result []byte) {
+	switch me := r.team.Rank(); {
+	case me == top && me == root:
+		if !same(dst, result) {
+			copy(dst, result)
+		}
+	case me == top:
+		round.Send(root, result).Wait()
+	case me == root:
+		round.Receive(top, dst, r.size).Wait()
+	}
 }
 
 // ReduceScatter combines all ranks' src, which is one block of dst's length for
 // each rank, and gives rank r block r of the result.
-func ReduceScatter[T Number](t *spmd.Team, dst, src []T, op spmd.Op) {
-	n, link := len(dst), t.Link()
-	checkLength(call.ReduceScatter, "src", len(src), n*t.Size())
-	c := call.Of[T](call.ReduceScatter, n, 0).With(op)
-	chunk := elementsIn[T](link.Limit()) / t.Size()
-	if prefersMPI(t, c, t.Size()) {
-		callMPI(t, c, dst, src)
-		return
-	}
-	eachChunk(n, max(chunk, 1), func(lo, hi int) {
-		blocks := exchangeParts(t, c, simd.As[byte](src), n*sizeOf[T](), lo*sizeOf[T](), hi*sizeOf[T]())
-		combine(t, op, dst[lo:hi], dst[lo:hi], func(rank int) []T {
-			if rank == t.Rank() {
-				return src[rank*n+lo:]
-			}
-			return simd.As[T](blocks[rank])[t.Rank()*(hi-lo):]
+func ReduceScatter[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
+	checkLength(call.ReduceScatter, "src", len(src), len(dst)*t.Size())
+	checkApart(call.ReduceScatter, dst, src)
+	r := byOp[T](t, call.ReduceScatter, len(dst), 0, op)
+	t.Link().Begin(r.call)
+	r.scatter(simd.As[byte](dst), simd.As[byte](src))
+}
+
+func (r *reduction) scatter(dst, src []byte) {
+	t, n := r.team, len(dst)
+	own := blockOf(src, t.Rank(), n)
+	switch routeOf(t, &r.call, t.Size()) {
+	case byMessages:
+		arrivals := scratch(t, arrivalScratch, len(src))
+		startAlltoall(t, arrivals, src, n)
+		t.Link().Pending.Wait()
+		r.fold(t.Size(), dst, dst, operands(t, slices.Collect(slices.Chunk(arrivals, n)), own, 0))
+	case byMPI:
+		callMPI(t, r.call, 0, dst, src)
+	default:
+		eachChunk(n, max(r.whole(t.Link().Limit()/t.Size()), r.size), func(lo, hi int) {
+			blocks := exchangeParts(t, r.call, src, lo, hi)
+			r.fold(t.Size(), dst[lo:hi], dst[lo:hi], func(rank int) []byte {
+				if rank == t.Rank() {
+					return own[lo:]
+				}
+				return partFor(t, blocks, rank, hi-lo)
+			})
 		})
-	})
-}
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
-
-func elementsIn[T any](bytes int) int { return bytes / sizeOf[T]() }
-
-// hasTwoLevels reports whether the team has several nodes, and several ranks on one of them.
-func hasTwoLevels(t *spmd.Team) bool { return !onOneNode(t) && len(t.Nodes()) < t.Size() }
-
-// reduceFlat takes no account of which ranks share a node.
-func reduceFlat[T Number](t *spmd.Team, c call.Call, dst, src []T) {
-	root := everyRank
-	if c.Kind == call.Reduce {
-		root = int(c.Root)
 	}
-	if onOneNode(t) || int(c.Bytes) <= t.Link().Limit() {
-		reduceByChunks(t, c, root, dst, src)
-	} else {
-		callMPI(t, c, dst, src)
-	}
-}
-
-const (
-	everyRank = -1
-	// smallBytes is how much a rank reads in less time than another exchange takes.
-	smallBytes = 8 << 10
-	// eagerBytes is the most that MPI sends over TCP without first asking the receiver.
-	eagerBytes = 60 << 10
-	// windowChunk stays in the L1 cache while all ranks' operands are added to it.
-	windowChunk = 16 << 10
-)
-
-// reduceByChunks leaves the result in dst on root, or on every rank.
-func reduceByChunks[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
-	chunk := elementsIn[T](t.Link().Limit())
-	if !onOneNode(t) && int(c.Bytes) <= 2*eagerBytes {
-		chunk = min(chunk, elementsIn[T](eagerBytes))
-	}
-	inParts := onOneNode(t) && int(c.Bytes)*(t.Size()-1) > 2*smallBytes
-	for lo := 0; lo == 0 || lo < len(src); lo += chunk {
-		hi, result := min(lo+chunk, len(src)), dst
-		if dst != nil {
-			result = dst[lo:hi]
-		}
-		if inParts {
-			reduceInParts(t, c, root, result, src[lo:hi])
-		} else {
-			reduceWhole(t, c, root, result, src[lo:hi])
-		}
-	}
-}
-
-// reduceWhole has each rank that wants the result combine all N copies itself, after one exchange.
-func reduceWhole[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
-	link, shown := t.Link(), 0
-	if t.Rank() != root {
-		shown = simd.Copy(link.Outbox(len(src)*sizeOf[T]()), simd.As[byte](src))
-	}
-	blocks, sums := link.Exchange(c, shown), dst
-	if dst == nil {
-		return
-	}
-	if t.Rank() >= 2 { // dst may be src, which is read after the first sums are written
-		sums = scratch[T](t, len(dst))
-	}
-	combine(t, spmd.Op(c.Op), sums, dst, operands(t, blocks, src, 0))
-}
-
-// reduceInParts has each rank combine 1/N of a chunk, and write the result back over the
-// operands that it read. Their cache lines thus cross between cores once each way, and no more.
-func reduceInParts[T Number](t *spmd.Team, c call.Call, root int, dst, src []T) {
-	link, me := t.Link(), t.Rank()
-	from, to := partOf[T](len(src), me, t.Size())
-	copyOthers := func(dst, src []T) {
-		simd.Copy(simd.As[byte](dst[:from]), simd.As[byte](src))
-		simd.Copy(simd.As[byte](dst[to:]), simd.As[byte](src[to:]))
-	}
-	box := simd.As[T](link.Outbox(len(src) * sizeOf[T]()))
-	copyOthers(box, src)
-	blocks := link.Exchange(c, len(box)*sizeOf[T]())
-	link.Keep()
-	partFor := func(rank int) []T {
-		if rank == me {
-			return dst[from:to]
-		}
-		return simd.As[T](blocks[rank])[from:to]
-	}
-	first, last := 0, t.Size()-1 // of the ranks that want the result
-	if root != everyRank {
-		first, last = root, root
-	}
-	sums := partFor(first)
-	if first >= 2 { // an operand that is read after the first sums are written
-		sums = scratch[T](t, to-from)
-	}
-	combine(t, spmd.Op(c.Op), sums, partFor(last), operands(t, blocks, src, from))
-	for rank := first + 1; rank < last; rank++ {
-		simd.Copy(simd.As[byte](partFor(rank)), simd.As[byte](sums))
-	}
-	if link.Exchange(c, 0); dst != nil {
-		copyOthers(dst, box)
-	}
-}
-
-// operands gives each rank's block from an element on, and own in place of the caller's.
-func operands[T any](t *spmd.Team, blocks [][]byte, own []T, from int) func(rank int) []T {
-	return func(rank int) []T {
-		if rank == t.Rank() {
-			return own[from:]
-		}
-		return simd.As[T](blocks[rank])[from:]
-	}
-}
-
-// partOf cuts n elements into whole cache lines, evenly.
-func partOf[T any](n, part, parts int) (lo, hi int) {
-	line := simd.Line[T]()
-	lines := (n + line - 1) / line
-	return min(n, lines*part/parts*line), min(n, lines*(part+1)/parts*line)
-}
-
-func scratch[T any](t *spmd.Team, n int) []T {
-	link := t.Link()
-	if bytes := n * sizeOf[T](); len(link.Scratch) < bytes {
-		link.Scratch = simd.Alloc[byte](bytes)
-	}
-	return simd.As[T](link.Scratch)[:n]
-}
-
-// combine folds all ranks' operands, in rank order, into sums. It writes the result to echo too.
-func combine[T Number](t *spmd.Team, op spmd.Op, sums, echo []T, operand func(rank int) []T) {
-	left, last := operand(0), t.Size()-1
-	if last == 0 {
-		copy(sums, left)
-		copy(echo, left)
-		return
-	}
-	for rank := 1; rank < last; rank++ {
-		simd.Combine(t.Link().Combiner, op, sums, sums, left, operand(rank))
-		left = sums
-	}
-	simd.Combine(t.Link().Combiner, op, sums, echo, left, operand(last))
-}
-
-// AllreduceWindow combines the first n elements of all ranks' arrays, in place.
-// Within a node it copies nothing: each rank combines 1/N of the elements straight
-// from all arrays, and writes the result straight into them.
-func AllreduceWindow[T Number](w *spmd.Window[T], n int, op spmd.Op) {
-	t := w.Team()
-	own := w.At(t.Rank(), 0).Shared(n)
-	if !onOneNode(t) || n*sizeOf[T]() <= smallBytes/4 {
-		Allreduce(t, own, own, op)
-		return
-	}
-	c := call.Of[T](call.AllreduceWindow, n, 0).With(op)
-	t.Link().Exchange(c, 0)
-	from, to := partOf[T](n, t.Rank(), t.Size())
-	eachChunk(to-from, elementsIn[T](windowChunk), func(lo, hi int) {
-		array := func(rank int) []T { return w.At(rank, from+lo).Shared(hi - lo) }
-		combine(t, op, array(0), array(t.Size()-1), array)
-		for rank := 1; rank < t.Size()-1; rank++ {
-			copy(array(rank), array(0))
-		}
-	})
-	t.Link().Exchange(c, 0)
 }

@@ -22,7 +22,7 @@ import (
 // Rounds are told apart by counters, not barriers. A node has one copy of the result.
 // On a node other than the owner's, one rank stands in as a relay: it collects its
 // node's parts in the same way, and delivers their sum to the owner as a single part.
-type Slots[T simd.Float] struct {
+type Slots[T float32 | float64] struct {
 	// OnWait, if set, is told when the caller starts and stops waiting for other ranks.
 	OnWait func(waiting bool)
 
@@ -74,10 +74,10 @@ type Contributor[T any] interface {
 
 // NewSlots prepares to aggregate a vector whose piece i is elements [cuts[i], cuts[i+1]).
 // The cuts ascend from 0, at multiples of 64 bytes. It is collective.
-func NewSlots[T simd.Float](t *spmd.Team, cuts []int, options SlotOptions) *Slots[T] {
+func NewSlots[T float32 | float64](t *spmd.Team, cuts []int, options SlotOptions) *Slots[T] {
 	checkCuts[T](t, cuts, options)
 	s := &Slots[T]{team: t, unit: simd.NewUnit[T](simd.InUse())}
-	node := t.Nodes()[nodeOf(t, t.Rank())]
+	node := t.Nodes()[t.Link().NodeOf(t.Rank())]
 	s.leader = node[0]
 	for _, ranks := range t.Nodes() {
 		s.leaders = append(s.leaders, ranks[0])
@@ -123,10 +123,6 @@ func checkCuts[T any](t *spmd.Team, cuts []int, options SlotOptions) {
 		}
 	}
 	checkAlike(t, "the cuts or options of NewSlots", fmt.Sprint(cuts, options))
-}
-
-func nodeOf(t *spmd.Team, rank int) int {
-	return slices.IndexFunc(t.Nodes(), func(node []int) bool { return slices.Contains(node, rank) })
 }
 
 // Result returns the node's copy of the result. An owner writes a piece of it between
@@ -213,25 +209,24 @@ func (s *Slots[T]) Publish(piece int) {
 	raiseVersion(&s.pushes, s.versions, s.leaders, s.leader, piece, s.round)
 }
 
-// raiseVersion waits for the puts of a piece, and then tells each holder that it has this round's. Own is on the caller's node.
+// raiseVersion waits for the puts of a piece, and then tells each holder that it has this round's.
+// The holder own is on the caller's node.
 func raiseVersion(puts *spmd.Promise, versions *spmd.Window[int64], holders []int, own, piece int, round int64) {
 	puts.Wait()
 	for _, holder := range holders {
 		if holder != own {
-			puts.Add(spmd.Accumulate(versions.At(holder, piece*lineWords), one, spmd.Sum))
+			puts.Add(spmd.Apply(versions.At(holder, piece*lineWords), spmd.Sum, 1))
 		}
 	}
 	storeWord(versions.At(own, piece*lineWords), round)
 	puts.Wait()
 }
 
-var one = []int64{1}
-
 // Await returns when the first n elements of the last round's result have been published.
 func (s *Slots[T]) Await(n int) {
 	for ; s.ready < len(s.pieces) && s.pieces[s.ready].lo < n; s.ready++ {
 		s.waiting(true)
-		spmd.AwaitSignal(s.versions.At(s.leader, s.ready*lineWords), s.round)
+		awaitVersion(s.team, s.versions.At(s.leader, s.ready*lineWords), s.round)
 		s.waiting(false)
 		s.fetch(s.copy[s.pieces[s.ready].lo:s.pieces[s.ready].hi])
 	}

@@ -1,11 +1,11 @@
 package spmd
 
 import (
-	"fmt"
+	"reflect"
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/convoy/convoy/internal/call"
+	"github.com/convoy/convoy/internal/reduce"
 	"github.com/convoy/convoy/internal/simd"
 )
 
@@ -13,169 +13,212 @@ import (
 // respect to each other, but not to Put, Get or plain access. Between nodes MPI
 // promises that only if concurrent updates of an element are all of one kind.
 type Word interface {
-	~int32 | ~int64 | ~int | ~uint32 | ~uint64 | ~uint | ~float32 | ~float64
+	Integer | ~float32 | ~float64
 }
 
-// An Op combines two numbers.
-type Op = simd.Op
-
-// The operations. Integers wrap. The Min and Max of a NaN are unspecified.
-const (
-	Sum  = simd.Sum
-	Prod = simd.Prod
-	Min  = simd.Min
-	Max  = simd.Max
-)
-
-const (
-	replace = Max + 1 + iota
-	noOp
-)
+// An Integer is a [Word] that has bitwise operations.
+type Integer interface {
+	~int32 | ~int64 | ~int | ~uint32 | ~uint64 | ~uint
+}
 
 // Load returns the element at p.
-func Load[T Word](p Ptr[T]) T { return fetch("Load", p, noOp, 0) }
+func Load[T Word](p Ptr[T]) T { return fetch("Load", p, reduce.Keep, 0) }
 
 // Store sets the element at p.
-func Store[T Word](p Ptr[T], value T) {
-	if near := p.atomics(1); near != nil {
-		update(&near[0], replace, value)
-		return
-	}
-	// It fetches nothing, so that the flush is its only round trip.
-	op, a := p.window.newOperation("Store", p.rank), p.atomicAccess(accumulate, replace)
-	simd.As[T](op.words)[0] = value
-	p.window.issue(op, a, nil, op.words[:a.size])
-	op.future().Wait()
-}
+func Store[T Word](p Ptr[T], value T) { apply("Store", p, reduce.Replace, value).Wait() }
 
 // Swap sets the element at p, and returns its former value.
-func Swap[T Word](p Ptr[T], value T) T { return exchange("Swap", p, replace, value) }
+func Swap[T Word](p Ptr[T], value T) T { return fetch("Swap", p, reduce.Replace, value) }
 
 // FetchAdd adds delta to the element at p, and returns its former value.
-func FetchAdd[T Word](p Ptr[T], delta T) T { return exchange("FetchAdd", p, Sum, delta) }
+func FetchAdd[T Word](p Ptr[T], delta T) T { return fetch("FetchAdd", p, reduce.Sum, delta) }
+
+// FetchMin lowers the element at p to x, unless it is lower, and returns its former value.
+func FetchMin[T Word](p Ptr[T], x T) T { return fetch("FetchMin", p, reduce.Min, x) }
+
+// FetchMax raises the element at p to x, unless it is higher, and returns its former value.
+func FetchMax[T Word](p Ptr[T], x T) T { return fetch("FetchMax", p, reduce.Max, x) }
+
+// FetchAnd clears the bits of the element at p that mask lacks, and returns its former value.
+func FetchAnd[T Integer](p Ptr[T], mask T) T { return fetch("FetchAnd", p, reduce.And, mask) }
+
+// FetchOr sets the bits of mask in the element at p, and returns its former value.
+func FetchOr[T Integer](p Ptr[T], mask T) T { return fetch("FetchOr", p, reduce.Or, mask) }
+
+// FetchXor flips the bits of mask in the element at p, and returns its former value.
+func FetchXor[T Integer](p Ptr[T], mask T) T { return fetch("FetchXor", p, reduce.Xor, mask) }
+
+// Apply starts to combine x into the element at p. To wait for many, drop their futures and call [Window.Flush].
+func Apply[T Word](p Ptr[T], op Op, x T) Future { return apply("Apply", p, checked[T]("Apply", op), x) }
+
+// FetchApply is an [Apply] whose result is the element's former value.
+func FetchApply[T Word](p Ptr[T], op Op, x T) Result[T] {
+	const what = "FetchApply"
+	o := checked[T](what, op)
+	w, near := p.atomics(1)
+	if near != nil || needsSwaps[T](w, o) {
+		return ResultOf(fetch(what, p, o, x))
+	}
+	remote := startAtomic(what, w, p, atomicAccess[T](rmaFetch, o), x, 0)
+	return remote.yields(func(op *operation) T { return simd.As[T](op.words)[0] })
+}
 
 // CompareAndSwap sets the element at p to value if it has the bits of expected,
 // and returns its former value.
 func CompareAndSwap[T Word](p Ptr[T], expected, value T) T {
-	if near := p.atomics(1); near != nil {
-		return swapIf(&near[0], expected, value)
+	w, near := p.atomics(1)
+	if near == nil {
+		return fetchRemote("CompareAndSwap", w, p, atomicAccess[T](rmaCompareAndSwap, 0), expected, value)
 	}
-	return fetchRemote("CompareAndSwap", p, p.atomicAccess(compareAndSwap, Sum), expected, value)
-}
-
-// Accumulate starts to combine src into the elements from p on, each of them atomically.
-func Accumulate[T Word](p Ptr[T], src []T, op Op) Future {
-	if op < Sum || op > Max {
-		panic(fmt.Sprintf("spmd: Accumulate has no operation %d", op))
-	}
-	if near := p.atomics(len(src)); near != nil || len(src) == 0 {
-		for i, x := range src {
-			update(&near[i], op, x)
-		}
-		return Future{}
-	}
-	unsigned := T(0)-1 > 0
-	compares := op == Min || op == Max
-	if unsigned && compares && p.window.rma != nil {
-		accumulateBySwaps(p, src, op)
-		return Future{}
-	}
-	return p.window.start("Accumulate", p.rank, p.atomicAccess(accumulate, op), nil, simd.As[byte](src))
-}
-
-// accumulateBySwaps applies Min or Max to unsigned integers, which MPICH 4.0 and Open MPI 5 may compare as signed.
-// It reads all the elements at once, and then takes a round trip for each one that has to change.
-// The swaps go one at a time because Open MPI 4's pt2pt component can hang with several under way.
-func accumulateBySwaps[T Word](p Ptr[T], src []T, op Op) {
-	current := make([]T, len(src))
-	read := p.atomicAccess(accumulate, noOp)
-	p.window.start("Accumulate", p.rank, read, simd.As[byte](current), simd.As[byte](src)).Wait()
-	for i, x := range src {
-		seen := current[i]
-		for simd.Apply(op, seen, x) != seen {
-			former := CompareAndSwap(p.Add(i), seen, x)
-			if former == seen {
-				break
-			}
-			seen = former
-		}
-	}
+	guard := w.guard(p.home.owner, p.offset())
+	former := swapIf(&near[0], expected, value)
+	guard.leave()
+	return former
 }
 
 // AwaitSignal waits until the element at p, which is on the caller's node, is at least value.
 func AwaitSignal(p Ptr[int64], value int64) {
-	near := p.Shared(1)
+	w, near := p.locate(1)
 	if near == nil {
 		panic("spmd: AwaitSignal of an element on another node")
 	}
-	p.window.team.Wait("AwaitSignal", func() bool { return atomic.LoadInt64(&near[0]) >= value })
+	j := w.caller()
+	if j == nil {
+		w.team.job.failOnStranger()
+	}
+	// MPI may change a word a byte at a time, so a value that seems large enough is confirmed by MPI's atomic read.
+	j.wait("AwaitSignal", func() bool {
+		return atomic.LoadInt64(&near[0]) >= value && (w.rma == nil || Load(p) >= value)
+	})
+}
+
+func checked[T Word](what string, op Op) reduce.Op {
+	return reduce.Checked(what, int(op), reflect.TypeFor[T]().Kind())
 }
 
 // atomics returns the elements if the CPU may update them. It may not in a window
 // of MPI's, even on the caller's node, as the two do not see each other's updates.
-func (p Ptr[T]) atomics(n int) []T {
-	near, t := p.Shared(n), p.window.team
-	if len(t.nodes) > 1 {
-		t.job.post.poll() // the caller may be spinning until a remote update arrives
+func (p Ptr[T]) atomics(n int) (w *window, near []T) {
+	w, near = p.locate(n)
+	if j := w.caller(); j != nil {
+		j.serveNowAndThen() // the caller may be spinning until another rank acts
 	}
-	if p.window.rma != nil {
-		return nil
+	if w.rma != nil {
+		return w, nil
 	}
-	return near
+	return w, near
 }
 
-func (p Ptr[T]) atomicAccess(verb verb, op Op) access {
-	a := p.access(verb)
-	a.op, a.number, a.size = uint8(op), uint8(call.TypeOf[T]()), uint8(unsafe.Sizeof(*new(T)))
+// needsSwaps reports an operation that MPICH 4.0 and Open MPI 5 may get wrong, by comparing unsigned integers as signed.
+func needsSwaps[T Word](w *window, op reduce.Op) bool {
+	unsigned := T(0)-1 > 0
+	compares := op == reduce.Min || op == reduce.Max
+	return unsigned && compares && w.rma != nil
+}
+
+// applyBySwaps combines x into an element that was last seen with some value, and returns its former value.
+// The swaps go one at a time because Open MPI 4's pt2pt component can hang with several under way.
+func applyBySwaps[T Word](p Ptr[T], op reduce.Op, x, seen T) T {
+	for simd.Apply(simd.Op(op), seen, x) != seen {
+		former := CompareAndSwap(p, seen, x)
+		if former == seen {
+			break
+		}
+		seen = former
+	}
+	return seen
+}
+
+func apply[T Word](what string, p Ptr[T], op reduce.Op, x T) Future {
+	w, near := p.atomics(1)
+	switch {
+	case near != nil:
+		updateNear(w, p.home.owner, p.offset(), &near[0], op, x)
+	case needsSwaps[T](w, op):
+		applyBySwaps(p, op, x, Load(p))
+	default:
+		return startAtomic(what, w, p, atomicAccess[T](rmaAccumulate, op), x, 0).future()
+	}
+	return Future{}
+}
+
+func fetch[T Word](what string, p Ptr[T], op reduce.Op, x T) T {
+	w, near := p.atomics(1)
+	switch {
+	case near != nil:
+		return updateNear(w, p.home.owner, p.offset(), &near[0], op, x)
+	case needsSwaps[T](w, op):
+		return applyBySwaps(p, op, x, Load(p))
+	case op == reduce.Keep:
+		return fetchRemote(what, w, p, atomicAccess[T](rmaGetAccumulate, op), x, 0)
+	}
+	return fetchRemote(what, w, p, atomicAccess[T](rmaFetch, op), x, 0)
+}
+
+func atomicAccess[T Word](kind rmaKind, op reduce.Op) access {
+	a := access{kind: kind}
+	a.Op = op
+	a.Kind, a.Size = uint8(reflect.TypeFor[T]().Kind()), uint8(sizeOf[T]())
 	return a
 }
 
-// exchange is fetch, and then waits for the update to reach the target's memory, which MPI may put off until after its answer.
-func exchange[T Word](what string, p Ptr[T], op Op, x T) T {
-	former := fetch(what, p, op, x)
-	if w := p.window; w.rma != nil {
-		w.team.job.block(what, w.team.members[p.rank], func() { w.rma.Flush(p.rank) })
+// startAtomic starts an access to one element. The operation's words are its former value, and then the operands.
+func startAtomic[T Word](what string, w *window, p Ptr[T], a access, first, second T) *operation {
+	op, size := w.newOperation(what, p.home.owner), sizeOf[T]()
+	words := simd.As[T](op.words)
+	words[1], words[2] = first, second
+	former, operands := op.words[:size], op.words[size:2*size]
+	switch a.kind {
+	case rmaCompareAndSwap:
+		operands = op.words[size : 3*size]
+	case rmaAccumulate:
+		former = nil
 	}
+	a.offset = int64(p.offset())
+	op.keep(op.words)
+	w.issue(op, a, former, operands)
+	return op
+}
+
+func fetchRemote[T Word](what string, w *window, p Ptr[T], a access, first, second T) T {
+	op := startAtomic(what, w, p, a, first, second)
+	op.held = true
+	op.future().Wait()
+	former := simd.As[T](op.words)[0]
+	op.recycle()
 	return former
 }
 
-func fetch[T Word](what string, p Ptr[T], op Op, x T) T {
-	if near := p.atomics(1); near != nil {
-		return update(&near[0], op, x)
-	}
-	return fetchRemote(what, p, p.atomicAccess(accumulate, op), x, 0)
-}
-
-func fetchRemote[T Word](what string, p Ptr[T], a access, first, second T) T {
-	op := p.window.newOperation(what, p.rank)
-	words, size := simd.As[T](op.words), int(a.size)
-	words[1], words[2] = first, second
-	operands := op.words[size : 2*size]
-	if a.verb == compareAndSwap {
-		operands = op.words[size : 3*size]
-	}
-	p.window.issue(op, a, op.words[:size], operands)
-	op.future().Wait()
-	return words[0]
+// updateNear is update for an element at an offset in the memory of a rank of this node.
+func updateNear[T Word](w *window, owner int32, offset int, element *T, op reduce.Op, x T) T {
+	guard := w.guard(owner, offset)
+	former := update(element, op, x)
+	guard.leave()
+	return former
 }
 
 // update applies op atomically, and returns the former value.
-func update[T Word](p *T, op Op, x T) T {
+func update[T Word](p *T, op reduce.Op, x T) T {
 	integer := T(1)/2 == 0
 	switch {
-	case op == noOp:
+	case op == reduce.Keep:
 		return load(p)
-	case op == Sum && integer && unsafe.Sizeof(x) == 8:
+	case op == reduce.Sum && integer && unsafe.Sizeof(x) == 8:
 		return T(atomic.AddUint64(bitsAt[uint64](p), uint64(x))) - x
-	case op == Sum && integer:
+	case op == reduce.Sum && integer:
 		return T(atomic.AddUint32(bitsAt[uint32](p), uint32(x))) - x
-	case op == replace && unsafe.Sizeof(x) == 8:
+	case op == reduce.Replace && unsafe.Sizeof(x) == 8:
 		return cast[T](atomic.SwapUint64(bitsAt[uint64](p), cast[uint64](x)))
-	case op == replace:
+	case op == reduce.Replace:
 		return cast[T](atomic.SwapUint32(bitsAt[uint32](p), cast[uint32](x)))
 	}
 	for {
-		if old := load(p); trySwap(p, old, simd.Apply(op, old, x)) {
+		old := load(p)
+		combined := simd.Apply(simd.Op(op), old, x)
+		if op >= reduce.And {
+			combined = T(reduce.Bits(op, uint64(old), uint64(x)))
+		}
+		if trySwap(p, old, combined) {
 			return old
 		}
 	}
@@ -214,3 +257,5 @@ func trySwap[T Word](p *T, old, value T) bool {
 func bitsAt[To, From any](p *From) *To { return (*To)(unsafe.Pointer(p)) }
 
 func cast[To, From any](x From) To { return *bitsAt[To](&x) }
+
+func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }

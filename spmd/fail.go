@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/convoy/convoy/spmd/internal/goroutine"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
@@ -31,14 +32,38 @@ func (j *job) fail(err error) {
 	if errors.As(err, &coded) {
 		status = coded.ExitCode()
 	}
+	if goroutine.ID() != j.goroutine {
+		j.failWithoutMPI(text, status)
+	}
 	if j.rank > 0 {
 		until := j.clock.Load() + graceTicks + abortTicks + j.stagger()
-		j.post.sendLast(letter{kind: failedLetter, id: int64(status)}, text)
+		j.channel.network.sendLast(text, status)
 		for j.clock.Load() < until {
 			time.Sleep(time.Millisecond)
 		}
 	}
 	j.end(text, status)
+}
+
+// failWithoutMPI ends the job from a goroutine that may not call MPI. Rank 0's node reports first.
+func (j *job) failWithoutMPI(text string, status int) {
+	j.doomed.Store(true)
+	if j.nodeOf[j.rank] > 0 {
+		time.Sleep(time.Duration(graceTicks+abortTicks+j.stagger()) * tick)
+	}
+	j.announce(text)
+	os.Exit(status)
+}
+
+// checkCaller comes before any use of the rank's own state.
+func (j *job) checkCaller() {
+	if goroutine.ID() != j.goroutine {
+		j.failOnStranger()
+	}
+}
+
+func (j *job) failOnStranger() {
+	j.fail(fmt.Errorf("a goroutine other than the one that Run started calls the runtime\n\n%s", debug.Stack()))
 }
 
 // stagger delays the reports of higher ranks, so that the first one's abort forestalls them.
@@ -83,6 +108,9 @@ func (j *job) failOnPanic() {
 func panicked(value any, stack []byte) error {
 	if err, ok := value.(mpi.Error); ok {
 		return err
+	}
+	if fault, ok := value.(interface{ Addr() uintptr }); ok && quarantined(fault.Addr()) {
+		value = "spmd: a slice of a window is used after Free"
 	}
 	return fmt.Errorf("panic: %v\n\n%s", value, stack)
 }

@@ -5,6 +5,7 @@ import (
 
 	gompi "github.com/sbromberger/gompi"
 
+	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
@@ -13,22 +14,17 @@ var gompiWorld = sync.OnceValue(func() *gompi.Communicator { return gompi.NewCom
 
 // PlainAllreduce sums src over all ranks into dst, a different slice, with
 // MPI_Allreduce through gompi. It is the baseline that convoy's own aggregation
-// is measured against, so it does not check that ranks agree. It is collective
-// over the team that [Run] made.
-//
-// Where windows go by messages, it serves none while it runs. It therefore starts with a barrier if such
-// a window of all ranks is open. For a smaller team's window, call that team's Barrier first.
+// is measured against. It is collective over the team that [Run] made. It starts with a
+// barrier, since a rank inside MPI_Allreduce serves no messages and no remote calls.
 func PlainAllreduce[T float32 | float64](world *Team, dst, src []T) {
 	if world.Size() != world.job.size {
 		panic("spmd: PlainAllreduce needs the team of all ranks")
 	}
 	world.mpi()
-	for _, w := range world.job.windows {
-		if w.team.Size() == world.Size() { // which every rank finds alike
-			world.Barrier()
-			break
-		}
+	if len(dst) < len(src) || call.Overlap(dst, src) {
+		panic("spmd: PlainAllreduce needs a dst that is as long as src, and apart from it")
 	}
+	world.link.Meet(call.Of[T](call.PlainAllreduce, len(src), 0))
 	world.job.block("PlainAllreduce", nobody, func() {
 		const piece = mpi.MaxBytes / 8
 		for lo := 0; lo < len(src); lo += piece {

@@ -46,7 +46,14 @@ func (j *job) survey(world *mpi.Comm) {
 	j.nodeOf = gatherAll(world, residents[first].rank)
 	node := comm.Split(first, 0)
 	j.own(node.Free)
-	j.startPulses(node, residents[first:][:node.Size])
+	j.spread = node.Size < world.Size
+	var members []int
+	for _, neighbour := range residents[first:][:node.Size] {
+		members = append(members, neighbour.rank)
+	}
+	j.startPulses(node, members)
+	j.channel.openRings(node, members)
+	j.stripes = newStripes(j, node, members)
 }
 
 // ranksPerNode is the number of a host's ranks that count as one node.

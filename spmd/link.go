@@ -1,40 +1,43 @@
 package spmd
 
 import (
-	"fmt"
-	"reflect"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/convoy/convoy/internal/call"
+	"github.com/convoy/convoy/internal/reduce"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
 // A Link is what convoy's other packages build on; programs have no use for it.
 //
-// Every collective begins with an exchange, in which each rank shows all others
+// Most collectives begin with an exchange, in which each rank shows all others
 // a block of bytes and says which call it is in. Small collectives need no more,
-// and ranks that disagree find out at no extra cost.
+// and ranks that disagree find out at no extra cost. The rest go by messages: see [Round].
 type Link struct {
-	team    *Team
-	board   *board   // if the team is on one node
-	courier *courier // if it has one rank on each of several nodes
-	blocks  [][]byte
-	limit   int
-	peeked  []int64
+	team   *Team
+	shared *sharedAllgather // if the team is on one node
+	bruck  *bruckAllgather  // if it has one rank on each of several nodes
+	blocks [][]byte
+	limit  int
+	peeked []int64
 
-	// Combiner and Scratch belong to the running collective.
+	round   uint32
+	history [historyRounds]call.Call
+	oneWay  int // rounds since the last exchange
+
+	// These belong to the running collective.
 	Combiner *simd.Combiner
-	Scratch  []byte
+	Scratch  [4][]byte
+	Pending  Promise
 }
 
 // A record heads a rank's block.
 type record struct {
 	round uint64
 	call  call.Call
-	rank  int32 // in the job
-	bytes int32
+	bytes int64
 }
 
 const recordBytes = int(unsafe.Sizeof(record{}))
@@ -52,11 +55,11 @@ func newLink(t *Team) Link {
 	l := Link{team: t, peeked: make([]int64, 1), blocks: make([][]byte, t.Size()), Combiner: simd.NewCombiner(isa)}
 	switch len(t.nodes) {
 	case 1:
-		l.board, l.limit = newBoard(t), boardBytes(t.job)
+		l.shared, l.limit = newSharedAllgather(t), sharedBlockBytes(t.job)
 	case t.Size():
-		l.courier, l.limit = newCourier(t), courierBytes(t.job)/t.Size()-simd.LineBytes
+		l.bruck, l.limit = newBruckAllgather(t), bruckBytes(t.job)/t.Size()-simd.LineBytes
 	default:
-		l.limit = boardBytes(t.job)/t.Size() - simd.LineBytes
+		l.limit = sharedBlockBytes(t.job)/t.Size() - simd.LineBytes
 	}
 	l.limit &^= 7
 	return l
@@ -71,13 +74,16 @@ func (l *Link) Limit() int { return l.limit }
 // Leaders is the team of each node's first rank, if the caller is one of them and there are several.
 func (l *Link) Leaders() *Team { return l.team.leaders }
 
+// NodeOf returns the place of a rank's node in [Team.Nodes], which is its leader's rank among the leaders.
+func (l *Link) NodeOf(rank int) int { return int(l.team.nodeOf[rank]) }
+
 // Outbox returns the place for the caller's next block, of n bytes.
 func (l *Link) Outbox(n int) []byte {
 	switch {
-	case l.board != nil:
-		return l.board.outbox(n)
-	case l.courier != nil:
-		return l.courier.outbox(n)
+	case l.shared != nil:
+		return l.shared.outbox(n)
+	case l.bruck != nil:
+		return l.bruck.outbox(n)
 	}
 	return l.team.node.link.Outbox(n)
 }
@@ -85,11 +91,12 @@ func (l *Link) Outbox(n int) []byte {
 // Exchange shows the n bytes of the outbox to all ranks, and returns their blocks,
 // by rank. They are valid until the caller's next exchange on the team or its node.
 func (l *Link) Exchange(c call.Call, n int) [][]byte {
+	l.oneWay = 0
 	switch {
-	case l.board != nil:
-		l.board.exchange(c, n, l.blocks)
-	case l.courier != nil:
-		l.courier.exchange(c, n, l.blocks)
+	case l.shared != nil:
+		l.shared.exchange(c, n, l.blocks)
+	case l.bruck != nil:
+		l.bruck.exchange(c, n, l.blocks)
 	default:
 		l.exchangeByNodes(c, n)
 	}
@@ -98,7 +105,7 @@ func (l *Link) Exchange(c call.Call, n int) [][]byte {
 
 // Keep has the caller's last block stay valid through one more exchange.
 // All ranks call it alike, on a team of one node.
-func (l *Link) Keep() { l.board.trade() }
+func (l *Link) Keep() { l.shared.trade() }
 
 // exchangeByNodes has each leader bundle its node's blocks, trade bundles, and show its node the lot.
 func (l *Link) exchangeByNodes(c call.Call, n int) {
@@ -108,7 +115,7 @@ func (l *Link) exchangeByNodes(c call.Call, n int) {
 		bundle := leaders.link.Outbox(leaders.link.limit)[:0]
 		for _, block := range blocks {
 			entry := bundle[len(bundle):][:packedBytes(len(block))]
-			recordAt(entry).bytes = int32(len(block))
+			recordAt(entry).bytes = int64(len(block))
 			copy(entry[recordBytes:], block)
 			bundle = bundle[:len(bundle)+len(entry)]
 		}
@@ -135,10 +142,6 @@ func unpack(run []byte) (block, rest []byte) {
 	return run[recordBytes:][:n], run[packedBytes(n):]
 }
 
-func (j *job) disagree(mine call.Call, theirs *record) {
-	j.fail(fmt.Errorf("ranks disagree: rank %d is at %v, but rank %d is at %v", j.rank, mine, theirs.rank, theirs.call))
-}
-
 // exchangeValue returns every rank's value, of at most a cache line.
 func exchangeValue[T any](t *Team, c call.Call, value T) []T {
 	size := int(unsafe.Sizeof(value))
@@ -152,10 +155,17 @@ func exchangeValue[T any](t *Team, c call.Call, value T) []T {
 
 // Draw is [FetchAdd] for a counter of tickets. It saves a round trip between nodes,
 // but until the caller's next [Store] to that array, only atomic operations are sure to see it.
-func (l *Link) Draw(p Ptr[int64], delta int64) int64 { return fetch("FetchAdd", p, Sum, delta) }
+func (l *Link) Draw(p Ptr[int64], delta int64) int64 {
+	w, near := p.atomics(1)
+	if near != nil {
+		return updateNear(w, p.home.owner, p.offset(), &near[0], reduce.Sum, delta)
+	}
+	return fetchRemote("FetchAdd", w, p, atomicAccess[int64](rmaGetAccumulate, reduce.Sum), delta, 0)
+}
 
 // Peek reads a word that its owner sets with sync/atomic. [Load] will not do: a network
 // card may carry that out by writing back what it read, and so undo the owner's store.
+// MPI may mix the bytes of an old and a new value, so only a comparison for equality is sure.
 func (l *Link) Peek(p Ptr[int64]) int64 {
 	if near := p.Shared(1); near != nil {
 		return atomic.LoadInt64(&near[0])
@@ -164,6 +174,9 @@ func (l *Link) Peek(p Ptr[int64]) int64 {
 	return l.peeked[0]
 }
 
+// SerialOf returns the number by which all ranks know a window.
+func (l *Link) SerialOf[T any](w *Window[T]) uint32 { return w.serial }
+
 // CallMPI runs MPI's own collective, under the stall timeout but with no check that ranks agree.
 func (l *Link) CallMPI(c call.Call, dst, src []byte) {
 	l.team.job.block(c.Kind.String(), nobody, func() { l.team.mpi().Collective(c, dst, src) })
@@ -171,13 +184,19 @@ func (l *Link) CallMPI(c call.Call, dst, src []byte) {
 
 // StartAllreduce starts MPI's allreduce beside a second, tiny one that compares the ranks' calls.
 func (l *Link) StartAllreduce(c call.Call, dst, src []byte) Future {
+	l.Check(c.Kind)
 	comm := l.team.mpi()
-	op := l.team.job.newOperation("AllreduceAsync", nobody, dst, src)
+	op := l.team.job.newOperation("AllreduceAsync", nobody)
+	op.keep(op.words)
+	op.keep(dst)
+	op.keep(src)
 	// The largest of x and of ^x are complements only if all ranks pass the same x.
-	words, form := simd.As[int64](op.words), c.Bytes<<8|int64(c.Type)<<2|int64(c.Op)
+	words, form := simd.As[int64](op.words), c.Bytes<<12|int64(c.Type)<<4|int64(c.Op)
 	words[0], words[1] = form, ^form
-	op.agreement = c
-	op.add(comm.StartAllreduce(call.Call{Type: uint8(reflect.Int64), Size: 8}.With(simd.Max), op.words[:16], op.words[:16]))
+	op.call, op.compares = c, true
+	largest := call.Of[int64](call.Allreduce, 2, 0)
+	largest.Op = reduce.Max
+	op.add(comm.StartAllreduce(largest, op.words[:16], op.words[:16]))
 	for lo := 0; lo < len(src); lo += mpi.MaxBytes {
 		hi := min(lo+mpi.MaxBytes, len(src))
 		op.add(comm.StartAllreduce(c, dst[lo:hi], src[lo:hi]))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,73 +18,104 @@ var pageBytes = os.Getpagesize()
 
 func wholePages(bytes int) int { return (bytes + pageBytes - 1) &^ (pageBytes - 1) }
 
-// share gives each rank of one node a zeroed, page-aligned segment of the listed
-// size. Each rank gets all segments. The communicator is nil for goroutines.
-func (j *job) share(comm *mpi.Comm, sizes []int) [][]byte {
+// A sharing is a block of memory that the ranks of a node all map.
+type sharing struct {
+	segments [][]byte // by rank
+	revoke   func()   // ends this rank's use of the block before it is released
+}
+
+// share gives each rank of one node a zeroed, page-aligned segment of the listed size.
+// The members are their ranks in the job. The communicator is nil for goroutines.
+func (j *job) share(comm *mpi.Comm, members, sizes []int) sharing {
 	total := 0
 	for _, size := range sizes {
 		total += wholePages(size)
 	}
+	total = max(total, pageBytes)
 	var block []byte
+	shared := sharing{revoke: func() {}}
 	switch {
 	case comm == nil:
-		block = j.shareHeap(total)
+		block = j.shareHeap(members, total)
 	case comm.Size == 1:
 		block = j.mapPrivate(total)
+		shared.revoke = j.ownMapping(block)
 	default:
 		block = j.mapShared(comm, total)
+		if view := remap(block); view != nil {
+			block, shared.revoke = view, j.ownMapping(view)
+		}
 	}
-	segments := make([][]byte, len(sizes))
-	for i, size := range sizes {
-		segments[i], block = block[:size:size], block[wholePages(size):]
+	for _, size := range sizes {
+		shared.segments = append(shared.segments, block[:size:size])
+		block = block[wholePages(size):]
 	}
 	if comm != nil && comm.Size > 1 {
-		j.populate(segments[comm.Rank])
+		j.populate(shared.segments[comm.Rank])
 		comm.Barrier()
 	}
-	return segments
+	return shared
+}
+
+// ownMapping has a block revoked when it is released, or sooner by the function that it returns.
+func (j *job) ownMapping(block []byte) func() {
+	once := sync.OnceFunc(func() { revoke(block) })
+	j.own(once)
+	return once
 }
 
 // mapPrivate returns memory that MPI may keep pointers to.
 func (j *job) mapPrivate(bytes int) []byte {
-	block, err := unix.Mmap(-1, 0, max(bytes, 1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+	start, err := unix.MmapPtr(-1, 0, nil, uintptr(bytes), unix.PROT_READ|unix.PROT_WRITE, flags)
 	if err != nil {
 		j.fail(fmt.Errorf("allocating a window of %d bytes: %w", bytes, err))
 	}
+	block := unsafe.Slice((*byte)(start), bytes)
 	_ = unix.Madvise(block, unix.MADV_HUGEPAGE) // only a hint
-	j.own(func() { _ = unix.Munmap(block) })    // fails only for a range that is not mapped
 	return block
 }
 
 func (j *job) mapShared(comm *mpi.Comm, bytes int) []byte {
 	if free, known := memory.FreeIn(memory.SharedFolder()); comm.Rank == 0 && known && free < bytes+bytes/16 {
-		j.fail(fmt.Errorf("a shared window needs %.1f MiB, but %s has %.1f MiB free; enlarge it (for Docker, --shm-size)",
-			float64(bytes)/(1<<20), memory.SharedFolder(), float64(free)/(1<<20)))
+		j.fail(fmt.Errorf("a shared window needs %.1f MiB, but %s has %.1f MiB free; "+
+			"enlarge it (for Docker, --shm-size)", float64(bytes)/(1<<20), memory.SharedFolder(), float64(free)/(1<<20)))
 	}
 	win, block, err := comm.AllocateShared(bytes + pageBytes)
 	if err != nil {
 		j.fail(fmt.Errorf("allocating a shared window of %d bytes: %w", bytes, err))
 	}
 	j.own(win.Free)
-	return block[int(-uintptr(unsafe.Pointer(&block[0])))&(pageBytes-1):]
+	return block[int(-uintptr(unsafe.Pointer(&block[0])))&(pageBytes-1):][:bytes]
+}
+
+// remap maps a shared block a second time, at addresses that MPI does not give back when it frees the block.
+// It returns nil where the kernel cannot.
+func remap(block []byte) []byte {
+	start, err := unix.MremapPtr(unsafe.Pointer(&block[0]), 0, nil, uintptr(len(block)), unix.MREMAP_MAYMOVE)
+	if err != nil {
+		return nil
+	}
+	return unsafe.Slice((*byte)(start), len(block))
 }
 
 // populate zeroes a shared segment, near its owner's core. Asking for the
 // pages first turns a full file system into an error instead of SIGBUS.
 func (j *job) populate(segment []byte) {
-	if err := unix.Madvise(segment, unix.MADV_POPULATE_WRITE); errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ENOMEM) {
+	err := unix.Madvise(segment, unix.MADV_POPULATE_WRITE)
+	if errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ENOMEM) {
 		j.fail(fmt.Errorf("%s ran out of space for a shared window of %d bytes", memory.SharedFolder(), len(segment)))
 	}
 	clear(segment)
 }
 
-func (j *job) shareHeap(bytes int) []byte {
-	if j.rank > 0 {
+func (j *job) shareHeap(members []int, bytes int) []byte {
+	if j.rank != members[0] {
 		return <-j.handoff[j.rank]
 	}
 	block := simd.Alloc[byte](bytes)
-	for _, peer := range j.handoff[1:] {
-		peer <- block
+	for _, member := range members[1:] {
+		j.handoff[member] <- block
 	}
 	return block
 }

@@ -4,33 +4,53 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
 )
 
-// A Ptr is a global pointer: an element of some rank's array in a window.
-// An access past that array's end panics. Pointers can be compared with ==.
-// To pass one to another rank, send its Rank and Index.
+// A Ptr is a global pointer: an element of some rank's array, in a [Window] or on a [Heap].
+// An access outside that array panics. Pointers can be compared with ==, and the zero Ptr is nil.
+//
+// A Ptr is itself an element type: it can be sent, or stored in a window, and means the same to all ranks of its team.
 type Ptr[T any] struct {
-	window      *Window[T]
-	rank, index int
+	home          home
+	base          int // of the array, in bytes from the start of its owner's memory
+	length, index int
 }
 
-// Rank returns the rank that owns the element.
-func (p Ptr[T]) Rank() int { return p.rank }
+// A home is one rank's memory in a window.
+type home struct {
+	window uint32 // its serial number
+	owner  int32  // the rank in the job
+}
 
-// Index returns the element's place in its owner's array.
+// IsNil reports whether p is the zero Ptr.
+func (p Ptr[T]) IsNil() bool { return p.home.window == 0 }
+
+// Rank returns the rank that owns the element.
+func (p Ptr[T]) Rank() int {
+	_, rank := p.home.find()
+	return rank
+}
+
+// Index returns the element's place in its array.
 func (p Ptr[T]) Index() int { return p.index }
+
+// Len returns the number of elements from p to the end of its array.
+func (p Ptr[T]) Len() int { return p.length - p.index }
 
 // Add returns the pointer n elements further on, or back if n is negative.
 func (p Ptr[T]) Add(n int) Ptr[T] {
 	p.index += n
-	p.check(0)
+	if uint(p.index) > uint(p.length) {
+		p.outOfRange(0)
+	}
 	return p
 }
 
 // Sub returns the number of elements from q to p, which point into one array.
 func (p Ptr[T]) Sub(q Ptr[T]) int {
-	if p.window != q.window || p.rank != q.rank {
+	if p.home != q.home || p.base != q.base {
 		panic("spmd: Sub of pointers into different arrays")
 	}
 	return p.index - q.index
@@ -38,25 +58,28 @@ func (p Ptr[T]) Sub(q Ptr[T]) int {
 
 // Shared returns the n elements from p on if they are on the caller's node, and else nil.
 func (p Ptr[T]) Shared(n int) []T {
-	p.check(n)
-	if array := p.window.shared[p.rank]; array != nil {
-		return array[p.index:][:n:n]
-	}
-	return nil
+	_, near := p.locate(n)
+	return near
 }
 
-func (p Ptr[T]) check(n int) {
-	if length := p.window.Len(p.rank); p.index < 0 || n > length-p.index {
+func (p Ptr[T]) offset() int { return p.base + p.index*int(unsafe.Sizeof(*new(T))) }
+
+// locate checks an access of n elements. It returns their window, and themselves if they are on the caller's node.
+func (p Ptr[T]) locate(n int) (w *window, near []T) {
+	w, rank := p.home.find()
+	if uint(n) > uint(p.length-p.index) {
 		p.outOfRange(n)
 	}
+	segment := w.segments[rank]
+	if segment == nil {
+		return w, nil
+	}
+	bytes := segment[p.offset():][:n*int(unsafe.Sizeof(*new(T)))]
+	return w, unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(bytes))), n)
 }
 
 func (p Ptr[T]) outOfRange(n int) {
-	panic(fmt.Sprintf("spmd: elements [%d:%d] are outside rank %d's %d", p.index, p.index+n, p.rank, p.window.Len(p.rank)))
-}
-
-func (p Ptr[T]) access(verb verb) access {
-	return access{verb: verb, offset: int64(p.index) * int64(unsafe.Sizeof(*new(T)))}
+	panic(fmt.Sprintf("spmd: elements [%d:%d] are outside rank %d's %d", p.index, p.index+n, p.Rank(), p.length))
 }
 
 // Put writes src at p, and returns when it has arrived.
@@ -67,20 +90,54 @@ func (p Ptr[T]) Get(dst []T) { p.GetAsync(dst).Wait() }
 
 // PutAsync starts a Put. Unfinished operations take effect in any order.
 func (p Ptr[T]) PutAsync(src []T) Future {
-	if near := p.Shared(len(src)); near != nil || len(src) == 0 {
-		copy(near, src)
-		return Future{}
+	w, near := p.locate(len(src))
+	if near == nil && len(src) > 0 {
+		return p.start("Put", w, access{kind: rmaPut}, nil, simd.As[byte](src))
 	}
-	return p.window.start("Put", p.rank, p.access(put), nil, simd.As[byte](src))
+	move(near, src)
+	return Future{}
 }
 
 // GetAsync starts a Get.
 func (p Ptr[T]) GetAsync(dst []T) Future {
-	if near := p.Shared(len(dst)); near != nil || len(dst) == 0 {
-		copy(dst, near)
-		return Future{}
+	w, near := p.locate(len(dst))
+	if near == nil && len(dst) > 0 {
+		return p.start("Get", w, access{kind: rmaGet}, simd.As[byte](dst), nil)
 	}
-	return p.window.start("Get", p.rank, p.access(get), simd.As[byte](dst), nil)
+	move(dst, near)
+	return Future{}
+}
+
+// move is copy, by the instructions that suit memory that another core has used.
+func move[T any](dst, src []T) {
+	if len(src)*int(unsafe.Sizeof(*new(T))) < 2<<10 || call.Overlap(dst, src) {
+		copy(dst, src)
+		return
+	}
+	simd.Copy(simd.As[byte](dst), simd.As[byte](src))
+}
+
+// Value returns the element at p.
+func (p Ptr[T]) Value() T {
+	if near := p.Shared(1); near != nil {
+		return near[0]
+	}
+	return p.ValueAsync().Wait()
+}
+
+// ValueAsync starts to read the element at p.
+func (p Ptr[T]) ValueAsync() Result[T] {
+	value := new(T)
+	return Result[T]{p.GetAsync(unsafe.Slice(value, 1)), value}
+}
+
+// Set writes the element at p, and returns when it has arrived. Unlike [Store], it is not atomic.
+func (p Ptr[T]) Set(value T) {
+	if near := p.Shared(1); near != nil {
+		near[0] = value
+		return
+	}
+	p.Put([]T{value})
 }
 
 // PutSignal writes src at p and then stores value at signal.

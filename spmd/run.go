@@ -2,12 +2,14 @@ package spmd
 
 import (
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/launch"
+	"github.com/convoy/convoy/spmd/internal/goroutine"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
@@ -34,6 +36,7 @@ func Run(main func(world *Team) error) { Config{}.Run(main) }
 func (c Config) Run(main func(world *Team) error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	j := newJob(c)
 	defer j.watch()()
 	defer j.failOnPanic()
@@ -48,31 +51,51 @@ func (c Config) Run(main func(world *Team) error) {
 // A job is one rank's view of the running program.
 type job struct {
 	rank, size int
-	nodeOf     []int // by rank, the lowest rank of its node
+	goroutine  uintptr // the rank's own
+	nodeOf     []int   // by rank, the lowest rank of its node
+	spread     bool    // over several nodes
 	host       host
-	post       *post // nil when ranks are goroutines
-	handoff    []chan []byte
+	channel    channel
+	stripes    *stripes      // nil when ranks are goroutines
+	handoff    []chan []byte // only when they are
 	transport  transport
 
 	timeout  int64        // in ticks
 	clock    atomic.Int64 // counts ticks while the process runs
-	roll     rollCall
+	stalls   stallDetector
 	blocked  atomic.Pointer[blockedCall]
 	inMPI    blockedCall
 	pulses   atomic.Pointer[pulses]
 	reported atomic.Bool
+	doomed   atomic.Bool // another goroutine is about to end the job
 
-	operations, idle []*operation
-	windows          map[int64]*window
-	lastWindow       int64
-	resources        []*resource
+	operations   []*operation // by id
+	active, idle []*operation
+	watched      queue[Future]
+
+	mailboxes     map[uint32]*mailbox // by context
+	lastMailbox   *mailbox
+	lastContext   uint32 // that of lastMailbox
+	newestContext uint32
+
+	callbacks    queue[callback]
+	running      callback
+	inCallback   bool
+	hasFunctions bool
+	quickCalls   uint
+
+	resources []*resource
+	retired   []retiree
 }
 
+// newJob makes the caller a rank's own goroutine.
 func newJob(c Config) *job {
 	if c.StallTimeout <= 0 {
 		c.StallTimeout = DefaultStallTimeout
 	}
-	return &job{timeout: max(int64(c.StallTimeout/tick), 8), windows: map[int64]*window{}}
+	j := &job{goroutine: goroutine.ID(), timeout: max(int64(c.StallTimeout/tick), 8), mailboxes: map[uint32]*mailbox{}}
+	j.channel.job = j
+	return j
 }
 
 func (j *job) start() (world *Team, started bool) {
@@ -88,26 +111,41 @@ func (j *job) start() (world *Team, started bool) {
 		j.checkLauncher(comm.Size)
 		j.rank, j.size = comm.Rank, comm.Size
 		j.own(comm.Free)
-		j.post = newPost(j)
+		j.channel.network = newNetwork(&j.channel)
 		j.survey(comm)
-		world = j.newTeam(comm, count(j.size))
+		world = j.newTeam(comm, count(j.size), 0)
 	})
 	return world, started
 }
 
 func (j *job) finish(world *Team, started bool) {
-	j.complete(nil)
-	world.link.Exchange(call.Call{Kind: call.Finish}, 0)
+	j.quiesce(world)
 	j.block("shut-down", nobody, func() {
-		j.post.close()
+		j.channel.network.close()
 		j.pulses.Load().close()
-		for _, r := range slices.Backward(slices.Clone(j.resources)) {
-			j.release(r)
-		}
+		j.release(slices.Clone(j.resources)...)
 		if started {
 			mpi.Stop()
 		}
 	})
+}
+
+// quiesce returns when all ranks have returned from the program, and nothing is under way between them.
+func (j *job) quiesce(world *Team) {
+	for j.doomed.Load() {
+		time.Sleep(tick)
+	}
+	j.complete(nil)
+	c := call.Call{Kind: call.Finish}
+	world.link.Begin(c)
+	world.drain(c, func() flow {
+		for len(j.active) > 0 || j.serve() {
+			j.complete(nil)
+		}
+		return j.channel.flow
+	})
+	j.checkNoStrays()
+	world.link.Exchange(c, 0)
 }
 
 // A resource is freed by all its ranks together, at the latest when the job finishes.

@@ -9,13 +9,13 @@ import (
 	"time"
 )
 
-// Rank 0 keeps a roll call. Each quarter of the timeout the other ranks tell it
+// Rank 0 detects stalls. Each quarter of the timeout the other ranks tell it
 // that they are getting on, or what they wait for. When it has waited a whole
 // timeout with no sign of progress, it names the ranks that said nothing. It
 // answers each waiting rank, so a rank that hears nothing can name rank 0.
 //
 // Time is counted in the watchdog's ticks, so suspending the whole job uses none.
-type rollCall struct {
+type stallDetector struct {
 	aliveAt    int64 // when this rank last made progress
 	reportedAt int64
 	heardAt    int64 // on rank 0 the last progress of any rank; elsewhere rank 0's last answer
@@ -29,46 +29,57 @@ type reportedWait struct {
 
 func (j *job) timeoutText() string { return (time.Duration(j.timeout) * tick).String() }
 
-// showLife records progress.
+// noteProgress records that the caller has got somewhere.
+func (j *job) noteProgress() {
+	if j.stalls.aliveAt != j.clock.Load() {
+		j.showLife()
+	}
+}
+
 func (j *job) showLife() {
-	j.roll.aliveAt = j.clock.Load()
-	j.post.poll()
-	j.report(letter{kind: aliveLetter}, "")
+	j.stalls.aliveAt = j.clock.Load()
+	j.channel.network.pollAll()
+	j.report(aliveFrame, "")
 }
 
-func (j *job) report(l letter, text string) {
-	if now := j.clock.Load(); j.rank > 0 && now-j.roll.reportedAt >= j.timeout/4 {
-		j.roll.reportedAt = now
-		j.post.send(0, l, []byte(text))
+func (j *job) report(kind frameKind, text string) {
+	if now := j.clock.Load(); j.rank > 0 && now-j.stalls.reportedAt >= j.timeout/4 {
+		j.stalls.reportedAt = now
+		j.channel.network.send(0, &header{kind: kind}, nil, []byte(text))
 	}
 }
 
-// attend takes part in the roll call while waiting.
+// attend is called once a tick by a rank that waits.
 func (j *job) attend(what string, since int64) {
+	j.channel.network.pollAll()
 	now := j.clock.Load()
-	if now-since >= j.timeout/8 {
-		j.report(letter{kind: waitingLetter}, what)
+	if now-since >= 2 {
+		j.sendNotices()
 	}
-	stalled := now - max(since, j.roll.heardAt)
+	if now-since >= j.timeout/8 {
+		j.report(waitingFrame, what)
+	}
+	stalled := now - max(since, j.stalls.heardAt)
 	switch {
 	case j.rank == 0 && stalled > j.timeout+graceTicks/2:
 		j.end(j.verdict(what), 1)
 	case j.rank > 0 && stalled > j.timeout+3*graceTicks/2+j.stagger():
-		j.end(fmt.Sprintf("stalled for %s: rank 0 is missing while rank %d waits at %s", j.timeoutText(), j.rank, what), 1)
+		j.end(fmt.Sprintf("stalled for %s: rank 0 is missing while rank %d waits at %s",
+			j.timeoutText(), j.rank, what), 1)
 	}
 }
 
-func (j *job) hear(from int, l letter, text []byte) {
+func (j *job) hear(from int, kind frameKind, text []byte) {
 	now := j.clock.Load()
-	if l.kind != waitingLetter {
-		j.roll.heardAt = now
+	if kind != waitingFrame {
+		j.stalls.heardAt = now
 		return
 	}
-	if j.roll.waits == nil {
-		j.roll.waits = map[int]reportedWait{}
+	if j.stalls.waits == nil {
+		j.stalls.waits = map[int]reportedWait{}
 	}
-	j.roll.waits[from] = reportedWait{string(text), now}
-	j.post.send(from, letter{kind: aliveLetter}, nil)
+	j.stalls.waits[from] = reportedWait{string(text), now}
+	j.channel.network.send(from, &header{kind: aliveFrame}, nil)
 }
 
 // verdict says who is missing and where the others wait.
@@ -76,7 +87,7 @@ func (j *job) verdict(what string) string {
 	var missing []int
 	waiting := map[string][]int{what: {0}}
 	for rank := 1; rank < j.size; rank++ {
-		if w, found := j.roll.waits[rank]; found && j.clock.Load()-w.at <= j.timeout/2+graceTicks/2 {
+		if w, found := j.stalls.waits[rank]; found && j.clock.Load()-w.at <= j.timeout/2+graceTicks/2 {
 			waiting[w.what] = append(waiting[w.what], rank)
 		} else {
 			missing = append(missing, rank)

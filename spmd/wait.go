@@ -7,55 +7,133 @@ import (
 	"github.com/convoy/convoy/internal/spin"
 )
 
+const (
+	// ringsPerSpin keeps a turn of a waiting loop short, however many ranks a node has.
+	ringsPerSpin = 2
+	// nearSpins is how long a wait for a neighbour leaves MPI alone, since a poll takes longer than most such waits.
+	nearSpins = 32
+	// pollSpins is about how many spins one poll of MPI lasts.
+	pollSpins = 32
+)
+
 // Wait returns when ready does. Meanwhile it serves other ranks, gives up the
 // core if the wait is long, and applies the stall timeout, whose message says
 // that the rank "waits at" what.
-func (t *Team) Wait(what string, ready func() bool) { t.job.wait(what, ready) }
-
-func (j *job) wait(what string, ready func() bool) { j.waitPolling(what, j.transport != local, ready) }
-
-// waitForMPI is for a condition that drives MPI's progress itself.
-func (j *job) waitForMPI(what string, ready func() bool) {
-	j.waitPolling(what, j.transport == messages, ready)
+func (t *Team) Wait(what string, ready func() bool) {
+	t.job.checkCaller()
+	t.job.wait(what, ready)
 }
 
-func (j *job) waitPolling(what string, serving bool, ready func() bool) {
+// wait is for a condition that no particular frame brings about.
+func (j *job) wait(what string, ready func() bool) {
 	if !ready() {
-		since, backoff := j.clock.Load(), spin.Backoff{Crowded: j.host.crowded}
-		for slowPauses := 0; !ready(); {
-			if serving {
-				j.post.poll()
-				backoff.Spent(32)
-			}
-			if backoff.Pause() && j.post != nil {
-				if slowPauses++; slowPauses%8 == 0 {
-					j.post.poll()
-					j.attend(what, since)
-				}
-			}
+		j.keepWaiting(what, nil, j.listening(), ready)
+	}
+	j.noteProgress()
+}
+
+// waitFor is for a condition that depends on a rank of the job, or on any if peer is nobody.
+func (j *job) waitFor(what string, peer int, ready func() bool) {
+	if !ready() {
+		var near *neighbour
+		if peer != nobody {
+			near = j.channel.neighbourOf[peer]
+		}
+		j.keepWaiting(what, near, j.spread && (near == nil || j.listening()), ready)
+	}
+	j.noteProgress()
+}
+
+// serving reports whether other ranks may need this one to act on operations that it knows nothing of.
+func (j *job) serving() bool { return j.transport != local || j.hasFunctions }
+
+// attentive reports whether any rank may be waiting for this one to poll.
+func (j *job) attentive() bool { return j.serving() || len(j.active)+j.queued() > 0 }
+
+// listening reports whether a rank on another node may be waiting for this one to poll.
+func (j *job) listening() bool { return j.spread && j.attentive() }
+
+func (j *job) keepWaiting(what string, near *neighbour, pollMPI bool, ready func() bool) {
+	c := &j.channel
+	backoff := spin.Backoff{Crowded: j.host.crowded, Serving: j.serving()}
+	since, slowPauses := j.clock.Load(), 0
+	for spins, attended := 0, since; ; spins++ {
+		moved := near != nil && c.pollRing(near)
+		if !moved || spins%nearSpins == 0 {
+			moved = c.pollRings(ringsPerSpin) || moved
+		}
+		if pollMPI && (near == nil || spins >= nearSpins) {
+			moved = c.network.poll() || moved
+			backoff.Spent(pollSpins)
+		}
+		if j.watched.len() > 0 {
+			moved = j.advanceWatched() || moved
+		}
+		if j.serve() {
+			since, moved = j.clock.Load(), true
+		}
+		if moved {
+			backoff.Reset()
+		} else if backoff.Pause() {
+			slowPauses++
+			j.pollAll(slowPauses%8 == 0)
+		}
+		if ready() {
+			return
+		}
+		if now := j.clock.Load(); now != attended {
+			attended = now
+			j.attend(what, since)
 		}
 	}
-	if j.roll.aliveAt != j.clock.Load() {
-		j.showLife()
+}
+
+// pollAll acts on what has arrived, but runs none of the program's code.
+func (j *job) pollAll(pollMPI bool) {
+	c := &j.channel
+	for range 1024 {
+		if !c.pollRings(len(c.neighbours)) {
+			break
+		}
+	}
+	if pollMPI {
+		c.network.pollAll()
+	}
+	j.advanceWatched()
+}
+
+// serveNowAndThen is for calls that do not wait, but that a program may make in a long loop.
+func (j *job) serveNowAndThen() {
+	j.quickCalls++
+	if j.quickCalls%64 == 0 && j.attentive() {
+		j.pollAll(j.spread)
+		j.serve()
 	}
 }
 
-// KeepAlive tells waiting ranks that the caller is making progress, and serves
-// their one-sided operations. It is cheap enough to call between pieces of work.
+// KeepAlive tells waiting ranks that the caller is making progress, and serves their one-sided
+// operations, messages and remote calls. It is cheap enough to call between pieces of work.
 func (t *Team) KeepAlive() {
-	j := t.job
-	if j.roll.aliveAt != j.clock.Load() {
-		j.showLife()
-	} else if j.transport != local {
-		j.post.poll()
+	t.job.checkCaller()
+	t.job.keepAlive()
+	t.job.serve()
+}
+
+func (j *job) keepAlive() {
+	j.noteProgress()
+	if j.attentive() {
+		j.pollAll(j.spread)
 	}
 }
 
-// Busy runs work on another goroutine and calls [Team.KeepAlive] until it returns.
-// Use it for loading, saving and other long work. The work must not call this package.
+// Busy runs work on another goroutine, and meanwhile does what [Team.KeepAlive] does. Use it for loading, saving and
+// other long work. The work must not call this package. Remote calls and callbacks, which could race with it,
+// wait until it returns.
 func (t *Team) Busy(work func() error) error {
+	t.job.checkCaller()
 	done := make(chan error, 1)
 	go func() {
+		debug.SetPanicOnFault(true)
 		defer func() {
 			if value := recover(); value != nil {
 				done <- panicked(value, debug.Stack())
@@ -64,7 +142,7 @@ func (t *Team) Busy(work func() error) error {
 		done <- work()
 	}()
 	interval := tick
-	if t.job.transport != local {
+	if t.job.attentive() {
 		interval = time.Millisecond
 	}
 	ticker := time.NewTicker(interval)
@@ -74,7 +152,7 @@ func (t *Team) Busy(work func() error) error {
 		case err := <-done:
 			return err
 		case <-ticker.C:
-			t.KeepAlive()
+			t.job.keepAlive()
 		}
 	}
 }

@@ -65,10 +65,11 @@ func (j *job) checkBlocked(now int64) {
 	switch stalled := now - b.since; {
 	case b.what == startUp && stalled < int64(time.Minute/tick): // a short timeout is not meant for a large launch
 	case b.peer != nobody && stalled > j.timeout+graceTicks/4:
-		j.quit(fmt.Sprintf("stalled for %s: rank %d is missing while rank %d waits at %s", j.timeoutText(), b.peer, j.rank, b.what))
+		j.quit(fmt.Sprintf("stalled for %s: rank %d is missing while rank %d waits at %s",
+			j.timeoutText(), b.peer, j.rank, b.what))
 	case stalled > j.timeout+graceTicks+j.stagger():
-		j.quit(fmt.Sprintf("stalled for %s: rank %d waits inside MPI at %s, for a rank that has stopped or never came",
-			j.timeoutText(), j.rank, b.what))
+		j.quit(fmt.Sprintf("stalled for %s: rank %d waits inside MPI at %s, "+
+			"for a rank that has stopped or never came", j.timeoutText(), j.rank, b.what))
 	}
 }
 
@@ -81,19 +82,20 @@ type pulses struct {
 	last, at   int64 // the next rank's clock, and ours when it last moved
 }
 
-func (j *job) startPulses(node *mpi.Comm, residents []resident) {
+func (j *job) startPulses(node *mpi.Comm, members []int) {
 	sizes := make([]int, node.Size)
 	sizes[0] = 8 * (node.Size + 1)
-	words, next := simd.As[atomic.Int64](j.share(node, sizes)[0]), (node.Rank+1)%node.Size
+	words, next := simd.As[atomic.Int64](j.share(node, members, sizes).segments[0]), (node.Rank+1)%node.Size
 	j.pulses.Store(&pulses{
 		mine: &words[node.Rank], next: &words[next], failed: &words[node.Size],
-		nextRank: residents[next].rank, at: j.clock.Load(),
+		nextRank: members[next], at: j.clock.Load(),
 	})
 }
 
 func (p *pulses) check(j *job, now int64) {
 	if p.beat(now) > j.timeout {
-		j.quit(fmt.Sprintf("rank %d is missing: its process has been stopped or dead for %s", p.nextRank, j.timeoutText()))
+		j.quit(fmt.Sprintf("rank %d is missing: its process has been stopped or dead for %s",
+			p.nextRank, j.timeoutText()))
 	}
 }
 

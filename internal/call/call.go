@@ -1,4 +1,4 @@
-// Package call describes a collective operation, so that ranks can compare
+// Package call describes a collective operation or a message, so that ranks can compare
 // what they called and so that it can be handed to MPI.
 package call
 
@@ -7,106 +7,157 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/reduce"
 )
 
-// A Kind is a collective operation.
+// A Kind is an operation.
 type Kind uint8
 
 // The kinds.
 const (
 	Barrier Kind = iota
+	BarrierAsync
 	Broadcast
+	BroadcastAsync
 	Reduce
 	Allreduce
 	AllreduceWindow
 	ReduceScatter
+	Scan
+	ExclusiveScan
 	Gather
 	Allgather
 	Scatter
 	Alltoall
+	Gatherv
+	Allgatherv
+	Scatterv
+	Alltoallv
+	NeighbourExchange
 	Split
+	Grid
+	Communicator
 	FreeTeam
 	NewWindow
 	FreeWindow
+	Register
+	Drain
+	PlainAllreduce
 	Finish
+	Message
 )
 
-var kindNames = [...]string{
-	"Barrier", "Broadcast", "Reduce", "Allreduce", "AllreduceWindow", "ReduceScatter", "Gather", "Allgather",
-	"Scatter", "Alltoall", "Split", "Team.Free", "NewWindow", "Window.Free", "the end of Run",
+// The parts of a [Call] that its description shows.
+const (
+	hasCount = 1 << iota
+	hasOp
+	hasRoot
+	hasWindow
+)
+
+var kinds = [...]struct {
+	name  string
+	parts int
+}{
+	Barrier:           {"Barrier", 0},
+	BarrierAsync:      {"BarrierAsync", 0},
+	Broadcast:         {"Broadcast", hasCount | hasRoot},
+	BroadcastAsync:    {"BroadcastAsync", hasCount | hasRoot},
+	Reduce:            {"Reduce", hasCount | hasOp | hasRoot},
+	Allreduce:         {"Allreduce", hasCount | hasOp},
+	AllreduceWindow:   {"AllreduceWindow", hasCount | hasOp | hasWindow},
+	ReduceScatter:     {"ReduceScatter", hasCount | hasOp},
+	Scan:              {"Scan", hasCount | hasOp},
+	ExclusiveScan:     {"ExclusiveScan", hasCount | hasOp},
+	Gather:            {"Gather", hasCount | hasRoot},
+	Allgather:         {"Allgather", hasCount},
+	Scatter:           {"Scatter", hasCount | hasRoot},
+	Alltoall:          {"Alltoall", hasCount},
+	Gatherv:           {"Gatherv", hasRoot},
+	Allgatherv:        {"Allgatherv", 0},
+	Scatterv:          {"Scatterv", hasRoot},
+	Alltoallv:         {"Alltoallv", 0},
+	NeighbourExchange: {"NeighbourExchange", 0},
+	Split:             {"Split", 0},
+	Grid:              {"Grid", 0},
+	Communicator:      {"Communicator", 0},
+	FreeTeam:          {"Team.Free", 0},
+	NewWindow:         {"NewWindow", 0},
+	FreeWindow:        {"Window.Free", hasWindow},
+	Register:          {"Register", 0},
+	Drain:             {"Drain", 0},
+	PlainAllreduce:    {"PlainAllreduce", hasCount},
+	Finish:            {"the end of Run", 0},
+	Message:           {"a message", 0},
 }
 
-func (k Kind) String() string { return kindNames[k] }
+func (k Kind) String() string { return kinds[k].name }
 
 // A Call is what all ranks must agree on when they enter a collective.
 type Call struct {
-	Bytes int64 // for each rank
-	Root  int32
-	Kind  Kind
-	Op    uint8 // a simd.Op
-	Type  uint8 // a reflect.Kind
-	Size  uint8 // of an element, if it is a number
+	Bytes  int64 // for each rank
+	Root   int32
+	Window uint32 // its serial number
+	Layout uint32 // the fingerprint of an element type that is not a number
+	Kind   Kind
+	Op     reduce.Op
+	Type   uint8 // a reflect.Kind
+	Size   uint8 // of an element, if it is a number
 }
 
-// Of describes a collective on count elements for each rank.
+// Of describes a collective on count elements for each rank. It panics if T cannot go between ranks.
 func Of[T any](kind Kind, count, root int) Call {
 	size := unsafe.Sizeof(*new(T))
-	return Call{Bytes: int64(count) * int64(size), Root: int32(root), Kind: kind, Type: uint8(TypeOf[T]()), Size: uint8(size)}
-}
-
-// With adds a reduction's operation.
-func (c Call) With(op simd.Op) Call {
-	if op < simd.Sum || op > simd.Max {
-		panic(fmt.Sprintf("%v: there is no operation %d", c.Kind, op))
+	c := Call{Bytes: int64(count) * int64(size), Root: int32(root), Kind: kind, Size: uint8(size)}
+	t := reflect.TypeFor[T]()
+	c.Type = uint8(t.Kind())
+	if !c.isNumber() {
+		c.Layout = layoutOf(t)
 	}
-	c.Op = uint8(op)
 	return c
 }
 
+// Element returns the kind of the call's elements.
+func (c *Call) Element() reflect.Kind { return reflect.Kind(c.Type) }
+
+func (c *Call) isNumber() bool { return c.Element() <= reflect.Complex128 && c.Element() != reflect.Invalid }
+
+// SetOp adds the operation that a program chose for a reduction.
+func (c *Call) SetOp(op int) { c.Op = reduce.Checked(c.Kind.String(), op, c.Element()) }
+
+// SameType reports whether two calls have one element type.
+func (c *Call) SameType(other *Call) bool { return c.Type == other.Type && c.Layout == other.Layout }
+
+// TypeName names the element type.
+func (c *Call) TypeName() string {
+	if c.isNumber() {
+		return c.Element().String()
+	}
+	if name, known := typeNames.Load(c.Layout); known {
+		return name.(string)
+	}
+	return "another " + c.Element().String() + " type"
+}
+
 func (c Call) String() string {
-	text, element := c.Kind.String(), reflect.Kind(c.Type)
+	text, parts := c.Kind.String(), kinds[c.Kind].parts
 	switch {
-	case element == reflect.Invalid:
-		return text
-	case c.Kind == NewWindow:
-		return fmt.Sprintf("%s of %v", text, element)
-	case element <= reflect.Complex128:
-		text += fmt.Sprintf(" of %d %v", c.Bytes/int64(c.Size), element)
+	case c.Element() == reflect.Invalid:
+	case parts&hasCount == 0:
+		text += " of " + c.TypeName()
+	case c.isNumber():
+		text += fmt.Sprintf(" of %d %s", c.Bytes/int64(c.Size), c.TypeName())
 	default:
-		text += fmt.Sprintf(" of %d bytes", c.Bytes)
+		text += fmt.Sprintf(" of %d bytes of %s", c.Bytes, c.TypeName())
 	}
-	if c.Kind >= Reduce && c.Kind <= ReduceScatter {
-		text += [...]string{" by Sum", " by Prod", " by Min", " by Max"}[c.Op]
+	if parts&hasOp != 0 {
+		text += fmt.Sprintf(" by %v", c.Op)
 	}
-	if c.Kind == Broadcast || c.Kind == Reduce || c.Kind == Gather || c.Kind == Scatter {
+	if parts&hasRoot != 0 {
 		text += fmt.Sprintf(" with root %d", c.Root)
 	}
+	if parts&hasWindow != 0 {
+		text += fmt.Sprintf(" on window %d", c.Window)
+	}
 	return text
-}
-
-// TypeOf returns T's kind. It panics if T holds pointers, which mean nothing to another rank.
-func TypeOf[T any]() reflect.Kind {
-	t := reflect.TypeFor[T]()
-	kind := t.Kind()
-	if kind > reflect.Complex128 && (t.Size() == 0 || !plain(t)) {
-		panic(fmt.Sprintf("%v cannot go between ranks: it is empty or holds pointers", t))
-	}
-	return kind
-}
-
-func plain(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return plain(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !plain(field.Type) {
-				return false
-			}
-		}
-		return true
-	default:
-		return t.Kind() <= reflect.Complex128
-	}
 }

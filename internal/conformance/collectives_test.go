@@ -74,7 +74,7 @@ func reduceRandom[T collectives.Number](t *spmd.Team, draw func(*rand.Rand) int6
 		want := func(i int) T {
 			result := all[0][i]
 			for _, values := range all[1:] {
-				result = simd.Apply(op, result, values[i])
+				result = simd.Apply(simd.Op(op), result, values[i])
 			}
 			return result
 		}

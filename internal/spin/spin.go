@@ -11,12 +11,15 @@ const (
 	spins      = 1024 // some tens of microseconds
 	yieldFor   = 10 * time.Millisecond
 	longestNap = time.Millisecond
+	servingNap = 50 * time.Microsecond
 )
 
 // A Backoff spins at first, then yields the core, then sleeps. Use a new one for each wait.
 type Backoff struct {
 	// Crowded says that threads outnumber cores, so spinning would hold up the awaited one.
 	Crowded bool
+	// Serving says that others may be waiting for the caller's next poll, so it sleeps only if Crowded, and briefly.
+	Serving bool
 
 	pauses int
 	since  time.Time
@@ -24,21 +27,33 @@ type Backoff struct {
 
 // Pause waits a moment. It reports whether the wait has outlasted the spinning.
 func (b *Backoff) Pause() (slow bool) {
-	if b.pauses++; b.pauses < spins && !b.Crowded {
+	b.pauses++
+	if b.pauses < spins && !b.Crowded {
 		relax()
 		return false
 	}
 	if b.since.IsZero() {
 		b.since = time.Now()
 	}
-	if waited := time.Since(b.since); waited < yieldFor {
+	waited := time.Since(b.since)
+	switch {
+	case waited < yieldFor, b.Serving && !b.Crowded:
 		unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	} else {
-		nap := unix.NsecToTimespec(int64(min(waited/128, longestNap)))
-		_ = unix.Nanosleep(&nap, nil) // an interrupted nap is only shorter
+	case b.Serving:
+		nap(servingNap)
+	default:
+		nap(min(waited/128, longestNap))
 	}
 	return true
 }
+
+func nap(length time.Duration) {
+	spec := unix.NsecToTimespec(int64(length))
+	_ = unix.Nanosleep(&spec, nil) // an interrupted nap is only shorter
+}
+
+// Reset goes back to spinning, when the caller has found work.
+func (b *Backoff) Reset() { b.pauses, b.since = 0, time.Time{} }
 
 // Spent counts n pauses' worth of work that the caller did in place of spinning.
 func (b *Backoff) Spent(n int) { b.pauses += n }

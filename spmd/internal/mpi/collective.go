@@ -78,7 +78,6 @@ static int alltoall(MPI_Comm c, char *dst, char *src, size_t bytes) {
 import "C"
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/convoy/convoy/internal/call"
@@ -112,6 +111,10 @@ func (c *Comm) Collective(op call.Call, dst, src []byte) {
 	}
 }
 
+func elementsOf(op call.Call, data []byte) (count C.int, number C.number) {
+	return C.int(len(data) / int(op.Size)), numberOf(op.Element(), int(op.Size))
+}
+
 func part(b []byte, lo, hi int) []byte {
 	if b == nil {
 		return nil
@@ -124,12 +127,13 @@ func (c *Comm) elementwise(op call.Call, dst, src []byte) {
 		check("MPI_Bcast", C.broadcast(c.handle, address(dst), C.int(len(dst)), C.int(op.Root)))
 		return
 	}
-	count, number := C.int(len(src)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
+	count, number := elementsOf(op, src)
 	if op.Kind == call.Reduce {
 		if op.Root > 0 && address(dst) == address(src) {
 			src = slices.Clone(src) // MPICH 4.0 crashes on a reduction in place, except at rank 0
 		}
-		check("MPI_Reduce", C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), C.int(op.Root)))
+		code := C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), C.int(op.Root))
+		check("MPI_Reduce", code)
 	} else {
 		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op)))
 	}
@@ -137,8 +141,9 @@ func (c *Comm) elementwise(op call.Call, dst, src []byte) {
 
 func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 	if len(src) <= MaxBytes {
-		count, number := C.int(len(dst)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
-		check("MPI_Reduce_scatter_block", C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op)))
+		count, number := elementsOf(op, dst)
+		code := C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op))
+		check("MPI_Reduce_scatter_block", code)
 		return
 	}
 	op.Kind = call.Reduce
@@ -151,8 +156,9 @@ func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 // StartAllreduce starts an allreduce of at most [MaxBytes].
 func (c *Comm) StartAllreduce(op call.Call, dst, src []byte) Request {
 	var request C.MPI_Request
-	count, number := C.int(len(src)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
-	check("MPI_Iallreduce", C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), &request))
+	count, number := elementsOf(op, src)
+	code := C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), &request)
+	check("MPI_Iallreduce", code)
 	return Request{handle: request, active: true}
 }
 

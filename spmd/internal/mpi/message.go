@@ -20,11 +20,6 @@ static started start_receive(MPI_Comm c, char *data, size_t bytes, int from, int
   return r;
 }
 
-static int receive(MPI_Comm c, char *data, size_t bytes, int from, int tag) {
-  span s = span_of(bytes);
-  return span_done(s, MPI_Recv(data, s.count, s.type, from, tag, c, MPI_STATUS_IGNORE));
-}
-
 static outcome described(outcome r, MPI_Status *status) {
   r.source = status->MPI_SOURCE, r.tag = status->MPI_TAG;
   MPI_Get_elements_x(status, MPI_BYTE, &r.bytes);
@@ -90,9 +85,4 @@ func (c *Comm) Probe(tag int) (Envelope, bool) {
 	o := C.probe(c.handle, C.int(tag))
 	check("MPI_Iprobe", o.code)
 	return envelopeOf(o), o.done != 0
-}
-
-// ReceiveProbed blocks until it has the message that Probe found.
-func (c *Comm) ReceiveProbed(data []byte, e Envelope) {
-	check("MPI_Recv", C.receive(c.handle, address(data), C.size_t(len(data)), C.int(e.Source), C.int(e.Tag)))
 }

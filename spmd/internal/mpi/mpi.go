@@ -44,7 +44,18 @@ static int dup_world(MPI_Comm *out) {
   int code = MPI_Comm_dup(MPI_COMM_WORLD, out);
   return code ? code : MPI_Comm_set_errhandler(*out, MPI_ERRORS_RETURN);
 }
-static int split_host(MPI_Comm c, MPI_Comm *out) { return MPI_Comm_split_type(c, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, out); }
+static int dup_for_library(MPI_Comm c, MPI_Comm *out) {
+  int code = MPI_Comm_dup(c, out);
+  return code ? code : MPI_Comm_set_errhandler(*out, MPI_ERRORS_ARE_FATAL);
+}
+static int split_host(MPI_Comm c, MPI_Comm *out) {
+  return MPI_Comm_split_type(c, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, out);
+}
+static int fortran_handle(MPI_Comm c) { return MPI_Comm_c2f(c); }
+static int largest_tag(void) {
+  int *tag, found;
+  return MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag, &found) || !found ? 32767 : *tag;
+}
 static int abort_world(int status) { return delay_aborts(0), MPI_Abort(MPI_COMM_WORLD, status); }
 */
 import "C"
@@ -134,6 +145,17 @@ func NewWorld() *Comm {
 	return newComm("MPI_Comm_dup", func(out *C.MPI_Comm) C.int { return C.dup_world(out) })
 }
 
+// DupForLibrary returns a copy of the communicator on which errors are fatal, as C code expects.
+func (c *Comm) DupForLibrary() *Comm {
+	return newComm("MPI_Comm_dup", func(out *C.MPI_Comm) C.int { return C.dup_for_library(c.handle, out) })
+}
+
+// FortranHandle returns the integer that stands for the communicator in any language.
+func (c *Comm) FortranHandle() int { return int(C.fortran_handle(c.handle)) }
+
+// LargestTag returns the largest tag that a message may have.
+func LargestTag() int { return int(C.largest_tag()) }
+
 // Split groups ranks by a colour, which is not negative, and orders them by key.
 func (c *Comm) Split(colour, key int) *Comm {
 	return newComm("MPI_Comm_split", func(out *C.MPI_Comm) C.int {
@@ -154,6 +176,8 @@ func address(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceDat
 
 func numberOf(kind reflect.Kind, size int) C.number {
 	switch {
+	case kind >= reflect.Complex64:
+		return C.number{'c', C.char(size)}
 	case kind >= reflect.Float32:
 		return C.number{'f', C.char(size)}
 	case kind >= reflect.Uint:

@@ -29,17 +29,20 @@ static inline int span_done(span s, int code) {
   return code;
 }
 
-// A number is a class (signed, unsigned or floating) and a size in bytes.
+// A number is a class (signed, unsigned, floating or complex) and a size in bytes.
 typedef struct {
   char class, size;
 } number;
 
 static inline MPI_Datatype type_of(number n) {
   int s = n.size;
+  if (n.class == 'c') return s == 8 ? MPI_C_FLOAT_COMPLEX : MPI_C_DOUBLE_COMPLEX;
   if (n.class == 'f') return s == 4 ? MPI_FLOAT : MPI_DOUBLE;
   if (n.class == 'i') return s == 1 ? MPI_INT8_T : s == 2 ? MPI_INT16_T : s == 4 ? MPI_INT32_T : MPI_INT64_T;
   return s == 1 ? MPI_UINT8_T : s == 2 ? MPI_UINT16_T : s == 4 ? MPI_UINT32_T : MPI_UINT64_T;
 }
 
-// op_of follows the order of simd.Op, then Replace and NoOp.
-static inline MPI_Op op_of(int op) { return (MPI_Op[]){MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_REPLACE, MPI_NO_OP}[op]; }
+// op_of follows the order of reduce.Op.
+static inline MPI_Op op_of(int op) {
+  return (MPI_Op[]){MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_REPLACE, MPI_NO_OP}[op];
+}
