@@ -30,7 +30,9 @@ func broadcast(t *spmd.Team, c call.Call, root int, data []byte) {
 	switch {
 	case link.Leaders() == nil:
 	case pipelinesBetter(t, len(data)):
-		callMPI(link.Leaders(), c, home, data, nil)
+		plain := c
+		plain.Kind = call.Broadcast // c may be a reduction that ends with one
+		callMPI(link.Leaders(), plain, home, data, nil)
 	default:
 		place := leadersTree(t, root)
 		slices.Reverse(place.children) // the one with most below it first

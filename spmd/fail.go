@@ -49,7 +49,7 @@ func (j *job) fail(err error) {
 func (j *job) failWithoutMPI(text string, status int) {
 	j.doomed.Store(true)
 	if j.nodeOf[j.rank] > 0 {
-		time.Sleep(time.Duration(graceTicks+abortTicks+j.stagger()) * tick)
+		time.Sleep(time.Duration(graceTicks+2*abortTicks+j.stagger()) * tick)
 	}
 	j.announce(text)
 	os.Exit(status)

@@ -17,19 +17,24 @@ const (
 	shortTimeout = time.Second
 )
 
-// suite passes on any team. The first sharedMemoryCases of it need no MPI.
+// suite passes on any team, even of goroutines.
 var suite = []func(*spmd.Team){
-	barriers, putsAndGets, pointers, objects, atomics, accumulates, unsignedExtremes, signals,
-	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes, sparseRounds,
-	messages, asyncReductions, splits,
+	barriers, putsAndGets, pointers, objects, stridedTransfers, sharedHeaps, signals,
+	atomics, fetchingAtomics, accumulates, mixedAccumulates, unsignedExtremes,
+	messages, messagesOfAllSizes, messageStreams, teamsKeepMessagesApart, splits, grids,
+	reductions, reductionTypes, bitsAndComplexNumbers, userOperations, windowReductions, scans,
+	movements, varyingBlocks, singleValues, asyncCollectives,
+	slotProtocol, slotSums, inboxes, sparseRounds,
+	remoteCalls, chainedCalls, callsAreServedInEveryWait, results, localMisuse,
 }
 
-const sharedMemoryCases = 15
+// suiteOnMPI is the rest of the suite.
+var suiteOnMPI = []func(*spmd.Team){asyncReductions, communicators}
 
 // programs are what ranks can run besides the faults.
 var programs = map[string]func(){
 	"suite": runs(func(t *spmd.Team) {
-		for _, run := range suite {
+		for _, run := range slices.Concat(suiteOnMPI, suite) {
 			run(t)
 		}
 		w := spmd.NewWindow[int32](t, 1)
@@ -38,6 +43,7 @@ var programs = map[string]func(){
 		}
 	}),
 	"soak":       runs(func(t *spmd.Team) { soak(t, 1_000_000) }),
+	"contention": runs(contendedAtomics),
 	"huge":       runs(hugeCounts),
 	"nil":        runs(recoversFromNil),
 	"cores":      runs(func(t *spmd.Team) { fmt.Println(t.Cores(), t.Crowded()) }),
@@ -64,6 +70,8 @@ func TestMain(m *testing.M) {
 	}
 	if program, found := programs[os.Args[2]]; found {
 		program()
+	} else if misuse, found := misuses[os.Args[2]]; found {
+		spmd.Run(misuse.main)
 	} else {
 		spmd.Config{StallTimeout: shortTimeout}.Run(faults[os.Args[2]].main)
 	}
@@ -97,6 +105,15 @@ func panics(f func()) (panicked bool) {
 	defer func() { panicked = recover() != nil }()
 	f()
 	return false
+}
+
+func expectPanic(t *spmd.Team, phrase string, f func()) {
+	defer func() {
+		if text := fmt.Sprint(recover()); !strings.Contains(text, phrase) {
+			t.Fail(fmt.Errorf("want a panic with %q, got %s", phrase, text))
+		}
+	}()
+	f()
 }
 
 func TestSuite(t *testing.T) {
@@ -135,7 +152,7 @@ func TestGoroutines(t *testing.T) {
 	for _, n := range []int{1, 2, 3, 5} {
 		finished := make(chan int, n)
 		spmd.RunGoroutines(n, func(team *spmd.Team) error {
-			for _, run := range suite[:sharedMemoryCases] {
+			for _, run := range suite {
 				run(team)
 			}
 			soak(team, 3000)
@@ -146,6 +163,10 @@ func TestGoroutines(t *testing.T) {
 			t.Errorf("%d of %d ranks finished", len(finished), n)
 		}
 	}
+}
+
+func TestAtomicsFromManyGoroutinesAreRightOnANode(t *testing.T) {
+	mpitest.Job{Ranks: 3}.Succeed(t, program("contention")...)
 }
 
 func TestMillionRoundsWithRandomDelays(t *testing.T) {

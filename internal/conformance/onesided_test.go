@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/conformance/library"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -209,4 +210,11 @@ func splits(t *spmd.Team) {
 		moveAll(team, 100)
 	}
 	part.Free()
+}
+
+func communicators(t *spmd.Team) {
+	reversed := t.Split(0, -t.Rank())
+	defer reversed.Free()
+	expect(t, "a team's communicator", library.SumUpTo(t.Communicator(), 1), t.Rank()+1)
+	expect(t, "a part's communicator", library.SumUpTo(reversed.Communicator(), 1), t.Size()-t.Rank())
 }

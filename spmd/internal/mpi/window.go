@@ -56,8 +56,10 @@ static issued get_accumulate(MPI_Win win, char *old, char *src, int count, numbe
   return r;
 }
 
+// MPI_Fetch_and_op will not do: Open MPI 4's UCX component has it add floats as integers.
 static int fetch_and_op(MPI_Win win, char *old, char *src, number n, int op, int rank, MPI_Aint at) {
-  return MPI_Fetch_and_op(src, old, type_of(n), rank, at, op_of(op), win);
+  MPI_Datatype t = type_of(n);
+  return MPI_Get_accumulate(src, 1, t, old, 1, t, rank, at, 1, t, op_of(op), win);
 }
 
 static int compare_and_swap(MPI_Win win, char *old, char *pair, number n, int rank, MPI_Aint at) {
@@ -162,7 +164,7 @@ func (w *Window) GetAccumulate(old, src []byte, a Atomic, at Target) Request {
 
 // FetchAndOp starts to apply an operation to one element, and to read its former value.
 func (w *Window) FetchAndOp(old, src []byte, a Atomic, at Target) {
-	check("MPI_Fetch_and_op", C.fetch_and_op(w.handle, address(old), address(src),
+	check("MPI_Get_accumulate", C.fetch_and_op(w.handle, address(old), address(src),
 		a.number(), C.int(a.Op), C.int(at.Rank), C.MPI_Aint(at.Offset)))
 }
 
