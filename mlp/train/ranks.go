@@ -3,7 +3,6 @@ package train
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/mlp/checkpoint"
@@ -20,15 +19,10 @@ type node struct {
 func (n node) Cores() int { return n.threads }
 
 func (n node) Allgather(block []byte) [][]byte {
-	lengths := make([]int, n.Size())
-	collectives.Allgather(n.Team, lengths, []int{len(block)})
-	longest := slices.Max(lengths)
-	padded, all := make([]byte, longest), make([]byte, longest*n.Size())
-	copy(padded, block)
-	collectives.Allgather(n.Team, all, padded)
+	all, lengths := collectives.Allgatherv(n.Team, nil, block)
 	blocks := make([][]byte, n.Size())
 	for rank, length := range lengths {
-		blocks[rank] = all[rank*longest:][:length]
+		blocks[rank], all = all[:length:length], all[length:]
 	}
 	return blocks
 }
