@@ -9,7 +9,7 @@ LINT := $(CURDIR)/.tools/lint/bin
 FUZZ_TIME ?= 30s
 export RAPID_SEED ?= 1
 
-.PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench clean mpi fashion-data
+.PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench bench-mpi clean mpi fashion-data
 
 build: mpi
 	$(MPI) go build -ldflags "-X main.commit=$$(git describe --always --dirty 2>/dev/null)" -o bin/convoy ./cmd/convoy
@@ -66,10 +66,12 @@ fuzz:
 		go test "$${file%/*}" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit; \
 	done
 
-bench: build fashion-data
+bench: build fashion-data bench-mpi
 	scripts/install peers
 	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(or $(ARGS),--page docs/performance.md)
-	$(LAUNCH) bin/convoy bench collectives
+
+bench-mpi: mpi
+	OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 $(MPI) python3 scripts/peers/compare_mpi.py --ranks $(NP)
 
 clean:
 	rm -rf bin
