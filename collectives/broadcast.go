@@ -30,9 +30,7 @@ func broadcast(t *spmd.Team, c call.Call, root int, data []byte) {
 	switch {
 	case link.Leaders() == nil:
 	case pipelinesBetter(t, len(data)):
-		plain := c
-		plain.Kind = call.Broadcast // c may be a reduction that ends with one
-		callMPI(link.Leaders(), plain, home, data, nil)
+		callMPI(link.Leaders(), c.As(call.Broadcast), home, data, nil) // c may be a reduction that ends with one
 	default:
 		place := leadersTree(t, root)
 		slices.Reverse(place.children) // the one with most below it first

@@ -1,6 +1,7 @@
 package collectives
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/convoy/convoy/internal/call"
@@ -28,12 +29,12 @@ const (
 )
 
 // routeOf chooses how to move a call's blocks, of which a rank would show this many in an exchange.
-func routeOf(t *spmd.Team, c *call.Call, blocks int) route {
+func routeOf(t *spmd.Team, c call.Call, blocks int) route {
 	if onOneNode(t) {
 		return byExchanges
 	}
 	bytes := int(c.Bytes) * blocks
-	oneWay := c.Kind == call.Gather || c.Kind == call.Scatter
+	oneWay := c.Kind() == call.Gather || c.Kind() == call.Scatter
 	wasteful := blocks > 1 && bytes*(t.Size()-1) > spmd.EagerBytes
 	switch {
 	case t.Size() <= fewRanks && (oneWay || bytes > smallBytes):
@@ -49,8 +50,11 @@ func blockOf[T any](all []T, rank, n int) []T { return all[rank*n:][:n] }
 
 // eachOther visits the other ranks, from the next one on, so that ranks do not all turn to the same one first.
 func eachOther(t *spmd.Team, visit func(rank int)) {
-	for i := 1; i < t.Size(); i++ {
-		visit((t.Rank() + i) % t.Size())
+	for rank := t.Rank() + 1; rank < t.Size(); rank++ {
+		visit(rank)
+	}
+	for rank := range t.Rank() {
+		visit(rank)
 	}
 }
 
@@ -82,7 +86,7 @@ func gather(t *spmd.Team, c call.Call, root int, dst, src []byte) {
 	link, n := t.Link(), len(src)
 	link.Begin(c)
 	receives := root == everyRank || root == t.Rank()
-	switch routeOf(t, &c, 1) {
+	switch routeOf(t, c, 1) {
 	case byMessages:
 		gatherByMessages(t, root, dst, src)
 	case byMPI:
@@ -143,7 +147,7 @@ func Scatter[T any](t *spmd.Team, dst, src []T, root int) {
 func scatter(t *spmd.Team, c call.Call, dst, src []byte) {
 	link, root, n := t.Link(), int(c.Root), len(dst)
 	link.Begin(c)
-	switch routeOf(t, &c, t.Size()) {
+	switch routeOf(t, c, t.Size()) {
 	case byMessages:
 		round := link.OneWayRound()
 		if t.Rank() != root {
@@ -183,7 +187,7 @@ func Alltoall[T any](t *spmd.Team, dst, src []T) {
 
 func alltoall(t *spmd.Team, c call.Call, dst, src []byte) {
 	n := int(c.Bytes)
-	switch routeOf(t, &c, t.Size()) {
+	switch routeOf(t, c, t.Size()) {
 	case byMessages:
 		startAlltoall(t, dst, src, n)
 		copy(blockOf(dst, t.Rank(), n), blockOf(src, t.Rank(), n))
@@ -215,7 +219,9 @@ func startAlltoall(t *spmd.Team, dst, src []byte, n int) {
 }
 
 // partBytes is the most that a rank can show each other rank in one exchange.
-func partBytes(t *spmd.Team) int { return max(1, min(chunkBytes(t), t.Link().Limit()/t.Size())) }
+func partBytes(t *spmd.Team) int {
+	return max(1, min(chunkBytes(t), t.Link().Limit()>>bits.Len(uint(t.Size()-1))))
+}
 
 // exchangeParts shows bytes [lo, hi) of each other rank's block of src, side by side. It shows nothing if src is empty.
 func exchangeParts(t *spmd.Team, c call.Call, src []byte, lo, hi int) [][]byte {

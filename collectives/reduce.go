@@ -11,34 +11,34 @@ import (
 
 // Allreduce sets dst[i] on every rank to the combination of all ranks' src[i]. dst may be src.
 func Allreduce[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
-	r := byOp[T](t, call.Allreduce, len(src), 0, op)
-	r.allreduce(r.begin(dst, src))
+	r := reduction{call: byOp[T](t, call.Allreduce, len(src), 0, op)}
+	r.allreduce(r.begin(t, dst, src))
 }
 
 // AllreduceFunc is [Allreduce] for elements of any type, combined by a function such as [MinLoc].
 // The function is associative, and the same on all ranks. It need not commute: a always comes from lower ranks than b.
 func AllreduceFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T) {
 	r := byFunc(t, call.Allreduce, len(src), 0, op)
-	r.allreduce(r.begin(dst, src))
+	r.allreduce(r.begin(t, dst, src))
 }
 
 // AllreduceAsync starts an [Allreduce], which is MPI's own. Ranks start theirs in the same order.
 func AllreduceAsync[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) spmd.Future {
-	r := byOp[T](t, call.Allreduce, len(src), 0, op)
+	c := byOp[T](t, call.Allreduce, len(src), 0, op)
 	checkOperands(call.Allreduce, dst, src)
-	return t.Link().StartAllreduce(r.call, simd.As[byte](dst), simd.As[byte](src))
+	return t.Link().StartAllreduce(c, simd.As[byte](dst), simd.As[byte](src))
 }
 
 // Reduce is an [Allreduce] whose result goes only to root. Other ranks' dst is ignored.
 func Reduce[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op, root int) {
-	r := byOp[T](t, call.Reduce, len(src), root, op)
-	r.reduce(r.begin(dst, src))
+	r := reduction{call: byOp[T](t, call.Reduce, len(src), root, op)}
+	r.reduce(r.begin(t, dst, src))
 }
 
 // ReduceFunc is an [AllreduceFunc] whose result goes only to root. Other ranks' dst is ignored.
 func ReduceFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T, root int) {
 	r := byFunc(t, call.Reduce, len(src), root, op)
-	r.reduce(r.begin(dst, src))
+	r.reduce(r.begin(t, dst, src))
 }
 
 // A reduction is a collective that combines elements, which it handles as bytes.
@@ -49,17 +49,20 @@ type reduction struct {
 	user func(dst, echo, a, b []byte)
 }
 
-func byOp[T Reducible](t *spmd.Team, kind call.Kind, count, root int, op spmd.Op) reduction {
-	r := reduction{team: t, call: describe[T](t, kind, count, root), size: sizeOf[T]()}
-	r.call.SetOp(int(op))
-	return r
+// byOp describes a reduction by one of the operations.
+func byOp[T Reducible](t *spmd.Team, kind call.Kind, count, root int, op spmd.Op) call.Call {
+	c := describe[T](t, kind, count, root)
+	if uint(op) > uint(spmd.Prod) { // every type has the first two
+		reduce.Checked(kind.String(), int(op), c.Element())
+	}
+	return c.With(reduce.Op(op))
 }
 
 func byFunc[T any](t *spmd.Team, kind call.Kind, count, root int, op func(a, b T) T) reduction {
-	r := reduction{team: t, call: describe[T](t, kind, count, root), size: sizeOf[T]()}
-	r.call.Op = reduce.User
-	r.user = func(dst, echo, a, b []byte) { reduce.CombineFunc(op, dst, echo, a, b) }
-	return r
+	return reduction{
+		call: describe[T](t, kind, count, root).With(reduce.User),
+		user: func(dst, echo, a, b []byte) { reduce.CombineFunc(op, dst, echo, a, b) },
+	}
 }
 
 func checkOperands[T any](kind call.Kind, dst, src []T) {
@@ -70,11 +73,12 @@ func checkOperands[T any](kind call.Kind, dst, src []T) {
 }
 
 // begin starts the collective, and returns its buffers as bytes. A dst that is ignored becomes nil.
-func (r *reduction) begin[T any](dst, src []T) (to, from []byte) {
-	if r.call.Kind == call.Reduce && int(r.call.Root) != r.team.Rank() {
+func (r *reduction) begin[T any](t *spmd.Team, dst, src []T) (to, from []byte) {
+	r.team, r.size = t, sizeOf[T]()
+	if r.call.Kind() == call.Reduce && int(r.call.Root) != r.team.Rank() {
 		dst = nil
 	} else {
-		checkOperands(r.call.Kind, dst, src)
+		checkOperands(r.call.Kind(), dst, src)
 	}
 	r.team.Link().Begin(r.call)
 	return simd.As[byte](dst), simd.As[byte](src)
@@ -86,11 +90,16 @@ func (r *reduction) combine(dst, echo, a, b []byte) {
 		r.user(dst, echo, a, b)
 		return
 	}
-	reduce.Combine(r.team.Link().Combiner, r.call.Op, r.call.Element(), dst, echo, a, b)
+	reduce.Combine(r.team.Link().Combiner, r.call.Op(), r.call.Element(), dst, echo, a, b)
 }
 
 // whole rounds bytes down to whole elements.
-func (r *reduction) whole(bytes int) int { return bytes - bytes%r.size }
+func (r *reduction) whole(bytes int) int {
+	if r.user == nil { // a number's size is a power of two, which saves a division
+		return bytes &^ (r.size - 1)
+	}
+	return bytes - bytes%r.size
+}
 
 // fitsExchanges reports whether exchanges among all ranks are the way to reduce, whatever the operation.
 func (r *reduction) fitsExchanges() bool { return onOneNode(r.team) && r.size <= r.team.Link().Limit() }
@@ -211,7 +220,7 @@ func (r *reduction) handOver(round *spmd.Round, top, root int, dst, result []byt
 func ReduceScatter[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
 	checkLength(call.ReduceScatter, "src", len(src), len(dst)*t.Size())
 	checkApart(call.ReduceScatter, dst, src)
-	r := byOp[T](t, call.ReduceScatter, len(dst), 0, op)
+	r := reduction{team: t, call: byOp[T](t, call.ReduceScatter, len(dst), 0, op), size: sizeOf[T]()}
 	t.Link().Begin(r.call)
 	r.scatter(simd.As[byte](dst), simd.As[byte](src))
 }
@@ -219,7 +228,7 @@ func ReduceScatter[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
 func (r *reduction) scatter(dst, src []byte) {
 	t, n := r.team, len(dst)
 	own := blockOf(src, t.Rank(), n)
-	switch routeOf(t, &r.call, t.Size()) {
+	switch routeOf(t, r.call, t.Size()) {
 	case byMessages:
 		arrivals := scratch(t, arrivalScratch, len(src))
 		startAlltoall(t, arrivals, src, n)
@@ -228,7 +237,7 @@ func (r *reduction) scatter(dst, src []byte) {
 	case byMPI:
 		callMPI(t, r.call, 0, dst, src)
 	default:
-		eachChunk(n, max(r.whole(t.Link().Limit()/t.Size()), r.size), func(lo, hi int) {
+		eachChunk(n, max(r.whole(partBytes(t)), r.size), func(lo, hi int) {
 			blocks := exchangeParts(t, r.call, src, lo, hi)
 			r.fold(t.Size(), dst[lo:hi], dst[lo:hi], func(rank int) []byte {
 				if rank == t.Rank() {

@@ -122,9 +122,9 @@ func (r *reduction) fold(ranks int, sums, echo []byte, operand func(rank int) []
 func AllreduceWindow[T Reducible](w *spmd.Window[T], n int, op spmd.Op) {
 	t := w.Team()
 	link, own := t.Link(), w.At(t.Rank(), 0).Shared(n)
-	r := byOp[T](t, call.AllreduceWindow, n, 0, op)
-	r.call.Window = link.SerialOf(w)
-	bytes, _ := r.begin(own, own)
+	r := reduction{call: byOp[T](t, call.AllreduceWindow, n, 0, op)}
+	r.call.Subject = link.SerialOf(w)
+	bytes, _ := r.begin(t, own, own)
 	if !onOneNode(t) || len(bytes) <= smallBytes/4 {
 		r.allreduce(bytes, bytes)
 		return

@@ -9,29 +9,29 @@ import (
 
 // Scan sets dst[i] on rank r to the combination of src[i] of ranks 0 to r. dst may be src.
 func Scan[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
-	r := byOp[T](t, call.Scan, len(src), 0, op)
-	r.scan(r.begin(dst, src))
+	r := reduction{call: byOp[T](t, call.Scan, len(src), 0, op)}
+	r.scan(r.begin(t, dst, src))
 }
 
 // ExclusiveScan is a [Scan] that leaves out the caller's own src. Rank 0 gets the operation's identity: 0 for Sum.
 func ExclusiveScan[T Reducible](t *spmd.Team, dst, src []T, op spmd.Op) {
-	r := byOp[T](t, call.ExclusiveScan, len(src), 0, op)
-	r.scan(r.begin(dst, src))
+	r := reduction{call: byOp[T](t, call.ExclusiveScan, len(src), 0, op)}
+	r.scan(r.begin(t, dst, src))
 	if t.Rank() == 0 {
-		fill(dst, reduce.Identity[T](r.call.Op))
+		fill(dst, reduce.Identity[T](r.call.Op()))
 	}
 }
 
 // ScanFunc is [Scan] by a function, like [AllreduceFunc].
 func ScanFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T) {
 	r := byFunc(t, call.Scan, len(src), 0, op)
-	r.scan(r.begin(dst, src))
+	r.scan(r.begin(t, dst, src))
 }
 
 // ExclusiveScanFunc is [ExclusiveScan] by a function, like [AllreduceFunc]. It leaves rank 0's dst as it is.
 func ExclusiveScanFunc[T any](t *spmd.Team, dst, src []T, op func(a, b T) T) {
 	r := byFunc(t, call.ExclusiveScan, len(src), 0, op)
-	r.scan(r.begin(dst, src))
+	r.scan(r.begin(t, dst, src))
 }
 
 func fill[T any](dst []T, value T) {
@@ -52,7 +52,7 @@ func (r *reduction) scan(dst, src []byte) {
 func (r *reduction) scanByExchanges(dst, src []byte) {
 	t, link := r.team, r.team.Link()
 	ranks := t.Rank()
-	if r.call.Kind == call.Scan {
+	if r.call.Kind() == call.Scan {
 		ranks++
 	}
 	eachChunk(len(src), max(r.whole(moveChunk), r.size), func(lo, hi int) {
@@ -74,7 +74,7 @@ func (r *reduction) scanByExchanges(dst, src []byte) {
 // covers the d ranks that end with itself. It sends that to rank+d, and puts what rank-d sends in front of it.
 func (r *reduction) scanByDoubling(dst, src []byte) {
 	t, link := r.team, r.team.Link()
-	round, exclusive := link.OneWayRound(), r.call.Kind == call.ExclusiveScan
+	round, exclusive := link.OneWayRound(), r.call.Kind() == call.ExclusiveScan
 	partial, sums := src, dst
 	if exclusive {
 		sums = scratch(t, partialScratch, len(src))

@@ -11,7 +11,7 @@ import (
 // boxed returns a slice that holds one value for a collective, without allocating.
 func boxed[T any](t *spmd.Team, kind call.Kind, value T) []T {
 	c := call.Of[T](kind, 1, 0) // refuses a type with pointers
-	t.Link().Check(c.Kind)
+	t.Link().Check(c.Kind())
 	box := simd.As[T](scratch(t, valueScratch, sizeOf[T]()))
 	box[0] = value
 	return box

@@ -9,6 +9,7 @@ import (
 	"github.com/convoy/convoy/internal/reduce"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/spin"
+	"github.com/convoy/convoy/spmd/internal/goroutine"
 	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
@@ -18,6 +19,8 @@ func Accumulate[T Word](p Ptr[T], src []T, op Op) Future {
 	o := checked[T](what, op)
 	w, near := p.atomics(len(src))
 	switch {
+	case len(near) == 1:
+		updateNear(w, p.home.owner, p.offset(), &near[0], o, src[0])
 	case near != nil || len(src) == 0:
 		if call.Overlap(near, src) {
 			src = slices.Clone(src)
@@ -126,7 +129,7 @@ func (w *window) guard(owner int32, offset int) guard {
 func (w *window) enterStripe(owner int32, offset int) guard {
 	s, stripe := w.team.job.stripes, stripeOf(owner, offset)
 	lock := &s.locks[stripe].word
-	if w.caller() == nil { // only the rank's own goroutine has a flag
+	if goroutine.ID() != w.team.job.goroutine { // only the rank's own goroutine has a flag
 		s.lock(stripe)
 		return guard{lock}
 	}

@@ -42,7 +42,7 @@ func (c *bruckAllgather) exchange(op call.Call, n int, blocks [][]byte) {
 			t.comm.Receive(c.run[held:], (t.rank+distance)%size, bruckTag),
 			t.comm.Send(c.run[:held-len(rest)], (t.rank-distance+size)%size, bruckTag),
 		}
-		t.job.wait(op.Kind.String(), func() bool { return requests[0].Done() && requests[1].Done() })
+		t.job.wait(op.Kind().String(), func() bool { return requests[0].Done() && requests[1].Done() })
 		if theirs := recordAt(c.run[held:]); theirs.call != op {
 			t.job.disagree(op, t.members[(t.rank+distance)%size], theirs.call)
 		}

@@ -62,7 +62,7 @@ func (b *sharedAllgather) exchange(c call.Call, n int, blocks [][]byte) {
 			continue
 		}
 		theirs := recordAt(page)
-		b.job.waitFor(c.Kind.String(), b.members[rank], func() bool {
+		b.job.waitFor(c.Kind().String(), b.members[rank], func() bool {
 			if n > simd.LineBytes-recordBytes && n <= 2*simd.LineBytes {
 				spin.Prefetch(&page[simd.LineBytes]) // so that a short block arrives with its record, not after it
 			}

@@ -73,7 +73,15 @@ func CompareAndSwap[T Word](p Ptr[T], expected, value T) T {
 	guard := w.guard(p.home.owner, p.offset())
 	former := swapIf(&near[0], expected, value)
 	guard.leave()
+	w.serveSpinner()
 	return former
+}
+
+// serveSpinner serves other ranks now and then, as the caller may be repeating an atomic operation until one acts.
+func (w *window) serveSpinner() {
+	if j := w.caller(); j != nil {
+		j.serveNowAndThen()
+	}
 }
 
 // AwaitSignal waits until the element at p, which is on the caller's node, is at least value.
@@ -93,6 +101,9 @@ func AwaitSignal(p Ptr[int64], value int64) {
 }
 
 func checked[T Word](what string, op Op) reduce.Op {
+	if uint(op) <= uint(Max) {
+		return reduce.Op(op)
+	}
 	return reduce.Checked(what, int(op), reflect.TypeFor[T]().Kind())
 }
 
@@ -100,9 +111,6 @@ func checked[T Word](what string, op Op) reduce.Op {
 // of MPI's, even on the caller's node, as the two do not see each other's updates.
 func (p Ptr[T]) atomics(n int) (w *window, near []T) {
 	w, near = p.locate(n)
-	if j := w.caller(); j != nil {
-		j.serveNowAndThen() // the caller may be spinning until another rank acts
-	}
 	if w.rma != nil {
 		return w, nil
 	}
@@ -146,7 +154,9 @@ func fetch[T Word](what string, p Ptr[T], op reduce.Op, x T) T {
 	w, near := p.atomics(1)
 	switch {
 	case near != nil:
-		return updateNear(w, p.home.owner, p.offset(), &near[0], op, x)
+		former := updateNear(w, p.home.owner, p.offset(), &near[0], op, x)
+		w.serveSpinner()
+		return former
 	case needsSwaps[T](w, op):
 		return applyBySwaps(p, op, x, Load(p))
 	case op == reduce.Keep:

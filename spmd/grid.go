@@ -42,7 +42,7 @@ func (t *Team) Grid(axes ...Axis) *Grid {
 	for i, length := range factorEvenly(rest, len(open)) {
 		g.axes[open[i]].Len = length
 	}
-	c := call.Call{Kind: call.Grid}
+	c := call.New(call.Grid)
 	t.link.Begin(c)
 	own := crc32.ChecksumIEEE(fmt.Append(nil, g.axes))
 	if exchangeValue(t, c, own)[0] != own {

@@ -179,23 +179,22 @@ func (l *Link) SerialOf[T any](w *Window[T]) uint32 { return w.serial }
 
 // CallMPI runs MPI's own collective, under the stall timeout but with no check that ranks agree.
 func (l *Link) CallMPI(c call.Call, dst, src []byte) {
-	l.team.job.block(c.Kind.String(), nobody, func() { l.team.mpi().Collective(c, dst, src) })
+	l.team.job.block(c.Kind().String(), nobody, func() { l.team.mpi().Collective(c, dst, src) })
 }
 
 // StartAllreduce starts MPI's allreduce beside a second, tiny one that compares the ranks' calls.
 func (l *Link) StartAllreduce(c call.Call, dst, src []byte) Future {
-	l.Check(c.Kind)
+	l.Check(c.Kind())
 	comm := l.team.mpi()
 	op := l.team.job.newOperation("AllreduceAsync", nobody)
 	op.keep(op.words)
 	op.keep(dst)
 	op.keep(src)
 	// The largest of x and of ^x are complements only if all ranks pass the same x.
-	words, form := simd.As[int64](op.words), c.Bytes<<12|int64(c.Type)<<4|int64(c.Op)
+	words, form := simd.As[int64](op.words), c.Bytes<<12|int64(c.Element())<<4|int64(c.Op())
 	words[0], words[1] = form, ^form
 	op.call, op.compares = c, true
-	largest := call.Of[int64](call.Allreduce, 2, 0)
-	largest.Op = reduce.Max
+	largest := call.Of[int64](call.Allreduce, 2, 0).With(reduce.Max)
 	op.add(comm.StartAllreduce(largest, op.words[:16], op.words[:16]))
 	for lo := 0; lo < len(src); lo += mpi.MaxBytes {
 		hi := min(lo+mpi.MaxBytes, len(src))

@@ -84,26 +84,31 @@ func (l *lane) find(p pattern) int {
 func (j *job) startSend(what string, peer int, h *header, data []byte) Future {
 	c := &j.channel
 	h.bytes, h.kind = int64(len(data)), messageFrame
+	j.noteProgress()
+	near := c.neighbourOf[peer]
+	if near != nil && len(data) <= ringEagerBytes && near.hasRoom(len(data)) {
+		c.send(peer, h, data, nil)
+		return Future{}
+	}
 	op := j.newOperation(what, peer)
-	switch near := c.neighbourOf[peer] != nil; {
-	case near && len(data) > ringEagerBytes:
+	switch {
+	case near != nil && len(data) > ringEagerBytes:
 		h.kind, h.id = offerFrame, op.id
 		op.buffer = data
 		op.pending++
 		c.send(peer, h, nil, nil)
-	case !near && len(data) > EagerBytes:
+	case near == nil && len(data) > EagerBytes:
 		h.kind = offerFrame
 		c.network.offer(peer, h, data, op)
 	default:
 		c.send(peer, h, data, op)
 	}
-	j.noteProgress()
 	return op.start()
 }
 
 // post starts a receive, whose operation has its pattern, call and buffer.
 func (m *mailbox) post(op *operation) Future {
-	future, l := op.future(), m.lane(op.call.Kind)
+	future, l := op.future(), m.lane(op.call.Kind())
 	op.pending++
 	i := l.find(op.pattern)
 	if i < 0 {
@@ -117,7 +122,7 @@ func (m *mailbox) post(op *operation) Future {
 }
 
 func (m *mailbox) arrive(from int, h *header, body []byte) {
-	c, l := &m.job.channel, m.lane(h.call.Kind)
+	c, l := &m.job.channel, m.lane(h.call.Kind())
 	if h.kind == offerFrame && c.neighbourOf[from] == nil {
 		c.network.note(from, h)
 	}
@@ -136,7 +141,9 @@ func (m *mailbox) arrive(from int, h *header, body []byte) {
 
 // deliver gives a receive the message that it matches.
 func (m *mailbox) deliver(op *operation, from int, h *header, body []byte) {
-	m.check(op, from, h)
+	if h.call != op.call || h.bytes != int64(len(op.buffer)) {
+		m.check(op, from, h)
+	}
 	c := &m.job.channel
 	op.peer, op.tag, op.received = from, h.tag, int(h.bytes)
 	op.buffer = op.buffer[simd.Copy(op.buffer, body):h.bytes]
@@ -152,10 +159,10 @@ func (m *mailbox) deliver(op *operation, from int, h *header, body []byte) {
 }
 
 func (m *mailbox) check(op *operation, from int, h *header) {
-	if op.call.Kind != call.Message && h.call != op.call {
+	if op.call.Kind() != call.Message && h.call != op.call {
 		m.job.disagree(op.call, from, h.call)
 	}
-	m.checkType(op.what, &op.call, from, h)
+	m.checkType(op.what, op.call, from, h)
 	room := int64(len(op.buffer))
 	if h.bytes == room || (h.bytes < room && !op.exact) {
 		return
@@ -169,8 +176,8 @@ func (m *mailbox) check(op *operation, from int, h *header) {
 }
 
 // checkType lets an empty message pass as any type.
-func (m *mailbox) checkType(what string, want *call.Call, from int, h *header) {
-	if h.bytes > 0 && !want.SameType(&h.call) {
+func (m *mailbox) checkType(what string, want call.Call, from int, h *header) {
+	if h.bytes > 0 && !want.SameType(h.call) {
 		m.job.fail(fmt.Errorf("%s expects %s, but rank %d sent %s with tag %d",
 			what, want.TypeName(), from, h.call.TypeName(), h.tag))
 	}

@@ -49,7 +49,7 @@ func (t *Team) Receive[T any](from, tag int, buffer []T) Envelope {
 	op := t.newReceive("Receive", from, tag, buffer)
 	op.held = true
 	t.mailbox.post(op).Wait()
-	envelope := t.envelopeOf(op)
+	envelope := t.envelopeOf[T](op)
 	op.recycle()
 	return envelope
 }
@@ -60,7 +60,7 @@ func (t *Team) ReceiveAsync[T any](from, tag int, buffer []T) Result[Envelope] {
 		return ResultOf(t.Receive(from, tag, buffer))
 	}
 	op := t.newReceive("Receive", from, tag, buffer)
-	result := op.yields(t.envelopeOf)
+	result := op.yields(t.envelopeOf[T])
 	t.mailbox.post(op)
 	return result
 }
@@ -101,7 +101,7 @@ func (t *Team) peek[T any](from, tag int) (Envelope, bool) {
 		return Envelope{}, false
 	}
 	a, want := &messages.unexpected.all()[i], call.Of[T](call.Message, 0, 0)
-	t.mailbox.checkType("Probe", &want, a.from, &a.header)
+	t.mailbox.checkType("Probe", want, a.from, &a.header)
 	return Envelope{int(t.rankOf[a.from]), int(a.tag), int(a.bytes) / sizeOf[T]()}, true
 }
 
@@ -126,8 +126,8 @@ func (t *Team) newReceive[T any](what string, from, tag int, buffer []T) *operat
 	return op
 }
 
-func (t *Team) envelopeOf(op *operation) Envelope {
-	return Envelope{int(t.rankOf[op.peer]), int(op.tag), op.received / op.elementBytes}
+func (t *Team) envelopeOf[T any](op *operation) Envelope {
+	return Envelope{int(t.rankOf[op.peer]), int(op.tag), op.received / sizeOf[T]()}
 }
 
 func checkTag(tag int) {

@@ -29,8 +29,14 @@ func (p Ptr[T]) IsNil() bool { return p.home.window == 0 }
 
 // Rank returns the rank that owns the element.
 func (p Ptr[T]) Rank() int {
-	_, rank := p.home.find()
-	return rank
+	w := windowOf(p.home.window)
+	if p.IsNil() {
+		panic("spmd: use of a nil Ptr")
+	}
+	if !p.home.isIn(w) {
+		panic("spmd: a Ptr is used after Free of its window, or by a rank outside the window's team")
+	}
+	return int(w.team.rankOf[p.home.owner])
 }
 
 // Index returns the element's place in its array.
@@ -66,11 +72,11 @@ func (p Ptr[T]) offset() int { return p.base + p.index*int(unsafe.Sizeof(*new(T)
 
 // locate checks an access of n elements. It returns their window, and themselves if they are on the caller's node.
 func (p Ptr[T]) locate(n int) (w *window, near []T) {
-	w, rank := p.home.find()
-	if uint(n) > uint(p.length-p.index) {
+	w = windowOf(p.home.window)
+	if !p.home.isIn(w) || uint(n) > uint(p.length-p.index) {
 		p.outOfRange(n)
 	}
-	segment := w.segments[rank]
+	segment := w.segments[w.team.rankOf[p.home.owner]]
 	if segment == nil {
 		return w, nil
 	}
@@ -78,6 +84,7 @@ func (p Ptr[T]) locate(n int) (w *window, near []T) {
 	return w, unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(bytes))), n)
 }
 
+// outOfRange leaves it to Rank to complain of a pointer that leads nowhere.
 func (p Ptr[T]) outOfRange(n int) {
 	panic(fmt.Sprintf("spmd: elements [%d:%d] are outside rank %d's %d", p.index, p.index+n, p.Rank(), p.length))
 }
@@ -91,20 +98,28 @@ func (p Ptr[T]) Get(dst []T) { p.GetAsync(dst).Wait() }
 // PutAsync starts a Put. Unfinished operations take effect in any order.
 func (p Ptr[T]) PutAsync(src []T) Future {
 	w, near := p.locate(len(src))
-	if near == nil && len(src) > 0 {
+	switch {
+	case near == nil && len(src) > 0:
 		return p.start("Put", w, access{kind: rmaPut}, nil, simd.As[byte](src))
+	case len(src) == 1:
+		near[0] = src[0]
+	default:
+		move(near, src)
 	}
-	move(near, src)
 	return Future{}
 }
 
 // GetAsync starts a Get.
 func (p Ptr[T]) GetAsync(dst []T) Future {
 	w, near := p.locate(len(dst))
-	if near == nil && len(dst) > 0 {
+	switch {
+	case near == nil && len(dst) > 0:
 		return p.start("Get", w, access{kind: rmaGet}, simd.As[byte](dst), nil)
+	case len(dst) == 1:
+		dst[0] = near[0]
+	default:
+		move(dst, near)
 	}
-	move(dst, near)
 	return Future{}
 }
 

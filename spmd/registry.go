@@ -45,22 +45,9 @@ func windowOf(serial uint32) *window {
 	return nil
 }
 
-// find returns the window, and the owner's rank in its team.
-// Another team's window can have the same number only if the teams have no rank in common.
-func (h home) find() (w *window, rank int) {
-	w = windowOf(h.window)
-	if w == nil || w.freed || w.team.rankOf[h.owner] < 0 {
-		h.lost()
-	}
-	return w, int(w.team.rankOf[h.owner])
-}
-
-func (h home) lost() {
-	if h.window == 0 {
-		panic("spmd: use of a nil Ptr")
-	}
-	panic("spmd: a Ptr is used after Free of its window, or by a rank outside the window's team")
-}
+// isIn reports whether w, which has the home's serial number, is open and is the home's window.
+// Another team's window can have that number only if the teams have no rank in common.
+func (h home) isIn(w *window) bool { return w != nil && !w.freed && w.team.rankOf[h.owner] >= 0 }
 
 // goroutineJobs holds the job of each rank of [RunGoroutines], by its goroutine. Such ranks share one registry.
 var goroutineJobs sync.Map

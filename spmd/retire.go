@@ -28,11 +28,11 @@ func (t *Team) reclaim() {
 		j.retired = slices.Delete(j.retired, i, i+1)
 		r.team.link.enter(r.call)
 		r.team.link.Exchange(r.call, 0)
-		if r.call.Kind == call.FreeTeam {
+		if r.call.Kind() == call.FreeTeam {
 			r.team.drain(r.call, func() flow { return r.team.mailbox.calls })
 			r.team.node.drain(r.call, func() flow { return r.team.node.mailbox.calls })
 		}
-		j.block(r.call.Kind.String(), nobody, func() { j.release(r.resources...) })
+		j.block(r.call.Kind().String(), nobody, func() { j.release(r.resources...) })
 	}
 }
 

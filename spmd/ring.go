@@ -114,6 +114,12 @@ type neighbour struct {
 	partial []byte // the pieces so far of the frame that is arriving
 }
 
+// hasRoom reports whether a frame with this long a body is sure to fit without waiting.
+func (n *neighbour) hasRoom(bytes int) bool {
+	at := n.out.at
+	return n.backlog.len() == 0 && n.out.reaches(position{at.slots + 2, at.bytes + uint32(2*bytes)})
+}
+
 // A pendingFrame waits for room in a ring.
 type pendingFrame struct {
 	header header

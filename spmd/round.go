@@ -20,7 +20,7 @@ const (
 
 // Begin starts a collective that blocks. Every one calls it first.
 func (l *Link) Begin(c call.Call) {
-	l.Check(c.Kind)
+	l.Check(c.Kind())
 	if len(l.team.job.retired) > 0 {
 		l.team.reclaim()
 	}
@@ -112,7 +112,7 @@ func (l *Link) OneWayRound() Round {
 
 // BeginAsync starts a collective that does not block.
 func (l *Link) BeginAsync(c call.Call) Round {
-	l.Check(c.Kind)
+	l.Check(c.Kind())
 	l.enter(c)
 	return l.Round()
 }
@@ -122,12 +122,12 @@ func (r *Round) header() header { return header{call: r.call, context: r.team.co
 // Send starts to send data to a rank.
 func (r *Round) Send(to int, data []byte) Future {
 	h := r.header()
-	return r.team.job.startSend(r.call.Kind.String(), r.team.members[to], &h, data)
+	return r.team.job.startSend(r.call.Kind().String(), r.team.members[to], &h, data)
 }
 
 // Receive starts to receive a rank's next message, which fills buffer. An element has this many bytes.
 func (r *Round) Receive(from int, buffer []byte, elementBytes int) Future {
-	op := r.team.job.newOperation(r.call.Kind.String(), r.team.members[from])
+	op := r.team.job.newOperation(r.call.Kind().String(), r.team.members[from])
 	op.tag = r.number
 	op.call = r.call
 	op.buffer, op.elementBytes = buffer, elementBytes
@@ -140,7 +140,7 @@ func (r *Round) Probe(from int) int {
 	j, messages := r.team.job, &r.team.mailbox.collective
 	p := pattern{r.team.members[from], r.number}
 	found, noticeAt := -1, j.clock.Load()+2
-	j.waitFor(r.call.Kind.String(), p.peer, func() bool {
+	j.waitFor(r.call.Kind().String(), p.peer, func() bool {
 		if now := j.clock.Load(); now >= noticeAt {
 			j.sendNotice(p.peer, r.header())
 			noticeAt = now + j.timeout
@@ -170,7 +170,7 @@ func (j *job) sendNotices() {
 
 // Relay starts to receive data from a parent, unless that is [NoRank], and then to send it to the children.
 func (r *Round) Relay(data []byte, parent int, children []int) Future {
-	op := r.team.job.newOperation(r.call.Kind.String(), nobody)
+	op := r.team.job.newOperation(r.call.Kind().String(), nobody)
 	future, arrived := op.future(), Future{}
 	if parent != NoRank {
 		arrived = r.Receive(parent, data, 1)
@@ -188,7 +188,7 @@ func (r *Round) Relay(data []byte, parent int, children []int) Future {
 // BarrierAsync starts a [Team.Barrier], and returns a future that is ready when all ranks have started it.
 // It is collective, in order with the team's other collectives, and advances while ranks are in this package.
 func (t *Team) BarrierAsync() Future {
-	r := t.link.BeginAsync(call.Call{Kind: call.BarrierAsync})
+	r := t.link.BeginAsync(call.New(call.BarrierAsync))
 	op := t.job.newOperation("BarrierAsync", nobody)
 	future := op.future()
 	op.pending++ // until all of its steps are counted

@@ -195,7 +195,7 @@ func (j *job) leaveCallbacks() {
 // Drain returns when all calls of the team's functions have run and been answered,
 // including those that handlers and callbacks make meanwhile. It is collective.
 func (t *Team) Drain() {
-	c := call.Call{Kind: call.Drain}
+	c := call.New(call.Drain)
 	t.link.Begin(c)
 	t.drain(c, func() flow { return t.mailbox.calls })
 }

@@ -136,7 +136,7 @@ func (j *job) quiesce(world *Team) {
 		time.Sleep(tick)
 	}
 	j.complete(nil)
-	c := call.Call{Kind: call.Finish}
+	c := call.New(call.Finish)
 	world.link.Begin(c)
 	world.drain(c, func() flow {
 		for len(j.active) > 0 || j.serve() {

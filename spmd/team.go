@@ -130,7 +130,7 @@ func (t *Team) Crowded() bool { return t.job.host.crowded }
 
 // Barrier returns when all ranks have called it. Their completed puts and their
 // writes to local window memory are then visible to all. It is collective.
-func (t *Team) Barrier() { t.link.Meet(call.Call{Kind: call.Barrier}) }
+func (t *Team) Barrier() { t.link.Meet(call.New(call.Barrier)) }
 
 // Split returns the team of the ranks that pass the same colour, ordered by key
 // and then by rank in t. It is collective.
@@ -139,7 +139,7 @@ func (t *Team) Split(colour, key int) *Team {
 		colour, key int
 		context     uint32
 	}
-	j, c := t.job, call.Call{Kind: call.Split}
+	j, c := t.job, call.New(call.Split)
 	t.link.Begin(c)
 	choices := exchangeValue(t, c, choice{colour, key, j.newestContext + contextsPerTeam})
 	for _, choice := range choices {
@@ -163,7 +163,7 @@ func (t *Team) Free() {
 		panic("spmd: only a team from Split can be freed, and only once")
 	}
 	t.link.Check(call.FreeTeam)
-	t.job.retired = append(t.job.retired, retiree{t, call.Call{Kind: call.FreeTeam}, t.resources})
+	t.job.retired = append(t.job.retired, retiree{t, call.New(call.FreeTeam), t.resources})
 	t.resources = nil
 	t.freed, t.node.freed = true, true
 }
@@ -175,7 +175,7 @@ func (t *Team) Free() {
 // Call the library from the rank's own goroutine. Remote calls and messages do not advance while it runs.
 func (t *Team) Communicator() int {
 	comm := t.mpi()
-	t.link.Meet(call.Call{Kind: call.Communicator})
+	t.link.Meet(call.New(call.Communicator))
 	if t.library == nil {
 		t.job.block("Communicator", nobody, func() { t.library = comm.DupForLibrary() })
 	}

@@ -10,6 +10,8 @@ import (
 const (
 	// ringsPerSpin keeps a turn of a waiting loop short, however many ranks a node has.
 	ringsPerSpin = 2
+	// ringSpins is how often a wait for one neighbour looks at the others.
+	ringSpins = 4
 	// nearSpins is how long a wait for a neighbour leaves MPI alone, since a poll takes longer than most such waits.
 	nearSpins = 32
 	// pollSpins is about how many spins one poll of MPI lasts.
@@ -59,7 +61,7 @@ func (j *job) keepWaiting(what string, near *neighbour, pollMPI bool, ready func
 	since, slowPauses := j.clock.Load(), 0
 	for spins, attended := 0, since; ; spins++ {
 		moved := near != nil && c.pollRing(near)
-		if !moved || spins%nearSpins == 0 {
+		if near == nil || spins%ringSpins == ringSpins-1 {
 			moved = c.pollRings(ringsPerSpin) || moved
 		}
 		if pollMPI && (near == nil || spins >= nearSpins) {
@@ -72,14 +74,14 @@ func (j *job) keepWaiting(what string, near *neighbour, pollMPI bool, ready func
 		if j.serve() {
 			since, moved = j.clock.Load(), true
 		}
+		if ready() {
+			return
+		}
 		if moved {
 			backoff.Reset()
 		} else if backoff.Pause() {
 			slowPauses++
 			j.pollAll(slowPauses%8 == 0)
-		}
-		if ready() {
-			return
 		}
 		if now := j.clock.Load(); now != attended {
 			attended = now

@@ -116,9 +116,13 @@ func (w *Window[T]) Len(rank int) int {
 // At returns a pointer to an element of a rank's array, or to its end.
 func (w *Window[T]) At(rank, index int) Ptr[T] {
 	if w.freed || uint(rank) >= uint(len(w.lengths)) || uint(index) > uint(w.lengths[rank]) {
-		panic(fmt.Sprintf("spmd: element %d is outside rank %d's %d", index, rank, w.Len(rank)))
+		w.outOfRange(rank, index)
 	}
 	return Ptr[T]{home{w.serial, int32(w.team.members[rank])}, 0, w.lengths[rank], index}
+}
+
+func (w *Window[T]) outOfRange(rank, index int) {
+	panic(fmt.Sprintf("spmd: element %d is outside rank %d's %d", index, rank, w.Len(rank)))
 }
 
 // Flush returns when all of the caller's operations on the window have finished.
@@ -145,7 +149,9 @@ func (w *Window[T]) Free() {
 		w.revoke()
 	}
 	j := w.team.job
-	j.retired = append(j.retired, retiree{w.team, call.Call{Kind: call.FreeWindow, Window: w.serial}, w.resources})
+	c := call.New(call.FreeWindow)
+	c.Subject = w.serial
+	j.retired = append(j.retired, retiree{w.team, c, w.resources})
 }
 
 // An Object is one value on each rank of a team, which any of its ranks can fetch.

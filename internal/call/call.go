@@ -94,70 +94,100 @@ var kinds = [...]struct {
 func (k Kind) String() string { return kinds[k].name }
 
 // A Call is what all ranks must agree on when they enter a collective.
+// It has only four fields, so that the compiler keeps it in registers.
 type Call struct {
-	Bytes  int64 // for each rank
-	Root   int32
-	Window uint32 // its serial number
-	Layout uint32 // the fingerprint of an element type that is not a number
-	Kind   Kind
-	Op     reduce.Op
-	Type   uint8 // a reflect.Kind
-	Size   uint8 // of an element, if it is a number
+	Bytes int64 // for each rank
+	Root  int32
+	// Subject is the serial number of a window, or else the fingerprint of an element type that is not a number.
+	Subject uint32
+	form    uint64 // a byte for each of the kind, the operation, the element's kind, and its size
 }
+
+// The places of the bytes of a call's form.
+const (
+	opShift = 8 * (1 + iota)
+	elementShift
+	sizeShift
+)
+
+// New describes a collective that has no elements.
+func New(kind Kind) Call { return Call{form: uint64(kind)} }
 
 // Of describes a collective on count elements for each rank. It panics if T cannot go between ranks.
 func Of[T any](kind Kind, count, root int) Call {
-	size := unsafe.Sizeof(*new(T))
-	c := Call{Bytes: int64(count) * int64(size), Root: int32(root), Kind: kind, Size: uint8(size)}
-	t := reflect.TypeFor[T]()
-	c.Type = uint8(t.Kind())
-	if !c.isNumber() {
-		c.Layout = layoutOf(t)
+	t, size := reflect.TypeFor[T](), unsafe.Sizeof(*new(T))
+	element := t.Kind()
+	c := Call{Bytes: int64(count) * int64(size), Root: int32(root)}
+	c.form = uint64(kind) | uint64(element)<<elementShift | uint64(uint8(size))<<sizeShift
+	if element > reflect.Complex128 {
+		c.Subject = layoutOf(t)
 	}
 	return c
 }
 
+// Kind returns the operation.
+func (c Call) Kind() Kind { return Kind(c.form) }
+
+// Op returns how a reduction combines elements.
+func (c Call) Op() reduce.Op { return reduce.Op(c.form >> opShift) }
+
 // Element returns the kind of the call's elements.
-func (c *Call) Element() reflect.Kind { return reflect.Kind(c.Type) }
+func (c Call) Element() reflect.Kind { return reflect.Kind(uint8(c.form >> elementShift)) }
 
-func (c *Call) isNumber() bool { return c.Element() <= reflect.Complex128 && c.Element() != reflect.Invalid }
+// Size returns the bytes of an element, if it is a number.
+func (c Call) Size() int { return int(uint8(c.form >> sizeShift)) }
 
-// SetOp adds the operation that a program chose for a reduction.
-func (c *Call) SetOp(op int) { c.Op = reduce.Checked(c.Kind.String(), op, c.Element()) }
+// With adds a reduction's operation.
+func (c Call) With(op reduce.Op) Call {
+	c.form |= uint64(op) << opShift
+	return c
+}
+
+// As returns the same arguments for another operation.
+func (c Call) As(kind Kind) Call {
+	c.form = c.form&^0xff | uint64(kind)
+	return c
+}
+
+func (c Call) isNumber() bool {
+	return c.Element() <= reflect.Complex128 && c.Element() != reflect.Invalid
+}
 
 // SameType reports whether two calls have one element type.
-func (c *Call) SameType(other *Call) bool { return c.Type == other.Type && c.Layout == other.Layout }
+func (c Call) SameType(other Call) bool {
+	return c.Element() == other.Element() && c.Subject == other.Subject
+}
 
 // TypeName names the element type.
-func (c *Call) TypeName() string {
+func (c Call) TypeName() string {
 	if c.isNumber() {
 		return c.Element().String()
 	}
-	if name, known := typeNames.Load(c.Layout); known {
+	if name, known := typeNames.Load(c.Subject); known {
 		return name.(string)
 	}
 	return "another " + c.Element().String() + " type"
 }
 
 func (c Call) String() string {
-	text, parts := c.Kind.String(), kinds[c.Kind].parts
+	text, parts := c.Kind().String(), kinds[c.Kind()].parts
 	switch {
 	case c.Element() == reflect.Invalid:
 	case parts&hasCount == 0:
 		text += " of " + c.TypeName()
 	case c.isNumber():
-		text += fmt.Sprintf(" of %d %s", c.Bytes/int64(c.Size), c.TypeName())
+		text += fmt.Sprintf(" of %d %s", c.Bytes/int64(c.Size()), c.TypeName())
 	default:
 		text += fmt.Sprintf(" of %d bytes of %s", c.Bytes, c.TypeName())
 	}
 	if parts&hasOp != 0 {
-		text += fmt.Sprintf(" by %v", c.Op)
+		text += fmt.Sprintf(" by %v", c.Op())
 	}
 	if parts&hasRoot != 0 {
 		text += fmt.Sprintf(" with root %d", c.Root)
 	}
 	if parts&hasWindow != 0 {
-		text += fmt.Sprintf(" on window %d", c.Window)
+		text += fmt.Sprintf(" on window %d", c.Subject)
 	}
 	return text
 }

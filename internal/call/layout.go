@@ -30,7 +30,7 @@ func layoutOf(t reflect.Type) uint32 {
 
 // OfFunction describes the registration of a function of this type.
 func OfFunction(t reflect.Type) Call {
-	return Call{Kind: Register, Type: uint8(reflect.Func), Layout: Fingerprint(t)}
+	return Call{Subject: Fingerprint(t), form: uint64(Register) | uint64(reflect.Func)<<elementShift}
 }
 
 // Fingerprint returns a hash of a type's name and structure, which is the same in every process.

@@ -90,7 +90,7 @@ const MaxBytes = 1 << 30
 // that the rank does not use is nil. Broadcast uses only dst.
 func (c *Comm) Collective(op call.Call, dst, src []byte) {
 	to, from, bytes, root := address(dst), address(src), C.size_t(op.Bytes), C.int(op.Root)
-	switch op.Kind {
+	switch op.Kind() {
 	case call.Barrier:
 		c.Barrier()
 	case call.Gather:
@@ -112,7 +112,7 @@ func (c *Comm) Collective(op call.Call, dst, src []byte) {
 }
 
 func elementsOf(op call.Call, data []byte) (count C.int, number C.number) {
-	return C.int(len(data) / int(op.Size)), numberOf(op.Element(), int(op.Size))
+	return C.int(len(data) / op.Size()), numberOf(op.Element(), op.Size())
 }
 
 func part(b []byte, lo, hi int) []byte {
@@ -123,30 +123,30 @@ func part(b []byte, lo, hi int) []byte {
 }
 
 func (c *Comm) elementwise(op call.Call, dst, src []byte) {
-	if op.Kind == call.Broadcast {
+	if op.Kind() == call.Broadcast {
 		check("MPI_Bcast", C.broadcast(c.handle, address(dst), C.int(len(dst)), C.int(op.Root)))
 		return
 	}
 	count, number := elementsOf(op, src)
-	if op.Kind == call.Reduce {
+	if op.Kind() == call.Reduce {
 		if op.Root > 0 && address(dst) == address(src) {
 			src = slices.Clone(src) // MPICH 4.0 crashes on a reduction in place, except at rank 0
 		}
-		code := C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), C.int(op.Root))
+		code := C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op()), C.int(op.Root))
 		check("MPI_Reduce", code)
 	} else {
-		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op)))
+		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op())))
 	}
 }
 
 func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 	if len(src) <= MaxBytes {
 		count, number := elementsOf(op, dst)
-		code := C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op))
+		code := C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op()))
 		check("MPI_Reduce_scatter_block", code)
 		return
 	}
-	op.Kind = call.Reduce
+	op = op.As(call.Reduce)
 	for rank := range c.Size {
 		op.Root = int32(rank)
 		c.Collective(op, dst, src[rank*len(dst):][:len(dst)])
@@ -157,7 +157,7 @@ func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 func (c *Comm) StartAllreduce(op call.Call, dst, src []byte) Request {
 	var request C.MPI_Request
 	count, number := elementsOf(op, src)
-	code := C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), &request)
+	code := C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op()), &request)
 	check("MPI_Iallreduce", code)
 	return Request{handle: request, active: true}
 }
