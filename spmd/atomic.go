@@ -2,11 +2,13 @@ package spmd
 
 import (
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/convoy/convoy/internal/reduce"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/spmd/internal/mpi"
 )
 
 // A Word is an element type that has atomic operations. These are atomic with
@@ -117,24 +119,42 @@ func (p Ptr[T]) atomics(n int) (w *window, near []T) {
 	return w, near
 }
 
-// needsSwaps reports an operation that MPICH 4.0 and Open MPI 5 may get wrong, by comparing unsigned integers as signed.
+// losesBitwiseOperands says that MPI may combine a remote element with itself in place of the operand of a
+// bitwise accumulate, as Open MPI 5.0 does.
+var losesBitwiseOperands = strings.HasPrefix(mpi.Version(), "Open MPI v5")
+
+// needsSwaps reports an operation that MPI may get wrong. MPICH 4.0 and Open MPI 5 may compare unsigned as signed.
 func needsSwaps[T Word](w *window, op reduce.Op) bool {
-	unsigned := T(0)-1 > 0
-	compares := op == reduce.Min || op == reduce.Max
-	return unsigned && compares && w.rma != nil
+	if w.rma == nil {
+		return false
+	}
+	switch op {
+	case reduce.Min, reduce.Max:
+		return T(0)-1 > 0
+	case reduce.And, reduce.Or, reduce.Xor:
+		return losesBitwiseOperands
+	}
+	return false
 }
 
 // applyBySwaps combines x into an element that was last seen with some value, and returns its former value.
 // The swaps go one at a time because Open MPI 4's pt2pt component can hang with several under way.
 func applyBySwaps[T Word](p Ptr[T], op reduce.Op, x, seen T) T {
-	for simd.Apply(simd.Op(op), seen, x) != seen {
-		former := CompareAndSwap(p, seen, x)
+	for combined(op, seen, x) != seen {
+		former := CompareAndSwap(p, seen, combined(op, seen, x))
 		if former == seen {
 			break
 		}
 		seen = former
 	}
 	return seen
+}
+
+func combined[T Word](op reduce.Op, a, b T) T {
+	if op >= reduce.And {
+		return T(reduce.Bits(op, uint64(a), uint64(b)))
+	}
+	return simd.Apply(simd.Op(op), a, b)
 }
 
 func apply[T Word](what string, p Ptr[T], op reduce.Op, x T) Future {
@@ -224,11 +244,7 @@ func update[T Word](p *T, op reduce.Op, x T) T {
 	}
 	for {
 		old := load(p)
-		combined := simd.Apply(simd.Op(op), old, x)
-		if op >= reduce.And {
-			combined = T(reduce.Bits(op, uint64(old), uint64(x)))
-		}
-		if trySwap(p, old, combined) {
+		if trySwap(p, old, combined(op, old, x)) {
 			return old
 		}
 	}

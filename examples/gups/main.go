@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -12,17 +13,19 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
-const words, updates = 1 << 14, 4 * words // for each rank
+var size = flag.Uint("size", 16, "log2 of the words on each rank")
 
 func main() { spmd.Run(run) }
 
 func run(world *spmd.Team) error {
+	flag.Parse()
+	words, updates := 1<<*size, 4<<*size
 	table := spmd.NewWindow[uint64](world, words)
 	pass := func() (changed int, seconds float64) {
 		random, start := rand.NewPCG(1, uint64(world.Rank())), time.Now()
 		for range updates {
 			x := random.Uint64()
-			spmd.Apply(table.At(int(x>>32)%world.Size(), int(x%words)), spmd.Xor, x)
+			spmd.Apply(table.At(int(x>>32)%world.Size(), int(uint32(x))%words), spmd.Xor, x)
 		}
 		table.Flush()
 		world.Barrier()

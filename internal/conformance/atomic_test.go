@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -30,7 +31,11 @@ func fetchingAtomics(t *spmd.Team) {
 
 // mixedAccumulates races long accumulates with single updates of the same elements, and with none waited for.
 func mixedAccumulates(t *spmd.Team) {
-	const n, singles, period = 5000, 5000, 500
+	const n, period = 5000, 50
+	singles := n
+	if len(t.Nodes()) > 1 {
+		singles = 2 * period // some MPIs take several round trips for each
+	}
 	w := spmd.NewWindow[int64](t, n)
 	defer w.Free()
 	ones := slices.Repeat([]int64{1}, n)
@@ -43,7 +48,11 @@ func mixedAccumulates(t *spmd.Team) {
 	w.Flush()
 	t.Barrier()
 	if t.Rank() == 0 {
-		expectEach(t, "mixed accumulates", w.Local(), func(int) int64 { return int64(t.Size() * (1 + singles/period)) })
+		want := slices.Repeat([]int64{int64(t.Size() * singles / period)}, n)
+		for i := range singles {
+			want[i*97%n] += int64(t.Size())
+		}
+		expectSlice(t, "mixed accumulates", w.Local(), want)
 	}
 }
 
@@ -105,5 +114,37 @@ func stridedTransfers(t *spmd.Team) {
 		{Count: 2, Len: 1, LocalStride: 100, RemoteStride: 1},
 	} {
 		expect(t, "bad blocks panic", panics(func() { w.At(0, 0).PutStrided(make([]int16, 100), bad) }), true)
+	}
+}
+
+// atomicOperations compares every operation on every type with Go's own, since MPIs get single ones wrong.
+func atomicOperations(t *spmd.Team) {
+	w := spmd.NewHeap(t, 1024)
+	defer w.Free()
+	integerOperations[int32](t, w)
+	integerOperations[uint32](t, w)
+	integerOperations[int64](t, w)
+	integerOperations[uint64](t, w)
+	compareOperations[float32](t, w, 6.5, -3)
+	compareOperations[float64](t, w, 6.5, -3)
+}
+
+func integerOperations[T spmd.Integer](t *spmd.Team, heap *spmd.Heap) {
+	a, b := T(0x6c), ^T(0x35)
+	compareOperations(t, heap, a, b, a&b, a|b, a^b)
+}
+
+func compareOperations[T spmd.Word](t *spmd.Team, heap *spmd.Heap, a, b T, bitwise ...T) {
+	const n = 4
+	p := collectives.AllgatherValue(t, heap.New[T](n))[next(t)]
+	for i, want := range append([]T{a + b, a * b, min(a, b), max(a, b)}, bitwise...) {
+		op, got := spmd.Op(i), make([]T, n)
+		p.Put(slices.Repeat([]T{a}, n))
+		spmd.Apply(p, op, b)
+		spmd.Accumulate(p.Add(2), []T{b, b}, op)
+		expect(t, "the former value of "+op.String(), spmd.FetchApply(p.Add(1), op, b).Wait(), a)
+		heap.Flush()
+		p.Get(got)
+		expectEach(t, fmt.Sprintf("%v of %T", op, a), got, func(int) T { return want })
 	}
 }

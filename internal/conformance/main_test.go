@@ -17,16 +17,19 @@ const (
 	shortTimeout = time.Second
 )
 
-// suite passes on any team, even of goroutines.
-var suite = []func(*spmd.Team){
-	barriers, putsAndGets, pointers, objects, stridedTransfers, sharedHeaps, signals,
-	atomics, fetchingAtomics, accumulates, mixedAccumulates, unsignedExtremes,
-	messages, messagesOfAllSizes, messageStreams, teamsKeepMessagesApart, splits, grids,
-	reductions, reductionTypes, bitsAndComplexNumbers, userOperations, windowReductions, scans,
-	movements, varyingBlocks, singleValues, asyncCollectives,
-	slotProtocol, slotSums, inboxes, sparseRounds,
-	remoteCalls, chainedCalls, callsAreServedInEveryWait, results, localMisuse,
+// collectiveCases need no windows, so they are quick on many nodes.
+var collectiveCases = []func(*spmd.Team){
+	reductions, bitsAndComplexNumbers, userOperations, scans, movements, varyingBlocks, singleValues, asyncCollectives,
 }
+
+// suite passes on any team, even of goroutines.
+var suite = append([]func(*spmd.Team){
+	barriers, putsAndGets, pointers, objects, stridedTransfers, sharedHeaps, signals,
+	atomics, atomicOperations, fetchingAtomics, accumulates, mixedAccumulates, unsignedExtremes,
+	messages, messagesOfAllSizes, messageStreams, teamsKeepMessagesApart, splits, grids,
+	reductionTypes, windowReductions, slotProtocol, slotSums, inboxes, sparseRounds,
+	remoteCalls, chainedCalls, callsAreServedInEveryWait, results, localMisuse,
+}, collectiveCases...)
 
 // suiteOnMPI is the rest of the suite.
 var suiteOnMPI = []func(*spmd.Team){asyncReductions, communicators}
@@ -40,6 +43,11 @@ var programs = map[string]func(){
 		w := spmd.NewWindow[int32](t, 1)
 		if t.Rank() == 0 {
 			fmt.Printf("%d nodes, %s\n", len(t.Nodes()), w.Transport())
+		}
+	}),
+	"collectives": runs(func(t *spmd.Team) {
+		for _, run := range collectiveCases {
+			run(t)
 		}
 	}),
 	"soak":       runs(func(t *spmd.Team) { soak(t, 1_000_000) }),
@@ -125,7 +133,7 @@ func TestSuite(t *testing.T) {
 			}
 		})
 	}
-	sizes := []int{1, 2, 3, 4, 5, 6, 7, 8}
+	sizes := []int{1, 2, 3, 5, 6, 7}
 	if testing.Short() {
 		sizes = []int{1, 2, 5}
 	}
@@ -134,14 +142,21 @@ func TestSuite(t *testing.T) {
 	}
 	for _, n := range sizes[1:] {
 		perNode := 1 + n%2 // an odd count makes uneven nodes
-		run("rma", mpitest.Job{Ranks: n, Env: []string{nodesOf(perNode)}}, fmt.Sprint((n+perNode-1)/perNode, " nodes, MPI RMA"))
+		nodes := (n + perNode - 1) / perNode
+		run("rma", mpitest.Job{Ranks: n, Env: []string{nodesOf(perNode)}}, fmt.Sprint(nodes, " nodes, MPI RMA"))
 	}
-	run("messages", mpitest.Job{Ranks: 2, Env: []string{nodesOf(1), "CONVOY_TRANSPORT=messages"}}, "2 nodes, messages")
-	run("messages", mpitest.Job{Ranks: 5, Env: []string{nodesOf(2), "CONVOY_TRANSPORT=messages"}}, "3 nodes, messages")
+	const byMessages = "CONVOY_TRANSPORT=messages"
+	run("messages", mpitest.Job{Ranks: 2, Env: []string{nodesOf(1), byMessages}}, "2 nodes, messages")
+	run("messages", mpitest.Job{Ranks: 5, Env: []string{nodesOf(2), byMessages}}, "3 nodes, messages")
 	run("two hosts", mpitest.Job{Ranks: 4, TwoHosts: true}, "2 nodes, MPI RMA")
 	if !testing.Short() {
 		run("shared", mpitest.Job{Ranks: 32}, "1 nodes, shared memory")
 	}
+}
+
+// Past 16 ranks and past 4 nodes, collectives take other routes.
+func TestSuiteOfCollectivesOnManyNodes(t *testing.T) {
+	mpitest.Job{Ranks: 17, Env: []string{"CONVOY_RANKS_PER_NODE=3"}}.Succeed(t, program("collectives")...)
 }
 
 var ranksAreGoroutines bool

@@ -13,7 +13,7 @@ func TestSuiteOfExamples(t *testing.T) {
 	folder, outputs := t.TempDir(), map[string]string{
 		"hashtable":  "found 20000 of 20000 keys",
 		"samplesort": "1048576 of 1048576 keys are in place",
-		"gups":       "98% of the words changed, and 0 are wrong", // with 4 updates a word, e⁻⁴ of them get none
+		"gups":       "98% of the words changed, and 0 are wrong", // e⁻⁴ of them get no update
 	}
 	build := []string{"go", "build", "-buildvcs=false", "-ldflags=-s", "-o", folder}
 	for name := range outputs {
@@ -21,9 +21,10 @@ func TestSuiteOfExamples(t *testing.T) {
 	}
 	mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, build...)
 	for name, want := range outputs {
+		// Only gups reads its argument.
 		for place, job := range map[string]mpitest.Job{"one host": {Ranks: 3}, "two hosts": {Ranks: 2, TwoHosts: true}} {
 			t.Run(name+"/"+place, func(t *testing.T) {
-				if o := job.Succeed(t, filepath.Join(folder, name)); !strings.Contains(o.Stdout, want) {
+				if o := job.Succeed(t, filepath.Join(folder, name), "-size=9"); !strings.Contains(o.Stdout, want) {
 					t.Errorf("want %q, got %v", want, o)
 				}
 			})
