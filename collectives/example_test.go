@@ -78,3 +78,39 @@ func ExampleSparseSlots() {
 	})
 	// Output: [7 100 200] [2 4 3 4 3 4]
 }
+
+func ExampleAllgatherv() {
+	spmd.RunGoroutines(3, func(world *spmd.Team) error {
+		all, lengths := collectives.Allgatherv(world, nil, []byte("abc")[world.Rank():])
+		if world.Rank() == 0 {
+			fmt.Println(string(all), lengths)
+		}
+		return nil
+	})
+	// Output: abcbcc [3 2 1]
+}
+
+func ExampleMinLoc() {
+	spmd.RunGoroutines(3, func(world *spmd.Team) error {
+		own := collectives.Located[float64]{Value: []float64{2.5, 0.5, 1.5}[world.Rank()], At: world.Rank()}
+		lowest := collectives.AllreduceValueFunc(world, own, collectives.MinLoc)
+		if world.Rank() == 0 {
+			fmt.Println(lowest.Value, lowest.At)
+		}
+		return nil
+	})
+	// Output: 0.5 1
+}
+
+func ExampleSlotSum() {
+	spmd.RunGoroutines(4, func(world *spmd.Team) error {
+		slots := collectives.NewSlotSum[float32](world, 2, collectives.SlotOptions{})
+		values := []float32{1, float32(world.Rank())}
+		slots.Sum(values, values)
+		if world.Rank() == 0 {
+			fmt.Println(values)
+		}
+		return nil
+	})
+	// Output: [4 6]
+}

@@ -2,14 +2,16 @@
 //
 // [Run] starts the runtime and hands each rank the [Team] of all ranks. Ranks
 // share data through a [Window], which they read and write one-sidedly with
-// global pointers ([Ptr]), or they exchange messages ([Send], [Receive]).
-// Within a node a put is a copy and a fetch-add is one instruction; between
-// nodes both are MPI's. Package collectives has the broadcasts and reductions.
+// global pointers ([Ptr]), or they exchange messages ([Team.Send], [Team.Receive]),
+// or they call each other's functions ([Team.Register]). Within a node a put is a copy
+// and all of these go through shared memory; between nodes they go through MPI.
+// Package collectives has the broadcasts and reductions.
 //
 // # Goroutines
 //
-// Call this package only from the goroutine that Run gives the team to. Other
-// goroutines may compute, also on window memory.
+// Call this package only from the goroutine that Run gives the team to: a call from
+// another ends the job. Other goroutines may compute, also on window memory, and may
+// put, get and use atomic operations in a window whose team is on one node.
 //
 // # Collective calls
 //
@@ -24,6 +26,6 @@
 //
 // # Element types
 //
-// Any type without pointers can go between ranks: numbers, and arrays and
-// structs of them. Other types panic.
+// Any type without Go pointers can go between ranks: numbers, a [Ptr], and arrays and
+// structs of them. Other types panic. Both ends of a message name the same type.
 package spmd

@@ -2,6 +2,7 @@ package spmd_test
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/convoy/convoy/spmd"
 )
@@ -74,4 +75,46 @@ func ExamplePtr_PutSignal() {
 		return nil
 	})
 	// Output: hello
+}
+
+func ExampleTeam_Register() {
+	spmd.RunGoroutines(3, func(world *spmd.Team) error {
+		greet := world.Register(func(name string) string { return fmt.Sprint(name, " met rank ", world.Rank()) })
+		if world.Rank() == 0 {
+			fmt.Println(greet.Call(1, "Rank 0"))
+			fmt.Println(greet.CallAsync(2, "Rank 0").Then(strings.ToUpper).Wait())
+		}
+		return nil
+	})
+	// Output:
+	// Rank 0 met rank 1
+	// RANK 0 MET RANK 2
+}
+
+// Rank 1 allocates an array by itself, and sends rank 0 a pointer to it.
+func ExampleHeap() {
+	spmd.RunGoroutines(2, func(world *spmd.Team) error {
+		heap, pointers := spmd.NewHeap(world, 1024), make([]spmd.Ptr[int], 1)
+		if world.Rank() == 1 {
+			pointers[0] = heap.New[int](3)
+			pointers[0].Put([]int{4, 5, 6})
+			world.Send(0, 0, pointers)
+		} else {
+			world.Receive(1, 0, pointers)
+			fmt.Println(pointers[0].Add(2).Value())
+		}
+		return nil
+	})
+	// Output: 6
+}
+
+func ExampleTeam_Grid() {
+	spmd.RunGoroutines(6, func(world *spmd.Team) error {
+		grid := world.Grid(spmd.Axis{}, spmd.Axis{Periodic: true})
+		if world.Rank() == 5 {
+			fmt.Println(grid.Coordinates(5), grid.Neighbour(0, 1) == spmd.NoRank, grid.Neighbour(1, 1))
+		}
+		return nil
+	})
+	// Output: [2 1] true 4
 }
