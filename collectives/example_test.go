@@ -64,7 +64,8 @@ func ExampleSlots() {
 
 func ExampleSparseSlots() {
 	spmd.RunGoroutines(3, func(world *spmd.Team) error {
-		slots := collectives.NewSparseSlots[float32](world, []collectives.Piece{{Hi: 1000, Width: 2}}, collectives.SparseOptions{})
+		pieces := []collectives.Piece{{Hi: 1000, Width: 2}}
+		slots := collectives.NewSparseSlots[float32](world, pieces, collectives.SparseOptions{})
 		var sent []int
 		if rank := int32(world.Rank()); rank > 0 {
 			slots.Send(0, collectives.Rows[float32]{Index: []int32{7, 100 * rank}, Values: []float32{1, 2, 3, 4}})

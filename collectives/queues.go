@@ -18,7 +18,8 @@ type queues[T Number] struct {
 	holder                   int // the caller's
 	waiting                  func(bool)
 
-	// An owner's words are a ticket counter, an announcement from each sender, and the queue. It zeroes them as a round ends.
+	// An owner's words are a ticket counter, an announcement from each sender, and the queue.
+	// It zeroes them as a round ends.
 	words, versions *spmd.Window[int64]
 	arenas, results *spmd.Window[byte]
 	places, room    []int // by piece: where its sum is in the results, and the rows that fit there
@@ -44,26 +45,41 @@ type parcel[T Number] struct {
 
 type label struct{ rank, piece, count, samples int }
 
-// A ticket is a place in the queue, and then one in the arena, in lines. An announcement is samples, and then 1 + pieces.
+// A ticket is a place in the queue, and then one in the arena, in lines.
+// An announcement is samples, and then 1 + pieces.
 const lineBits, pieceBits = 40, 24
 
-func newQueues[T Number](t *spmd.Team, pieces []Piece, senders, holders []int, o SparseOptions, waiting func(bool)) *queues[T] {
+func newQueues[T Number](t *spmd.Team, pieces []Piece, senders, holders []int, o SparseOptions,
+	waiting func(bool),
+) *queues[T] {
 	q := &queues[T]{
-		team: t, pieces: slices.Clone(pieces), senders: senders, owners: senders[:1], holders: holders, waiting: waiting, most: o.Most,
-		holder: t.Nodes()[t.Link().NodeOf(t.Rank())][0], sums: make([]Rows[T], len(pieces)), combiner: simd.NewCombiner(simd.InUse()),
+		team:     t,
+		pieces:   slices.Clone(pieces),
+		senders:  senders,
+		owners:   senders[:1],
+		holders:  holders,
+		holder:   t.Nodes()[t.Link().NodeOf(t.Rank())][0],
+		waiting:  waiting,
+		most:     o.Most,
+		sums:     make([]Rows[T], len(pieces)),
+		combiner: simd.NewCombiner(simd.InUse()),
 	}
 	if o.Sharded {
 		q.owners = senders[:min(len(senders), len(pieces))]
 	}
-	owned, whole, resultBytes, lastRow := 0, 0, 0, 0
+	var owned, whole, resultBytes, lastRow int
 	for i, p := range pieces {
 		room := p.Hi - p.Lo
 		if o.Most > 0 && !q.denseIsSmaller(i, len(senders)*o.Most/p.Width) {
 			room = len(senders) * o.Most / p.Width
 		}
-		q.places, q.room, lastRow = append(q.places, resultBytes), append(q.room, room), max(lastRow, p.Hi)
-		if resultBytes += q.bytesOf(i, room) + simd.Padded[byte](4*room); q.ownerOf(i) == t.Rank() {
-			owned, whole = owned+1, whole+q.bytesOf(i, p.Hi-p.Lo)+2*simd.LineBytes
+		q.places = append(q.places, resultBytes)
+		q.room = append(q.room, room)
+		lastRow = max(lastRow, p.Hi)
+		resultBytes += q.bytesOf(i, room) + simd.Padded[byte](4*room)
+		if q.ownerOf(i) == t.Rank() {
+			owned++
+			whole += q.bytesOf(i, p.Hi-p.Lo) + 2*simd.LineBytes
 		}
 	}
 	if o.Most > 0 {
@@ -75,8 +91,10 @@ func newQueues[T Number](t *spmd.Team, pieces []Piece, senders, holders []int, o
 		held = 1
 	}
 	q.counting, q.counts = simd.Counting(lastRow), make([]int, len(q.owners))
-	q.words, q.arenas = spmd.NewWindow[int64](t, min(owned, 1)*(lineWords+len(senders)*(1+owned))), spmd.NewWindow[byte](t, (len(senders)-1)*whole)
-	q.versions, q.results = spmd.NewWindow[int64](t, held*len(pieces)*lineWords), spmd.NewWindow[byte](t, held*resultBytes)
+	q.words = spmd.NewWindow[int64](t, min(owned, 1)*(lineWords+len(senders)*(1+owned)))
+	q.arenas = spmd.NewWindow[byte](t, (len(senders)-1)*whole)
+	q.versions = spmd.NewWindow[int64](t, held*len(pieces)*lineWords)
+	q.results = spmd.NewWindow[byte](t, held*resultBytes)
 	return q
 }
 
@@ -101,7 +119,8 @@ func (q *queues[T]) bytesOf(piece, count int) int {
 // rowsAt views stored rows. With all of a piece's rows, the index is not read.
 func (q *queues[T]) rowsAt(piece, count int, index, values []byte) Rows[T] {
 	p := q.pieces[piece]
-	rows := Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width, Index: q.counting[p.Lo:p.Hi], Values: simd.As[T](values)[:count*p.Width]}
+	rows := Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width, Index: q.counting[p.Lo:p.Hi]}
+	rows.Values = simd.As[T](values)[:count*p.Width]
 	if count < p.Hi-p.Lo {
 		rows.Index = simd.As[int32](index)[:count]
 	}
@@ -114,7 +133,8 @@ func (q *queues[T]) open(stored []byte) parcel[T] {
 }
 
 func (q *queues[T]) send(piece int, rows Rows[T]) {
-	if q.values += len(rows.Values); q.most > 0 && q.values > q.most {
+	q.values += len(rows.Values)
+	if q.most > 0 && q.values > q.most {
 		panic("collectives: a round of SparseSlots sends more values than its option Most")
 	}
 	owner, l := q.ownerOf(piece), label{rank: q.team.Rank(), piece: piece, count: len(rows.Index)}
@@ -159,8 +179,9 @@ func (q *queues[T]) announce(pieces []int, samples int) {
 			q.counts[piece%len(q.owners)]++
 		}
 	}
+	own := lineWords + slices.Index(q.senders, q.team.Rank())
 	for i, owner := range q.owners {
-		spmd.Store(q.words.At(owner, lineWords+slices.Index(q.senders, q.team.Rank())), int64(samples<<pieceBits+1+q.counts[i]))
+		spmd.Store(q.words.At(owner, own), int64(samples<<pieceBits+1+q.counts[i]))
 	}
 }
 
@@ -206,16 +227,20 @@ func (q *queues[T]) merge(samples int, visit func(piece int, sum Rows[T], sample
 		}
 		p := q.pieces[piece]
 		head, values := q.result(piece)
-		sum := Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width, Index: simd.As[int32](head[simd.LineBytes:]), Values: simd.As[T](values)}
+		sum := Rows[T]{Lo: p.Lo, Hi: p.Hi, Width: p.Width}
+		sum.Index, sum.Values = simd.As[int32](head[simd.LineBytes:]), simd.As[T](values)
 		if visit != nil {
-			q.own.Index, q.own.Values = slices.Grow(q.own.Index, q.room[piece]), slices.Grow(q.own.Values, q.room[piece]*p.Width)
+			q.own.Index = slices.Grow(q.own.Index, q.room[piece])
+			q.own.Values = slices.Grow(q.own.Values, q.room[piece]*p.Width)
 			sum.Index, sum.Values = q.own.Index, q.own.Values
 		}
-		if simd.Merge(q.combiner, &sum, q.parts); visit != nil {
+		simd.Merge(q.combiner, &sum, q.parts)
+		if visit != nil {
 			visit(piece, sum, samples)
 		}
 		simd.As[label](head)[0] = label{count: len(sum.Index), samples: samples}
-		q.publish(piece, head[:simd.LineBytes+q.indexBytes(piece, len(sum.Index))], simd.As[byte](sum.Values), len(head)-len(values))
+		used := head[:simd.LineBytes+q.indexBytes(piece, len(sum.Index))]
+		q.publish(piece, used, simd.As[byte](sum.Values), len(head)-len(values))
 		q.team.KeepAlive()
 	}
 	q.parcels = q.parcels[:0]
@@ -233,7 +258,9 @@ func (q *queues[T]) publish(piece int, head, values []byte, gap int) {
 }
 
 func (q *queues[T]) endRound(visit func(piece int, sum Rows[T], samples int)) {
-	if q.round, q.values = q.round+1, 0; slices.Contains(q.owners, q.team.Rank()) {
+	q.round++
+	q.values = 0
+	if slices.Contains(q.owners, q.team.Rank()) {
 		q.merge(q.collect(), visit)
 	}
 }

@@ -204,7 +204,7 @@ func (r *reduction) upTree(round *spmd.Round, place tree, sums, own []byte) []by
 // handOver moves the result from the rank at the top of a tree to root.
 func (r *reduction) handOver(round *spmd.Round, top, root int, dst, result []byte) {
 	switch me := r.team.Rank(); {
-	case me == top && me == root:
+	case me == top && top == root:
 		if !same(dst, result) {
 			copy(dst, result)
 		}

@@ -17,9 +17,11 @@ type Piece struct{ Lo, Hi, Width int }
 
 // SparseSlots sums pieces of which each rank has only some rows, round after round. In a round:
 //
-//  1. A rank sends the pieces that are not empty, perhaps none. Each claims a place in its owner's queue with a fetch-add.
+//  1. A rank sends the pieces that are not empty, perhaps none. Each claims a place
+//     in its owner's queue with a fetch-add.
 //  2. It announces which it sends, before or after sending them.
-//  3. An owner waits for all announcements, and then for exactly that many pieces. It merges them by row, in rank order.
+//  3. An owner waits for all announcements, and then for exactly that many pieces.
+//     It merges them by row, in rank order.
 //  4. Every rank gets all the sums.
 //
 // A piece travels without its index when that is smaller. The ranks of a node merge
@@ -43,7 +45,8 @@ type SparseOptions struct {
 
 // NewSparseSlots prepares to sum these pieces. It is collective.
 func NewSparseSlots[T Number](t *spmd.Team, pieces []Piece, options SparseOptions) *SparseSlots[T] {
-	if len(pieces) == 0 || slices.ContainsFunc(pieces, func(p Piece) bool { return p.Lo < 0 || p.Hi <= p.Lo || p.Hi >= 1<<31-1 || p.Width < 1 }) {
+	malformed := func(p Piece) bool { return p.Lo < 0 || p.Hi <= p.Lo || p.Hi >= 1<<31-1 || p.Width < 1 }
+	if len(pieces) == 0 || slices.ContainsFunc(pieces, malformed) {
 		panic("collectives: SparseSlots needs pieces, each with rows and a width")
 	}
 	checkAlike(t, "the pieces or options of NewSparseSlots", fmt.Sprint(pieces, options))
@@ -58,7 +61,8 @@ func NewSparseSlots[T Number](t *spmd.Team, pieces []Piece, options SparseOption
 		for _, ranks := range t.Nodes() {
 			leaders, largest = append(leaders, ranks[0]), max(largest, len(ranks))
 		}
-		options.Most *= largest * (1 + max(4/sizeOf[T](), 1)) // a piece that turns dense has values in place of its index
+		// A piece that turns dense has values in place of its index.
+		options.Most *= largest * (1 + max(4/sizeOf[T](), 1))
 		s.far = newQueues[T](t, pieces, leaders, leaders, options, s.waiting)
 	}
 	return s
@@ -75,7 +79,8 @@ func (s *SparseSlots[T]) waiting(now bool) {
 func (s *SparseSlots[T]) Send(piece int, rows Rows[T]) {
 	p, n := s.near.pieces[piece], len(rows.Index)
 	if n == 0 || len(rows.Values) != n*p.Width || int(rows.Index[0]) < p.Lo || int(rows.Index[n-1]) >= p.Hi {
-		panic(fmt.Sprintf("collectives: %d rows with %d values are empty, or do not fit piece %d", n, len(rows.Values), piece))
+		panic(fmt.Sprintf("collectives: %d rows with %d values are empty, or do not fit piece %d",
+			n, len(rows.Values), piece))
 	}
 	for k := 1; k < n; k++ {
 		if rows.Index[k] <= rows.Index[k-1] {
@@ -101,7 +106,8 @@ func (s *SparseSlots[T]) Announce(pieces []int, samples int) {
 // of a node share the sums, so they may only be read, until the caller's next Announce.
 func (s *SparseSlots[T]) Sum() (sums []Rows[T], samples int) {
 	s.checkRound()
-	if sums, samples = s.near.sum(); s.far == nil {
+	sums, samples = s.near.sum()
+	if s.far == nil {
 		return sums, samples
 	}
 	if s.near.team.Rank() == 0 {

@@ -60,7 +60,7 @@ func accumulateNear[T Word](w *window, owner int32, offset int, dst, src []T, op
 	}
 }
 
-// stripes let a long Accumulate use vector instructions, which are not atomic, beside atomic updates of single elements.
+// stripes let a long Accumulate use vector instructions, which are not atomic, beside atomic updates of one element.
 //
 // The windows of a node are cut into stripes, which share a few locks. A long Accumulate locks each stripe in turn,
 // and waits until no rank is flagged as being inside it. A single update takes no lock: its rank raises a flag on

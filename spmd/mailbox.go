@@ -84,7 +84,6 @@ func (l *lane) find(p pattern) int {
 func (j *job) startSend(what string, peer int, h *header, data []byte) Future {
 	c := &j.channel
 	h.bytes, h.kind = int64(len(data)), messageFrame
-	j.noteProgress()
 	near := c.neighbourOf[peer]
 	if near != nil && len(data) <= ringEagerBytes && near.hasRoom(len(data)) {
 		c.send(peer, h, data, nil)
@@ -127,7 +126,7 @@ func (m *mailbox) arrive(from int, h *header, body []byte) {
 		c.network.note(from, h)
 	}
 	for i, op := range l.posted.all() {
-		if op.pattern.matches(from, h) {
+		if op.matches(from, h) {
 			l.posted.remove(i)
 			m.deliver(op, from, h, body)
 			return

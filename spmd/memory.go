@@ -79,7 +79,8 @@ func (j *job) mapPrivate(bytes int) []byte {
 func (j *job) mapShared(comm *mpi.Comm, bytes int) []byte {
 	if free, known := memory.FreeIn(memory.SharedFolder()); comm.Rank == 0 && known && free < bytes+bytes/16 {
 		j.fail(fmt.Errorf("a shared window needs %.1f MiB, but %s has %.1f MiB free; "+
-			"enlarge it (for Docker, --shm-size)", float64(bytes)/(1<<20), memory.SharedFolder(), float64(free)/(1<<20)))
+			"enlarge it (for Docker, --shm-size)",
+			float64(bytes)/(1<<20), memory.SharedFolder(), float64(free)/(1<<20)))
 	}
 	win, block, err := comm.AllocateShared(bytes + pageBytes)
 	if err != nil {

@@ -36,6 +36,7 @@ func (t *Team) SendAsync[T any](to, tag int, data []T) Future {
 		return Future{}
 	}
 	t.checkRank(to)
+	t.job.noteProgress()
 	h := header{call: call.Of[T](call.Message, 0, 0), context: t.context, tag: int32(tag)}
 	return t.job.startSend("Send", t.members[to], &h, simd.As[byte](data))
 }

@@ -103,6 +103,7 @@ func (l *Link) Round() Round {
 // OneWayRound is [Link.Round] for a collective in which a rank may hear from nobody. All ranks call it alike.
 func (l *Link) OneWayRound() Round {
 	r := l.Round()
+	l.team.job.noteProgress()
 	l.oneWay++
 	if l.oneWay >= mostOneWay {
 		l.Exchange(r.call, 0)
@@ -127,12 +128,32 @@ func (r *Round) Send(to int, data []byte) Future {
 
 // Receive starts to receive a rank's next message, which fills buffer. An element has this many bytes.
 func (r *Round) Receive(from int, buffer []byte, elementBytes int) Future {
+	if r.take(from, buffer) {
+		return Future{}
+	}
 	op := r.team.job.newOperation(r.call.Kind().String(), r.team.members[from])
 	op.tag = r.number
 	op.call = r.call
 	op.buffer, op.elementBytes = buffer, elementBytes
 	op.exact = true
 	return r.team.mailbox.post(op)
+}
+
+// take saves a receive its operation if the whole message has arrived, and has the right length.
+func (r *Round) take(from int, buffer []byte) bool {
+	messages := &r.team.mailbox.collective
+	i := messages.find(pattern{r.team.members[from], r.number})
+	if i < 0 {
+		return false
+	}
+	a := &messages.unexpected.all()[i] // its call has been audited
+	if a.kind != messageFrame || len(a.body) != len(buffer) {
+		return false
+	}
+	copy(buffer, a.body)
+	r.team.job.channel.recycle(a.body)
+	messages.unexpected.remove(i)
+	return true
 }
 
 // Probe waits for a rank's next message, and returns its length in bytes.

@@ -9,7 +9,9 @@ import (
 )
 
 // messageBytes lie on both sides of every change of protocol.
-var messageBytes = []int{0, 1, 72, 73, 2049, 16 << 10, 16<<10 + 1, 60 << 10, 60<<10 + 1, 120 << 10, 120<<10 + 1, 700_001}
+var messageBytes = []int{
+	0, 1, 72, 73, 2049, 16 << 10, 16<<10 + 1, 60 << 10, 60<<10 + 1, 120 << 10, 120<<10 + 1, 700_001,
+}
 
 func bytesOf(rank, tag int) func(int) byte {
 	return func(i int) byte { return byte(i%251 + rank + tag) }

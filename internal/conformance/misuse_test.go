@@ -73,8 +73,8 @@ func broadcasts[T any](root int) func(*spmd.Team) {
 }
 
 type (
-	point struct{ x, y float32 }
-	span  struct{ first, count int32 }
+	point struct{ X, Y float32 }
+	span  struct{ First, Count int32 }
 )
 
 var misuses = map[string]misuse{

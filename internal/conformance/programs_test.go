@@ -20,11 +20,12 @@ func TestSuiteOfExamples(t *testing.T) {
 		build = append(build, "./examples/"+name)
 	}
 	mpitest.Job{Dir: mpitest.Root(".")}.Succeed(t, build...)
+	jobs := map[string]mpitest.Job{"one host": {Ranks: 3}, "two hosts": {Ranks: 2, TwoHosts: true}}
 	for name, want := range outputs {
-		// Only gups reads its argument.
-		for place, job := range map[string]mpitest.Job{"one host": {Ranks: 3}, "two hosts": {Ranks: 2, TwoHosts: true}} {
+		for place, job := range jobs {
 			t.Run(name+"/"+place, func(t *testing.T) {
-				if o := job.Succeed(t, filepath.Join(folder, name), "-size=9"); !strings.Contains(o.Stdout, want) {
+				o := job.Succeed(t, filepath.Join(folder, name), "-size=9") // which only gups reads
+				if !strings.Contains(o.Stdout, want) {
 					t.Errorf("want %q, got %v", want, o)
 				}
 			})

@@ -71,11 +71,11 @@ func scans(t *spmd.Team) {
 	lowest := collectives.ExclusiveScanValue(t, float64(-me), spmd.Min)
 	bits := collectives.ExclusiveScanValue(t, uint8(0x7f), spmd.And)
 	highest := collectives.ExclusiveScanValue(t, int16(me), spmd.Max)
+	got, want := [3]float64{lowest, float64(bits), float64(highest)}, [3]float64{float64(1 - me), 0x7f, float64(me - 1)}
 	if me == 0 {
-		expect(t, "identities", [3]float64{lowest, float64(bits), float64(highest)}, [3]float64{math.Inf(1), 255, -32768})
-	} else {
-		expect(t, "ExclusiveScanValue", [2]float64{lowest, float64(highest)}, [2]float64{float64(1 - me), float64(me - 1)})
+		want = [3]float64{math.Inf(1), math.MaxUint8, math.MinInt16}
 	}
+	expect(t, "ExclusiveScanValue", got, want)
 }
 
 // An affine map is x → scale·x + shift. Composing such maps is associative, but does not commute.

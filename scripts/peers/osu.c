@@ -96,7 +96,9 @@ static void ping_pong(void) {
   }
 }
 
-static void send_receive(void) { MPI_Sendrecv(src, n, REAL, after, 0, dst, n, REAL, before, 0, WORLD, MPI_STATUS_IGNORE); }
+static void send_receive(void) {
+  MPI_Sendrecv(src, n, REAL, after, 0, dst, n, REAL, before, 0, WORLD, MPI_STATUS_IGNORE);
+}
 
 // BURST makes a call for each block, which starts at element `at`.
 #define BURST(call) for (int at = 0; me == 0 && at < n * burst; at += n) call
@@ -202,7 +204,9 @@ static int64_t nanoseconds(void) {
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static int by_value(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
+static int by_value(const void *a, const void *b) {
+  return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
+}
 
 static void measure(call c, int rounds, const char *only) {
   if ((only && strcmp(only, c.name)) || (c.one_value && n > 1)) return;

@@ -21,6 +21,7 @@ func (b *bench) moves() []call {
 			}
 		}
 	}
+	transposed := joined(b.Rank() * n)
 	broadcast := func() { b.expectSum(in, 0, 1, 0) }
 	scattered := func() { b.expectSum(out, 0, 1, b.Rank()*n) }
 	return []call{
@@ -34,8 +35,8 @@ func (b *bench) moves() []call {
 		{name: "allgatherv", run: func() { collectives.Allgatherv(t, allOut, in) }, check: joined(0)},
 		{name: "scatter", run: func() { collectives.Scatter(t, out, allIn, 0) }, check: scattered},
 		{name: "scatterv", run: func() { collectives.Scatterv(t, out, allIn, counts, 0) }, check: scattered},
-		{name: "alltoall", run: func() { collectives.Alltoall(t, allOut, allIn) }, check: joined(b.Rank() * n)},
-		{name: "alltoallv", run: func() { collectives.Alltoallv(t, allOut, allIn, counts) }, check: joined(b.Rank() * n)},
+		{name: "alltoall", run: func() { collectives.Alltoall(t, allOut, allIn) }, check: transposed},
+		{name: "alltoallv", run: func() { collectives.Alltoallv(t, allOut, allIn, counts) }, check: transposed},
 	}
 }
 
@@ -43,7 +44,7 @@ func (b *bench) reductions() []call {
 	t, n := b.Team, b.n
 	in, out, allIn := b.src[:n], b.dst[:n], b.src[:n*b.Size()]
 	sumOf := func(ranks, from int) func() { return func() { b.expectSum(out, 0, ranks, from) } }
-	all := sumOf(b.Size(), 0)
+	all, before := sumOf(b.Size(), 0), sumOf(b.Rank(), 0)
 	return []call{
 		{name: "reduce", run: func() { collectives.Reduce(t, out, in, spmd.Sum, 0) }, check: b.on(0, all)},
 		{name: "allreduce", run: func() { collectives.Allreduce(t, out, in, spmd.Sum) }, check: all},
@@ -53,7 +54,7 @@ func (b *bench) reductions() []call {
 			check: sumOf(b.Size(), b.Rank()*n),
 		},
 		{name: "scan", run: func() { collectives.Scan(t, out, in, spmd.Sum) }, check: sumOf(b.Rank()+1, 0)},
-		{name: "exclusive_scan", run: func() { collectives.ExclusiveScan(t, out, in, spmd.Sum) }, check: sumOf(b.Rank(), 0)},
+		{name: "exclusive_scan", run: func() { collectives.ExclusiveScan(t, out, in, spmd.Sum) }, check: before},
 		b.exclusiveOr(),
 		b.minimumWithLocation(),
 	}
