@@ -46,7 +46,7 @@ func broadcastOnNode(node *spmd.Team, c call.Call, root int, data []byte) {
 		return
 	}
 	link := node.Link()
-	eachChunk(len(data), moveChunk, func(lo, hi int) {
+	eachChunk(len(data), pipelineChunk(len(data)), func(lo, hi int) {
 		if node.Rank() == root {
 			link.Exchange(c, simd.Copy(link.Outbox(hi-lo), data[lo:hi]))
 		} else {

@@ -12,12 +12,21 @@ import (
 // moveChunk lets one rank fill a chunk while another empties the last, both in their caches.
 const moveChunk = 64 << 10
 
-func chunkBytes(t *spmd.Team) int {
-	if onOneNode(t) {
-		return moveChunk
+// pipelineChunk is the chunk for n bytes that go one way, so that the receiver starts before the sender has finished.
+func pipelineChunk(n int) int { return min(max(n/4&^(simd.LineBytes-1), moveChunk/4), moveChunk) }
+
+// chunkBytes is the most that a rank shows in one exchange.
+func chunkBytes(t *spmd.Team, c call.Call) int {
+	switch {
+	case !onOneNode(t):
+		return t.Link().Limit()
+	case isOneWay(c):
+		return pipelineChunk(int(c.Bytes))
 	}
-	return t.Link().Limit()
+	return moveChunk
 }
+
+func isOneWay(c call.Call) bool { return c.Kind() == call.Gather || c.Kind() == call.Scatter }
 
 // A route is a way to move blocks between ranks.
 type route int
@@ -34,10 +43,9 @@ func routeOf(t *spmd.Team, c call.Call, blocks int) route {
 		return byExchanges
 	}
 	bytes := int(c.Bytes) * blocks
-	oneWay := c.Kind() == call.Gather || c.Kind() == call.Scatter
 	wasteful := blocks > 1 && bytes*(t.Size()-1) > spmd.EagerBytes
 	switch {
-	case t.Size() <= fewRanks && (oneWay || bytes > smallBytes):
+	case t.Size() <= fewRanks && (isOneWay(c) || bytes > smallBytes):
 		return byMessages
 	case wasteful || bytes > t.Link().Limit():
 		return byMPI
@@ -98,7 +106,7 @@ func gather(t *spmd.Team, c call.Call, root int, dst, src []byte) {
 		}
 		callMPI(t, c, int(c.Root), dst, src)
 	default:
-		eachChunk(n, chunkBytes(t), func(lo, hi int) {
+		eachChunk(n, chunkBytes(t, c), func(lo, hi int) {
 			shown := 0
 			if t.Rank() != root {
 				shown = simd.Copy(link.Outbox(hi-lo), src[lo:hi])
@@ -163,7 +171,7 @@ func scatter(t *spmd.Team, c call.Call, dst, src []byte) {
 		}
 		callMPI(t, c, root, dst, src)
 	default:
-		eachChunk(n, partBytes(t), func(lo, hi int) {
+		eachChunk(n, partBytes(t, c), func(lo, hi int) {
 			blocks := exchangeParts(t, c, src, lo, hi)
 			if t.Rank() == root {
 				simd.Copy(dst[lo:hi], src[root*n+lo:])
@@ -195,7 +203,7 @@ func alltoall(t *spmd.Team, c call.Call, dst, src []byte) {
 	case byMPI:
 		callMPI(t, c, 0, dst, src)
 	default:
-		eachChunk(n, partBytes(t), func(lo, hi int) {
+		eachChunk(n, partBytes(t, c), func(lo, hi int) {
 			blocks := exchangeParts(t, c, src, lo, hi)
 			for rank := range blocks {
 				if rank == t.Rank() {
@@ -219,9 +227,12 @@ func startAlltoall(t *spmd.Team, dst, src []byte, n int) {
 }
 
 // partBytes is the most that a rank can show each other rank in one exchange.
-func partBytes(t *spmd.Team) int {
-	return max(1, min(chunkBytes(t), t.Link().Limit()>>bits.Len(uint(t.Size()-1))))
+func partBytes(t *spmd.Team, c call.Call) int {
+	return max(1, min(chunkBytes(t, c), evenShare(t)))
 }
+
+// evenShare is a part of an exchange's limit that every rank can have. A shift is quicker than a division.
+func evenShare(t *spmd.Team) int { return t.Link().Limit() >> bits.Len(uint(t.Size()-1)) }
 
 // exchangeParts shows bytes [lo, hi) of each other rank's block of src, side by side. It shows nothing if src is empty.
 func exchangeParts(t *spmd.Team, c call.Call, src []byte, lo, hi int) [][]byte {

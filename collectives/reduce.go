@@ -237,7 +237,7 @@ func (r *reduction) scatter(dst, src []byte) {
 	case byMPI:
 		callMPI(t, r.call, 0, dst, src)
 	default:
-		eachChunk(n, max(r.whole(partBytes(t)), r.size), func(lo, hi int) {
+		eachChunk(n, max(r.whole(partBytes(t, r.call)), r.size), func(lo, hi int) {
 			blocks := exchangeParts(t, r.call, src, lo, hi)
 			r.fold(t.Size(), dst[lo:hi], dst[lo:hi], func(rank int) []byte {
 				if rank == t.Rank() {

@@ -55,7 +55,7 @@ func (r *reduction) scanByExchanges(dst, src []byte) {
 	if r.call.Kind() == call.Scan {
 		ranks++
 	}
-	eachChunk(len(src), max(r.whole(moveChunk), r.size), func(lo, hi int) {
+	eachChunk(len(src), max(r.whole(pipelineChunk(len(src))), r.size), func(lo, hi int) {
 		shown := 0
 		if t.Rank() < t.Size()-1 {
 			shown = simd.Copy(link.Outbox(hi-lo), src[lo:hi])

@@ -2,7 +2,6 @@ package collectives
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
@@ -16,82 +15,57 @@ import (
 // src, and otherwise in new memory. So dst may be nil, or the result of an earlier call.
 func Alltoallv[T any](t *spmd.Team, dst, src []T, counts []int) (joined []T, lengths []int) {
 	checkCounts(t, call.Alltoallv, len(src), counts)
-	t.Link().Begin(call.Of[T](call.Alltoallv, 0, 0))
-	round := t.Link().Round()
-	own := sendBlocks(t, &round, src, counts)
-	return receiveBlocks(t, &round, dst, src, own)
+	var v varying
+	v.begin(t, call.Of[T](call.Alltoallv, 0, 0), sizeOf[T]())
+	own := v.sendEach(simd.As[byte](src), counts)
+	return v.receiveAll(dst, src, own)
 }
 
-// Gatherv is [Gather] for blocks of any lengths. On root it returns all ranks' src, joined in rank order,
-// and their lengths; elsewhere it returns nil. It uses dst as [Alltoallv] does.
-func Gatherv[T any](t *spmd.Team, dst, src []T, root int) (joined []T, lengths []int) {
-	t.Link().Begin(describe[T](t, call.Gatherv, 0, root))
-	round := t.Link().OneWayRound()
-	if t.Rank() != root {
-		round.Send(root, simd.As[byte](src)).Wait()
-		return nil, nil
+// Allgatherv is [Allgather] for blocks of any lengths. It returns all ranks' src, joined
+// in rank order, and their lengths. It uses dst as [Alltoallv] does.
+func Allgatherv[T any](t *spmd.Team, dst, src []T) (joined []T, lengths []int) {
+	var v varying
+	v.begin(t, call.Of[T](call.Allgatherv, 0, 0), sizeOf[T]())
+	if !v.show(simd.As[byte](src)) {
+		eachOther(t, func(rank int) { t.Link().Pending.Add(v.round.Send(rank, simd.As[byte](src))) })
 	}
-	return receiveBlocks(t, &round, dst, src, src)
+	return v.receiveAll(dst, src, simd.As[byte](src))
+}
+
+// Gatherv is an [Allgatherv] whose result goes only to root. Elsewhere it returns nil.
+func Gatherv[T any](t *spmd.Team, dst, src []T, root int) (joined []T, lengths []int) {
+	var v varying
+	v.begin(t, describe[T](t, call.Gatherv, 0, root), sizeOf[T]())
+	if t.Rank() == root {
+		v.show(nil)
+		return v.receiveAll(dst, src, simd.As[byte](src))
+	}
+	if !v.show(simd.As[byte](src)) {
+		v.round.Send(root, simd.As[byte](src)).Wait()
+	}
+	return nil, nil
 }
 
 // Scatterv is [Scatter] for blocks of any lengths: rank r gets the next counts[r] elements of root's src.
 // Other ranks' src and counts are ignored. It returns the caller's block, and uses dst as [Alltoallv] does.
 func Scatterv[T any](t *spmd.Team, dst, src []T, counts []int, root int) []T {
-	c, link := describe[T](t, call.Scatterv, 0, root), t.Link()
+	c := describe[T](t, call.Scatterv, 0, root)
 	if t.Rank() == root {
 		checkCounts(t, call.Scatterv, len(src), counts)
 	}
-	link.Begin(c)
-	round := link.OneWayRound()
-	if t.Rank() != root {
-		dst = resize(dst, round.Probe(root)/sizeOf[T](), nil)
-		round.Receive(root, simd.As[byte](dst), sizeOf[T]()).Wait()
-		return dst
+	var v varying
+	v.begin(t, c, sizeOf[T]())
+	if t.Rank() == root {
+		own := v.sendEach(simd.As[byte](src), counts)
+		dst = resize(dst, counts[root], src)
+		simd.Copy(simd.As[byte](dst), own)
+	} else {
+		v.show(nil)
+		dst = resize(dst, v.bytesFrom(root)/sizeOf[T](), nil)
+		v.receive(root, simd.As[byte](dst))
 	}
-	own := sendBlocks(t, &round, src, counts)
-	dst = resize(dst, len(own), src)
-	copyWhilePolling(t, simd.As[byte](dst), simd.As[byte](own))
+	t.Link().Pending.Wait()
 	return dst
-}
-
-// Allgatherv is a [Gatherv] whose result goes to every rank.
-func Allgatherv[T any](t *spmd.Team, dst, src []T) (joined []T, lengths []int) {
-	c, link := call.Of[T](call.Allgatherv, 0, 0), t.Link()
-	link.Begin(c)
-	if !onOneNode(t) && t.Size() <= fewRanks {
-		round := link.Round()
-		eachOther(t, func(rank int) { link.Pending.Add(round.Send(rank, simd.As[byte](src))) })
-		return receiveBlocks(t, &round, dst, src, src)
-	}
-	// The first exchange has each rank's length, and then as much of its block as fits.
-	const lengthBytes = 8
-	own, chunk := simd.As[byte](src), chunkBytes(t)-lengthBytes
-	outbox := link.Outbox(lengthBytes + min(chunk, len(own)))
-	simd.As[int](outbox)[0] = len(src)
-	simd.Copy(outbox[lengthBytes:], own)
-	blocks, total := link.Exchange(c, len(outbox)), 0
-	lengths = make([]int, t.Size())
-	for rank, block := range blocks {
-		lengths[rank] = simd.As[int](block)[0]
-		total += lengths[rank]
-		blocks[rank] = block[lengthBytes:]
-	}
-	joined = resize(dst, total, src)
-	eachChunk(slices.Max(lengths)*sizeOf[T](), chunk, func(lo, hi int) {
-		part := own[min(lo, len(own)):min(hi, len(own))]
-		if lo > 0 {
-			blocks = link.Exchange(c, simd.Copy(link.Outbox(len(part)), part))
-		}
-		blocks[t.Rank()] = part
-		rest := simd.As[byte](joined)
-		for rank, block := range blocks {
-			if len(block) > 0 {
-				simd.Copy(rest[lo:], block)
-			}
-			rest = rest[lengths[rank]*sizeOf[T]():]
-		}
-	})
-	return joined, lengths
 }
 
 func checkCounts(t *spmd.Team, kind call.Kind, elements int, counts []int) {
@@ -115,32 +89,140 @@ func resize[T any](dst []T, n int, src []T) []T {
 	return dst[:n]
 }
 
-// sendBlocks starts to send each other rank its block of src, and returns the caller's own.
-func sendBlocks[T any](t *spmd.Team, round *spmd.Round, src []T, counts []int) (own []T) {
-	start := 0
-	for _, count := range counts[:t.Rank()] {
-		start += count
-	}
-	own = src[start:][:counts[t.Rank()]]
-	start += len(own)
-	eachOther(t, func(rank int) {
-		if rank == 0 {
-			start = 0
+// A varying is a collective on blocks whose lengths only their senders know.
+//
+// Within a node it starts with an exchange of entries. An entry is a block's length, and then the block if that
+// is short; a long one follows as a message. A rank shows one entry for all, or else equally spaced ones for
+// each other rank. Between nodes, every block is a message, which has a length of its own.
+type varying struct {
+	team     *spmd.Team
+	call     call.Call
+	round    spmd.Round
+	size     int      // of an element
+	shortest int      // the bytes of the shortest block that goes as a message
+	shown    [][]byte // by rank
+}
+
+const lengthBytes = 8
+
+func (v *varying) begin(t *spmd.Team, c call.Call, size int) {
+	link := t.Link()
+	link.Begin(c)
+	v.team, v.call = t, c
+	v.size = size
+	switch {
+	case onOneNode(t):
+		v.round, v.shortest = link.Round(), moveChunk+1
+		if v.hasEntryForEach() {
+			v.shortest = min(v.shortest, evenShare(t)-2*lengthBytes)
 		}
-		t.Link().Pending.Add(round.Send(rank, simd.As[byte](src[start:][:counts[rank]])))
-		start += counts[rank]
-	})
+	case c.Kind() == call.Allgatherv && t.Size() > fewRanks: // an exchange takes fewer messages
+		v.round, v.shortest = link.Round(), link.Limit()-lengthBytes
+	default:
+		v.round = link.OneWayRound()
+	}
+}
+
+func (v *varying) hasEntries() bool { return v.shortest > 0 }
+
+func (v *varying) hasEntryForEach() bool {
+	return v.call.Kind() == call.Alltoallv || v.call.Kind() == call.Scatterv
+}
+
+// shortBytes returns how much of a block its entry holds.
+func (v *varying) shortBytes(bytes int) int {
+	if bytes >= v.shortest {
+		return 0
+	}
+	return bytes
+}
+
+// write fills an entry, and reports whether it holds the block.
+func (v *varying) write(entry, block []byte) bool {
+	simd.As[int](entry)[0] = len(block)
+	simd.Copy(entry[lengthBytes:], block[:v.shortBytes(len(block))])
+	return len(block) < v.shortest
+}
+
+// show takes part in the exchange, if there is one, with one entry for all. It reports whether that holds the block.
+func (v *varying) show(block []byte) (delivered bool) {
+	if !v.hasEntries() {
+		return false
+	}
+	link := v.team.Link()
+	entry := link.Outbox(lengthBytes + v.shortBytes(len(block)))
+	delivered = v.write(entry, block)
+	v.shown = link.Exchange(v.call, len(entry))
+	return delivered
+}
+
+// sendEach starts to send each other rank its block of src, and returns the caller's own.
+func (v *varying) sendEach(src []byte, counts []int) (own []byte) {
+	t, link := v.team, v.team.Link()
+	var entries []byte
+	stride := lengthBytes
+	if v.hasEntries() {
+		for rank, count := range counts {
+			if rank != t.Rank() {
+				stride = max(stride, lengthBytes+(v.shortBytes(count*v.size)+7)&^7)
+			}
+		}
+		entries = link.Outbox(stride * (t.Size() - 1))
+	}
+	for rank, rest := 0, entries; rank < t.Size(); rank++ {
+		block := src[:counts[rank]*v.size]
+		src = src[len(block):]
+		if rank == t.Rank() {
+			own = block
+			continue
+		}
+		if !v.hasEntries() || !v.write(rest, block) {
+			link.Pending.Add(v.round.Send(rank, block))
+		}
+		rest = rest[min(stride, len(rest)):]
+	}
+	if v.hasEntries() {
+		v.shown = link.Exchange(v.call, len(entries))
+	}
 	return own
 }
 
-// receiveBlocks joins a block from each other rank with the caller's own, and waits for all of the round's messages.
-func receiveBlocks[T any](t *spmd.Team, round *spmd.Round, dst, src, own []T) (joined []T, lengths []int) {
-	lengths, total := make([]int, t.Size()), len(own)
-	lengths[t.Rank()] = len(own)
-	eachOther(t, func(rank int) {
-		lengths[rank] = round.Probe(rank) / sizeOf[T]()
+func (v *varying) entryFrom(rank int) []byte {
+	if v.hasEntryForEach() && v.team.Size() > 2 {
+		return partFor(v.team, v.shown, rank, len(v.shown[rank])/(v.team.Size()-1))
+	}
+	return v.shown[rank]
+}
+
+// bytesFrom returns the length of another rank's block for the caller.
+func (v *varying) bytesFrom(rank int) int {
+	if v.hasEntries() {
+		return simd.As[int](v.entryFrom(rank))[0]
+	}
+	return v.round.Probe(rank)
+}
+
+// receive starts to receive another rank's block.
+func (v *varying) receive(rank int, block []byte) {
+	if len(block) < v.shortest {
+		simd.Copy(block, v.entryFrom(rank)[lengthBytes:])
+	} else {
+		v.team.Link().Pending.Add(v.round.Receive(rank, block, v.size))
+	}
+}
+
+// receiveAll joins a block from each other rank with the caller's own, and waits for all of the round's messages.
+func (v *varying) receiveAll[T any](dst, src []T, own []byte) (joined []T, lengths []int) {
+	t, total := v.team, 0
+	lengths = make([]int, t.Size())
+	for rank := range lengths {
+		if rank == t.Rank() {
+			lengths[rank] = len(own) / sizeOf[T]()
+		} else {
+			lengths[rank] = v.bytesFrom(rank) / sizeOf[T]()
+		}
 		total += lengths[rank]
-	})
+	}
 	joined = resize(dst, total, src)
 	var ownPlace []byte
 	rest := simd.As[byte](joined)
@@ -150,20 +232,10 @@ func receiveBlocks[T any](t *spmd.Team, round *spmd.Round, dst, src, own []T) (j
 		if rank == t.Rank() {
 			ownPlace = block
 		} else {
-			t.Link().Pending.Add(round.Receive(rank, block, sizeOf[T]()))
+			v.receive(rank, block)
 		}
 	}
-	copyWhilePolling(t, ownPlace, simd.As[byte](own))
-	return joined, lengths
-}
-
-// copyWhilePolling copies the caller's own block while the round's messages move, and then waits for them.
-func copyWhilePolling(t *spmd.Team, dst, src []byte) {
-	eachChunk(len(src), moveChunk, func(lo, hi int) {
-		if len(src) > smallBytes && onOneNode(t) {
-			t.KeepAlive()
-		}
-		simd.Copy(dst[lo:hi], src[lo:hi])
-	})
+	simd.Copy(ownPlace, own)
 	t.Link().Pending.Wait()
+	return joined, lengths
 }

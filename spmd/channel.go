@@ -37,6 +37,7 @@ const (
 	answerFrame // to an access
 	acceptFrame // of the offer id, for the receiver's operation tag
 	dataFrame   // of an accepted offer
+	pulledFrame // says that the receiver has pulled the offer id
 
 	messageFrame // the body is the whole message
 	offerFrame   // of a message that is too long for one frame
@@ -85,6 +86,8 @@ func (c *channel) dispatch(from int, h *header, body []byte) {
 		op := j.operations[h.id]
 		c.send(from, &header{kind: dataFrame, id: h.tag}, op.buffer, op)
 		op.resolve()
+	case pulledFrame:
+		j.operations[h.id].resolve()
 	case requestFrame:
 		j.callbacks.push(callback{request: arrival{*h, from, c.clone(body)}})
 	case replyFrame:

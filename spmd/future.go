@@ -92,6 +92,9 @@ func (p *Promise) Wait() {
 
 // Future returns a future that is ready when the operations counted so far have finished.
 func (p *Promise) Future() Future {
+	if len(p.futures) == 1 {
+		return p.futures[0]
+	}
 	all := newFollower("a Promise", p.futures...)
 	if all == nil {
 		return Future{}

@@ -81,7 +81,8 @@ func (l *lane) find(p pattern) int {
 }
 
 // startSend sends data to a rank of the job. The header has its call, context and tag.
-func (j *job) startSend(what string, peer int, h *header, data []byte) Future {
+// A sender that does nothing but wait for the message may stream it.
+func (j *job) startSend(what string, peer int, h *header, data []byte, waits bool) Future {
 	c := &j.channel
 	h.bytes, h.kind = int64(len(data)), messageFrame
 	near := c.neighbourOf[peer]
@@ -95,7 +96,11 @@ func (j *job) startSend(what string, peer int, h *header, data []byte) Future {
 		h.kind, h.id = offerFrame, op.id
 		op.buffer = data
 		op.pending++
-		c.send(peer, h, nil, nil)
+		var where []source
+		if !waits && j.handoff == nil { // the race detector cannot see the kernel's copies
+			where = []source{sourceOf(op, data)}
+		}
+		c.send(peer, h, simd.As[byte](where), nil)
 	case near == nil && len(data) > EagerBytes:
 		h.kind = offerFrame
 		c.network.offer(peer, h, data, op)
@@ -145,16 +150,20 @@ func (m *mailbox) deliver(op *operation, from int, h *header, body []byte) {
 	}
 	c := &m.job.channel
 	op.peer, op.tag, op.received = from, h.tag, int(h.bytes)
-	op.buffer = op.buffer[simd.Copy(op.buffer, body):h.bytes]
-	switch {
+	op.buffer = op.buffer[:h.bytes]
+	switch near := c.neighbourOf[from]; {
 	case h.kind == messageFrame:
-		op.resolve()
-	case c.neighbourOf[from] == nil:
-		c.network.accept(from, h, op.buffer, op)
-		op.resolve()
+		simd.Copy(op.buffer, body)
+	case near == nil:
+		head := copy(op.buffer, body)
+		c.network.accept(from, h, op.buffer[head:], op)
+	case len(body) > 0 && near.pull(op.buffer, simd.As[source](body)[0]):
+		c.send(from, &header{kind: pulledFrame, id: h.id}, nil, nil)
 	default:
 		c.send(from, &header{kind: acceptFrame, id: h.id, tag: op.id}, nil, nil)
+		return // until the data has come
 	}
+	op.resolve()
 }
 
 func (m *mailbox) check(op *operation, from int, h *header) {

@@ -26,10 +26,12 @@ type Envelope struct {
 
 // Send sends data to a rank, and returns when data may be changed again.
 // That may be only when the rank receives it.
-func (t *Team) Send[T any](to, tag int, data []T) { t.SendAsync(to, tag, data).Wait() }
+func (t *Team) Send[T any](to, tag int, data []T) { t.send(to, tag, data, true).Wait() }
 
-// SendAsync starts a Send. A long message moves while its sender is in this package.
-func (t *Team) SendAsync[T any](to, tag int, data []T) Future {
+// SendAsync starts a Send. A long message may move only while its sender is in this package.
+func (t *Team) SendAsync[T any](to, tag int, data []T) Future { return t.send(to, tag, data, false) }
+
+func (t *Team) send[T any](to, tag int, data []T, waits bool) Future {
 	t.checkUsable()
 	checkTag(tag)
 	if to == NoRank {
@@ -38,7 +40,7 @@ func (t *Team) SendAsync[T any](to, tag int, data []T) Future {
 	t.checkRank(to)
 	t.job.noteProgress()
 	h := header{call: call.Of[T](call.Message, 0, 0), context: t.context, tag: int32(tag)}
-	return t.job.startSend("Send", t.members[to], &h, simd.As[byte](data))
+	return t.job.startSend("Send", t.members[to], &h, simd.As[byte](data), waits)
 }
 
 // Receive waits for a message from a rank or [AnyRank], with a tag or [AnyTag], and puts it at the start of buffer.

@@ -36,8 +36,10 @@ type slot struct {
 const (
 	slotBytes   = 2 * simd.LineBytes
 	inlineBytes = slotBytes - 8 - headerBytes
+	// prefetchedBytes of a piece are on their way while the reader finds where to put it.
+	prefetchedBytes = 1 << 10
 	// largestPiece lets the reader copy one piece out while the writer copies the next in.
-	largestPiece = 16 << 10
+	largestPiece = 32 << 10
 )
 
 // ringSize shares 256 KiB of data among the rings to one rank. Both results are powers of two.
@@ -111,6 +113,7 @@ type neighbour struct {
 	rank    int // in the job
 	in, out ring
 	backlog queue[pendingFrame]
+	reach   reach
 	partial []byte // the pieces so far of the frame that is arriving
 }
 
@@ -167,6 +170,9 @@ func (c *channel) pollRing(n *neighbour) (moved bool) {
 		return moved
 	}
 	piece, next := n.in.place(int(uint32(stamp)))
+	for i := 0; i < min(len(piece), prefetchedBytes) && len(piece) > inlineBytes; i += 2 * simd.LineBytes {
+		spin.Prefetch(&piece[i])
+	}
 	switch h := &s.header; {
 	case h.kind == dataFrame:
 		op := c.job.operations[h.id]

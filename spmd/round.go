@@ -123,7 +123,7 @@ func (r *Round) header() header { return header{call: r.call, context: r.team.co
 // Send starts to send data to a rank.
 func (r *Round) Send(to int, data []byte) Future {
 	h := r.header()
-	return r.team.job.startSend(r.call.Kind().String(), r.team.members[to], &h, data)
+	return r.team.job.startSend(r.call.Kind().String(), r.team.members[to], &h, data, false)
 }
 
 // Receive starts to receive a rank's next message, which fills buffer. An element has this many bytes.
@@ -191,39 +191,55 @@ func (j *job) sendNotices() {
 
 // Relay starts to receive data from a parent, unless that is [NoRank], and then to send it to the children.
 func (r *Round) Relay(data []byte, parent int, children []int) Future {
-	op := r.team.job.newOperation(r.call.Kind().String(), nobody)
-	future, arrived := op.future(), Future{}
+	var arrived Future
 	if parent != NoRank {
 		arrived = r.Receive(parent, data, 1)
 	}
+	if len(children) == 0 {
+		return arrived
+	}
+	op := r.team.job.newOperation(r.call.Kind().String(), nobody)
+	future := op.future()
 	op.pending++
-	arrived.whenDone(func() {
-		for _, child := range children {
-			op.after(r.Send(child, data))
-		}
-		op.resolve()
-	})
+	if arrived.done() {
+		r.forward(op, data, children)
+	} else {
+		later := *r
+		arrived.whenDone(func() { later.forward(op, data, children) })
+	}
 	return future
+}
+
+func (r *Round) forward(op *operation, data []byte, children []int) {
+	for _, child := range children {
+		op.after(r.Send(child, data))
+	}
+	op.resolve()
 }
 
 // BarrierAsync starts a [Team.Barrier], and returns a future that is ready when all ranks have started it.
 // It is collective, in order with the team's other collectives, and advances while ranks are in this package.
 func (t *Team) BarrierAsync() Future {
 	r := t.link.BeginAsync(call.New(call.BarrierAsync))
-	op := t.job.newOperation("BarrierAsync", nobody)
-	future := op.future()
-	op.pending++ // until all of its steps are counted
-	// At distance d = 1, 2, 4, ... a rank tells rank+d, once it has heard at all shorter distances.
-	var heard Promise
+	// At distance d = 1, 2, 4, ... a rank tells rank+d, once it has heard from rank-d at all shorter distances.
+	var steps Promise
 	for distance := 1; distance < t.Size(); distance *= 2 {
-		op.pending++
-		heard.Future().whenDone(func() {
-			op.after(r.Send((t.rank+distance)%t.Size(), nil))
-			op.resolve()
-		})
-		heard.Add(r.Receive((t.rank-distance+t.Size())%t.Size(), nil, 1))
+		ahead, behind := (t.rank+distance)%t.Size(), (t.rank-distance+t.Size())%t.Size()
+		if distance == 1 {
+			steps.Add(r.Send(ahead, nil))
+		} else {
+			steps.Add(r.sendAfter(steps.Future(), ahead))
+		}
+		steps.Add(r.Receive(behind, nil, 1))
 	}
-	op.after(heard.Future())
-	op.resolve()
+	return steps.Future()
+}
+
+// sendAfter sends a rank an empty message when an operation has finished.
+func (r Round) sendAfter(earlier Future, to int) Future {
+	op := r.team.job.newOperation(r.call.Kind().String(), nobody)
+	future := op.future()
+	op.pending++
+	earlier.whenDone(func() { r.forward(op, nil, []int{to}) })
 	return future
 }

@@ -114,13 +114,13 @@ var misuses = map[string]misuse{
 		everywhere: true,
 		phrases:    []string{"disagree", "with root 0", "with root 1"},
 	},
-	"lone-gather": {
+	"lone-broadcast": {
 		main: does(func(t *spmd.Team) {
 			if part := t.Split(0, 0); t.Rank() == 1 {
-				collectives.Gatherv(part, nil, []int{1}, 0)
+				collectives.BroadcastAsync(part, []int{1}, 1)
 			}
 		}),
-		phrases: []string{"rank 1 called Gatherv of int with root 0, but rank 0 did not"},
+		phrases: []string{"rank 1 called BroadcastAsync of 1 int with root 1, but rank 0 did not"},
 	},
 	"other-message-type": {
 		main:       byRank(sends[float64](100_000), receives[int64](100_000)),

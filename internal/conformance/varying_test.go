@@ -19,7 +19,7 @@ func varyingBlocks(t *spmd.Team) {
 	type item [3]byte
 	var got []item
 	var lengths []int
-	for trial, longest := range []int{1, 30, 3000, 300_000 / t.Size()} {
+	for trial, longest := range []int{1, 30, 3000, max(30_000, 300_000/t.Size())} {
 		block := func(from, to int) []item {
 			random := rand.New(rand.NewPCG(uint64(trial), uint64(from*t.Size()+to)))
 			n := min(random.IntN(3), 1) * random.IntN(longest)
