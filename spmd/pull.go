@@ -60,7 +60,8 @@ func readProcess(process int, dst []byte, address uintptr) bool {
 	for len(dst) > 0 {
 		into := unix.Iovec{Base: &dst[0]}
 		into.SetLen(len(dst))
-		n, err := unix.ProcessVMReadv(process, []unix.Iovec{into}, []unix.RemoteIovec{{Base: address, Len: len(dst)}}, 0)
+		from := unix.RemoteIovec{Base: address, Len: len(dst)}
+		n, err := unix.ProcessVMReadv(process, []unix.Iovec{into}, []unix.RemoteIovec{from}, 0)
 		if err != nil || n == 0 {
 			return false
 		}

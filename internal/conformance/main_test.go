@@ -52,6 +52,7 @@ var programs = map[string]func(){
 	}),
 	"soak":       runs(func(t *spmd.Team) { soak(t, 1_000_000) }),
 	"contention": runs(contendedAtomics),
+	"stranger":   runs(updatesFromAnotherGoroutine),
 	"huge":       runs(hugeCounts),
 	"nil":        runs(recoversFromNil),
 	"cores":      runs(func(t *spmd.Team) { fmt.Println(t.Cores(), t.Crowded()) }),

@@ -170,6 +170,18 @@ var misuses = map[string]misuse{
 	},
 }
 
+// updatesFromAnotherGoroutine would be right on one node.
+func updatesFromAnotherGoroutine(t *spmd.Team) {
+	if counter := spmd.NewObject(t, 0); t.Rank() == 0 {
+		onAnotherGoroutine(func() { spmd.FetchAdd(counter.At(1), 1) })
+	}
+}
+
+func TestMisuseOfAtomicsBetweenNodes(t *testing.T) {
+	job := mpitest.Job{Ranks: 2, Env: []string{"CONVOY_RANKS_PER_NODE=1"}}
+	job.Run(t, program("stranger")...).FailedOnce(t, os.Args[0], "rank 0: a goroutine other than")
+}
+
 func TestMisuseEndsTheJobWithOneMessage(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(misuses)) {
 		jobs := map[string]mpitest.Job{"one host": {Ranks: 2}}
