@@ -12,23 +12,36 @@ import (
 	"testing"
 
 	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/mlp/train"
 )
 
+// cpuAggregates are the strategies that need no GPU.
+var cpuAggregates = slices.DeleteFunc(slices.Clone(train.Aggregates), func(name string) bool { return name == "nccl" })
+
 func TestWeightsMatchPyTorch(t *testing.T) {
-	optimizers := []string{
-		"sgd --lr 0.05", "sgd --lr 0.02 --momentum 0.9 --weight-decay 0.01", "adam --lr 0.003 --weight-decay 0.001",
-		"adamw --lr 0.003 --betas 0.8,0.95 --weight-decay 0.1",
-	}
-	activations := []string{"relu", "crelu", "sigmoid", "tanh", "gelu", "identity", "relu"}
-	extras := []string{"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2"}
-	var cases []string
-	for _, loss := range []string{"mse", "xent", "bce"} {
-		for _, optimizer := range optimizers {
-			i := len(cases)
-			cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
-				loss, optimizer, activations[i%len(activations)], extras[i%len(extras)]))
+	optimizers := []string{"sgd --lr 0.05", "adam --lr 0.003 --weight-decay 0.001"}
+	for _, name := range optim.Names {
+		moments := "--betas 0.8,0.95"
+		if name == "sgd" {
+			moments = "--momentum 0.9"
 		}
+		optimizers = append(optimizers, name+" --lr 0.003 --weight-decay 0.1 "+moments)
+	}
+	activations := append(slices.Clone(kernels.Activations), "relu,tanh", "silu,crelu", "sigmoid,gelu", "relu")
+	extras := []string{
+		"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2 --precision f64",
+		"--stored F16", "--stored BF16",
+	}
+	var cases []string
+	for i := range max(3*len(kernels.Losses), len(optimizers), len(activations)) {
+		optimizer := optimizers[i%len(optimizers)]
+		if strings.HasPrefix(optimizer, "lion") { // in float32, a sign near zero could fall either way
+			optimizer += " --precision f64"
+		}
+		cases = append(cases, fmt.Sprintf("--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
+			kernels.Losses[i%len(kernels.Losses)], optimizer, activations[i%len(activations)], extras[i%len(extras)]))
 	}
 	folder := t.TempDir()
 	alone.Succeed(t, append([]string{python(t), mpitest.Root("scripts/peers/reference.py"), folder}, cases...)...)
@@ -38,6 +51,7 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 			if strings.Contains(flags, "f64") {
 				tolerance = 1e-10
 			}
+			flags, _, _ := strings.Cut(flags, "--stored")
 			s := trainNew(t, ranks(i%3), flags+" --shuffle=false --normalize=false --val-split 0 --aggregate root", "--data", stem+".npz", "--init", stem+"-init.safetensors")
 			expectClose(t, weightsIn(s.Out, modelFile), weightsIn(stem+"-trained.safetensors"), tolerance)
 		})
@@ -58,7 +72,7 @@ func TestAllLaunchesAgree(t *testing.T) {
 				}
 			})
 		}
-		for _, mode := range train.Aggregates {
+		for _, mode := range cpuAggregates {
 			counts := []int{1, 2, 3, 4, 7}
 			if more != "" {
 				counts = []int{3}
@@ -102,7 +116,7 @@ func TestBF16BetweenNodesRoundsALittle(t *testing.T) {
 
 func TestARerunGivesTheSameBytes(t *testing.T) {
 	flags := parcelFlags(t, 2000) + "--hidden 200,30 --batch 200 --epochs 5 --aggregate "
-	for _, mode := range train.Aggregates {
+	for _, mode := range cpuAggregates {
 		expectSameModel(t, trainNew(t, ranks(4), flags+mode).Out, trainNew(t, ranks(4), flags+mode).Out)
 	}
 }
@@ -126,9 +140,15 @@ func TestTheSineSet(t *testing.T) {
 	}
 }
 
-func TestFashionMNIST(t *testing.T) {
+func fashionFolder(t *testing.T) string {
+	t.Helper()
 	const folder = "/usr/share/datasets/fashion-mnist"
 	mpitest.Need(t, "Fashion-MNIST (scripts/install fashion)", exists(folder))
+	return folder
+}
+
+func TestFashionMNIST(t *testing.T) {
+	folder := fashionFolder(t)
 	s := trainNew(t, ranks(2), "--hidden 256,128 --optimizer adam --batch 128 --epochs 10 --data", folder)
 	scored := decode[train.Metrics](t, ranks(3).Succeed(t, convoy("eval --json --data", folder, "--model", s.Out)...).Stdout)
 	if *s.TestAccuracy < 0.872 || s.TestSamples != 10000 || *scored.TestAccuracy != *s.TestAccuracy {
@@ -147,7 +167,7 @@ func TestMistakesGetOneMessage(t *testing.T) {
 		{"train --epoch 3", "unknown flag: --epoch", 2},
 		{"train --batch 0", "--batch is 0", 2},
 		{"train --hidden 8,x", `"x" is not a whole number`, 2},
-		{"train --optimizer lion", "not one of [sgd adam adamw]", 2},
+		{"train --optimizer adagrad", "not one of [sgd adam adamw lion]", 2},
 		{"train --push-every 2", "--push-every is for --mode async, not sync", 2},
 		{"train --data=", "--data is empty", 2},
 		{"predict --data " + good, "needs --model", 2},
@@ -178,7 +198,7 @@ func overflowFlags(t *testing.T) string {
 
 func TestOneOverflowingRowStopsTheRunAndKeepsTheWeights(t *testing.T) {
 	flags := overflowFlags(t) + "--aggregate "
-	for _, mode := range train.Aggregates {
+	for _, mode := range cpuAggregates {
 		out := t.TempDir()
 		ranks(3).Run(t, convoy("train "+flags+mode, "--out", out)...).FailedOnce(t, binary, "at step 4", "on rank 2", "last-good.safetensors")
 		before := trainNew(t, ranks(3), flags+mode+" --steps 3")

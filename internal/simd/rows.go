@@ -1,5 +1,7 @@
 package simd
 
+import "math"
+
 // A Curve is an activation that needs an exponential.
 type Curve int
 
@@ -8,13 +10,17 @@ const (
 	Sigmoid Curve = iota
 	Tanh
 	GELU
+	SiLU
+	curveCount
 )
 
 func (u *Unit[T]) setRows(x, y Matrix[T], rows, cols int) *rowsArgs {
 	args := &u.rows
 	args.x, args.xRow = x.checked(rows, cols)
 	args.y, args.yRow = y.checked(rows, cols)
-	args.rows, args.bytes, args.stats = rows, cols*sizeOf[T](), &u.stats[0]
+	args.rows = rows
+	args.bytes = cols * sizeOf[T]()
+	args.stats = &u.stats[0]
 	return args
 }
 
@@ -43,6 +49,18 @@ func (u *Unit[T]) Softmax(logits, probabilities Matrix[T], rows, cols int) []flo
 	return stats
 }
 
+// SoftmaxOfFirst is [Unit.Softmax] for logits of which only the first are used. It overwrites the others.
+func (u *Unit[T]) SoftmaxOfFirst(used int, logits, probabilities Matrix[T], rows, cols int) []float64 {
+	never := T(math.Inf(-1))
+	for i := range rows {
+		padding := logits.Row(i, cols)[used:]
+		for j := range padding {
+			padding[j] = never
+		}
+	}
+	return u.Softmax(logits, probabilities, rows, cols)
+}
+
 // An Error is a loss of one output x for its target y.
 type Error int
 
@@ -51,6 +69,8 @@ const (
 	Squared        Error = iota // (x - y)²
 	SigmoidSquared              // (sigmoid(x) - y)²
 	Logistic                    // the cross-entropy of sigmoid(x)
+	Huber                       // (x - y)²/2 up to a difference of 1, and linear beyond
+	errorCount
 )
 
 // Compare returns the sum of the errors in some columns. It replaces y by scale times their slopes, padded with zeros.
@@ -61,7 +81,9 @@ func (u *Unit[T]) Compare(e Error, x, y Matrix[T], rows, cols int, scale float64
 	const mostTerms = 1 << 14 // that are summed in T
 	for row, block := 0, max(mostTerms/Padded[T](cols), 1); row < rows; row += block {
 		args := u.setRows(x.From(row, 0), y.From(row, 0), min(block, rows-row), Padded[T](cols))
-		args.scale, args.used, args.masks = scale, cols*sizeOf[T](), address(onesThenZeros[LineBytes:])
+		args.scale = scale
+		args.used = cols * sizeOf[T]()
+		args.masks = address(onesThenZeros[LineBytes:])
 		u.asm.loss[e](args)
 		sum += u.stats[0]
 	}

@@ -62,7 +62,8 @@ func chosen(layout *kernels.Layout, i int) []kernels.Panel {
 func (d *Device[T]) newLayer(layout *kernels.Layout, i, outputs int, in activations[T]) *layer[T] {
 	return &layer[T]{
 		in: in, out: d.newActivations(d.batches, outputs), delta: newMatrix[T](d.batches, d.options.Capacity, outputs),
-		Shape: layout.Shapes[i], panels: layout.Layers[i], read: chosen(layout, i), weights: d.parameters.W, outputs: outputs, width: simd.Padded[T](outputs),
+		Shape: layout.Shapes[i], panels: layout.Layers[i], read: chosen(layout, i), weights: d.parameters.W,
+		outputs: outputs, width: simd.Padded[T](outputs),
 	}
 }
 
@@ -73,10 +74,10 @@ func (d *Device[T]) newLayers() {
 		in = d.newActivations(d.batches, d.net.Widths[0])
 	}
 	for l := range d.net.Layers() {
-		next, last := d.newLayer(d.whole, l, d.net.Passed(l), in), l == d.net.Layers()-1
-		if next.frozen, next.zerosIn = !d.options.Learns(d.net, l), !d.taped && (l == 0 || d.net.Clamps()); !last {
-			next.activation = activationOf[T](d.net.Activation)
-		}
+		next := d.newLayer(d.whole, l, d.net.Passed(l), in)
+		next.frozen = !d.options.Learns(d.net, l)
+		next.zerosIn = !d.replayed && (l == 0 || d.net.ActivationOf(l-1).Clamps())
+		next.activation = activationOf[T](d.net.ActivationOf(l))
 		if next.activation.curved {
 			next.slope = newMatrix[T](d.batches, d.options.Capacity, next.outputs)
 		}

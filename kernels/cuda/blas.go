@@ -49,28 +49,38 @@ func (p *plan) activations(data address, columns int32) matrix {
 }
 
 func (p *plan) weights(l *layer) matrix {
-	return matrix{data: l.Read + address(int(l.Columns)*p.storedSize), rows: l.Depth, columns: l.Columns, size: p.storedSize}
+	pastBiases := l.Read + address(int(l.Columns)*p.storedSize)
+	return matrix{data: pastBiases, rows: l.Depth, columns: l.Columns, size: p.storedSize}
 }
 
 // forwardByCuBLAS has cuBLAS add the bias, and apply ReLU, where it can. Its GELU is only an approximation.
-func (p *plan) forwardByCuBLAS(l *layer) {
+func (p *plan) forwardByCuBLAS(i int) {
+	l := &p.layers[i]
+	p.Layer = *l
 	input, output := p.activations(l.Input, l.Depth), p.activations(l.Output, l.Columns)
-	if l == p.last() {
+	biases := l.Read
+	if l == p.last() && p.storesBF16 { // cuBLAS takes biases of the output's type
 		output.size = p.size
+		biases = p.at(p.W, l.Offset)
 	}
 	epilogue, fuses := map[int32]int32{identity: addBias, relu: addBiasAndReLU}[l.Activation]
-	if fuses && !p.plain && output.size == p.storedSize && p.tryMultiply(output, input, p.weights(l), epilogue, l.Read) {
+	fuses = fuses && !p.plain && (l.Activation == identity || p.inputsAreChecked(i))
+	if fuses && p.tryMultiply(output, input, p.weights(l), epilogue, biases) {
 		return
 	}
 	p.multiply(output, input, p.weights(l))
 	p.launchOver("activate", p.quads(l))
 }
 
+// inputsAreChecked reports whether gather or gate will notice an overflow in a layer's inputs.
+// cuBLAS's ReLU would hide it from the loss.
+func (p *plan) inputsAreChecked(layer int) bool {
+	return p.Training != 0 && (layer == 0 || layer > p.lowest)
+}
+
 func (p *plan) backwardByCuBLAS(l, next *layer) {
 	p.multiply(p.activations(l.Delta, l.Columns), p.activations(next.Delta, next.Columns), p.weights(next).transposed())
-	if l.Activation != identity {
-		p.launchOver("gate", p.quads(l))
-	}
+	p.launch("gate", ceil(int(l.Columns), biasSlab), int(p.Strips))
 }
 
 func (p *plan) gradientByCuBLAS(l *layer) {
@@ -98,7 +108,8 @@ func (p *plan) arithmetic() int32 {
 
 // describe returns the matrix as cuBLAS sees it, which is by columns and so transposed.
 func (m matrix) describe() (layout handle) {
-	checkBLAS("describing a matrix", cublas.NewLayout(&layout, blasTypes[m.size], uint64(m.columns), uint64(m.rows), int64(m.columns)))
+	described := cublas.NewLayout(&layout, blasTypes[m.size], uint64(m.columns), uint64(m.rows), int64(m.columns))
+	checkBLAS("describing a matrix", described)
 	return layout
 }
 
@@ -118,7 +129,9 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 		setAttribute(cublas.SetProduct, product, epilogueKind, epilogue)
 		setAttribute(cublas.SetProduct, product, biasAddress, bias)
 	}
-	first, second, result := b.describe(), a.describe(), c.describe()
+	first := b.describe()
+	second := a.describe()
+	result := c.describe()
 	defer cublas.DestroyLayout(first)
 	defer cublas.DestroyLayout(second)
 	defer cublas.DestroyLayout(result)
@@ -126,7 +139,9 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 	checkBLAS("describing a product", cublas.NewPreference(&preference))
 	defer cublas.DestroyPreference(preference)
 	setAttribute(cublas.SetPreference, preference, mostWorkspace, uint64(workspaceBytes))
-	for attribute, m := range map[int32]matrix{firstAlignment: b, secondAlignment: a, sumAlignment: c, resultAlignment: c} {
+	for attribute, m := range map[int32]matrix{
+		firstAlignment: b, secondAlignment: a, sumAlignment: c, resultAlignment: c,
+	} {
 		setAttribute(cublas.SetPreference, preference, attribute, uint32(min(m.data&-m.data, 256)))
 	}
 	var best suggestion
@@ -146,7 +161,8 @@ func (p *plan) tryMultiply(c, a, b matrix, epilogue int32, bias address) bool {
 		workspace += workspaceBytes
 	}
 	checkBLAS("multiplying with cuBLAS", cublas.Multiply(p.blas.handle, product,
-		&factors[0], handle(b.data), first, handle(a.data), second, &factors[p.size], handle(c.data), result, handle(c.data), result,
+		&factors[0], handle(b.data), first, handle(a.data), second,
+		&factors[p.size], handle(c.data), result, handle(c.data), result,
 		&best.algorithm, handle(workspace), workspaceBytes, p.stream))
 	return true
 }

@@ -18,7 +18,7 @@ type hardware struct {
 
 // hasFastTF32 reports whether three products on tensor cores beat one in ordinary float32.
 // They do on the GPUs for data centres, whose second digit is 0, and not on sm_120.
-func (h hardware) hasFastTF32() bool { return h.arch%10 == 0 && h.arch < 110 || h.arch == 103 }
+func (h hardware) hasFastTF32() bool { return (h.arch%10 == 0 && h.arch < 110) || h.arch == 103 }
 
 // A tile is the part of a product that one block computes. The zero tile stands for no product.
 type tile struct {
@@ -50,6 +50,8 @@ type choice struct {
 	persistentKind  string // the kernel that takes many steps in a launch, if there is one
 	tileRows        int    // of the narrow kernel
 	sharers         int    // lanes of the narrow kernel that add up a weight's gradients
+	viewsTable      bool   // bags are summed from a copy of the table in int16
+	sortsByKing     bool   // and in the order of their kings
 	products        []products
 	adapterProducts []products
 }
@@ -67,6 +69,9 @@ func (p *plan) choose(o *Options) choice {
 	if c.persistentKind == "narrow" {
 		c.sharers = p.sharersFor(c.tileRows)
 	}
+	if p.net.Table != nil && !o.Plain {
+		p.chooseLookUp(&c)
+	}
 	anyWide := slices.ContainsFunc(p.layers, p.isWide) && c.persistentKind == ""
 	c.storesBF16 = anyWide && !c.plain && o.Tensor == "bf16" && p.isPlainMLP()
 	ownIsFaster := !c.plain && c.exact && p.hardware.hasFastTF32()
@@ -74,7 +79,7 @@ func (p *plan) choose(o *Options) choice {
 		switch {
 		case l.Depth == 0: // a table
 			c.products = append(c.products, products{})
-		case c.storesBF16 || anyWide && p.isWide(l) && !ownIsFaster:
+		case c.storesBF16 || (anyWide && p.isWide(l) && !ownIsFaster):
 			c.products = append(c.products, products{byCuBLAS, byCuBLAS, byCuBLAS})
 		default:
 			c.products = append(c.products, p.ownProducts(l, c.plain))
@@ -86,6 +91,14 @@ func (p *plan) choose(o *Options) choice {
 		}
 	}
 	return c
+}
+
+// chooseLookUp takes the copy and the sort where a batch is large enough to repay them.
+func (p *plan) chooseLookUp(c *choice) {
+	const unitsOfAThread, bagsOfAThread = 8, 4
+	c.viewsTable = p.net.Grids != nil && p.bag.entries >= 2*int(p.Sparse.Inputs)
+	threads := p.room * p.net.Table.Bags / bagsOfAThread * int(p.Sparse.Columns) / unitsOfAThread
+	c.sortsByKing = c.viewsTable && p.bag.positions && p.fillsGPU(threads) && knob("KING", 1) == 1
 }
 
 func (p *plan) isWide(l layer) bool {
@@ -127,7 +140,7 @@ func (p *plan) quickest(rows, columns, depth int, splits bool) (best tile) {
 	return best
 }
 
-// splitsFor returns the parts that a gradient's sum over the batch is cut into, so that a small one still fills the GPU.
+// splitsFor returns the parts that a gradient's sum over the batch is cut into, so that it fills the GPU.
 func (p *plan) splitsFor(t tile, rows, columns int) int {
 	const most, leastRows = 32, 64
 	if !t.isOwn() {
@@ -145,7 +158,10 @@ const plainDepth, tensorDepth = 64, 32
 
 func (p *plan) productModule(t tile) module {
 	c := constants{"TILE_ROWS": t.rows, "TILE_COLUMNS": t.columns, "TILE_DEPTH": plainDepth}
-	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.Activation))
+	c["ACTIVATION"] = int(indexOf(kernels.Activations, p.net.ActivationOf(0)))
+	if p.net.IsMixed() {
+		c["ACTIVATION"] = -1
+	}
 	if t == plainTile {
 		return p.newModule(t.String(), c.String(), 2*plainDepth*(t.rows+rowGap)*p.size, "operand", "plain", "product")
 	}

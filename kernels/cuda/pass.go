@@ -23,6 +23,7 @@ func (p *plan) rejoin() {
 }
 
 func (p *plan) gather() {
+	p.ChecksInputs = truth(p.products[0].forward == byCuBLAS && p.inputsAreChecked(0))
 	p.launch("gather", ceil(roundUp(int(p.Rows), rowUnit), int(p.GatherRows)), int(p.StepCount))
 }
 
@@ -40,7 +41,11 @@ func (p *plan) forwardPass() {
 		p.rejoin()
 	}
 	for i := first; i < len(p.layers); i++ {
-		p.forward(&p.layers[i], p.products[i].forward)
+		if p.products[i].forward == byCuBLAS {
+			p.forwardByCuBLAS(i)
+		} else {
+			p.forward(&p.layers[i], p.products[i].forward)
+		}
 	}
 }
 
@@ -62,25 +67,59 @@ func (p *plan) score() {
 
 // backwardPass follows score, and leaves the gradient in parts. A layer's is computed beside the deltas of those below.
 func (p *plan) backwardPass() {
-	for i := len(p.layers) - 1; i >= p.lowest; i-- {
-		l := &p.layers[i]
-		if l.Adapter >= 0 {
-			p.aside(func() { p.adapterGradients(int(l.Adapter)) })
-		} else if l.Parts != 0 {
-			p.aside(func() { p.gradient(l, p.products[i].gradient) })
-		}
-		if i > p.lowest {
-			p.backward(&p.layers[i-1], l, p.products[i].backward)
-		}
+	for i := len(p.layers) - 1; i > p.lowest; i-- {
+		p.aside(func() { p.weightGradients(i) })
+		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
 	}
 	if p.tableLearns() {
-		p.rejoin()
-		p.aside(p.biasGradients)
+		p.rejoin() // for the sorted entries
+	}
+	p.aside(p.biasGradients)
+	if p.tableLearns() {
 		p.tableGradient()
-	} else {
-		p.biasGradients()
+	} else if p.lowest < len(p.layers) {
+		p.weightGradients(p.lowest)
 	}
 	p.rejoin()
+}
+
+// updatesEarly reports whether updates run beside the backward pass. cuBLAS's bf16 products are so short that they
+// leave the memory idle.
+func (p *plan) updatesEarly() bool {
+	return p.storesBF16 && p.Clip == 0 && p.lowest < len(p.layers)-1 && knob("EARLY", 1) == 1
+}
+
+// backwardAndUpdate updates each layer once the pass has gone back through it. If gate finds an overflow, the layers
+// above may have taken the step already, by a finite gradient.
+func (p *plan) backwardAndUpdate() {
+	p.aside(p.biasGradients)
+	for i := len(p.layers) - 1; i > p.lowest; i-- {
+		p.aside(func() { p.weightGradients(i) })
+		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
+		p.aside(func() { p.updateLayer(i) })
+	}
+	p.weightGradients(p.lowest)
+	p.updateLayer(p.lowest)
+	p.rejoin()
+}
+
+func (p *plan) updateLayer(i int) {
+	all, count := p.Learning, p.LearningCount
+	p.Learning += address(i * sizeOf[layer]())
+	p.LearningCount = 1
+	p.InParts = 1
+	blocks, _ := p.gridOver(p.learning[i:i+1], 4)
+	p.launch("update", blocks, 1)
+	p.Learning, p.LearningCount = all, count
+}
+
+func (p *plan) weightGradients(i int) {
+	l := &p.layers[i]
+	if l.Adapter >= 0 {
+		p.adapterGradients(int(l.Adapter))
+	} else if l.Parts != 0 {
+		p.gradient(l, p.products[i].gradient)
+	}
 }
 
 // adapterGradients treats a pair of adapters as two layers with no activation.
@@ -96,10 +135,6 @@ func (p *plan) quads(l *layer) int { return int(p.Rows) * int(l.Columns) / 4 }
 
 func (p *plan) forward(l *layer, t tile) {
 	p.Layer = *l
-	if t == byCuBLAS {
-		p.forwardByCuBLAS(l)
-		return
-	}
 	p.launch("forward"+t.String(), t.count(int(p.Rows), int(l.Columns)), int(l.Variants-l.SharedVariant))
 }
 
@@ -124,7 +159,7 @@ func (p *plan) gradient(l *layer, t tile) {
 func (p *plan) biasGradients() {
 	slabs := 0
 	for _, l := range p.learning {
-		if l.BiasParts != 0 {
+		if l.BiasParts != 0 && l.Gated == 0 {
 			slabs += ceil(int(l.Columns), biasSlab) * int(l.Variants)
 		}
 	}
@@ -133,7 +168,7 @@ func (p *plan) biasGradients() {
 	}
 }
 
-// gridOver returns the grid of a kernel that deals out layers, and gives a thread this many of their elements at a time.
+// gridOver returns the grid of a kernel that deals out layers, with so many elements for a thread at a time.
 func (p *plan) gridOver(layers []layer, each int) (x, y int) {
 	const mostLayers = 8
 	largest := 0
@@ -186,6 +221,10 @@ func (p *plan) train(learns bool) {
 	}
 	p.forwardPass()
 	p.score()
+	if learns && p.updatesEarly() {
+		p.backwardAndUpdate()
+		return
+	}
 	p.backwardPass()
 	if learns {
 		p.apply(true, true)

@@ -45,15 +45,16 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 	for _, s := range layout.Shapes {
 		tuning := o.Tuning(net, &s)
 		l := layer{
-			Offset: size, In: int32(s.In), Out: int32(s.Out), Activation: indexOf(kernels.Activations, net.Activation),
-			Variants: int32(s.Variants), SharedVariant: truth(s.SharedVariant), Adapter: -1,
+			Offset: size, In: int32(s.In), Out: int32(s.Out),
+			Activation: indexOf(kernels.Activations, net.ActivationOf(s.Layer)),
+			Variants:   int32(s.Variants), SharedVariant: truth(s.SharedVariant), Adapter: -1,
 			Frozen: truth(s.Table || slices.Contains(o.Frozen, s.Layer)),
-			Decay:  tuning.Decay, Limit: tuning.Limit, BiasLimit: tuning.BiasLimit,
+			Decay:  tuning.Decay, Start: float64(tuning.Start), Limit: tuning.Limit, BiasLimit: tuning.BiasLimit,
 		}
 		if s.Table {
 			l.In, l.Out = 0, int32(net.Passed(0))
 		}
-		if s.Unbiased || s.Layer == net.Layers()-1 {
+		if s.Unbiased {
 			l.Activation = identity
 		}
 		l.Depth = int32(roundUp(int(l.In), unit))
@@ -72,8 +73,9 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 var (
 	identity = indexOf(kernels.Activations, kernels.Identity)
 	relu     = indexOf(kernels.Activations, kernels.ReLU)
-	gelu     = indexOf(kernels.Activations, kernels.GELU)
 )
+
+func (l *layer) keepsSum() bool { return kernels.Activations[l.Activation].KeepsSum() }
 
 // elements returns those of a dense layer's weights. A table's layer has none.
 func (l *layer) elements() int {
@@ -118,8 +120,8 @@ func (p *plan) planRows() {
 	if p.net.Loss == kernels.CrossEntropy {
 		p.Y.Padded = 4
 	}
-	const gatheredByABlock = 2048 // elements
-	p.GatherRows = max(1, min(gatheredByABlock/(p.X.Padded+p.Y.Padded), blockThreads))
+	const quadsOfAThread = 4
+	p.GatherRows = min(quadsOfAThread*max(1, blockThreads/max(p.X.Padded/4, 1)), blockThreads)
 	p.StepRows = int32(roundUp(p.capacity, rowUnit))
 	p.Strips = int32(max(1, min(p.capacity/128, 32)))
 
@@ -141,6 +143,9 @@ func (p *plan) adopt(c choice) {
 	for i := range p.learning {
 		l := &p.learning[i]
 		l.Splits = int32(p.splitsFor(p.learningProducts()[i].gradient, int(l.Depth), int(l.Columns)))
+	}
+	for i := p.lowest; i < len(p.layers)-1; i++ {
+		p.layers[i].Gated = truth(c.products[i+1].backward == byCuBLAS)
 	}
 	if c.persistentKind != "" {
 		p.persistent = persistentKinds[c.persistentKind](p, p.netLayers())

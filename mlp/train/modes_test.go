@@ -92,7 +92,8 @@ func TestLookingAheadLeavesTheMasterAlone(t *testing.T) {
 func onWorker(test func(w *worker[float64])) {
 	spmd.RunGoroutines(1, func(world *spmd.Team) error {
 		t := &trainer[float64]{job: &job{team: world}, layout: layout}
-		test(&worker[float64]{exchange: &exchange[float64]{trainer: t, words: spmd.NewWindow[int64](world, words)}, own: ones(0, 0), note: &note{}})
+		e := &exchange[float64]{trainer: t, words: spmd.NewWindow[int64](world, words)}
+		test(&worker[float64]{exchange: e, own: ones(0, 0), note: &note{}})
 		return nil
 	})
 }
@@ -165,5 +166,29 @@ func TestBatchesDoneOutOfOrderAreRemembered(t *testing.T) {
 	}
 	if s.Step != 4 || s.Samples != 40 || !slices.Equal(s.Unfinished, []int{1, 4}) {
 		t.Errorf("%+v", s)
+	}
+}
+
+func TestDampingLengthensOnlyTheUsualAdamsMomentum(t *testing.T) {
+	adam, sgd, chosen := optim.Defaults("adam"), optim.Defaults("sgd"), optim.Defaults("adam")
+	chosen.Betas[0] = 0.5
+	for name, c := range map[string]struct {
+		mode           string
+		optimizer      optim.Config
+		delay, updates int
+		beta1, rate    float64
+	}{
+		"delayed":      {"delayed", adam, 24, 10_000, 1 - 1.0/384, 0.5},
+		"async":        {"async", adam, 24, 10_000, 1 - 1.0/384, 1},
+		"a short run":  {"async", adam, 24, 800, 0.99, 1},
+		"a long delay": {"async", adam, 100, 1e6, 0.999, 1},
+		"one worker":   {"delayed", adam, 1, 10_000, 0.9, 1},
+		"elastic":      {"elastic", adam, 24, 10_000, 0.9, 1},
+		"chosen betas": {"delayed", chosen, 24, 10_000, 0.5, 1},
+		"sgd":          {"delayed", sgd, 24, 10_000, 0.9, 1},
+	} {
+		d := dampingFor(&Asynchrony{Mode: c.mode, LookAhead: true}, c.optimizer, c.delay, c.updates)
+		expectNear(t, name+", beta1", d.optimizer.Betas[0], c.beta1)
+		expectNear(t, name+", the rate's factor", d.rateFactor(c.updates), c.rate)
 	}
 }

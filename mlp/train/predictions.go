@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/internal/sheet"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/model"
 )
 
@@ -43,7 +42,7 @@ func newFormatter(a *application, probabilities bool) (*formatter, error) {
 			names = append(names, "p_"+class)
 		}
 	}
-	if probabilities && (s.Loss == kernels.MSE || s.IsChess()) {
+	if probabilities && (s.Loss.OfNumbers() || s.IsChess()) {
 		return nil, UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
 	if a.Copies != nil {
@@ -95,13 +94,13 @@ func field(text string) string {
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
-func (f *formatter) format(lo, hi, threads int) (text []byte, err error) {
+func (f *formatter) format(lo, hi int) (text []byte, err error) {
 	width := f.Schema.ValueWidth()
 	classes, values := make([]int, hi-lo), []float64(nil)
 	if f.withValues {
 		values = make([]float64, (hi-lo)*width)
 	}
-	if row := f.predictor.Predict(f.Test, lo, hi, threads, classes, values); row >= 0 {
+	if row := f.predictor.Predict(f.Test, lo, hi, f.threads, classes, values); row >= 0 {
 		return nil, model.Overflow(row)
 	}
 	for i, class := range classes {

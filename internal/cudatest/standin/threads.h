@@ -23,6 +23,7 @@
 FUNCTION(erf) FUNCTION(exp) FUNCTION(fabs) FUNCTION(log) FUNCTION(log1p) FUNCTION(rint) FUNCTION(sqrt) FUNCTION(tanh)
 template <class Number> Number min(Number a, Number b) { return b < a ? b : a; }
 template <class Number> Number max(Number a, Number b) { return a < b ? b : a; }
+inline double pow(double x, double y) { return __builtin_pow(x, y); }
 inline float fmaf(float a, float b, float c) { return (double)a * b + c; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
@@ -38,8 +39,23 @@ template <class Word> Word atomicAdd(Word* word, Word value) {
   return *word - value;
 }
 
+inline unsigned packBF16(float first, float second) {
+  const auto half = [](float x) {
+    const unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return half(first) | half(second) << 16;
+}
+
+inline int atomicExch(int* word, int value) {
+  const int old = *word;
+  *word = value;
+  return old;
+}
+
 #define threadIdx (standin::now.threadIdx)
 #define blockIdx (standin::now.blockIdx)
+#define blockDim (standin::now.blockDim)
 #define gridDim (standin::now.gridDim)
 
 using standin::copyAsync, standin::endCopyGroup, standin::mma;

@@ -1,12 +1,8 @@
 // What the kernels that take many steps in one launch share. Each is compiled for one network: NET has its layers, and
-// ACTIVATION, LOSS and RULE are constants. The batches are already gathered. With a.learns a kernel updates the weights
+// LOSS and RULE are constants. The batches are already gathered. With a.learns a kernel updates the weights
 // after each step, and otherwise it leaves the gradient of its one step.
 
 constexpr int LAST = LAYERS - 1;
-
-template <int L> struct Constant {
-  static constexpr int value = L;
-};
 
 // eachLayer calls visit(Constant<l>) for l in [FIRST, END).
 template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
@@ -15,8 +11,6 @@ template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
     eachLayer<FIRST + 1, END>(visit);
   }
 }
-
-INLINE constexpr int activationOf(int layer) { return layer == LAST ? IDENTITY : ACTIVATION; }
 
 // A GridBarrier needs all blocks to be resident, which a cooperative launch ensures. Gather has cleared its counter.
 struct GridBarrier {
@@ -45,13 +39,14 @@ INLINE void reportLoss(const Argument& a, float loss, float* sums) {
   ((float*)a.scores)[blockIdx.x] = loss;
 }
 
-// A StepLoss is the blocks' reports. Every warp loads them, and so knows of a loss that is not finite before it updates.
+// A StepLoss is the blocks' reports, REPORTS to a lane. Every warp loads them, and so knows of a loss that is not
+// finite before it updates.
 struct StepLoss {
-  float parts[MOST_BLOCKS / LANES];
+  float parts[REPORTS];
 
   INLINE StepLoss(const Argument& a, int blocks) {
 #pragma unroll
-    for (int i = 0; i < MOST_BLOCKS / LANES; i++) {
+    for (int i = 0; i < REPORTS; i++) {
       const int block = i * LANES + lane();
       parts[i] = block < blocks ? ((const float*)a.scores)[block] : 0;
     }
@@ -60,7 +55,7 @@ struct StepLoss {
   INLINE float total() const {
     float sum = 0;
 #pragma unroll
-    for (int i = 0; i < MOST_BLOCKS / LANES; i++) sum += parts[i];
+    for (int i = 0; i < REPORTS; i++) sum += parts[i];
     return sumAcross<LANES>(sum);
   }
 
@@ -80,7 +75,8 @@ struct StepLoss {
   }
 };
 
-// A Parameter is four weights that are about to learn. Make it early, so that its loads overlap with those of the gradient.
+// A Parameter is four weights that are about to learn. Make it early, so that its loads overlap with those of the
+// gradient.
 struct Parameter {
   Index i;
   State state;

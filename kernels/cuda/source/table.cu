@@ -4,11 +4,13 @@
 
 constexpr int AHEAD = 8; // rows that a thread loads at once
 
-// rowAsRead returns a quad of a row with its shared row added. On a grid it is whole numbers, so that a sum of 0 is exact.
+// rowAsRead returns a quad of a row with its shared row added. On a grid it is whole numbers, so that a sum of 0 is
+// exact.
 INLINE Quad rowAsRead(const Argument& a, int row, int unit) {
   const Sparse& table = a.sparse;
   Quad w = load(a.base + (Index)row * table.columns + unit);
-  if (table.sharedRows > 0) w += load(a.base + (Index)(1 + table.inputs + (row - 1) % table.sharedRows) * table.columns + unit);
+  if (table.sharedRows > 0)
+    w += load(a.base + (Index)(1 + table.inputs + (row - 1) % table.sharedRows) * table.columns + unit);
 #pragma unroll
   for (int e = 0; e < 4 && a.layer.scale > 0; e++) w.at[e] = whole(a.layer, w.at[e], false);
   return w;
@@ -21,7 +23,8 @@ KERNEL(viewTable) {
   };
   eachQuad(a.sparse.inputs, a.sparse.columns, [&](Index input, int unit) {
     const Quad w = rowAsRead(a, 1 + input, unit);
-    *(Shorts*)(a.sparse.view + (1 + input) * a.sparse.columns + unit) = {{(short)w.at[0], (short)w.at[1], (short)w.at[2], (short)w.at[3]}};
+    short* to = a.sparse.view + (1 + input) * a.sparse.columns + unit;
+    *(Shorts*)to = {{(short)w.at[0], (short)w.at[1], (short)w.at[2], (short)w.at[3]}};
   });
 }
 
@@ -35,7 +38,8 @@ INLINE void finishBag(const Argument& a, Index bag, int unit, Quad sums) {
     else sums.at[e] = (sums.at[e] + whole(layer, biases.at[e], true) * (T)a.sparse.biasUnits) * (T)a.sparse.unit;
   }
   const Index i = bag * a.sparse.bagStride + unit;
-  if (a.sparse.errors == layer.delta) storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
+  if (a.sparse.errors == layer.delta)
+    storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
   else store(a.sparse.errors + i, sums);
 }
 
@@ -55,13 +59,19 @@ MEMORY_KERNEL(lookUp) {
   });
 }
 
-// lookUpView is lookUp on the int16 copy, whose row 0 is zeros. A thread takes eight units.
-MEMORY_KERNEL(lookUpView) {
+// lookUpView is lookUp on the int16 copy, whose row 0 is zeros. A thread takes eight units. A block takes VIEW_SLAB
+// columns of a run of bags. If the bags are in the order of their kings, it finds most rows in its L1 cache.
+LARGE_KERNEL(lookUpView) {
   struct alignas(16) Eight {
     int pairs[4];
   };
+  constexpr int ACROSS = VIEW_SLAB / 8;
   const Sparse& table = a.sparse;
-  eachQuad(a.rows * table.bagsInARow, table.columns / 2, [&](Index bag, int half) {
+  const Index bags = a.rows * table.bagsInARow;
+  const int unit = blockIdx.y * VIEW_SLAB + threadIdx.x % ACROSS * 8;
+  const int end = unit < table.columns ? bags * (blockIdx.x + 1) / gridDim.x : 0;
+  for (int i = bags * blockIdx.x / gridDim.x + threadIdx.x / ACROSS; i < end; i += blockDim.x / ACROSS) {
+    const int bag = table.byKing ? table.byKing[i].item : i;
     const Span span = table.bags[bag];
     int sums[8] = {};
     for (int k = span.first + 1; k < span.end; k += AHEAD) {
@@ -69,7 +79,7 @@ MEMORY_KERNEL(lookUpView) {
 #pragma unroll
       for (int n = 0; n < AHEAD; n++) {
         const int row = k + n < span.end ? table.entries[k + n].key : 0;
-        rows[n] = *(const Eight*)(table.view + (Index)row * table.columns + 2 * half);
+        rows[n] = *(const Eight*)(table.view + (Index)row * table.columns + unit);
       }
 #pragma unroll
       for (int n = 0; n < AHEAD * 4; n++) {
@@ -78,8 +88,9 @@ MEMORY_KERNEL(lookUpView) {
       }
     }
 #pragma unroll
-    for (int n = 0; n < 8; n += 4) finishBag(a, bag, 2 * half + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
-  });
+    for (int n = 0; n < 8; n += 4)
+      finishBag(a, bag, unit + n, {{(T)sums[n], (T)sums[n + 1], (T)sums[n + 2], (T)sums[n + 3]}});
+  }
 }
 
 // eachJoined calls visit(the output's place, its bag's sum, the sum that it is multiplied by) for the layer's outputs.
@@ -96,7 +107,8 @@ template <class Visit> INLINE void eachJoined(const Argument& a, Visit visit) {
 KERNEL(join) {
   const Sparse& table = a.sparse;
   eachJoined(a, [&](Index i, T sum, T other) {
-    a.layer.output[i] = activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
+    a.layer.output[i] =
+        activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
   });
 }
 
@@ -104,7 +116,8 @@ KERNEL(join) {
 KERNEL(spread) {
   const Sparse& table = a.sparse;
   eachJoined(a, [&](Index i, T& sum, T& other) {
-    const T y = activated(table.activation, sum), partner = activated(table.activation, other), delta = a.layer.delta[i];
+    const T y = activated(table.activation, sum), partner = activated(table.activation, other),
+            delta = a.layer.delta[i];
     other = delta * slopeAt(table.activation, partner) * y;
     sum = delta * slopeAt(table.activation, y) * (table.join == PLAIN ? 1 : table.join == SQUARED ? 2 * y : partner);
   });
@@ -122,37 +135,45 @@ template <class Visit> INLINE void eachRun(const Argument& a, int entries, Visit
   }
 }
 
-// sumRuns deals out entries, not rows, so that a common row costs no more than its entries.
-// A row that began in an earlier run leaves its sum as this run's carry.
-MEMORY_KERNEL(sumRuns) {
+// sumRuns deals out entries, not rows, so that a common row costs no more than its entries. Neighbouring rows often
+// have the same bags, as those of one king's square do, and a block then finds their errors in its L1 cache. A row that
+// began in an earlier run leaves its sum as this run's carry.
+LARGE_KERNEL(sumRuns) {
+  constexpr int TURN = 16 / sizeof(T);
   const Sparse& table = a.sparse;
   const int entries = a.steps->entries;
+  const auto entryAt = [&](int i) { return i < entries ? a.sort.from[i] : Entry{table.rows, 0}; };
   eachRun(a, entries, [&](int run, int unit) {
-    int row = keyAt(a, entries, run * RUN);
+    Entry next[TURN];
+#pragma unroll
+    for (int n = 0; n < TURN; n++) next[n] = entryAt(run * RUN + n);
+    int row = next[0].key;
     bool carries = run > 0 && keyAt(a, entries, run * RUN - 1) == row;
     Quad sum = {};
     const auto endRow = [&] {
-      store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit, sum);
+      store((carries ? table.carries + (Index)run * table.columns : a.gradient + (Index)row * table.columns) + unit,
+            sum);
       if (unit == 0) a.gradient[a.size + row] = 1;
     };
-    for (int first = run * RUN; first < (run + 1) * RUN && row < table.rows; first += AHEAD) {
-      int keys[AHEAD];
-      Quad errors[AHEAD];
+#pragma unroll 1
+    for (int first = run * RUN; first < (run + 1) * RUN && row < table.rows; first += TURN) {
+      int keys[TURN];
+      Quad errors[TURN];
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) {
-        const Entry entry = first + n < entries ? a.sort.from[first + n] : Entry{table.rows, 0};
-        keys[n] = entry.key;
-        errors[n] = load(table.errors + (Index)entry.item * table.bagStride + unit);
+      for (int n = 0; n < TURN; n++) {
+        keys[n] = next[n].key;
+        errors[n] = load(table.errors + (Index)next[n].item * table.bagStride + unit);
+        next[n] = entryAt(first + TURN + n);
       }
 #pragma unroll
-      for (int n = 0; n < AHEAD; n++) {
+      for (int n = 0; n < TURN; n++) {
         if (keys[n] != row) {
           endRow();
           row = keys[n];
           carries = false;
           sum = {};
         }
-        const T value = a.sort.valuesFrom && first + n < entries ? a.sort.valuesFrom[first + n] : 1;
+        const T value = a.sort.valuesFrom && row < table.rows ? a.sort.valuesFrom[first + n] : 1;
 #pragma unroll
         for (int e = 0; e < 4; e++) sum.at[e] += value * errors[n].at[e];
       }
@@ -209,23 +230,26 @@ INLINE void updateQuad(const Argument& a, const Updater& updater, Index row, int
 
 MEMORY_KERNEL(updateTable) {
   if (a.tally->failed) return;
-  const Updater updater = updaterOf(a, a.layer);
-  eachQuad(a.sparse.rows, a.sparse.columns, [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
+  const Updater updater = updaterOf(a).forLayer(a.steps->coefficients, a.layer.decay, a.layer.start);
+  eachQuad(a.sparse.rows, a.sparse.columns,
+           [&](Index row, int unit) { updateQuad(a, updater, row, unit, a.gradient[a.size + row] != 0); });
 }
 
 // updateLazily has a warp look at 32 rows at a time, and update those whose gradient is not zero.
 KERNEL(updateLazily) {
   if (a.tally->failed) return;
   const Sparse& table = a.sparse;
-  const Updater updater = updaterOf(a, a.layer);
+  const Updater updater = updaterOf(a).forLayer(a.steps->coefficients, a.layer.decay, a.layer.start);
   const int groups = ceiling(table.rows, LANES);
   for (int group = blockIdx.x * WARPS + warp(); group < groups; group += gridDim.x * WARPS) {
     // A group's rows lie far apart, since common rows lie together.
     const int own = group + lane() * groups;
-    for (unsigned left = __ballot_sync(ALL_LANES, own < table.rows && a.gradient[a.size + own] != 0); left; left &= left - 1) {
+    for (unsigned left = __ballot_sync(ALL_LANES, own < table.rows && a.gradient[a.size + own] != 0); left;
+         left &= left - 1) {
       const Index row = group + (__ffs(left) - 1) * groups;
       bool nonzero = false;
-      for (int unit = lane(); unit < table.columns; unit += LANES) nonzero |= a.gradient[row * table.columns + unit] != 0;
+      for (int unit = lane(); unit < table.columns; unit += LANES)
+        nonzero |= a.gradient[row * table.columns + unit] != 0;
       if (!__ballot_sync(ALL_LANES, nonzero)) continue;
       for (int unit = 4 * lane(); unit < table.columns; unit += 4 * LANES) updateQuad(a, updater, row, unit, true);
     }
