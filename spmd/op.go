@@ -3,6 +3,7 @@ package spmd
 import "github.com/convoy/convoy/internal/reduce"
 
 // An Op combines two numbers, in a reduction or an atomic update.
+// It is one of [Sum], [Prod], [Min] and [Max], or for integers [And], [Or] or [Xor].
 type Op int
 
 // The operations. An operation that the element type lacks panics.
