@@ -41,7 +41,7 @@ func Gatherv[T any](t *spmd.Team, dst, src []T, root int) (joined []T, lengths [
 		return v.receiveAll(dst, src, simd.As[byte](src))
 	}
 	if !v.show(simd.As[byte](src)) {
-		v.round.Send(root, simd.As[byte](src)).Wait()
+		v.round.SendAndWait(root, simd.As[byte](src))
 	}
 	return nil, nil
 }
@@ -113,6 +113,9 @@ func (v *varying) begin(t *spmd.Team, c call.Call, size int) {
 	switch {
 	case onOneNode(t):
 		v.round, v.shortest = link.Round(), moveChunk+1
+		if c.Kind() == call.Gatherv { // root could start on a longer block before its sender has finished
+			v.shortest = moveChunk/4 + 1
+		}
 		if v.hasEntryForEach() {
 			v.shortest = min(v.shortest, evenShare(t)-2*lengthBytes)
 		}

@@ -39,14 +39,14 @@ func (c *bruckAllgather) exchange(op call.Call, n int, blocks [][]byte) {
 			_, rest = unpack(rest)
 		}
 		requests := [2]mpi.Request{
-			t.comm.Receive(c.run[held:], (t.rank+distance)%size, bruckTag),
 			t.comm.Send(c.run[:held-len(rest)], (t.rank-distance+size)%size, bruckTag),
+			t.comm.Receive(c.run[held:], (t.rank+distance)%size, bruckTag),
 		}
-		t.job.wait(op.Kind().String(), func() bool { return requests[0].Done() && requests[1].Done() })
+		t.job.waitForMPI(op.Kind().String(), func() bool { return requests[0].Done() && requests[1].Done() })
 		if theirs := recordAt(c.run[held:]); theirs.call != op {
 			t.job.disagree(op, t.members[(t.rank+distance)%size], theirs.call)
 		}
-		held += requests[0].Bytes
+		held += requests[1].Bytes
 	}
 	rest := c.run
 	for i := range size {

@@ -58,7 +58,11 @@ func (f Future) wait() {
 	if op.onCalls && op.job.inCallback {
 		panic("spmd: a registered function or a callback waits for " + op.what + "; use Then")
 	}
-	op.job.waitFor(op.what, op.peer, f.advance)
+	if op.pending == 0 {
+		op.job.waitForMPI(op.what, f.advance)
+	} else {
+		op.job.waitFor(op.what, op.peer, f.advance)
+	}
 }
 
 // Then calls next when the operation has finished, and returns what next does. See [Result.Then].

@@ -17,6 +17,7 @@ type network struct {
 	comm     *mpi.Comm
 	outgoing queue[*transfer] // those that no operation waits for
 	incoming []*transfer
+	ready    *transfer // for the next frame, if that is short
 	idle     []*transfer
 
 	lastTag, largestTag int
@@ -33,7 +34,10 @@ type transfer struct {
 
 type payload struct{ from, tag int }
 
-const frameTag = 0
+const (
+	frameTag   = 0
+	shortFrame = 4 << 10
+)
 
 func newNetwork(c *channel) *network {
 	n := &network{channel: c, comm: mpi.NewWorld(), largestTag: mpi.LargestTag(), offered: map[payload]bool{}}
@@ -73,7 +77,7 @@ func (n *network) send(to int, h *header, op *operation, parts ...[]byte) {
 	}
 	t.request = n.comm.Send(t.frame, to, frameTag)
 	switch {
-	case t.request.Done():
+	case !t.request.Active():
 		n.recycle(t)
 	case op != nil:
 		op.add(t.request)
@@ -125,11 +129,19 @@ func (n *network) poll() (moved bool) {
 		return false
 	}
 	n.reap()
-	// MPICH can lose a message when it receives from any rank and they are on several nodes, so probe first.
-	if envelope, found := n.comm.Probe(frameTag); found {
-		t := n.newTransfer(envelope.Bytes)
-		t.from = envelope.Source
-		t.request = n.comm.Receive(t.frame, t.from, frameTag)
+	if n.ready == nil {
+		n.ready = n.newTransfer(shortFrame)
+	}
+	if request, found := n.comm.Poll(n.ready.frame, frameTag); found {
+		t := n.ready
+		if request.Bytes <= shortFrame {
+			t.frame, t.request = t.frame[:request.Bytes], request
+			n.ready = nil
+		} else {
+			t = n.newTransfer(request.Bytes)
+			t.request = n.comm.Receive(t.frame, request.Source, frameTag)
+		}
+		t.from = request.Source
 		n.incoming = append(n.incoming, t)
 	}
 	for i, t := range n.incoming {
@@ -174,5 +186,8 @@ func (n *network) close() {
 	n.pollAll()
 	for !n.idleNow() {
 		n.poll()
+	}
+	if n.ready != nil {
+		n.recycle(n.ready)
 	}
 }

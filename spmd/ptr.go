@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"unsafe"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/convoy/convoy/internal/call"
 	"github.com/convoy/convoy/internal/simd"
 )
@@ -123,9 +125,9 @@ func (p Ptr[T]) GetAsync(dst []T) Future {
 	return Future{}
 }
 
-// move is copy, by the instructions that suit memory that another core has used.
+// move is copy, by REP MOVSB where the processor makes that the faster way to reach another core.
 func move[T any](dst, src []T) {
-	if len(src)*int(unsafe.Sizeof(*new(T))) < 2<<10 || call.Overlap(dst, src) {
+	if len(src)*int(unsafe.Sizeof(*new(T))) < 2<<10 || !cpu.X86.HasERMS || call.Overlap(dst, src) {
 		copy(dst, src)
 		return
 	}

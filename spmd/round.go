@@ -126,6 +126,12 @@ func (r *Round) Send(to int, data []byte) Future {
 	return r.team.job.startSend(r.call.Kind().String(), r.team.members[to], &h, data, false)
 }
 
+// SendAndWait is Send for a rank that has nothing else to do.
+func (r *Round) SendAndWait(to int, data []byte) {
+	h := r.header()
+	r.team.job.startSend(r.call.Kind().String(), r.team.members[to], &h, data, true).Wait()
+}
+
 // Receive starts to receive a rank's next message, which fills buffer. An element has this many bytes.
 func (r *Round) Receive(from int, buffer []byte, elementBytes int) Future {
 	if r.take(from, buffer) {

@@ -12,10 +12,17 @@ const (
 	ringsPerSpin = 2
 	// ringSpins is how often a wait for one neighbour looks at the others.
 	ringSpins = 4
-	// nearSpins is how long a wait for a neighbour leaves MPI alone, since a poll takes longer than most such waits.
-	nearSpins = 32
 	// pollSpins is about how many spins one poll of MPI lasts.
-	pollSpins = 32
+	pollSpins = 4
+)
+
+// A cadence is the spins, a power of two, in which a wait polls MPI once. A poll outlasts most waits for a neighbour.
+type cadence int
+
+const (
+	never  cadence = 0
+	always cadence = 1
+	seldom cadence = 32
 )
 
 // Wait returns when ready does. Meanwhile it serves other ranks, gives up the
@@ -29,7 +36,7 @@ func (t *Team) Wait(what string, ready func() bool) {
 // wait is for a condition that no particular frame brings about.
 func (j *job) wait(what string, ready func() bool) {
 	if !ready() {
-		j.keepWaiting(what, nil, j.listening(), ready)
+		j.keepWaiting(what, nil, j.cadence(always), ready)
 	}
 	j.noteProgress()
 }
@@ -41,9 +48,33 @@ func (j *job) waitFor(what string, peer int, ready func() bool) {
 		if peer != nobody {
 			near = j.channel.neighbourOf[peer]
 		}
-		j.keepWaiting(what, near, j.spread && (near == nil || j.listening()), ready)
+		polls := j.cadence(seldom)
+		if near == nil && j.spread {
+			polls = always
+		}
+		j.keepWaiting(what, near, polls, ready)
 	}
 	j.noteProgress()
+}
+
+// waitForMPI is for a condition that drives MPI's progress itself. That serves MPI's windows, but reads no frames.
+func (j *job) waitForMPI(what string, ready func() bool) {
+	if !ready() {
+		polls := j.cadence(seldom)
+		if j.spread && (j.hasFunctions || j.transport == messages) {
+			polls = always
+		}
+		j.keepWaiting(what, nil, polls, ready)
+	}
+	j.noteProgress()
+}
+
+// cadence returns the usual one if the caller is listening.
+func (j *job) cadence(usual cadence) cadence {
+	if j.listening() {
+		return usual
+	}
+	return never
 }
 
 // serving reports whether other ranks may need this one to act on operations that it knows nothing of.
@@ -55,7 +86,7 @@ func (j *job) attentive() bool { return j.serving() || len(j.active)+j.queued() 
 // listening reports whether a rank on another node may be waiting for this one to poll.
 func (j *job) listening() bool { return j.spread && j.attentive() }
 
-func (j *job) keepWaiting(what string, near *neighbour, pollMPI bool, ready func() bool) {
+func (j *job) keepWaiting(what string, near *neighbour, polls cadence, ready func() bool) {
 	c := &j.channel
 	backoff := spin.Backoff{Crowded: j.host.crowded, Serving: j.serving()}
 	since, slowPauses := j.clock.Load(), 0
@@ -64,7 +95,7 @@ func (j *job) keepWaiting(what string, near *neighbour, pollMPI bool, ready func
 		if near == nil || spins%ringSpins == ringSpins-1 {
 			moved = c.pollRings(ringsPerSpin) || moved
 		}
-		if pollMPI && (near == nil || spins >= nearSpins) {
+		if polls != never && (spins+1)&int(polls-1) == 0 {
 			moved = c.network.poll() || moved
 			backoff.Spent(pollSpins)
 		}

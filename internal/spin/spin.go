@@ -11,7 +11,9 @@ const (
 	spins      = 1024 // some tens of microseconds
 	yieldFor   = 10 * time.Millisecond
 	longestNap = time.Millisecond
-	servingNap = 50 * time.Microsecond
+	// pollsPerYield keeps a server prompt, since a yield takes longer than a poll.
+	pollsPerYield = 32
+	servingNap    = 50 * time.Microsecond
 )
 
 // A Backoff spins at first, then yields the core, then sleeps. Use a new one for each wait.
@@ -22,6 +24,7 @@ type Backoff struct {
 	Serving bool
 
 	pauses int
+	polls  int
 	since  time.Time
 }
 
@@ -31,6 +34,12 @@ func (b *Backoff) Pause() (slow bool) {
 	if b.pauses < spins && !b.Crowded {
 		relax()
 		return false
+	}
+	if b.Serving && !b.Crowded {
+		b.polls++
+		if b.polls%pollsPerYield != 0 {
+			return false
+		}
 	}
 	if b.since.IsZero() {
 		b.since = time.Now()

@@ -6,13 +6,6 @@ package mpi
 typedef struct { int code; MPI_Request request; } started;
 typedef struct { int code, done, source, tag; MPI_Count bytes; MPI_Request request; } outcome;
 
-static started start_send(MPI_Comm c, char *data, size_t bytes, int to, int tag) {
-  started r;
-  span s = span_of(bytes);
-  r.code = span_done(s, MPI_Isend(data, s.count, s.type, to, tag, c, &r.request));
-  return r;
-}
-
 static started start_receive(MPI_Comm c, char *data, size_t bytes, int from, int tag) {
   started r;
   span s = span_of(bytes);
@@ -33,11 +26,28 @@ static outcome test(MPI_Request request, int describe) {
   return r.done && describe && !r.code ? described(r, &status) : r;
 }
 
-static outcome probe(MPI_Comm c, int tag) {
+// A short message is usually sent at once, so testing here saves a call from Go.
+static outcome start_send(MPI_Comm c, char *data, size_t bytes, int to, int tag) {
   outcome r = {0};
+  span s = span_of(bytes);
+  r.code = span_done(s, MPI_Isend(data, s.count, s.type, to, tag, c, &r.request));
+  return r.code ? r : test(r.request, 0);
+}
+
+// A probe that finds nothing drives MPI's progress, but may not see what that brings. So it looks twice.
+// The source is negative if there is no message.
+static outcome poll_for(MPI_Comm c, char *buffer, int room, int tag) {
+  outcome r = {.source = -1};
   MPI_Status status;
-  r.code = MPI_Iprobe(MPI_ANY_SOURCE, tag, c, &r.done, &status);
-  return r.done && !r.code ? described(r, &status) : r;
+  int found = 0;
+  for (int look = 0; look < 2 && !found && !r.code; look++)
+    r.code = MPI_Iprobe(MPI_ANY_SOURCE, tag, c, &found, &status);
+  if (!found || r.code) return r;
+  r = described(r, &status);
+  if (r.bytes > room) return r;
+  r.code = MPI_Irecv(buffer, r.bytes, MPI_BYTE, r.source, tag, c, &r.request);
+  if (!r.code) r.code = MPI_Test(&r.request, &r.done, MPI_STATUS_IGNORE);
+  return r;
 }
 */
 import "C"
@@ -70,8 +80,11 @@ func (r *Request) Done() bool {
 func (c *Comm) Send(data []byte, to, tag int) Request {
 	s := C.start_send(c.handle, address(data), C.size_t(len(data)), C.int(to), C.int(tag))
 	check("MPI_Isend", s.code)
-	return Request{handle: s.request, active: true}
+	return Request{handle: s.request, active: s.done == 0}
 }
+
+// Active reports whether the operation was incomplete when it was last tested.
+func (r *Request) Active() bool { return r.active }
 
 // Receive starts to receive a message.
 func (c *Comm) Receive(data []byte, from, tag int) Request {
@@ -80,9 +93,13 @@ func (c *Comm) Receive(data []byte, from, tag int) Request {
 	return Request{handle: s.request, active: true, receiving: 1}
 }
 
-// Probe drives MPI's progress, and describes a message with the tag that has arrived, if there is one.
-func (c *Comm) Probe(tag int) (Envelope, bool) {
-	o := C.probe(c.handle, C.int(tag))
+// Poll drives MPI's progress, and reports whether a message with the tag has arrived. The request's
+// envelope describes it. If the message fits into buffer, the request is receiving it; otherwise it is left.
+//
+// It probes first because MPICH can lose a message when it receives from any rank and they are on several nodes.
+func (c *Comm) Poll(buffer []byte, tag int) (r Request, found bool) {
+	o := C.poll_for(c.handle, address(buffer), C.int(len(buffer)), C.int(tag))
 	check("MPI_Iprobe", o.code)
-	return envelopeOf(o), o.done != 0
+	fits := int(o.bytes) <= len(buffer)
+	return Request{handle: o.request, active: fits && o.done == 0, Envelope: envelopeOf(o)}, o.source >= 0
 }
