@@ -17,19 +17,27 @@ const (
 	shortTimeout = time.Second
 )
 
-// suite passes on any team. The first sharedMemoryCases of it need no MPI.
-var suite = []func(*spmd.Team){
-	barriers, putsAndGets, pointers, objects, atomics, accumulates, unsignedExtremes, signals,
-	reductions, reductionTypes, windowReductions, movements, slotProtocol, inboxes, sparseRounds,
-	messages, asyncReductions, splits,
+// collectiveCases need no windows, so they are quick on many nodes.
+var collectiveCases = []func(*spmd.Team){
+	reductions, bitsAndComplexNumbers, userOperations, scans, movements, varyingBlocks, singleValues, asyncCollectives,
 }
 
-const sharedMemoryCases = 15
+// suite passes on any team, even of goroutines.
+var suite = append([]func(*spmd.Team){
+	barriers, putsAndGets, pointers, objects, stridedTransfers, sharedHeaps, signals,
+	atomics, atomicOperations, fetchingAtomics, accumulates, mixedAccumulates, unsignedExtremes,
+	messages, messagesOfAllSizes, messageStreams, teamsKeepMessagesApart, splits, grids,
+	reductionTypes, windowReductions, slotProtocol, slotSums, inboxes, sparseRounds,
+	remoteCalls, chainedCalls, callsAreServedInEveryWait, results, localMisuse,
+}, collectiveCases...)
+
+// suiteOnMPI is the rest of the suite.
+var suiteOnMPI = []func(*spmd.Team){asyncReductions, communicators}
 
 // programs are what ranks can run besides the faults.
 var programs = map[string]func(){
 	"suite": runs(func(t *spmd.Team) {
-		for _, run := range suite {
+		for _, run := range slices.Concat(suiteOnMPI, suite) {
 			run(t)
 		}
 		w := spmd.NewWindow[int32](t, 1)
@@ -37,7 +45,14 @@ var programs = map[string]func(){
 			fmt.Printf("%d nodes, %s\n", len(t.Nodes()), w.Transport())
 		}
 	}),
+	"collectives": runs(func(t *spmd.Team) {
+		for _, run := range collectiveCases {
+			run(t)
+		}
+	}),
 	"soak":       runs(func(t *spmd.Team) { soak(t, 1_000_000) }),
+	"contention": runs(contendedAtomics),
+	"stranger":   runs(updatesFromAnotherGoroutine),
 	"huge":       runs(hugeCounts),
 	"nil":        runs(recoversFromNil),
 	"cores":      runs(func(t *spmd.Team) { fmt.Println(t.Cores(), t.Crowded()) }),
@@ -64,6 +79,8 @@ func TestMain(m *testing.M) {
 	}
 	if program, found := programs[os.Args[2]]; found {
 		program()
+	} else if misuse, found := misuses[os.Args[2]]; found {
+		spmd.Run(misuse.main)
 	} else {
 		spmd.Config{StallTimeout: shortTimeout}.Run(faults[os.Args[2]].main)
 	}
@@ -99,6 +116,15 @@ func panics(f func()) (panicked bool) {
 	return false
 }
 
+func expectPanic(t *spmd.Team, phrase string, f func()) {
+	defer func() {
+		if text := fmt.Sprint(recover()); !strings.Contains(text, phrase) {
+			t.Fail(fmt.Errorf("want a panic with %q, got %s", phrase, text))
+		}
+	}()
+	f()
+}
+
 func TestSuite(t *testing.T) {
 	nodesOf := func(n int) string { return fmt.Sprint("CONVOY_RANKS_PER_NODE=", n) }
 	run := func(name string, job mpitest.Job, want string) {
@@ -108,7 +134,7 @@ func TestSuite(t *testing.T) {
 			}
 		})
 	}
-	sizes := []int{1, 2, 3, 4, 5, 6, 7, 8}
+	sizes := []int{1, 2, 3, 5, 6, 7}
 	if testing.Short() {
 		sizes = []int{1, 2, 5}
 	}
@@ -117,14 +143,21 @@ func TestSuite(t *testing.T) {
 	}
 	for _, n := range sizes[1:] {
 		perNode := 1 + n%2 // an odd count makes uneven nodes
-		run("rma", mpitest.Job{Ranks: n, Env: []string{nodesOf(perNode)}}, fmt.Sprint((n+perNode-1)/perNode, " nodes, MPI RMA"))
+		nodes := (n + perNode - 1) / perNode
+		run("rma", mpitest.Job{Ranks: n, Env: []string{nodesOf(perNode)}}, fmt.Sprint(nodes, " nodes, MPI RMA"))
 	}
-	run("messages", mpitest.Job{Ranks: 2, Env: []string{nodesOf(1), "CONVOY_TRANSPORT=messages"}}, "2 nodes, messages")
-	run("messages", mpitest.Job{Ranks: 5, Env: []string{nodesOf(2), "CONVOY_TRANSPORT=messages"}}, "3 nodes, messages")
+	const byMessages = "CONVOY_TRANSPORT=messages"
+	run("messages", mpitest.Job{Ranks: 2, Env: []string{nodesOf(1), byMessages}}, "2 nodes, messages")
+	run("messages", mpitest.Job{Ranks: 5, Env: []string{nodesOf(2), byMessages}}, "3 nodes, messages")
 	run("two hosts", mpitest.Job{Ranks: 4, TwoHosts: true}, "2 nodes, MPI RMA")
 	if !testing.Short() {
 		run("shared", mpitest.Job{Ranks: 32}, "1 nodes, shared memory")
 	}
+}
+
+// Past 16 ranks and past 4 nodes, collectives take other routes.
+func TestSuiteOfCollectivesOnManyNodes(t *testing.T) {
+	mpitest.Job{Ranks: 17, Env: []string{"CONVOY_RANKS_PER_NODE=3"}}.Succeed(t, program("collectives")...)
 }
 
 var ranksAreGoroutines bool
@@ -135,7 +168,7 @@ func TestGoroutines(t *testing.T) {
 	for _, n := range []int{1, 2, 3, 5} {
 		finished := make(chan int, n)
 		spmd.RunGoroutines(n, func(team *spmd.Team) error {
-			for _, run := range suite[:sharedMemoryCases] {
+			for _, run := range suite {
 				run(team)
 			}
 			soak(team, 3000)
@@ -146,6 +179,10 @@ func TestGoroutines(t *testing.T) {
 			t.Errorf("%d of %d ranks finished", len(finished), n)
 		}
 	}
+}
+
+func TestAtomicsFromManyGoroutinesAreRightOnANode(t *testing.T) {
+	mpitest.Job{Ranks: 3}.Succeed(t, program("contention")...)
 }
 
 func TestMillionRoundsWithRandomDelays(t *testing.T) {

@@ -4,7 +4,6 @@ package ranks
 import (
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/spmd"
@@ -32,15 +31,11 @@ func Gather[T any](team *spmd.Team, own T) []T {
 
 // GatherBytes is [Gather] for blocks of any length.
 func GatherBytes(team *spmd.Team, block []byte) [][]byte {
-	lengths := Gather(team, len(block))
-	longest := slices.Max(lengths)
-	padded := make([]byte, longest)
-	copy(padded, block)
-	all := make([]byte, longest*team.Size())
-	collectives.Allgather(team, all, padded)
+	all, lengths := collectives.Allgatherv(team, nil, block)
 	blocks := make([][]byte, team.Size())
 	for rank, length := range lengths {
-		blocks[rank] = all[rank*longest:][:length]
+		blocks[rank] = all[:length:length]
+		all = all[length:]
 	}
 	return blocks
 }

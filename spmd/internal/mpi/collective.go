@@ -78,7 +78,6 @@ static int alltoall(MPI_Comm c, char *dst, char *src, size_t bytes) {
 import "C"
 
 import (
-	"reflect"
 	"slices"
 
 	"github.com/convoy/convoy/internal/call"
@@ -91,7 +90,7 @@ const MaxBytes = 1 << 30
 // that the rank does not use is nil. Broadcast uses only dst.
 func (c *Comm) Collective(op call.Call, dst, src []byte) {
 	to, from, bytes, root := address(dst), address(src), C.size_t(op.Bytes), C.int(op.Root)
-	switch op.Kind {
+	switch op.Kind() {
 	case call.Barrier:
 		c.Barrier()
 	case call.Gather:
@@ -112,6 +111,10 @@ func (c *Comm) Collective(op call.Call, dst, src []byte) {
 	}
 }
 
+func elementsOf(op call.Call, data []byte) (count C.int, number C.number) {
+	return C.int(len(data) / op.Size()), numberOf(op.Element(), op.Size())
+}
+
 func part(b []byte, lo, hi int) []byte {
 	if b == nil {
 		return nil
@@ -120,28 +123,30 @@ func part(b []byte, lo, hi int) []byte {
 }
 
 func (c *Comm) elementwise(op call.Call, dst, src []byte) {
-	if op.Kind == call.Broadcast {
+	if op.Kind() == call.Broadcast {
 		check("MPI_Bcast", C.broadcast(c.handle, address(dst), C.int(len(dst)), C.int(op.Root)))
 		return
 	}
-	count, number := C.int(len(src)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
-	if op.Kind == call.Reduce {
+	count, number := elementsOf(op, src)
+	if op.Kind() == call.Reduce {
 		if op.Root > 0 && address(dst) == address(src) {
 			src = slices.Clone(src) // MPICH 4.0 crashes on a reduction in place, except at rank 0
 		}
-		check("MPI_Reduce", C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), C.int(op.Root)))
+		code := C.reduce(c.handle, address(dst), address(src), count, number, C.int(op.Op()), C.int(op.Root))
+		check("MPI_Reduce", code)
 	} else {
-		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op)))
+		check("MPI_Allreduce", C.allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op())))
 	}
 }
 
 func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 	if len(src) <= MaxBytes {
-		count, number := C.int(len(dst)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
-		check("MPI_Reduce_scatter_block", C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op)))
+		count, number := elementsOf(op, dst)
+		code := C.reduce_scatter(c.handle, address(dst), address(src), count, number, C.int(op.Op()))
+		check("MPI_Reduce_scatter_block", code)
 		return
 	}
-	op.Kind = call.Reduce
+	op = op.As(call.Reduce)
 	for rank := range c.Size {
 		op.Root = int32(rank)
 		c.Collective(op, dst, src[rank*len(dst):][:len(dst)])
@@ -151,8 +156,9 @@ func (c *Comm) reduceScatter(op call.Call, dst, src []byte) {
 // StartAllreduce starts an allreduce of at most [MaxBytes].
 func (c *Comm) StartAllreduce(op call.Call, dst, src []byte) Request {
 	var request C.MPI_Request
-	count, number := C.int(len(src)/int(op.Size)), numberOf(reflect.Kind(op.Type), int(op.Size))
-	check("MPI_Iallreduce", C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op), &request))
+	count, number := elementsOf(op, src)
+	code := C.start_allreduce(c.handle, address(dst), address(src), count, number, C.int(op.Op()), &request)
+	check("MPI_Iallreduce", code)
 	return Request{handle: request, active: true}
 }
 
