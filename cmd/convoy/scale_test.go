@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/convoy/convoy/cmd/convoy/internal/report"
@@ -37,7 +38,7 @@ while [ "$1" != --out ]; do shift; done
 sed -i 's/"cpu"/"cuda"/' "$2/summary.json"`
 	for _, flags := range [][]string{{"--np=3", "--", "--device=cuda"}, {"--np=1,3", "--"}, {"--np=2,3", "--"}} {
 		scale := convoy("scale --weak", fakeLauncher(t, script)...)
-		command := append(scale, append(flags, "--batch=10", "--steps=5")...)
+		command := slices.Concat(scale, flags, []string{"--batch=10", "--steps=5"})
 		expectText(t, alone.Run(t, command...).Stderr, "--batch=20")
 	}
 }

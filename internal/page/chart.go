@@ -117,8 +117,8 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 	if c.Doubling {
 		p.X.Scale = plot.LogScale{}
 		p.X.Tick.Marker = ticks
-		p.X.Min = p.X.Min / 1.05
-		p.X.Max = p.X.Max * 1.05
+		p.X.Min /= 1.05
+		p.X.Max *= 1.05
 		p.Y.Min = 0
 	}
 	if c.LogY && p.Y.Min > 0 && p.Y.Max > 30*p.Y.Min {
