@@ -98,7 +98,7 @@ func (p *plan) chooseLookUp(c *choice) {
 	const unitsOfAThread, bagsOfAThread = 8, 4
 	c.viewsTable = p.net.Grids != nil && p.bag.entries >= 2*int(p.Sparse.Inputs)
 	threads := p.room * p.net.Table.Bags / bagsOfAThread * int(p.Sparse.Columns) / unitsOfAThread
-	c.sortsByKing = c.viewsTable && p.bag.positions && p.fillsGPU(threads) && knob("KING", 1) == 1
+	c.sortsByKing = c.viewsTable && p.bag.positions && p.fillsGPU(threads)
 }
 
 func (p *plan) isWide(l layer) bool {

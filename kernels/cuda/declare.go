@@ -76,9 +76,6 @@ func declarations(size, storedSize int) string {
 		"UINT8": int(simd.Uint8), "FLOAT32": int(simd.Float32),
 		"ACTIVATIONS": len(kernels.Activations), "LOSSES": len(kernels.Losses), "RULES": len(simd.Rules()),
 	}
-	for _, k := range []string{"A", "B", "C", "D"} {
-		all["K_"+k] = knob(k, 0)
-	}
 	for _, rule := range simd.Rules() {
 		all[strings.ToUpper(rule.String())] = int(rule)
 		all["MOMENTS"] |= rule.Moments() << (2 * rule) // two bits for each rule

@@ -86,7 +86,7 @@ func (p *plan) backwardPass() {
 // updatesEarly reports whether updates run beside the backward pass. cuBLAS's bf16 products are so short that they
 // leave the memory idle.
 func (p *plan) updatesEarly() bool {
-	return p.storesBF16 && p.Clip == 0 && p.lowest < len(p.layers)-1 && knob("EARLY", 1) == 1
+	return p.storesBF16 && p.Clip == 0 && p.lowest < len(p.layers)-1
 }
 
 // backwardAndUpdate updates each layer once the pass has gone back through it. If gate finds an overflow, the layers

@@ -19,14 +19,11 @@ const (
 	fewOutputs = 32 // up to which only fewLanes share a row's loss
 	fewLanes   = 4
 
-	sortTile = 2048 // entries that one block sorts
-	viewSlab = 64   // columns of a table's view that one block sums
-	digits   = 256  // of one pass of the sort
-)
-
-var (
-	runLength = knob("RUN", 128)
-	tableSlab = knob("SLAB", 32)
+	sortTile  = 2048 // entries that one block sorts
+	viewSlab  = 64   // columns of a table's view that one block sums
+	digits    = 256  // of one pass of the sort
+	runLength = 128  // sorted entries that one thread sums
+	tableSlab = 32   // columns of a table whose gradient is summed at a time
 )
 
 // A layer's weights are a matrix Columns wide: a row of biases, and then Depth rows for the inputs. Padding is zero.

@@ -212,7 +212,7 @@ func (p *plan) tableGradient() {
 	slabs := min(ceil(int(t.Columns), tableSlab), mostSlabs)
 	threads := blockThreads
 	if p.fillsGPU(tasks * slabs) {
-		threads = knob("LARGE", largeBlockThreads)
+		threads = largeBlockThreads
 	}
 	p.launchBlocksOf(threads, "sumRuns", ceil(tasks, threads), slabs)
 	p.launch("addCarries", p.blocksFor(tasks), slabs)

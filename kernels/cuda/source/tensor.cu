@@ -88,7 +88,7 @@ INLINE void product(Unit (&units)[DOWN][ACROSS], const Left& left, const Right& 
   constexpr int CHAINS = EXACT && DOWN * ACROSS <= 2 ? 2 : 1;
   Accumulator sums[CHAINS][DOWN][ACROSS] = {};
   // A longer stretch of code would have the compiler load so far ahead that registers spill.
-  constexpr int STRETCH = Left::IS_LOADED ? DEPTH / 8 : K_B ? K_B : 4;
+  constexpr int STRETCH = Left::IS_LOADED ? DEPTH / 8 : 4;
 #pragma unroll STRETCH
   for (int k = 0; k < DEPTH; k += 8) {
     Split lefts[DOWN], rights[ACROSS];
