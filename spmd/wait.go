@@ -14,6 +14,8 @@ const (
 	ringSpins = 4
 	// pollSpins is about how many spins one poll of MPI lasts.
 	pollSpins = 4
+	// patientPollSpins has a wait for other ranks' work yield sooner, in case their threads need the core.
+	patientPollSpins = 32
 )
 
 // A cadence is the spins, a power of two, in which a wait polls MPI once. A poll outlasts most waits for a neighbour.
@@ -36,7 +38,7 @@ func (t *Team) Wait(what string, ready func() bool) {
 // wait is for a condition that no particular frame brings about.
 func (j *job) wait(what string, ready func() bool) {
 	if !ready() {
-		j.keepWaiting(what, nil, j.cadence(always), ready)
+		j.keepWaiting(what, nil, j.cadence(always), false, ready)
 	}
 	j.noteProgress()
 }
@@ -52,7 +54,7 @@ func (j *job) waitFor(what string, peer int, ready func() bool) {
 		if near == nil && j.spread {
 			polls = always
 		}
-		j.keepWaiting(what, near, polls, ready)
+		j.keepWaiting(what, near, polls, true, ready)
 	}
 	j.noteProgress()
 }
@@ -64,7 +66,7 @@ func (j *job) waitForMPI(what string, ready func() bool) {
 		if j.spread && (j.hasFunctions || j.transport == messages) {
 			polls = always
 		}
-		j.keepWaiting(what, nil, polls, ready)
+		j.keepWaiting(what, nil, polls, true, ready)
 	}
 	j.noteProgress()
 }
@@ -86,9 +88,13 @@ func (j *job) attentive() bool { return j.serving() || len(j.active)+j.queued() 
 // listening reports whether a rank on another node may be waiting for this one to poll.
 func (j *job) listening() bool { return j.spread && j.attentive() }
 
-func (j *job) keepWaiting(what string, near *neighbour, polls cadence, ready func() bool) {
+func (j *job) keepWaiting(what string, near *neighbour, polls cadence, prompt bool, ready func() bool) {
 	c := &j.channel
-	backoff := spin.Backoff{Crowded: j.host.crowded, Serving: j.serving()}
+	backoff := spin.Backoff{Crowded: j.host.crowded, Serving: j.serving(), Prompt: prompt}
+	pollCost := patientPollSpins
+	if prompt {
+		pollCost = pollSpins
+	}
 	since, slowPauses := j.clock.Load(), 0
 	for spins, attended := 0, since; ; spins++ {
 		moved := near != nil && c.pollRing(near)
@@ -97,7 +103,7 @@ func (j *job) keepWaiting(what string, near *neighbour, polls cadence, ready fun
 		}
 		if polls != never && (spins+1)&int(polls-1) == 0 {
 			moved = c.network.poll() || moved
-			backoff.Spent(pollSpins)
+			backoff.Spent(pollCost)
 		}
 		if j.watched.len() > 0 {
 			moved = j.advanceWatched() || moved

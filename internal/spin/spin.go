@@ -22,6 +22,8 @@ type Backoff struct {
 	Crowded bool
 	// Serving says that others may be waiting for the caller's next poll, so it sleeps only if Crowded, and briefly.
 	Serving bool
+	// Prompt says that the wait is for a message, not for other threads' work, so a server seldom yields.
+	Prompt bool
 
 	pauses int
 	polls  int
@@ -35,7 +37,7 @@ func (b *Backoff) Pause() (slow bool) {
 		relax()
 		return false
 	}
-	if b.Serving && !b.Crowded {
+	if b.Prompt && b.Serving && !b.Crowded {
 		b.polls++
 		if b.polls%pollsPerYield != 0 {
 			return false
