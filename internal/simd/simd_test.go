@@ -74,9 +74,10 @@ func testMultiply[T Float](t *testing.T, u *Unit[T]) {
 		}
 		density, cols := []float64{0, 0.1, 0.5, 1}[r.IntN(4)], Padded[T](p.Cols)
 		p.A, p.B = randomMatrix[T](r, p.Rows, Padded[T](p.Depth), density), zeroPadded[T](r, p.Depth, p.Cols)
-		if p.Form == TransposedA {
+		switch p.Form {
+		case TransposedA:
 			p.A = randomMatrix[T](r, p.Depth, p.Rows, density)
-		} else if p.Form == TransposedB {
+		case TransposedB:
 			p.B = zeroPadded[T](r, p.Cols, p.Depth)
 		}
 		p.Gate, p.Ahead = randomMatrix[T](r, p.Rows, cols, 0.7), [][]T{p.A.Data, p.A.Data, p.A.Data}[:r.IntN(4)]
