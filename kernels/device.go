@@ -48,7 +48,7 @@ func (r *Rest) Rows(dst []int, position int) { r.Batch.Rows(dst, r.First+positio
 // Parameters are flat arrays in a net's [Layout]: its weights, and the moments that the optimiser keeps.
 type Parameters[T simd.Float] struct {
 	simd.State[T]
-	Base []T // see [Options.Rank]
+	Base []T // see [Options.LoRARank]
 }
 
 // Options are what any device is made with.
@@ -65,36 +65,36 @@ type Options struct {
 	Rule   simd.Rule // of the updates
 	Lazy   bool      // an update leaves alone the rows of a table whose gradient is zero
 
-	// Rank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the
+	// LoRARank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the
 	// net's own as Base.
-	Rank int
+	LoRARank int
 
-	Forward bool // the device only predicts
-	Crew    *Crew
+	Forward        bool // the device only predicts
+	TensorParallel *TensorParallel
 
 	// Memory is the account that the device's buffers in the host's memory are taken from. It may be nil.
 	Memory *memory.Account
 }
 
-// A Crew is processes that work as the threads of one CPU device. Each makes the device with one
+// A TensorParallel group is processes that work as the threads of one CPU device. Each makes the device with one
 // thread and with parameters that they share, and all call its methods alike. Each gets the loss of all the samples.
-type Crew struct {
+type TensorParallel struct {
 	Index, Size int
 	Barrier     func()
-	Memory      []byte // that they share: as much as cpu.CrewBytes says, zeroed
+	Memory      []byte // that they share: as much as cpu.SharedBytes says, zeroed
 }
 
 // LayoutFor returns that of the parameters which a device with these options trains.
 func LayoutFor[T simd.Float](net Net, o *Options) *Layout {
-	if o.Rank > 0 {
-		return AdapterLayout[T](net, o.Rank, o.Frozen)
+	if o.LoRARank > 0 {
+		return AdapterLayout[T](net, o.LoRARank, o.Frozen)
 	}
 	return NewLayout[T](net)
 }
 
 // Learns reports whether a layer's weights change.
 func (o *Options) Learns(net Net, layer int) bool {
-	return !o.Forward && !slices.Contains(o.Frozen, layer) && (o.Rank == 0 || layer > 0 || net.Table == nil)
+	return !o.Forward && !slices.Contains(o.Frozen, layer) && (o.LoRARank == 0 || layer > 0 || net.Table == nil)
 }
 
 // Lowest returns the first layer that learns. No error needs to go back past it.

@@ -57,7 +57,7 @@ func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 	if shape.Layer < len(o.Starts) {
 		t.Start = o.Starts[shape.Layer]
 	}
-	if net.Grids != nil && o.Rank == 0 {
+	if net.Grids != nil && o.LoRARank == 0 {
 		g := net.Grids[shape.Layer]
 		t.BiasLimit, t.Limit = g.BiasLimit(), g.Limit()
 		if shape.Shared > 0 {

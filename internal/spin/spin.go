@@ -64,7 +64,10 @@ func nap(length time.Duration) {
 }
 
 // Reset goes back to spinning, when the caller has found work.
-func (b *Backoff) Reset() { b.pauses, b.since = 0, time.Time{} }
+func (b *Backoff) Reset() {
+	b.pauses = 0
+	b.since = time.Time{}
+}
 
 // Spent counts n pauses' worth of work that the caller did in place of spinning.
 func (b *Backoff) Spent(n int) { b.pauses += n }

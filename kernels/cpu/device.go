@@ -66,23 +66,24 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 	d.tasks.pass = func(thread, threads int) { d.worker(thread).pass(thread, threads) }
 	d.tasks.gradient = func(thread, threads int) { d.worker(thread).gradient(thread, threads) }
 	d.tasks.table = func(thread, threads int) { d.worker(thread).updateTable(thread, threads) }
-	d.pool = newPool(len(d.workers), o.Crew)
+	d.pool = newPool(len(d.workers), o.TensorParallel)
 	barrier := d.pool.barrier
 	d.tasks.invert = func(thread, threads int) { d.selection.Invert(thread, threads, barrier) }
 	return d, nil
 }
 
-// Bytes returns the memory that a device with these options takes. A member of a crew counts its part of [CrewBytes].
+// Bytes returns the memory that a device with these options takes.
+// A member of a tensor-parallel group counts its part of [SharedBytes].
 func Bytes[T simd.Float](net kernels.Net, o kernels.Options) int {
 	d := trial[T](net, o)
-	if o.Crew != nil {
-		return d.options.Memory.Used + d.batches.Used/o.Crew.Size
+	if o.TensorParallel != nil {
+		return d.options.Memory.Used + d.batches.Used/o.TensorParallel.Size
 	}
 	return d.options.Memory.Used
 }
 
-// CrewBytes returns the memory that the members of a crew share.
-func CrewBytes[T simd.Float](net kernels.Net, o kernels.Options) int {
+// SharedBytes returns the memory that the members of a tensor-parallel group share.
+func SharedBytes[T simd.Float](net kernels.Net, o kernels.Options) int {
 	return trial[T](net, o).batches.Used
 }
 
@@ -99,9 +100,9 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	}
 	cost := CostOf(net, simd.ElementOf[T](), o.Capacity)
 	d.batches, d.threads = o.Memory, o.Threads
-	if o.Crew != nil {
-		d.batches = &memory.Account{Arena: o.Crew.Memory, Trial: o.Memory != nil && o.Memory.Trial}
-		d.threads = o.Crew.Size
+	if o.TensorParallel != nil {
+		d.batches = &memory.Account{Arena: o.TensorParallel.Memory, Trial: o.Memory != nil && o.Memory.Trial}
+		d.threads = o.TensorParallel.Size
 	} else if net.Table == nil && !cost.Repays(o.Threads, min(cost.Gradients, cost.Activations)) {
 		d.threads = 1
 	}
@@ -111,7 +112,7 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	if net.Table != nil {
 		d.table = d.newTable()
 	}
-	if net.Viewed() || o.Rank > 0 {
+	if net.Viewed() || o.LoRARank > 0 {
 		d.newView()
 	}
 	d.planTiles(cost)
@@ -130,13 +131,13 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 const minWork = 1 << 17
 
 func (d *Device[T]) threadsFor(work int) int {
-	if d.options.Crew != nil {
+	if d.options.TensorParallel != nil {
 		return d.threads
 	}
 	return max(1, min(d.threads, work/minWork))
 }
 
-// worker returns a thread's. A member of a crew has only its own.
+// worker returns a thread's. A member of a tensor-parallel group has only its own.
 func (d *Device[T]) worker(thread int) *worker[T] { return d.workers[min(thread, len(d.workers)-1)] }
 
 // Load implements [kernels.Device].
@@ -167,7 +168,7 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 	if d.table == nil || !d.table.inverted {
 		return d.rows
 	}
-	if d.options.Crew != nil { // each member has a selection of its own
+	if d.options.TensorParallel != nil { // each member has a selection of its own
 		s.Invert(0, 1, func(int) {})
 	} else {
 		const leastEntries = 1 << 15 // that repay reading another thread's counts

@@ -5,7 +5,7 @@ import "github.com/convoy/convoy/internal/memory"
 func (w *worker[T]) load(thread, threads int) {
 	w.thread, w.threads = thread, threads
 	lo, hi := w.samples()
-	if w.table != nil && w.options.Crew != nil {
+	if w.table != nil && w.options.TensorParallel != nil {
 		w.values = w.selection.Expand(w.request.samples.Sparse, 0, w.rows, w.values)
 	} else if w.table != nil {
 		w.values = w.selection.Expand(w.request.samples.Sparse, lo, hi, w.values)
@@ -41,7 +41,7 @@ func (w *worker[T]) gather(lo int, index []int) {
 // panels of its own, and converting them again is quicker than taking half from another core's cache.
 func (d *Device[T]) copiesInputs() bool {
 	return d.threads > 1 && d.threads <= len(d.layers[0].panels) && cap(d.partials) == 0 && !d.selection.Orders() &&
-		d.options.Rank == 0
+		d.options.LoRARank == 0
 }
 
 func (w *worker[T]) takeOwnInputs() {

@@ -151,7 +151,7 @@ func (w *worker[T]) thereAndBack() {
 		w.enter(true)
 		w.unjoin(w.samples())
 	}
-	for i := 0; i < len(w.learning) && w.options.Rank > 0; i += 2 {
+	for i := 0; i < len(w.learning) && w.options.LoRARank > 0; i += 2 {
 		w.enter(false)
 		w.forward(w.learning[i])
 		w.backward(w.learning[i+1], w.learning[i])

@@ -12,7 +12,7 @@ import (
 // A pool runs a task on several threads, of which the caller's is number 0. The
 // others spin between tasks, since waking one would take longer than most tasks.
 type pool struct {
-	crew     *kernels.Crew // in place of helpers
+	crew     *kernels.TensorParallel // in place of helpers
 	helpers  []helper
 	arrivals counter // at the barrier
 	passed   counter // barriers that all have reached
@@ -30,7 +30,7 @@ type helper struct {
 	finished counter
 }
 
-func newPool(threads int, crew *kernels.Crew) *pool {
+func newPool(threads int, crew *kernels.TensorParallel) *pool {
 	p := &pool{crew: crew, helpers: make([]helper, threads-1)}
 	if threads > 1 && runtime.GOMAXPROCS(0) <= threads {
 		runtime.GOMAXPROCS(threads + 1)

@@ -33,7 +33,7 @@ func (d *Device[T]) planTiles(cost Cost) {
 			d.leastTiled += d.tileRows
 		}
 	}
-	if d.options.Rank > 0 || d.options.Forward {
+	if d.options.LoRARank > 0 || d.options.Forward {
 		d.leastTiled = math.MaxInt32
 	}
 }

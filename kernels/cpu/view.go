@@ -19,13 +19,13 @@ func (d *Device[T]) newView() {
 			l.weights, l.offset = d.view, table
 		}
 	}
-	if d.options.Rank == 0 {
+	if d.options.LoRARank == 0 {
 		return
 	}
 	d.learning = nil
 	for i := 0; i < len(d.layout.Shapes); i += 2 {
 		adapted := d.layers[d.layout.Shapes[i].Layer]
-		down, up := d.newLayer(d.layout, i, d.options.Rank, adapted.in), *adapted
+		down, up := d.newLayer(d.layout, i, d.options.LoRARank, adapted.in), *adapted
 		up.Shape = d.layout.Shapes[i+1]
 		up.panels = d.layout.Layers[i+1]
 		up.in = down.out
@@ -38,7 +38,7 @@ func (d *Device[T]) newView() {
 
 // base returns the net's own weights.
 func (d *Device[T]) base() []T {
-	if d.options.Rank > 0 {
+	if d.options.LoRARank > 0 {
 		return d.parameters.Base
 	}
 	return d.parameters.W
@@ -50,7 +50,7 @@ func (w *worker[T]) refreshView() {
 		for i := 0; i < len(layer.read) && !layer.Table; i++ {
 			if p := &layer.read[i]; i*w.threads/len(layer.read) == w.thread {
 				view, weights := layer.matrix(p).Data, w.base()[p.Offset:]
-				if w.options.Rank > 0 {
+				if w.options.LoRARank > 0 {
 					adapt(w.unit, view, weights, p, w.layout, w.parameters.W)
 					weights = view
 				}

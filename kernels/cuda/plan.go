@@ -91,7 +91,7 @@ func (p *plan) last() *layer { return &p.layers[len(p.layers)-1] }
 func newPlan[T simd.Float](h hardware, net kernels.Net, o *Options, rule simd.Rule) *plan {
 	p := &plan{
 		hardware: h, net: net, layout: kernels.LayoutFor[T](net, &o.Options), whole: kernels.NewLayout[T](net),
-		lowest: o.Lowest(net), adapts: o.Rank > 0, viewed: o.Rank > 0 || net.Viewed(),
+		lowest: o.Lowest(net), adapts: o.LoRARank > 0, viewed: o.LoRARank > 0 || net.Viewed(),
 		capacity: o.Capacity, steps: 1, size: simd.ElementOf[T]().Size(),
 	}
 	p.layers, p.wholeSize = place(net, p.whole, o)

@@ -87,7 +87,7 @@ func TestTensorKernelsAtTheirEdges(t *testing.T) {
 		},
 		"tiled": {
 			{Net: tanh(260, 130, 3), Capacity: manyRows + 400},
-			{Net: tanh(20, 70, 3), Capacity: 50, Rank: 3},
+			{Net: tanh(20, 70, 3), Capacity: 50, LoRARank: 3},
 			{Net: sparse, Capacity: manyRows},
 		},
 	} {

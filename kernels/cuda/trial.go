@@ -102,7 +102,7 @@ func (t *trial[T]) takeSamples(samples *kernels.Samples) {
 	}
 	o := &t.options
 	o.Options = kernels.Options{
-		Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, Rank: o.Rank,
+		Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, LoRARank: o.LoRARank,
 		Starts: o.Starts,
 	}
 	o.Clip, o.GPUMemory = 0, nil
@@ -151,7 +151,7 @@ func (t *trial[T]) parameters(layout *kernels.Layout, seed uint64) (p kernels.Pa
 	for _, moment := range []*[]T{&p.M, &p.V}[:t.rule.Moments()] {
 		*moment = simd.Alloc[T](layout.Size)
 	}
-	if t.options.Rank > 0 {
+	if t.options.LoRARank > 0 {
 		p.Base = randomWeights[T](kernels.NewLayout[T](t.net), random)
 	}
 	return p

@@ -190,7 +190,7 @@ func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
 // checkLayers refuses flags that do not suit the network.
 func (j *job) checkLayers() error {
 	layers := j.net.Layers()
-	options := kernels.Options{Frozen: j.Freeze, Rank: j.LoRARank}
+	options := kernels.Options{Frozen: j.Freeze, LoRARank: j.LoRARank}
 	trainsTable := j.net.Table != nil && j.LoRARank == 0
 	errs := []error{
 		unless(max(len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),

@@ -152,21 +152,21 @@ func (t *trainer[T]) deviceConfig() device.Config {
 		Team: t.team,
 		GPU:  t.devices.GPU,
 		Options: kernels.Options{
-			Threads: t.threads(t.team),
-			Shared:  t.plan.Sharded && t.traits.ShardsWeights,
-			Frozen:  t.Freeze,
-			Decays:  t.Optimizer.DecayFactors(t.net.Layers()),
-			Rule:    t.Optimizer.Rule(),
-			Starts:  t.state.Starts,
-			Lazy:    t.Optimizer.Lazy,
-			Rank:    t.LoRARank,
+			Threads:  t.threads(t.team),
+			Shared:   t.plan.Sharded && t.traits.ShardsWeights,
+			Frozen:   t.Freeze,
+			Decays:   t.Optimizer.DecayFactors(t.net.Layers()),
+			Rule:     t.Optimizer.Rule(),
+			Starts:   t.state.Starts,
+			Lazy:     t.Optimizer.Lazy,
+			LoRARank: t.LoRARank,
 		},
 		Sets:      []*sampler.Set{t.data.Train},
 		Tensor:    t.tensorPrecision(),
 		Positions: t.data.Schema.IsChess(),
 	}
 	if t.traits.WholeBatch {
-		c.Options.Crew = &kernels.Crew{Index: t.team.Rank(), Size: t.team.Size()}
+		c.Options.TensorParallel = &kernels.TensorParallel{Index: t.team.Rank(), Size: t.team.Size()}
 	}
 	if t.traits.DeviceClips {
 		c.Clip = t.Optimizer.Clip

@@ -17,7 +17,7 @@ type Course struct {
 
 // follow takes the steps. One batch is short, and the last gradient goes through the host.
 func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[T], loss float64) {
-	p = NewProblem[T](c.Net, c.Capacity+c.Steps).adapt(c.Rank)
+	p = NewProblem[T](c.Net, c.Capacity+c.Steps).adapt(c.LoRARank)
 	for _, unused := range []*[]T{&p.Parameters.M, &p.Parameters.V}[c.Rule.Moments():] {
 		*unused = nil
 	}
@@ -61,7 +61,7 @@ func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[
 func (c *Course) Error(t *testing.T, maker Maker[float32]) float64 {
 	got, loss := c.follow(t, maker)
 	want, wantLoss := c.follow(t, CPU[float64])
-	before := NewProblem[float64](c.Net, c.Capacity+c.Steps).adapt(c.Rank).Parameters
+	before := NewProblem[float64](c.Net, c.Capacity+c.Steps).adapt(c.LoRARank).Parameters
 	worst := math.Abs(loss/wantLoss - 1)
 	arrays := [][3]any{
 		{got.Parameters.W, want.Parameters.W, before.W},

@@ -28,7 +28,7 @@ func CPU[T simd.Float](
 // Open makes a device for the problem.
 func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels.Device[T] {
 	o.Capacity, o.Threads = max(o.Capacity, p.Samples.X.Rows), max(o.Threads, 1)
-	o.Rank = p.rank
+	o.LoRARank = p.rank
 	if p.Net.Table != nil && o.Entries == 0 {
 		o.Entries = p.Samples.Sparse.Total * p.Net.Table.Bags
 	}
@@ -205,7 +205,7 @@ func Steps(t *testing.T, maker Maker[float64]) {
 			kernels.Options
 		}{
 			"narrow": {net: dense(6, 9, 3)}, "wide": {net: dense(90, 140, 3)},
-			"adapted":   {dense(6, 9, 3), kernels.Options{Rank: 2}},
+			"adapted":   {dense(6, 9, 3), kernels.Options{LoRARank: 2}},
 			"clipped":   {tight, kernels.Options{Decays: []float64{0.5, 0, 2}}},
 			"idle rows": {nnue(kernels.Plain, 8), kernels.Options{Decays: []float64{0, 1, 1}}},
 			"thawed":    {nnue(kernels.Plain, 8), kernels.Options{Starts: []int{9, 0, 4}}},
@@ -217,7 +217,7 @@ func Steps(t *testing.T, maker Maker[float64]) {
 }
 
 func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Options, rule simd.Rule) {
-	got, want := NewProblem[float64](net, 60).adapt(o.Rank), NewProblem[float64](net, 60).adapt(o.Rank)
+	got, want := NewProblem[float64](net, 60).adapt(o.LoRARank), NewProblem[float64](net, 60).adapt(o.LoRARank)
 	arrays := []*[]float64{&got.Parameters.W, &got.Parameters.M, &got.Parameters.V}
 	for _, unused := range arrays[1+rule.Moments():] {
 		*unused = nil

@@ -145,7 +145,7 @@ func (d *Device[T]) TakeLoss(step int) float64 {
 	d.Check(step)
 	loss := d.loss
 	d.loss = 0
-	if group := d.Options.Crew; group != nil && group.Index > 0 {
+	if group := d.Options.TensorParallel; group != nil && group.Index > 0 {
 		return 0 // the group's first rank has the same
 	}
 	return loss

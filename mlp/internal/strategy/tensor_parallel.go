@@ -19,9 +19,9 @@ var tensorParallelTraits = Traits{Bytes: nodeParameterBytes, WholeBatch: true}
 
 func newTensorParallel[T simd.Float](e Env[T]) Strategy[T] {
 	s := &tensorParallel[T]{Env: e, parameters: newNodeParameters(e)}
-	group := e.Device.Options.Crew
+	group := e.Device.Options.TensorParallel
 	group.Barrier = func() { e.Clock.Barrier(e.Team) }
-	bytes := cpu.CrewBytes[T](e.Plan.Net, e.Device.OptionsFor(e.Plan.LargestBatch))
+	bytes := cpu.SharedBytes[T](e.Plan.Net, e.Device.OptionsFor(e.Plan.LargestBatch))
 	s.batches = ranks.RootWindow[byte](e.Team, bytes)
 	group.Memory = s.batches.At(0, 0).Shared(bytes)
 	return s
