@@ -12,7 +12,7 @@ import (
 // A pool runs a task on several threads, of which the caller's is number 0. The
 // others spin between tasks, since waking one would take longer than most tasks.
 type pool struct {
-	crew     *kernels.TensorParallel // in place of helpers
+	group    *kernels.TensorParallel // in place of helpers
 	helpers  []helper
 	arrivals counter // at the barrier
 	passed   counter // barriers that all have reached
@@ -30,8 +30,8 @@ type helper struct {
 	finished counter
 }
 
-func newPool(threads int, crew *kernels.TensorParallel) *pool {
-	p := &pool{crew: crew, helpers: make([]helper, threads-1)}
+func newPool(threads int, group *kernels.TensorParallel) *pool {
+	p := &pool{group: group, helpers: make([]helper, threads-1)}
 	if threads > 1 && runtime.GOMAXPROCS(0) <= threads {
 		runtime.GOMAXPROCS(threads + 1)
 	}
@@ -61,9 +61,9 @@ func (h *helper) serve(thread int) {
 }
 
 func (p *pool) run(task func(thread, threads int), threads int) {
-	if p.crew != nil {
-		task(p.crew.Index, threads)
-		p.crew.Barrier()
+	if p.group != nil {
+		task(p.group.Index, threads)
+		p.group.Barrier()
 		return
 	}
 	helpers := p.helpers[:threads-1]
@@ -79,8 +79,8 @@ func (p *pool) run(task func(thread, threads int), threads int) {
 
 // barrier returns when all threads of the task have called it.
 func (p *pool) barrier(threads int) {
-	if p.crew != nil {
-		p.crew.Barrier()
+	if p.group != nil {
+		p.group.Barrier()
 		return
 	}
 	next := p.passed.Load() + 1
