@@ -66,9 +66,10 @@ INLINE void store(BF16* to, const Quad& x) {
 }
 
 // eachIndex deals [0, n) among the threads of the grid's first dimension.
-template <class Visit> INLINE void eachIndex(Index n, Visit visit) {
+template <class Count, class Visit> INLINE void eachIndex(Count n, Visit visit) {
+  typedef decltype(n + 0u) Position; // of 32 bits if n is, which saves registers
 #pragma unroll 1
-  for (Index i = (Index)blockIdx.x * THREADS + threadIdx.x; i < n; i += (Index)gridDim.x * THREADS) visit(i);
+  for (Position i = (Position)blockIdx.x * THREADS + threadIdx.x; i < (Position)n; i += gridDim.x * THREADS) visit(i);
 }
 
 // eachQuad deals the quads of a matrix in the same way, and calls visit(row, first column).

@@ -85,8 +85,8 @@ MEMORY_KERNEL(update) {
   eachLearning(a, [&](const Layer& layer, Index quads) {
     const Updater updater = step.forLayer(a.steps->coefficients, layer.decay, layer.start);
     const T biasLimit = layer.biasLimit, limit = layer.limit;
-    eachIndex(quads, [&](Index quad) {
-      const Index i = 4 * quad;
+    eachIndex((unsigned)quads, [&](unsigned quad) {
+      const Index i = 4 * (Index)quad;
       const Place place(layer, quad);
       const Quad gradient = gradientAt(a, layer, i, place);
       State state(a, a.rule, layer.offset + i);
