@@ -40,11 +40,12 @@ test-mpis:
 			-run 'TestSuite|TestUCX|TestLone|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
 	done
 
+# The stand-in for a GPU takes one core, so its two sets of tests run side by side.
 test-cuda: mpi
 	scripts/install cuda
 	$(MPI) go test ./kernels/cuda -run '$(CUDA_FIGURES)' -v
-	$(MPI) go test ./kernels/cuda -skip '$(CUDA_FIGURES)'
-	$(MPI) go test ./cmd/convoy -run ^TestCUDA
+	$(MPI) go test ./kernels/cuda -skip '$(CUDA_FIGURES)' & suite=$$!; \
+		$(MPI) go test ./cmd/convoy -run ^TestCUDA; runs=$$?; wait $$suite && exit $$runs
 
 gpu-check: build
 	scripts/gpu-check/pack
