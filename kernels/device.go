@@ -94,7 +94,7 @@ func LayoutFor[T simd.Float](net Net, o *Options) *Layout {
 
 // Learns reports whether a layer's weights change.
 func (o *Options) Learns(net Net, layer int) bool {
-	return !o.Forward && !slices.Contains(o.Frozen, layer) && (o.LoRARank == 0 || layer > 0 || net.Table == nil)
+	return !o.Forward && !slices.Contains(o.Frozen, layer) && (o.LoRARank == 0 || layer > 0 || net.EmbeddingBag == nil)
 }
 
 // Lowest returns the first layer that learns. No error needs to go back past it.

@@ -74,7 +74,7 @@ func (s *Selection[T]) placeRows(inverters []inverter) {
 		}
 	}
 	s.ByShared.Starts = s.ByShared.Starts[:1]
-	if s.net.Table.Shared > 0 {
+	if s.net.EmbeddingBag.Shared > 0 {
 		s.placeShared(touched[1:])
 	}
 }

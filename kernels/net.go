@@ -25,19 +25,19 @@ type Net struct {
 	Activation Activation `json:"activation"`
 	Loss       Loss       `json:"loss"`
 
-	// Table is set if the inputs are sparse.
-	Table *Table `json:"table,omitempty"`
+	// EmbeddingBag is set if the inputs are sparse.
+	EmbeddingBag *EmbeddingBag `json:"table,omitempty"`
 	// Variants is how many sets of weights each layer after the first has, if several. A sample uses one of them.
 	Variants int `json:"variants,omitzero"`
 	// SharedVariant gives those layers one more set, which is added to each of the others.
 	SharedVariant bool `json:"shared_variant,omitzero"`
-	// Grids, one for each layer, are what weights are rounded to as they are read.
-	Grids []Grid `json:"grids,omitempty"`
+	// Quantisers, one for each layer, are what weights are rounded to as they are read.
+	Quantisers []Quantiser `json:"grids,omitempty"`
 }
 
-// A Table is a first layer that sums the rows which a sample lists. A sample has one such list, or bag, or several;
-// they all use the same rows, and their outputs stand side by side.
-type Table struct {
+// An EmbeddingBag is a first layer that sums the rows of a table which a sample lists. A sample has one such list,
+// or bag, or several; they all use the same rows, and their outputs stand side by side.
+type EmbeddingBag struct {
 	Bags int `json:"bags"`
 	// Shared is a number of further rows. Input i has the sum of its own row and of shared row i mod Shared.
 	Shared int  `json:"shared,omitzero"`
@@ -63,12 +63,12 @@ func (n Net) Layers() int { return len(n.Widths) - 1 }
 // Passed returns the number of values that a layer passes on.
 func (n Net) Passed(layer int) int {
 	switch {
-	case layer != 0 || n.Table == nil:
+	case layer != 0 || n.EmbeddingBag == nil:
 		return n.Widths[layer+1]
-	case n.Table.Join == Pairwise:
-		return n.Table.Bags * n.Widths[1] / 2
+	case n.EmbeddingBag.Join == Pairwise:
+		return n.EmbeddingBag.Bags * n.Widths[1] / 2
 	}
-	return n.Table.Bags * n.Widths[1]
+	return n.EmbeddingBag.Bags * n.Widths[1]
 }
 
 // Shapes returns those of the layers' weights.
@@ -80,8 +80,8 @@ func (n Net) Shapes() (all []Shape) {
 			if n.SharedVariant {
 				s.Variants++
 			}
-		} else if n.Table != nil {
-			s.Table, s.Shared = true, n.Table.Shared
+		} else if n.EmbeddingBag != nil {
+			s.Table, s.Shared = true, n.EmbeddingBag.Shared
 		}
 		all = append(all, s)
 	}
@@ -97,13 +97,13 @@ func (n Net) Parameters() (total int) {
 }
 
 // Viewed reports whether a pass reads the dense layers' weights other than as they are stored.
-func (n Net) Viewed() bool { return n.Grids != nil || n.SharedVariant }
+func (n Net) Viewed() bool { return n.Quantisers != nil || n.SharedVariant }
 
 // Folded returns the net without what its rows or variants share.
 func (n Net) Folded() Net {
 	n.SharedVariant = false
-	if n.Table != nil {
-		n.Table = &Table{Bags: n.Table.Bags, Join: n.Table.Join}
+	if n.EmbeddingBag != nil {
+		n.EmbeddingBag = &EmbeddingBag{Bags: n.EmbeddingBag.Bags, Join: n.EmbeddingBag.Join}
 	}
 	return n
 }
@@ -126,7 +126,7 @@ func (n Net) Validate() error {
 	if err := n.validateActivations(); err != nil {
 		return err
 	}
-	if err := cmp.Or(n.validateTable(), n.validateGrids()); err != nil {
+	if err := cmp.Or(n.validateTable(), n.validateQuantisers()); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(n.Shapes(), func(s Shape) bool { return s.Parameters() > MaxParameters }) ||
@@ -137,7 +137,7 @@ func (n Net) Validate() error {
 }
 
 func (n Net) validateTable() error {
-	switch t := n.Table; {
+	switch t := n.EmbeddingBag; {
 	case t == nil:
 	case t.Bags < 1 || t.Bags > 2 || t.Shared < 0 || t.Shared > n.Widths[0] || !slices.Contains(Joins, t.Join):
 		return fmt.Errorf("the sparse layer's settings %v are not valid", *t)

@@ -47,7 +47,7 @@ func (l *Lists[T]) Len() int { return max(len(l.Starts)-1, 0) }
 
 // MostTouched returns the most rows of a table that this many entries can touch.
 func (n Net) MostTouched(entries int) int {
-	return 1 + min(entries, n.Widths[0]) + min(entries, n.Table.Shared)
+	return 1 + min(entries, n.Widths[0]) + min(entries, n.EmbeddingBag.Shared)
 }
 
 // NewSelection returns one with room for the options' samples and entries.
@@ -59,10 +59,10 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 	if net.Variants > 1 {
 		s.unsorted, s.Positions = memory.Take[int](account, o.Capacity), int32s(o.Capacity)
 	}
-	if net.Table == nil {
+	if net.EmbeddingBag == nil {
 		return s
 	}
-	bags, touched := o.Capacity*net.Table.Bags, net.MostTouched(o.Entries)
+	bags, touched := o.Capacity*net.EmbeddingBag.Bags, net.MostTouched(o.Entries)
 	s.Bags = Lists[T]{Starts: int32s(bags + 1), Index: int32s(o.Entries)}
 	s.Places = int32s(bags)
 	s.values = memory.Take[T](account, 2*o.Entries+bags)
@@ -71,8 +71,8 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 	}
 	s.Touched = int32s(touched)
 	s.ByRow = Lists[T]{Starts: int32s(touched + 1), Index: int32s(bags + o.Entries)}
-	s.ByShared = Lists[T]{Starts: int32s(net.Table.Shared + 1), Index: int32s(touched)}
-	s.slotOf, s.sharedCounts = int32s(net.Widths[0]), int32s(net.Table.Shared)
+	s.ByShared = Lists[T]{Starts: int32s(net.EmbeddingBag.Shared + 1), Index: int32s(touched)}
+	s.slotOf, s.sharedCounts = int32s(net.Widths[0]), int32s(net.EmbeddingBag.Shared)
 	for range min(o.Threads, MostInverters) {
 		s.inverters = append(s.inverters, newInverter(net.Widths[0], account))
 	}
@@ -80,16 +80,16 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 }
 
 // Orders reports whether Choose is needed. Otherwise the rows are just the batch's.
-func (s *Selection[T]) Orders() bool { return s.net.Table != nil || s.net.Variants > 1 }
+func (s *Selection[T]) Orders() bool { return s.net.EmbeddingBag != nil || s.net.Variants > 1 }
 
 // Choose takes as many of the first n rows as there is room for, and returns how many.
 func (s *Selection[T]) Choose(samples *Samples, batch Batch, n int) int {
 	s.Rows = s.Rows[:min(n, cap(s.Rows))]
 	batch.Rows(s.Rows, 0)
-	if s.net.Table != nil && samples.Sparse.Longest*len(s.Rows)*s.net.Table.Bags > cap(s.Bags.Index) {
+	if s.net.EmbeddingBag != nil && samples.Sparse.Longest*len(s.Rows)*s.net.EmbeddingBag.Bags > cap(s.Bags.Index) {
 		room := cap(s.Bags.Index)
 		for i, row := range s.Rows {
-			room -= s.net.Table.Bags * samples.Sparse.Length(row)
+			room -= s.net.EmbeddingBag.Bags * samples.Sparse.Length(row)
 			if room < 0 {
 				s.Rows = s.Rows[:i]
 				break
@@ -103,7 +103,7 @@ func (s *Selection[T]) Choose(samples *Samples, batch Batch, n int) int {
 	if s.net.Variants > 1 {
 		s.sortByVariant(samples.Variant)
 	}
-	if s.net.Table != nil {
+	if s.net.EmbeddingBag != nil {
 		s.placeBags(samples.Sparse)
 	}
 	return len(s.Rows)
@@ -131,7 +131,7 @@ func (s *Selection[T]) placeBags(sparse *Sparse) {
 	starts, end := s.Bags.Starts[:1], int32(0)
 	for _, row := range s.Rows {
 		length := int32(sparse.Length(row))
-		for range s.net.Table.Bags {
+		for range s.net.EmbeddingBag.Bags {
 			end += length
 			starts = append(starts, end)
 		}
@@ -144,7 +144,7 @@ func (s *Selection[T]) placeBags(sparse *Sparse) {
 
 // Expand fills the bags of rows [lo, hi). It returns the scratch, which it may have grown.
 func (s *Selection[T]) Expand(sparse *Sparse, lo, hi int, scratch []float64) []float64 {
-	for i, bags := lo, s.net.Table.Bags; i < hi; i++ {
+	for i, bags := lo, s.net.EmbeddingBag.Bags; i < hi; i++ {
 		first, end := s.Bags.Starts[i*bags], s.Bags.Starts[(i+1)*bags]
 		if sparse.Valued {
 			scratch = slices.Grow(scratch[:0], int(end-first))[:end-first]

@@ -57,8 +57,8 @@ func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 	if shape.Layer < len(o.Starts) {
 		t.Start = o.Starts[shape.Layer]
 	}
-	if net.Grids != nil && o.LoRARank == 0 {
-		g := net.Grids[shape.Layer]
+	if net.Quantisers != nil && o.LoRARank == 0 {
+		g := net.Quantisers[shape.Layer]
 		t.BiasLimit, t.Limit = g.BiasLimit(), g.Limit()
 		if shape.Shared > 0 {
 			t.SharedLimit, t.Limit = g.SharedLimit(), t.Limit-g.SharedLimit()

@@ -46,7 +46,7 @@ func Load(path string) (*Model, error) {
 		scaling:   s.InputScaling(),
 		encoder:   schema.NewRowEncoder(s),
 		predictor: predictor,
-		quantised: stored.Net.Grids != nil,
+		quantised: stored.Net.Quantisers != nil,
 	}, nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/convoy/convoy/internal/bench"
+	"github.com/convoy/convoy/cmd/convoy/internal/bench"
 	"github.com/convoy/convoy/mlp/train"
 	"github.com/convoy/convoy/spmd"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convoy/convoy/cmd/convoy/internal/bench"
 	"github.com/convoy/convoy/cmd/convoy/internal/report"
-	"github.com/convoy/convoy/internal/bench"
 	"github.com/convoy/convoy/internal/mpitest"
 	"github.com/convoy/convoy/mlp/train"
 )

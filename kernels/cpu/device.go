@@ -103,13 +103,13 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	if o.TensorParallel != nil {
 		d.batches = &memory.Account{Arena: o.TensorParallel.Memory, Trial: o.Memory != nil && o.Memory.Trial}
 		d.threads = o.TensorParallel.Size
-	} else if net.Table == nil && !cost.Repays(o.Threads, min(cost.Gradients, cost.Activations)) {
+	} else if net.EmbeddingBag == nil && !cost.Repays(o.Threads, min(cost.Gradients, cost.Activations)) {
 		d.threads = 1
 	}
 	d.spans = o.Spans(net, d.layout)
 	d.replayed = d.small()
 	d.newLayers()
-	if net.Table != nil {
+	if net.EmbeddingBag != nil {
 		d.table = d.newTable()
 	}
 	if net.Viewed() || o.LoRARank > 0 {

@@ -39,7 +39,7 @@ func TestThreadsThatOwnPanelsAgreeWithOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		net := suite.DrawNet(t)
 		net.Widths = append(net.Widths[:2:2], rapid.SliceOfN(rapid.IntRange(200, 700), 2, 2).Draw(t, "wide")...)
-		net.Table = nil
+		net.EmbeddingBag = nil
 		p := suite.NewProblem[float64](net, rapid.IntRange(1, 30).Draw(t, "rows"))
 		alone := p.Open(t, suite.CPU, kernels.Options{})
 		several := p.Open(t, suite.CPU, kernels.Options{Threads: rapid.IntRange(2, 3).Draw(t, "threads")})

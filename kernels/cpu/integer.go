@@ -12,7 +12,7 @@ import (
 // weight scale. A layer sums its products and its bias exactly, divides by its own weight scale, rounds and clamps.
 type IntegerDevice struct {
 	*Device[float64]
-	grids []kernels.Grid
+	quantisers []kernels.Quantiser
 	*IntegerWeights
 	bagSums   []float64
 	one, high int64
@@ -42,10 +42,15 @@ func NewIntegerWeights(net kernels.Net, weights []float64) *IntegerWeights {
 	return w
 }
 
-// NewInteger returns a device for a net with grids and no shared rows.
+// NewInteger returns a device for a net with quantisers and no shared rows.
 func NewInteger(net kernels.Net, weights *IntegerWeights, o kernels.Options) (*IntegerDevice, error) {
-	d := &IntegerDevice{grids: net.Grids, IntegerWeights: weights, one: int64(net.Grids[0].Weight), high: math.MaxInt32}
-	net.Grids = nil
+	d := &IntegerDevice{
+		quantisers:     net.Quantisers,
+		IntegerWeights: weights,
+		one:            int64(net.Quantisers[0].Weight),
+		high:           math.MaxInt32,
+	}
+	net.Quantisers = nil
 	if net.Activation.List()[0] == kernels.ClippedReLU {
 		d.high = d.one
 	}
@@ -70,7 +75,7 @@ func (d *IntegerDevice) Forward() (loss float64, outputs simd.Matrix[float64]) {
 			d.multiply(d.layers[l], variant)
 		}
 		for j, sum := range d.sums {
-			outputs.Row(i, len(d.sums))[j] = float64(sum) / (float64(d.one) * d.grids[last].Weight)
+			outputs.Row(i, len(d.sums))[j] = float64(sum) / (float64(d.one) * d.quantisers[last].Weight)
 		}
 	}
 	if d.request.samples.Y.Columns > 0 {
@@ -85,7 +90,7 @@ func (d *IntegerDevice) input(x float64) int32 {
 
 // start appends a panel's biases to the sums, in the units of its products.
 func (d *IntegerDevice) start(p *kernels.Panel) []int64 {
-	g := d.grids[p.Layer]
+	g := d.quantisers[p.Layer]
 	factor := d.one * int64(g.Weight) / int64(g.Bias)
 	exact := factor*int64(g.Bias) == d.one*int64(g.Weight)
 	for _, bias := range d.weights[p.Offset:][:p.Used] {
@@ -122,13 +127,14 @@ func (d *IntegerDevice) firstLayer(sample int) {
 		d.multiply(d.layers[0], 0)
 		return
 	}
-	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 && d.grids[0].Bias == d.grids[0].Weight &&
+	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 &&
+		d.quantisers[0].Bias == d.quantisers[0].Weight &&
 		d.short.Data != nil {
 		d.accumulate(sample)
 	} else if d.weigh(sample); len(d.layers) > 1 {
 		d.activate(0)
 	}
-	if d.net.Table.Join == kernels.Plain {
+	if d.net.EmbeddingBag.Join == kernels.Plain {
 		return
 	}
 	each := d.layers[0].outputs / d.table.bags
@@ -176,12 +182,12 @@ func (d *IntegerDevice) accumulate(sample int) {
 func (d *IntegerDevice) activate(l int) {
 	d.in = d.in[:0]
 	for _, sum := range d.sums {
-		d.in = append(d.in, int32(min(divide(max(sum, 0), int64(d.grids[l].Weight)), d.high)))
+		d.in = append(d.in, int32(min(divide(max(sum, 0), int64(d.quantisers[l].Weight)), d.high)))
 	}
 }
 
 func (d *IntegerDevice) multiply(layer *layer[float64], variant int) {
-	fits := layer.Layer > 0 && d.high*int64(len(d.in)) < 1<<(32-d.grids[layer.Layer].Bits) // in 32 bits
+	fits := layer.Layer > 0 && d.high*int64(len(d.in)) < 1<<(32-d.quantisers[layer.Layer].Bits) // in 32 bits
 	each := len(layer.panels) / layer.Variants
 	d.sums = d.sums[:0]
 	for _, p := range layer.panels[variant*each:][:each] {

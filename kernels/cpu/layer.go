@@ -70,7 +70,7 @@ func (d *Device[T]) newLayer(layout *kernels.Layout, i, outputs int, in activati
 // newLayers makes those of the net.
 func (d *Device[T]) newLayers() {
 	var in activations[T]
-	if d.net.Table == nil {
+	if d.net.EmbeddingBag == nil {
 		in = d.newActivations(d.batches, d.net.Widths[0])
 	}
 	for l := range d.net.Layers() {

@@ -36,7 +36,7 @@ const entriesAhead = 16
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
 	t := &table[T]{
-		Panel: layer.panels[0], bags: d.net.Table.Bags, viewed: d.net.Grids != nil || layer.Shared > 0,
+		Panel: layer.panels[0], bags: d.net.EmbeddingBag.Bags, viewed: d.net.Quantisers != nil || layer.Shared > 0,
 		activation: layer.activation,
 	}
 	d.selection.Renumber = t.viewed
@@ -44,7 +44,7 @@ func (d *Device[T]) newTable() *table[T] {
 	if t.inverted {
 		t.touched = memory.Take[T](d.batches, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
 	}
-	if d.net.Table.Join != kernels.Plain || (t.bags > 1 && t.Used != t.Stride) {
+	if d.net.EmbeddingBag.Join != kernels.Plain || (t.bags > 1 && t.Used != t.Stride) {
 		t.bagged = newMatrix[T](d.batches, t.bags*d.options.Capacity, t.Used)
 		t.ones = slices.Repeat([]T{1}, t.Used)
 		layer.activation = activation[T]{}
@@ -71,17 +71,17 @@ func allZero[T simd.Float](values []T) bool {
 }
 
 // viewTable writes the thread's share of the touched rows as they are read, and points the sum at them.
-// On a grid they are whole numbers, which halves what the sums must read.
+// Quantised, they are whole numbers, which halves what the sums must read.
 func (w *worker[T]) viewTable() {
 	const rowsAhead = 2
 	t := w.table
 	s := w.selection
 	weights := w.layers[0].weights
 	own, sum := s.Touched[:s.ByRow.Len()], &w.lookup
-	if w.net.Grids == nil {
+	if w.net.Quantisers == nil {
 		sum.Table = simd.Matrix[T]{Data: t.touched, Stride: strideFor[T](t.Used)}
 	} else {
-		g := w.net.Grids[0]
+		g := w.net.Quantisers[0]
 		sum.Whole = simd.Matrix[int16]{Data: simd.As[int16](t.touched), Stride: strideFor[int16](t.Used)}
 		sum.Scale = 1 / g.Weight
 		sum.Start = w.biases
@@ -94,7 +94,7 @@ func (w *worker[T]) viewTable() {
 		if row := int(own[slot]); sum.Whole.Data == nil {
 			w.reader.tableRow(sum.Table.Row(slot, t.Stride), weights, row)
 		} else {
-			g, later := &w.reader.grids[0][1], int(own[min(slot+rowsAhead, len(own)-1)])
+			g, later := &w.reader.quantisers[0][1], int(own[min(slot+rowsAhead, len(own)-1)])
 			w.unit.QuantiseWhole(sum.Whole.Row(slot, t.Stride), weights[row*t.Stride:],
 				w.reader.sharedRow(weights, row), weights[later*t.Stride:], g.scale, g.limit)
 		}
@@ -142,7 +142,7 @@ func (w *worker[T]) lookUp() {
 
 // factors returns the two vectors whose product a bag passes on.
 func (w *worker[T]) factors(bag int) (a, b []T) {
-	switch row := w.table.bagged.Row(bag, w.table.Used); w.net.Table.Join {
+	switch row := w.table.bagged.Row(bag, w.table.Used); w.net.EmbeddingBag.Join {
 	case kernels.Squared:
 		return row, row
 	case kernels.Pairwise:
@@ -164,7 +164,7 @@ func (w *worker[T]) join(lo, hi int) {
 func (w *worker[T]) unjoin(lo, hi int) {
 	for bag, bags, high := lo*w.table.bags, w.table.bags, w.table.activation.high; bag < hi*bags; bag++ {
 		a, b := w.factors(bag)
-		switch delta := w.layers[0].delta.From(bag/bags, bag%bags*len(a)).Data; w.net.Table.Join {
+		switch delta := w.layers[0].delta.From(bag/bags, bag%bags*len(a)).Data; w.net.EmbeddingBag.Join {
 		case kernels.Squared:
 			w.unit.Gate(a, delta, a, a, 2, high)
 		case kernels.Pairwise:

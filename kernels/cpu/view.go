@@ -9,7 +9,7 @@ import (
 )
 
 // The view is the dense layers' weights as a pass reads them, where that differs from
-// the parameters: with the adapters' products or the shared variant added, and rounded to the net's grids.
+// the parameters: with the adapters' products or the shared variant added, and quantised.
 
 func (d *Device[T]) newView() {
 	table := d.whole.Table().End()
@@ -90,10 +90,10 @@ func Merge[T simd.Float](dst []T, net kernels.Net, layout *kernels.Layout, param
 	}
 }
 
-// Fold returns a net that has no grids and shares nothing, and its weights: those that the given net reads.
+// Fold returns a net that has no quantisers and shares nothing, and its weights: those that the given net reads.
 func Fold[T simd.Float](net kernels.Net, weights []T) (kernels.Net, []T) {
 	plain := net.Folded()
-	plain.Grids = nil
+	plain.Quantisers = nil
 	if !net.Viewed() && net.Shapes()[0].Shared == 0 {
 		return plain, weights
 	}
@@ -118,13 +118,13 @@ func Fold[T simd.Float](net kernels.Net, weights []T) (kernels.Net, []T) {
 type reader[T simd.Float] struct {
 	unit           *simd.Unit[T]
 	combiner       *simd.Combiner
-	grids          []rounding
+	quantisers     []rounding
 	layout         *kernels.Layout
 	inputs, shared int
 	zeros          []T
 }
 
-// A rounding is a grid's scale and limit for the biases, and then for the weights.
+// A rounding is a quantiser's scale and limit for the biases, and then for the weights.
 type rounding [2]struct{ scale, limit float64 }
 
 func newReader[T simd.Float](net kernels.Net, layout *kernels.Layout) reader[T] {
@@ -133,8 +133,8 @@ func newReader[T simd.Float](net kernels.Net, layout *kernels.Layout) reader[T] 
 		layout: layout, inputs: net.Widths[0], shared: layout.Shapes[0].Shared,
 		zeros: simd.Alloc[T](max(layout.Table().Stride, 8*simd.Panel[T]())),
 	}
-	for _, g := range net.Grids {
-		r.grids = append(r.grids, rounding{{g.Bias, g.BiasLimit()}, {g.Weight, g.Limit()}})
+	for _, g := range net.Quantisers {
+		r.quantisers = append(r.quantisers, rounding{{g.Bias, g.BiasLimit()}, {g.Weight, g.Limit()}})
 	}
 	return r
 }
@@ -154,11 +154,11 @@ func (r *reader[T]) panel(dst, weights []T, p *kernels.Panel) {
 
 // sum adds two runs of a layer's biases, if row is 0, or else of its weights.
 func (r *reader[T]) sum(dst, a, b []T, layer, row int) {
-	if r.grids == nil {
+	if r.quantisers == nil {
 		simd.Combine(r.combiner, simd.Sum, dst, dst, a, b)
 		return
 	}
-	g := r.grids[layer][min(row, 1)]
+	g := r.quantisers[layer][min(row, 1)]
 	r.unit.Quantise(dst, a, b, g.scale, g.limit)
 }
 

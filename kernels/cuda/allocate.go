@@ -21,7 +21,7 @@ func (p *plan) allocate(take allocator) {
 	}
 	p.allocateLayers(take)
 	p.allocateGradients(take)
-	if p.net.Table != nil {
+	if p.net.EmbeddingBag != nil {
 		p.allocateTable(take)
 	}
 	if p.persistent != nil {
@@ -50,7 +50,7 @@ func (p *plan) allocateLayers(take allocator) {
 	rows := func(width int32) address { return take(what, p.room*int(width)*p.storedSize) }
 	gathered := max(p.room, p.steps*int(p.StepRows))
 	p.Targets = take(what, gathered*int(p.Y.Padded)*p.size)
-	if p.net.Table == nil {
+	if p.net.EmbeddingBag == nil {
 		p.Inputs = take(what, gathered*int(p.X.Padded)*p.storedSize)
 	}
 	p.Logits = take(what, p.room*int(p.last().Columns)*p.size)

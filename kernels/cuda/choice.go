@@ -69,7 +69,7 @@ func (p *plan) choose(o *Options) choice {
 	if c.persistentKind == "narrow" {
 		c.sharers = p.sharersFor(c.tileRows)
 	}
-	if p.net.Table != nil && !o.Plain {
+	if p.net.EmbeddingBag != nil && !o.Plain {
 		p.chooseLookUp(&c)
 	}
 	anyWide := slices.ContainsFunc(p.layers, p.isWide) && c.persistentKind == ""
@@ -96,8 +96,8 @@ func (p *plan) choose(o *Options) choice {
 // chooseLookUp takes the copy and the sort where a batch is large enough to repay them.
 func (p *plan) chooseLookUp(c *choice) {
 	const unitsOfAThread, bagsOfAThread = 8, 4
-	c.viewsTable = p.net.Grids != nil && p.bag.entries >= 2*int(p.Sparse.Inputs)
-	threads := p.room * p.net.Table.Bags / bagsOfAThread * int(p.Sparse.Columns) / unitsOfAThread
+	c.viewsTable = p.net.Quantisers != nil && p.bag.entries >= 2*int(p.Sparse.Inputs)
+	threads := p.room * p.net.EmbeddingBag.Bags / bagsOfAThread * int(p.Sparse.Columns) / unitsOfAThread
 	c.sortsByKing = c.viewsTable && p.bag.positions && p.fillsGPU(threads)
 }
 
@@ -107,7 +107,9 @@ func (p *plan) isWide(l layer) bool {
 }
 
 // isPlainMLP reports whether the net is dense layers whose weights are read as they are stored.
-func (p *plan) isPlainMLP() bool { return p.net.Table == nil && p.net.Variants <= 1 && !p.viewed }
+func (p *plan) isPlainMLP() bool {
+	return p.net.EmbeddingBag == nil && p.net.Variants <= 1 && !p.viewed
+}
 
 func (p *plan) ownProducts(l layer, plain bool) products {
 	if plain {

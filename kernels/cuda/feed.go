@@ -61,12 +61,12 @@ func (p *plan) chosenBytes() int {
 	const arrays = 8 // each starts a cache line
 	bytes := arrays*simd.LineBytes + 4*(kernels.MaxVariants+1) + 4*p.room
 	if p.listsBags() {
-		bytes += 4*(p.room*p.net.Table.Bags+1) + 8*p.room
+		bytes += 4*(p.room*p.net.EmbeddingBag.Bags+1) + 8*p.room
 	}
 	return bytes
 }
 
-func (p *plan) listsBags() bool { return p.net.Table != nil && !p.bag.positions }
+func (p *plan) listsBags() bool { return p.net.EmbeddingBag != nil && !p.bag.positions }
 
 // passOf returns the pass that a batch is a part of, if there is one, and the batch's own shuffle.
 func passOf(batch kernels.Batch) (kernels.Pass, kernels.Shuffle) {
@@ -121,7 +121,7 @@ func (d *Device[T]) keepSamples(f *feed) {
 		f.resident.Y = d.keepTable(&samples.Y)
 		f.isResident = f.isResident && f.resident.Y != 0
 	}
-	if d.net.Table == nil {
+	if d.net.EmbeddingBag == nil {
 		f.x = d.describeTable(&samples.X, samples.XScale, d.X.Padded)
 	}
 	f.y = d.describeTable(&samples.Y, samples.YScale, d.Y.Padded)
@@ -237,7 +237,7 @@ func (d *Device[T]) packBags(s *step, rows []int) {
 		return
 	}
 	for i := range rows {
-		sources[i] = int64(bags.Starts[i*d.net.Table.Bags])
+		sources[i] = int64(bags.Starts[i*d.net.EmbeddingBag.Bags])
 	}
 	d.inParallel(len(rows), func(lo, hi int) { d.selection.Expand(f.samples.Sparse, lo, hi, nil) })
 	s.Index, s.Values = t.packCopy(bags.Index), t.packCopy(bags.Values)

@@ -51,7 +51,7 @@ func TestTheGPUShufflesAsTheHostDoes(t *testing.T) {
 func TestListsThatDoNotFitAreSentWithEachBatch(t *testing.T) {
 	cudatest.UseStandIn(t)
 	net := mlp(kernels.Tanh, kernels.MSE, 30, 6, 2)
-	net.Table = &kernels.Table{Bags: 1, Join: kernels.Plain}
+	net.EmbeddingBag = &kernels.EmbeddingBag{Bags: 1, Join: kernels.Plain}
 	var gradients [2][]float64
 	for i, memory := range []string{"1000000000", "1000000"} {
 		t.Setenv("STANDIN_MEMORY", memory)

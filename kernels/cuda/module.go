@@ -57,7 +57,7 @@ func (p *plan) commonModule() module {
 // modules returns those that the plan needs.
 func (p *plan) modules() []module {
 	all := []module{p.commonModule()}
-	if p.net.Table != nil {
+	if p.net.EmbeddingBag != nil {
 		all = append(all, p.newModule("", "", 4*blockWarps*(digits+1), "sort", "bags", "table"))
 	}
 	if p.persistent != nil {

@@ -33,7 +33,7 @@ func (p *plan) forwardPass() {
 		p.aside(p.view)
 	}
 	first := 0
-	if p.net.Table != nil {
+	if p.net.EmbeddingBag != nil {
 		p.lookUp()
 		first = 1
 	} else {

@@ -59,8 +59,8 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 		}
 		l.Depth = int32(roundUp(int(l.In), unit))
 		l.Columns = int32(roundUp(int(l.Out), unit))
-		if net.Grids != nil {
-			grid := net.Grids[s.Layer]
+		if net.Quantisers != nil {
+			grid := net.Quantisers[s.Layer]
 			l.Scale, l.BiasScale = grid.Weight, grid.Bias
 			l.ReadLimit, l.BiasReadLimit = grid.Limit(), grid.BiasLimit()
 		}
@@ -108,7 +108,7 @@ func newPlan[T simd.Float](h hardware, net kernels.Net, o *Options, rule simd.Ru
 	p.Rule = int32(rule)
 	p.Clip = o.Clip
 	p.planRows()
-	if net.Table != nil {
+	if net.EmbeddingBag != nil {
 		p.planTable(o)
 	}
 	return p

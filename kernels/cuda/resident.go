@@ -53,7 +53,7 @@ func (d *Device[T]) keepLists(samples *kernels.Samples) *residentLists {
 	d.residents.lists[s] = nil
 	starts := make([]int64, samples.X.Rows+1)
 	for row := range samples.X.Rows {
-		starts[row+1] = starts[row] + int64(d.net.Table.Bags*s.Length(row))
+		starts[row+1] = starts[row] + int64(d.net.EmbeddingBag.Bags*s.Length(row))
 	}
 	total := int(starts[samples.X.Rows])
 	valuesAt := simd.Padded[byte](4 * total)

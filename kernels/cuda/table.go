@@ -65,7 +65,7 @@ func (p *plan) sortEntries(s *sorter, entries, values, count address, n, largest
 }
 
 func (p *plan) planTable(o *Options) {
-	net := p.net.Table
+	net := p.net.EmbeddingBag
 	panel := p.whole.Table()
 	first := &p.layers[0]
 	p.bag = bagPlan{positions: o.Positions, lazy: o.Lazy, entries: o.Entries + p.room*net.Bags}
@@ -90,12 +90,12 @@ func (p *plan) planTable(o *Options) {
 	}
 }
 
-func (p *plan) tableLearns() bool { return p.net.Table != nil && p.lowest == 0 }
+func (p *plan) tableLearns() bool { return p.net.EmbeddingBag != nil && p.lowest == 0 }
 
 func (p *plan) allocateTable(take allocator) {
 	const what = "a batch's bags"
 	t := &p.Sparse
-	bags := p.room * p.net.Table.Bags
+	bags := p.room * p.net.EmbeddingBag.Bags
 	valueBytes := 0
 	t.Bags = take(what, bags*sizeOf[span]())
 	t.Entries = take(what, p.bag.entries*sizeOf[entry]())

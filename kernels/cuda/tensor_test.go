@@ -69,7 +69,7 @@ func TestTensorKernelsAtTheirEdges(t *testing.T) {
 	keepOpen(t)
 	tanh := func(widths ...int) kernels.Net { return mlp(kernels.Tanh, kernels.CrossEntropy, widths...) }
 	sparse := mlp(kernels.Sigmoid, kernels.MSE, 700, 144, 20, 2)
-	sparse.Table, sparse.Variants = &kernels.Table{Bags: 1, Join: kernels.Plain}, 3
+	sparse.EmbeddingBag, sparse.Variants = &kernels.EmbeddingBag{Bags: 1, Join: kernels.Plain}, 3
 	manyRows := 700
 	if cudatest.OnRealGPU() {
 		manyRows = 20_000

@@ -106,8 +106,8 @@ func (t *trial[T]) takeSamples(samples *kernels.Samples) {
 		Starts: o.Starts,
 	}
 	o.Clip, o.GPUMemory = 0, nil
-	for row := 0; row < rows && t.net.Table != nil; row++ {
-		o.Entries += t.net.Table.Bags * max(samples.Sparse.Length(row), 1)
+	for row := 0; row < rows && t.net.EmbeddingBag != nil; row++ {
+		o.Entries += t.net.EmbeddingBag.Bags * max(samples.Sparse.Length(row), 1)
 	}
 }
 

@@ -37,16 +37,17 @@ var workloads = []workload{
 	{"wide-bf16", classifier(1024, 1024, 1024, 1024, 10), 1024, "bf16", 21},
 	{"nnue", kernels.Net{
 		Widths: []int{24576, 256, 16, 32, 1}, Activation: kernels.ClippedReLU, Loss: kernels.SigmoidMSE,
-		Table: &kernels.Table{Bags: 2, Shared: 768, Join: kernels.Plain}, Variants: 8, SharedVariant: true,
-		Grids: []kernels.Grid{{Weight: 127, Bias: 127, Bits: 16}, dense8, dense8, dense8},
+		EmbeddingBag: &kernels.EmbeddingBag{Bags: 2, Shared: 768, Join: kernels.Plain},
+		Variants:     8, SharedVariant: true,
+		Quantisers: []kernels.Quantiser{{Weight: 127, Bias: 127, Bits: 16}, dense8, dense8, dense8},
 	}, 16384, "", 35},
 }
 
-var dense8 = kernels.Grid{Weight: 64, Bias: 8128, Bits: 8}
+var dense8 = kernels.Quantiser{Weight: 64, Bias: 8128, Bits: 8}
 
 func (w *workload) options() Options {
 	o := testOptions(kernels.Options{Capacity: w.batch})
-	o.Tensor, o.Positions = w.tensor, w.net.Table != nil
+	o.Tensor, o.Positions = w.tensor, w.net.EmbeddingBag != nil
 	return o
 }
 
@@ -126,7 +127,7 @@ func (w *workload) counts(t *testing.T, steps int) (launches, up, down int) {
 		W: make([]float32, size), M: make([]float32, size), V: make([]float32, size),
 	}
 	samples := suite.NewProblem[float32](classifier(min(w.net.Widths[0], 1024), 1), 2).Samples
-	if w.net.Table != nil {
+	if w.net.EmbeddingBag != nil {
 		samples.X.Columns, samples.Sparse = 8, &kernels.Sparse{Longest: 32}
 	}
 	samples.X = simd.NewTable(simd.Float32, w.batch, samples.X.Columns)

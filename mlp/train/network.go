@@ -116,13 +116,13 @@ func (j *job) usualNet() kernels.Net {
 	case j.init != nil:
 		return j.init.Net
 	case j.data.Schema.IsChess():
-		table := &kernels.Table{Shared: chess.Features, Join: kernels.Plain}
+		table := &kernels.EmbeddingBag{Shared: chess.Features, Join: kernels.Plain}
 		return kernels.Net{
 			Widths:        []int{0, 256, 16, 32, 1},
 			Activation:    kernels.ClippedReLU,
-			Table:         table,
+			EmbeddingBag:  table,
 			SharedVariant: true,
-			Grids:         []kernels.Grid{},
+			Quantisers:    []kernels.Quantiser{},
 		}
 	case j.Data == "":
 		return kernels.Net{Widths: []int{0, 8, 8, 8, 1}}
@@ -144,16 +144,17 @@ func (j *job) chooseNet() error {
 		Variants:   s.Variants(),
 	}
 	if s.Lists != nil {
-		table := pick(usual.Table, kernels.Table{Join: kernels.Plain})
-		j.net.Table = &kernels.Table{Bags: s.Lists.Bags(), Join: cmp.Or(kernels.Join(j.Accumulator), table.Join)}
+		table := pick(usual.EmbeddingBag, kernels.EmbeddingBag{Join: kernels.Plain})
+		join := cmp.Or(kernels.Join(j.Accumulator), table.Join)
+		j.net.EmbeddingBag = &kernels.EmbeddingBag{Bags: s.Lists.Bags(), Join: join}
 		factorized := pick(j.Factorizer, table.Shared > 0 || usual.SharedVariant)
 		j.net.SharedVariant = factorized && j.net.Variants > 1
 		if factorized && s.InputWidth() > chess.Features {
-			j.net.Table.Shared = chess.Features
+			j.net.EmbeddingBag.Shared = chess.Features
 		}
 	}
-	if pick(j.Quantise, usual.Grids != nil || j.WeightScales != nil || j.BiasScales != nil) {
-		j.net.Grids = j.chooseGrids(usual.Grids)
+	if pick(j.Quantise, usual.Quantisers != nil || j.WeightScales != nil || j.BiasScales != nil) {
+		j.net.Quantisers = j.chooseGrids(usual.Quantisers)
 	}
 	if j.init != nil && j.Reinit == nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
 		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one",
@@ -166,7 +167,7 @@ func (j *job) chooseNet() error {
 }
 
 // chooseGrids gives a bias the scale of the sums that it is added to.
-func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
+func (j *job) chooseGrids(stored []kernels.Quantiser) (grids []kernels.Quantiser) {
 	if len(stored) == j.net.Layers() && j.WeightScales == nil && j.BiasScales == nil {
 		return stored
 	}
@@ -175,7 +176,7 @@ func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
 		scales = []int{255, 64}
 	}
 	for l := range j.net.Layers() {
-		g := kernels.Grid{Weight: float64(ofLayer(scales, l)), Bias: float64(scales[0]), Bits: 16}
+		g := kernels.Quantiser{Weight: float64(ofLayer(scales, l)), Bias: float64(scales[0]), Bits: 16}
 		if l > 0 {
 			g.Bias, g.Bits = g.Bias*g.Weight, 8
 		}
@@ -191,14 +192,15 @@ func (j *job) chooseGrids(stored []kernels.Grid) (grids []kernels.Grid) {
 func (j *job) checkLayers() error {
 	layers := j.net.Layers()
 	options := kernels.Options{Frozen: j.Freeze, LoRARank: j.LoRARank}
-	trainsTable := j.net.Table != nil && j.LoRARank == 0
+	trainsTable := j.net.EmbeddingBag != nil && j.LoRARank == 0
 	errs := []error{
 		unless(max(len(j.WeightScales), len(j.BiasScales)) <= layers && len(j.Optimizer.Decays) <= max(layers, 2),
 			"--weight-decay, --weight-scales or --bias-scales has more values than the network's %d layers", layers),
 		unless(j.LoRARank == 0 || j.net.Variants <= 1, "--lora-rank is not for a network with variants"),
 		unless(j.LoRARank == 0 || options.Lowest(j.net) < layers, "--lora-rank has no dense layer to adapt"),
-		unless(!j.Optimizer.Lazy || j.net.Table != nil, "--lazy is for sparse inputs, and these are dense"),
-		unless(j.BatchTokens == 0 || j.net.Table != nil, "--batch-tokens is for sparse inputs, and these are dense"),
+		unless(!j.Optimizer.Lazy || j.net.EmbeddingBag != nil, "--lazy is for sparse inputs, and these are dense"),
+		unless(j.BatchTokens == 0 || j.net.EmbeddingBag != nil,
+			"--batch-tokens is for sparse inputs, and these are dense"),
 		unless(j.Wire != "bf16" || !trainsTable, "--wire bf16 is for dense inputs, and these are sparse"),
 	}
 	for _, layer := range slices.Concat(j.Freeze, j.Reinit) {
@@ -213,16 +215,16 @@ func Shape(widths []int) string {
 }
 
 func (j *job) describeNet() string {
-	text, table := fmt.Sprintf("%s, %s", Shape(j.net.Widths), j.net.Activation), j.net.Table
+	text, table := fmt.Sprintf("%s, %s", Shape(j.net.Widths), j.net.Activation), j.net.EmbeddingBag
 	for _, part := range []struct {
 		has  bool
 		what string
 	}{
 		{table != nil, "sparse inputs"},
-		{table != nil && table.Bags > 1, fmt.Sprintf("two %s accumulators", pick(table, kernels.Table{}).Join)},
+		{table != nil && table.Bags > 1, fmt.Sprintf("two %s accumulators", pick(table, kernels.EmbeddingBag{}).Join)},
 		{(table != nil && table.Shared > 0) || j.net.SharedVariant, "a factorizer"},
 		{j.net.Variants > 1, fmt.Sprint(j.net.Variants, " variants")},
-		{j.net.Grids != nil, "quantised"},
+		{j.net.Quantisers != nil, "quantised"},
 		{j.LoRARank > 0, fmt.Sprint("adapters of rank ", j.LoRARank)},
 	} {
 		if part.has {

@@ -14,7 +14,7 @@ import (
 func nnue(join kernels.Join, accumulator int) kernels.Net {
 	return kernels.Net{
 		Widths: []int{240, accumulator, 7, 1}, Activation: kernels.ClippedReLU, Loss: kernels.SigmoidMSE,
-		Table: &kernels.Table{Bags: 2, Shared: 12, Join: join}, Variants: 4, SharedVariant: true,
+		EmbeddingBag: &kernels.EmbeddingBag{Bags: 2, Shared: 12, Join: join}, Variants: 4, SharedVariant: true,
 	}
 }
 
@@ -42,7 +42,7 @@ func sparseEqualsDense(t *testing.T, maker Maker[float64]) {
 	for _, widths := range [][]int{{30, 3}, {30, 150, 4}} {
 		net := kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
 		dense := NewProblem[float64](net, 40)
-		net.Table = &kernels.Table{Bags: 1, Join: kernels.Plain}
+		net.EmbeddingBag = &kernels.EmbeddingBag{Bags: 1, Join: kernels.Plain}
 		sparse := NewProblem[float64](net, 40)
 		for k, at := range dense.used {
 			dense.Parameters.W[at] = sparse.Parameters.W[sparse.used[k]]
@@ -61,13 +61,13 @@ func sparseEqualsDense(t *testing.T, maker Maker[float64]) {
 
 // quantisation expects the gradient of the rounded weights to pass straight through.
 func quantisation(t *testing.T, maker Maker[float64]) {
-	grids := []kernels.Grid{
+	grids := []kernels.Quantiser{
 		{Weight: 15, Bias: 7, Bits: 16}, {Weight: 400, Bias: 99, Bits: 8}, {Weight: 8, Bias: 3, Bits: 8},
 	}
 	for _, net := range []kernels.Net{
 		nnue(kernels.Squared, 20), {Widths: []int{9, 70, 5, 2}, Activation: kernels.ReLU, Loss: kernels.MSE},
 	} {
-		if net.Table != nil {
+		if net.EmbeddingBag != nil {
 			net = net.Folded()
 		}
 		rounded := NewProblem[float64](net, 30)
@@ -82,12 +82,12 @@ func quantisation(t *testing.T, maker Maker[float64]) {
 				}
 			}
 		}
-		net.Grids = grids
+		net.Quantisers = grids
 		expectSameGradient(t, NewProblem[float64](net, 30), maker, rounded)
 	}
 
 	net := nnue(kernels.Plain, 16)
-	net.Grids = grids
+	net.Quantisers = grids
 	p := NewProblem[float64](net, 30)
 	loss, _ := p.gradientBy(t, maker, kernels.Options{})
 	p.Net, p.Parameters.W = cpu.Fold(p.Net, p.Parameters.W)
@@ -99,11 +99,11 @@ func quantisation(t *testing.T, maker Maker[float64]) {
 
 func adapters(t *testing.T, maker Maker[float64]) {
 	for _, c := range []struct {
-		table *kernels.Table
+		table *kernels.EmbeddingBag
 		rank  int
-	}{{nil, 3}, {nil, 70}, {&kernels.Table{Bags: 1, Join: kernels.Plain}, 2}} {
+	}{{nil, 3}, {nil, 70}, {&kernels.EmbeddingBag{Bags: 1, Join: kernels.Plain}, 2}} {
 		p := NewProblem[float64](kernels.Net{
-			Widths: []int{20, 70, 9, 3}, Activation: kernels.Tanh, Loss: kernels.MSE, Table: c.table,
+			Widths: []int{20, 70, 9, 3}, Activation: kernels.Tanh, Loss: kernels.MSE, EmbeddingBag: c.table,
 		}, 12).adapt(c.rank)
 		differences(t, p, maker)
 		loss, _ := p.gradientBy(t, maker, kernels.Options{Threads: 2})

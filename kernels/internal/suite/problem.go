@@ -42,7 +42,7 @@ func NewProblem[T simd.Float](net kernels.Net, rows int) *Problem[T] {
 		return t, simd.NewScaling(make([]float64, columns), slices.Repeat([]float64{1}, columns))
 	}
 	p.Samples.X, p.Samples.XScale = table(net.Widths[0], func() float64 { return max(0, random.NormFloat64()) })
-	if net.Table != nil {
+	if net.EmbeddingBag != nil {
 		p.Samples.Sparse = randomBags(random, net, rows)
 	}
 	p.Samples.Variant = func(row int) int { return row * row % max(net.Variants, 1) } // which leaves some unused
@@ -91,10 +91,11 @@ func (p *Problem[T]) adapt(rank int) *Problem[T] {
 func randomBags(random *rand.Rand, net kernels.Net, rows int) *kernels.Sparse {
 	inputs, values := make([][]int32, rows), make([][]float64, rows)
 	s := &kernels.Sparse{
-		Valued: net.Table.Bags == 1, Length: func(row int) int { return len(inputs[row]) / net.Table.Bags },
+		Valued: net.EmbeddingBag.Bags == 1,
+		Length: func(row int) int { return len(inputs[row]) / net.EmbeddingBag.Bags },
 	}
 	for row := range rows {
-		for range net.Table.Bags * random.IntN(7) {
+		for range net.EmbeddingBag.Bags * random.IntN(7) {
 			inputs[row] = append(inputs[row], random.Int32N(int32(max(net.Widths[0]-1, 1))))
 			values[row] = append(values[row], float64(float32(random.NormFloat64())))
 		}

@@ -23,8 +23,8 @@ func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[
 	}
 	o := c.Options
 	o.Threads = 1
-	if c.Net.Table != nil {
-		o.Entries = p.Samples.Sparse.Total * c.Net.Table.Bags
+	if c.Net.EmbeddingBag != nil {
+		o.Entries = p.Samples.Sparse.Total * c.Net.EmbeddingBag.Bags
 	}
 	d, err := maker(p.Net, p.Parameters, o)
 	if err != nil {

@@ -29,8 +29,8 @@ func CPU[T simd.Float](
 func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels.Device[T] {
 	o.Capacity, o.Threads = max(o.Capacity, p.Samples.X.Rows), max(o.Threads, 1)
 	o.LoRARank = p.rank
-	if p.Net.Table != nil && o.Entries == 0 {
-		o.Entries = p.Samples.Sparse.Total * p.Net.Table.Bags
+	if p.Net.EmbeddingBag != nil && o.Entries == 0 {
+		o.Entries = p.Samples.Sparse.Total * p.Net.EmbeddingBag.Bags
 	}
 	d, err := maker(p.Net, p.Parameters, o)
 	if err != nil {
@@ -93,7 +93,7 @@ func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
 		}
 		if want := (losses[1] - losses[0]) / (2 * step); !(math.Abs(slope-want) < 1e-6*(1+math.Abs(want))) {
 			t.Errorf("%v %v, layer %d: the gradient gives the slope %v, but the loss changes at %v",
-				p.Net, p.Net.Table, l, slope, want)
+				p.Net, p.Net.EmbeddingBag, l, slope, want)
 		}
 		copy(p.Parameters.W, weights)
 	}
@@ -113,7 +113,7 @@ func DrawNet(t *rapid.T) kernels.Net {
 	fancy := net
 	fancy.Variants = rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "variants")
 	if rapid.Bool().Draw(t, "sparse") {
-		fancy.Table = &kernels.Table{
+		fancy.EmbeddingBag = &kernels.EmbeddingBag{
 			Bags: rapid.IntRange(1, 2).Draw(t, "bags"), Shared: rapid.IntRange(0, 5).Draw(t, "shared"),
 			Join: rapid.SampledFrom(kernels.Joins).Draw(t, "join"),
 		}
@@ -195,7 +195,7 @@ func Steps(t *testing.T, maker Maker[float64]) {
 		return kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
 	}
 	tight := nnue(kernels.Plain, 8)
-	tight.Grids = []kernels.Grid{
+	tight.Quantisers = []kernels.Quantiser{
 		{Weight: 1 << 16, Bias: 1 << 17, Bits: 16}, {Weight: 500, Bias: 1 << 20, Bits: 8},
 		{Weight: 64, Bias: 64, Bits: 8},
 	}
@@ -238,7 +238,7 @@ func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Option
 			part = make([]float64, len(gradient))
 			d.Gradient(part, 0, len(part))
 		}
-		if i < 22 || net.Table == nil {
+		if i < 22 || net.EmbeddingBag == nil {
 			d.Update(StepOf(rule, i), 0, len(gradient), [][]float64{part})
 			continue
 		}

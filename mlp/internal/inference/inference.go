@@ -77,7 +77,7 @@ func openForwarder[T simd.Float](
 	for l := range net.Layers() {
 		values += net.Passed(l)
 	}
-	if net.Table == nil {
+	if net.EmbeddingBag == nil {
 		values += net.Widths[0]
 	}
 	o := device.Waits(team)
@@ -85,7 +85,7 @@ func openForwarder[T simd.Float](
 	o.Capacity = max(1, min(set.Rows(), mostRows, mostValues/values))
 	o.Positions = positions
 	if set.Sparse != nil {
-		o.Entries = net.Table.Bags * plan.ListsOf(&set.Samples).Room(o.Capacity)
+		o.Entries = net.EmbeddingBag.Bags * plan.ListsOf(&set.Samples).Room(o.Capacity)
 	}
 	return cuda.NewForwarder(gpu, net, weights, o, &set.Samples)
 }

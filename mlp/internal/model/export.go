@@ -20,7 +20,7 @@ func (m *Model) Export() (*Model, error) {
 	switch {
 	case m.IsInteger():
 		return nil, errors.New("it is an integer network already")
-	case m.Net.Grids == nil:
+	case m.Net.Quantisers == nil:
 		return nil, errors.New("it was not trained for integers; " +
 			"train it, or fine-tune it with --init, with --quantise")
 	case m.Element() == simd.Float64:
@@ -35,10 +35,10 @@ func export[T simd.Float](m *Model) (*Model, error) {
 		return nil, err
 	}
 	net, weights := cpu.Fold(m.Net, weights)
-	net.Grids = m.Net.Grids
+	net.Quantisers = m.Net.Quantisers
 	exported, err := New(net, m.Schema, weights)
 	for i := range exported.Tensors { // each layer's weight, and then its bias
-		t, g := &exported.Tensors[i], net.Grids[i/2]
+		t, g := &exported.Tensors[i], net.Quantisers[i/2]
 		scale, bits := g.Weight, g.Bits
 		if strings.HasSuffix(t.Name, biasPart) {
 			scale, bits = g.Bias, g.BiasBits()
@@ -81,7 +81,7 @@ func IsExport(content []byte) bool {
 func (m *Model) IsInteger() bool { return m.Find("layers.0"+weightPart).Element > simd.Float64 }
 
 func (m *Model) integerPredictor() (Predictor, error) {
-	if m.Net.Grids == nil || m.Net.Parameters() != m.Net.Folded().Parameters() {
+	if m.Net.Quantisers == nil || m.Net.Parameters() != m.Net.Folded().Parameters() {
 		return nil, errors.New("its weights are integers, but its architecture is not that of an exported network")
 	}
 	weights, err := WeightsOf[float64](m)

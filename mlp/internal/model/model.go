@@ -141,10 +141,10 @@ func fits(s *schema.Schema, n kernels.Net) bool {
 	if s.Loss != n.Loss || s.InputWidth() != n.Widths[0] || s.OutputWidth() != n.Widths[n.Layers()] {
 		return false
 	}
-	if max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.Table == nil) {
+	if max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.EmbeddingBag == nil) {
 		return false
 	}
-	return s.Lists == nil || s.Lists.Bags() == n.Table.Bags
+	return s.Lists == nil || s.Lists.Bags() == n.EmbeddingBag.Bags
 }
 
 func (m *Model) widths() (widths []int, err error) {

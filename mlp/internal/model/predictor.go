@@ -102,7 +102,7 @@ func PredictorOptions[T simd.Float](net kernels.Net) kernels.Options {
 func RowWork(net kernels.Net) int {
 	const rowsInABag = 256 // counted high, since a table's rows are slower to read
 	work := net.Parameters()
-	if net.Table != nil {
+	if net.EmbeddingBag != nil {
 		work += (rowsInABag - net.Widths[0]) * net.Widths[1]
 	}
 	return work

@@ -109,7 +109,7 @@ func New(r Request) *Plan {
 }
 
 // SparseGradient reports whether the parameters that are trained include a table.
-func (s *Settings) SparseGradient() bool { return s.Net.Table != nil && s.LoRARank == 0 }
+func (s *Settings) SparseGradient() bool { return s.Net.EmbeddingBag != nil && s.LoRARank == 0 }
 
 // Moments returns the number of arrays that the optimiser keeps beside the weights.
 func (s *Settings) Moments() int { return s.Optimizer.Rule().Moments() }
@@ -133,7 +133,7 @@ func (p *Plan) Entries(rows int) int {
 	if p.Cluster.GPUs {
 		room = max(room, lists.LongestScored)
 	}
-	return p.Net.Table.Bags * room
+	return p.Net.EmbeddingBag.Bags * room
 }
 
 // Room returns the entries to allow for one bag of this many rows, unless they are unusually long. Any one row fits.

@@ -49,7 +49,7 @@ func patient(r *Request)          { r.Patience = 3 }
 // touching makes the inputs sparse, with a first batch that touches so many rows.
 func touching(rows int) change {
 	return func(r *Request) {
-		r.Net = kernels.Net{Widths: []int{50_000, 256, 1}, Table: &kernels.Table{Bags: 1}}
+		r.Net = kernels.Net{Widths: []int{50_000, 256, 1}, EmbeddingBag: &kernels.EmbeddingBag{Bags: 1}}
 		r.Data.Lists = &Lists{Rows: 60_000, Entries: 1_800_000, Longest: 30}
 		r.Data.Lists.Touched = func(int, int) int { return rows }
 	}

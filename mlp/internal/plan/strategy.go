@@ -126,7 +126,7 @@ func (p *Plan) suitsTensorParallel() bool {
 	switch {
 	case !likeThreads || !plainSteps || slices.Contains(p.RuledOut, TensorParallel):
 		return false
-	case p.Net.Table != nil:
+	case p.Net.EmbeddingBag != nil:
 		return p.tableOutweighsBags()
 	}
 	return p.weightsOutweighActivations()
@@ -154,7 +154,7 @@ func (p *Plan) tableOutweighsBags() bool {
 		return false
 	}
 	samples := p.Schedule.FullBatch()
-	bags := samples * p.Net.Table.Bags
+	bags := samples * p.Net.EmbeddingBag.Bags
 	entries := p.Entries(samples)
 	if entries < bags*p.Data.Lists.Longest || leastRatio*bags > p.Net.Widths[0] {
 		return false

@@ -58,7 +58,7 @@ func mostSent(p *plan.Plan, layout *kernels.Layout) int {
 		entries = min(entries, max(p.BatchTokens, lists.Longest))
 	}
 	table := layout.Table()
-	return p.Net.MostTouched(p.Net.Table.Bags*entries)*table.Stride + layout.Size - table.End()
+	return p.Net.MostTouched(p.Net.EmbeddingBag.Bags*entries)*table.Stride + layout.Size - table.End()
 }
 
 func newSparse[T simd.Float](e Env[T]) Strategy[T] {
