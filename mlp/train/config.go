@@ -10,7 +10,7 @@ import (
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/mlp/internal/async"
-	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/optim"
@@ -85,7 +85,7 @@ var (
 	Precisions = []string{"f32", "f64", "tf32", "bf16"}
 	Aggregates = aggregateNames()
 	Wires      = []string{"full", "bf16"}
-	Decimals   = []string{dataset.DecimalPoint, dataset.DecimalComma}
+	Decimals   = []string{input.DecimalPoint, input.DecimalComma}
 	DateOrders = []string{literal.DayFirst, literal.MonthFirst}
 	Devices    = []string{"auto", "cpu", "cuda"}
 

@@ -13,12 +13,13 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/format/array"
 )
 
 func npy(dtype, shape string, fortran bool, content []byte) string {
 	order := map[bool]string{false: "False", true: "True"}[fortran]
 	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': %s, 'shape': %s, }\n", dtype, order, shape)
-	return npyMagic + "\x01\x00" + string([]byte{byte(len(header)), 0}) + header + string(content)
+	return array.NPYMagic + "\x01\x00" + string([]byte{byte(len(header)), 0}) + header + string(content)
 }
 
 func npz(members ...string) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
@@ -15,41 +16,41 @@ type choice struct {
 }
 
 // plan returns the planner that applies the user's flags, and fills in c.
-func (c *choice) plan(o *Options) planner {
-	return func(h *header) (settled []bool, err error) {
+func (c *choice) plan(o *Options) frame.Planner {
+	return func(h *frame.Header) (settled []bool, err error) {
 		if err := o.checkFlags(h); err != nil {
 			return nil, err
 		}
-		ignored, err := h.choose("--ignore", o.Ignore)
+		ignored, err := h.Choose("--ignore", o.Ignore)
 		if err == nil {
-			c.targets, err = h.choose("--target", o.Targets)
+			c.targets, err = h.Choose("--target", o.Targets)
 		}
 		if err == nil {
-			c.categorical, err = h.choose("--categorical", o.Categorical)
+			c.categorical, err = h.Choose("--categorical", o.Categorical)
 		}
 		if err != nil {
 			return nil, err
 		}
-		settled = slices.Repeat([]bool{h.numeric}, len(h.columns))
+		settled = slices.Repeat([]bool{h.Numeric}, len(h.Columns))
 		for _, j := range c.categorical {
-			h.expectText(j)
-			h.columns[j].asked, settled[j] = true, true
+			h.ExpectText(j)
+			h.Columns[j].Asked, settled[j] = true, true
 		}
 		for _, j := range c.spelled {
-			h.expectSpelling(j)
+			h.ExpectSpelling(j)
 			settled[j] = true
 		}
 		for _, j := range c.targets {
-			if len(c.targets) > 1 && h.columns[j].boolean {
-				h.columns[j].kind, settled[j] = literal.Numbers, true
+			if len(c.targets) > 1 && h.Columns[j].Boolean {
+				h.Columns[j].Kind, settled[j] = literal.Numbers, true
 			}
 		}
 		for _, j := range ignored {
-			if slices.Contains(c.targets, j) || (c.targets == nil && slices.Contains(h.targets, j)) {
+			if slices.Contains(c.targets, j) || (c.targets == nil && slices.Contains(h.Targets, j)) {
 				return nil, fmt.Errorf("%s: the column %q is the target, so it cannot be ignored",
-					h.source, h.columns[j].name)
+					h.Source, h.Columns[j].Name)
 			}
-			h.columns[j].kind = literal.Skipped
+			h.Columns[j].Kind = literal.Skipped
 		}
 		if o.Schema != nil {
 			return settled, c.bindInputs(h, o, settled)
@@ -59,13 +60,13 @@ func (c *choice) plan(o *Options) planner {
 }
 
 // checkFlags refuses those that the format has no use for.
-func (o *Options) checkFlags(h *header) error {
-	switch lists := h.lists != ""; {
+func (o *Options) checkFlags(h *frame.Header) error {
+	switch lists := h.Lists != ""; {
 	case lists && (o.namesColumns() || (o.Sparse != nil && !*o.Sparse)):
 		return fmt.Errorf("%s is read as sparse rows, which have no columns for "+
-			"--target, --ignore, --categorical, --variant-by or --sparse=false", h.source)
+			"--target, --ignore, --categorical, --variant-by or --sparse=false", h.Source)
 	case !lists && (o.Pool != "" || (o.Sparse != nil && *o.Sparse)):
-		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.source)
+		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.Source)
 	}
 	return nil
 }

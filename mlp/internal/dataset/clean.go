@@ -2,75 +2,40 @@ package dataset
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"slices"
 	"sync/atomic"
 
-	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
-// dropRows removes the rows whose cells in some columns pass a test, and returns their number.
-func (l *loader) dropRows(f *frame, columns []int, test func(cells []float64) bool) (int, error) {
-	blocks, err := eachBlock(l, f, func(lo, hi int) (rows []int, _ error) {
-		read := f.reader(columns)
-		for i := lo; i < hi; i++ {
-			if test(read(i)) {
-				rows = append(rows, i)
-			}
-		}
-		return rows, nil
-	})
-	rows := slices.Concat(blocks...)
-	if err != nil || len(rows) == 0 {
-		return 0, err
-	}
-	err = do(l, 1, func(int, *worker) error {
-		ends := append(slices.Clone(rows[1:]), f.rows)
-		for k, row := range rows {
-			f.moveRows(row-k, row+1, ends[k]-row-1)
-		}
-		return nil
-	})
-	var originals []int
-	for row, original := range f.originalRows() {
-		if len(originals) < len(rows) && row == rows[len(originals)] {
-			originals = append(originals, original)
-		}
-	}
-	f.dropped = append(f.dropped, originals...)
-	slices.Sort(f.dropped)
-	f.truncate(f.rows - len(rows))
-	return len(rows), err
-}
-
 // dropUntargeted removes and counts the rows that lack a target.
-func (l *loader) dropUntargeted(f *frame, targets []int) error {
+func (l *loader) dropUntargeted(f *frame.Frame, targets []int) error {
 	if len(targets) == 0 {
 		return nil
 	}
-	n, err := l.dropRows(f, targets, func(cells []float64) bool { return slices.ContainsFunc(cells, math.IsNaN) })
+	n, err := l.DropRows(f, targets, func(cells []float64) bool { return slices.ContainsFunc(cells, math.IsNaN) })
 	if err != nil || n == 0 {
 		return err
 	}
-	target := &f.columns[targets[0]]
-	if f.rows == 0 {
-		return fmt.Errorf("%s: no row has a value for the target %q", f.source, target.name)
+	target := &f.Columns[targets[0]]
+	if f.Rows == 0 {
+		return fmt.Errorf("%s: no row has a value for the target %q", f.Source, target.Name)
 	}
 	remedy := ""
-	if target.kind == literal.Text && !f.missing.Given {
+	if target.Kind == literal.Text && !f.Missing.Given {
 		remedy = "; if a word such as NA is a class, say in --missing which words are not"
 	}
-	l.warnf("%s: %s without a target left out (the first is data row %d)%s",
-		f.source, plural(n, "row"), f.dropped[0]+1, remedy)
+	l.Warnf("%s: %s without a target left out (the first is data row %d)%s",
+		f.Source, frame.Plural(n, "row"), f.Dropped[0]+1, remedy)
 	return nil
 }
 
 // dropUnknownClasses removes and counts the rows whose class a model lacks.
-func (l *loader) dropUnknownClasses(f *frame, s *schema.Schema, targets []int) (int, error) {
+func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []int) (int, error) {
 	if targets == nil || s.Targets[0].Categories == nil {
 		return 0, nil
 	}
@@ -78,65 +43,33 @@ func (l *loader) dropUnknownClasses(f *frame, s *schema.Schema, targets []int) (
 	var unknown []string
 	for i, class := range classes {
 		if class < 0 {
-			unknown = append(unknown, f.columns[targets[0]].words[i])
+			unknown = append(unknown, f.Columns[targets[0]].Words[i])
 		}
 	}
 	if unknown == nil {
 		return 0, nil
 	}
-	n, err := l.dropRows(f, targets, func(cells []float64) bool { return classes[int(cells[0])] < 0 })
-	if err == nil && f.rows == 0 {
+	n, err := l.DropRows(f, targets, func(cells []float64) bool { return classes[int(cells[0])] < 0 })
+	if err == nil && f.Rows == 0 {
 		err = fmt.Errorf("%s: none of the classes %s is one of the model's: %s",
-			f.source, abridged(unknown), abridged(s.Classes()))
+			f.Source, frame.Abridged(unknown), frame.Abridged(s.Classes()))
 	}
-	l.warnf("%s: %s of classes that the model lacks (%s) count as wrong, and are not in the loss",
-		f.source, plural(n, "row"), abridged(unknown))
+	l.Warnf("%s: %s of classes that the model lacks (%s) count as wrong, and are not in the loss",
+		f.Source, frame.Plural(n, "row"), frame.Abridged(unknown))
 	return n, err
 }
 
-// originalRows yields each row with the number that it had before any were dropped.
-func (f *frame) originalRows() iter.Seq2[int, int] {
-	return func(yield func(row, original int) bool) {
-		before := 0
-		for row := range f.rows {
-			for before < len(f.dropped) && f.dropped[before] <= row+before {
-				before++
-			}
-			if !yield(row, row+before) {
-				return
-			}
-		}
-	}
-}
-
-// original returns the number that a row had before any were dropped.
-func (f *frame) original(row int) int {
-	for _, dropped := range f.dropped {
-		if dropped <= row {
-			row++
-		}
-	}
-	return row
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // distinct returns a numeric column's values in order, or nil if there are more than maxWords.
-func (l *loader) distinct(f *frame, j int) ([]float64, error) {
+func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 	var overflowed atomic.Bool
-	blocks, err := eachBlock(l, f, func(lo, hi int) ([]float64, error) {
-		values, cell := map[float64]bool{}, f.cells(j)
-		for i := lo; i < hi && len(values) <= maxWords && !overflowed.Load(); i++ {
+	blocks, err := frame.EachBlock(l, f, func(lo, hi int) ([]float64, error) {
+		values, cell := map[float64]bool{}, f.Cells(j)
+		for i := lo; i < hi && len(values) <= frame.MaxWords && !overflowed.Load(); i++ {
 			if x := cell(i); !math.IsNaN(x) && !values[x] {
 				values[x] = true
 			}
 		}
-		if len(values) > maxWords {
+		if len(values) > frame.MaxWords {
 			overflowed.Store(true)
 		}
 		return slices.Collect(maps.Keys(values)), nil
@@ -144,36 +77,16 @@ func (l *loader) distinct(f *frame, j int) ([]float64, error) {
 	values := append([]float64{}, slices.Concat(blocks...)...) // not nil, even if empty
 	slices.Sort(values)
 	values = slices.Compact(values)
-	if len(values) > maxWords {
+	if len(values) > frame.MaxWords {
 		return nil, err
 	}
 	return values, err
 }
 
-// A blurError says that a column's labels did not keep their digits as numbers.
-type blurError struct {
-	source, name string
-	column       int
-}
-
-func (e blurError) Error() string {
-	return fmt.Sprintf("%s: the column %q has whole numbers too long to tell apart in this format; "+
-		"save them as CSV or Parquet", e.source, e.name)
-}
-
-// blurs reports whether one of the column's numbers may have been rounded to fit a table.
-func (c *column) blurs(element simd.Element, x float64) bool {
-	limit := float64(literal.ExactInFloat64)
-	if element == simd.Float32 {
-		limit = literal.ExactInFloat32
-	}
-	return !c.lossless && math.Abs(x) >= limit
-}
-
 // categorise turns a column of numbers into text. Its values are found unless they are given.
-func (l *loader) categorise(f *frame, j int, values []float64) (err error) {
-	c := &f.columns[j]
-	if c.kind != literal.Numbers {
+func (l *loader) categorise(f *frame.Frame, j int, values []float64) (err error) {
+	c := &f.Columns[j]
+	if c.Kind != literal.Numbers {
 		return nil
 	}
 	if values == nil {
@@ -181,18 +94,18 @@ func (l *loader) categorise(f *frame, j int, values []float64) (err error) {
 			return err
 		}
 	}
-	table, at := f.locate(j)
-	blurred := slices.ContainsFunc(values, func(x float64) bool { return c.blurs(table.Element, x) })
-	if blurred || (c.padded && !l.LegacyRules) {
-		return blurError{f.source, c.name, j}
+	table, at := f.Locate(j)
+	blurred := slices.ContainsFunc(values, func(x float64) bool { return c.Blurs(table.Element, x) })
+	if blurred || (c.Padded && !l.LegacyRules) {
+		return frame.BlurError{Source: f.Source, Name: c.Name, Column: j}
 	}
-	c.kind = literal.Text
-	c.tooMany = values == nil
+	c.Kind = literal.Text
+	c.TooMany = values == nil
 	for _, x := range values {
-		c.words = append(c.words, formatStored(x, table.Element))
+		c.Words = append(c.Words, frame.FormatStored(x, table.Element))
 	}
-	_, err = eachBlock(l, f, func(lo, hi int) (bool, error) {
-		for i := lo; i < hi && !c.tooMany; i++ {
+	_, err = frame.EachBlock(l, f, func(lo, hi int) (bool, error) {
+		for i := lo; i < hi && !c.TooMany; i++ {
 			if code, found := slices.BinarySearch(values, table.At(i, at)); found {
 				table.Set(i, at, float64(code))
 			}

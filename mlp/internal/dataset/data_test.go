@@ -17,6 +17,8 @@ import (
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/format/lines"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
@@ -202,9 +204,9 @@ func TestTheTargetChoosesTheLoss(t *testing.T) {
 }
 
 func TestIdentifiersDoNotBecomeInputs(t *testing.T) {
-	defer func(old int64) { chunkBytes = old }(chunkBytes)
-	chunkBytes = 1 << 16
-	for _, rows := range []int{2000, 5 * maxWords} {
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
+	lines.ChunkBytes = 1 << 16
+	for _, rows := range []int{2000, 5 * frame.MaxWords} {
 		d := mustLoad(t, options(write(t, "a.csv", table("id,name,town,x,y\n", rows, func(i int) string {
 			return fmt.Sprintf("%d,person%d,town%d,%d,%d", i, i, i%300, i%7, i%2)
 		}))))
@@ -238,11 +240,11 @@ func TestScalingIsFittedOnTrainingRowsOnly(t *testing.T) {
 }
 
 func TestShardsChunksAndMappingChangeNothing(t *testing.T) {
-	defer func(old int64) { chunkBytes = old }(chunkBytes)
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
 	row := func(i int) string { return fmt.Sprintf("%d.25,\"two\nlines \"\"%d\"\"\",%d", i, i%5, i%3) }
 	whole := mustLoad(t, options(write(t, "a.csv", table("a,b,c\n", 200, row))))
 
-	chunkBytes = 100
+	lines.ChunkBytes = 100
 	first := write(t, "part-0.csv", table("a,b,c\n", 120, row))
 	second := table("C,a,b\n", 80, func(i int) string { r := row(120 + i); return r[len(r)-1:] + "," + r[:len(r)-2] })
 	if err := os.WriteFile(strings.Replace(first, "-0", "-1", 1)+".gz", []byte(gzipped(second)), 0o600); err != nil {
@@ -293,8 +295,8 @@ func TestASchemaAppliesToNewFiles(t *testing.T) {
 }
 
 func TestLIBSVM(t *testing.T) {
-	defer func(old int64) { chunkBytes = old }(chunkBytes)
-	chunkBytes = 16
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
+	lines.ChunkBytes = 16
 	want := [][]float64{{0.5, 0, 2, 1}, {0, -1, 0, 0}, {0, 0, 0, 1}}
 	for _, content := range []string{
 		"+1 1:0.5 3:2\n-1 2:-1\n+1\n",

@@ -1,6 +1,6 @@
-// Package dataset reads users' files into samples that a device can train on.
+// Package dataset makes users' files into samples that a device can train on.
 //
-// A reader for each format makes a frame of raw columns. The frame is surveyed, a
+// The package format reads the files into a frame of raw columns. The frame is surveyed, a
 // [schema.Schema] is fitted to its training rows or taken from a model, and the frame is
 // encoded by that schema. The processes of a [Group] share this work and its result.
 package dataset
@@ -12,24 +12,17 @@ import (
 
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/format"
+	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
+// A Group is the processes that load together.
+type Group = frame.Group
+
 // A Source says where rows are, how they are written and how to hold them.
-type Source struct {
-	// Path is a file, a folder or a pattern. Empty means the built-in sine set.
-	Path      string
-	Header    *bool    // nil works it out
-	Decimal   string   // DecimalPoint or DecimalComma; empty works it out
-	DateOrder string   // DayFirst or MonthFirst; empty works it out
-	Missing   []string // the words for a missing value; nil: the model's, or else the usual ones
-	Float64   bool     // keep all the digits of numbers in text
-	// Memory is the most bytes to hold in memory. The rest is mapped from a temporary file.
-	Memory int
-	// LegacyRules reads as the first two releases did, for a run that they started: shards are
-	// in text order, dates in text are words, and chess positions are held out singly.
-	LegacyRules bool
-}
+type Source = input.Source
 
 // Options are the choices for training. Columns are named, or numbered from 1.
 type Options struct {
@@ -56,7 +49,7 @@ type Dataset struct {
 	Schema                  *schema.Schema
 	Train, Validation, Test *sampler.Set
 	// Copies has the columns that were asked for, of every row in Test.
-	Copies *Copies
+	Copies *frame.Copies
 	// Revived lists the network's inputs that were constant for the schema that was given, and vary in this data.
 	Revived []int
 	// Notes say what was decided, and Warnings what may be wrong, a line each.
@@ -68,18 +61,24 @@ type Dataset struct {
 }
 
 // Close releases the sets' memory.
-func (d *Dataset) Close() { d.loader.close() }
+func (d *Dataset) Close() { d.loader.Close() }
+
+// A loader is one process's part in loading.
+type loader struct {
+	*input.Env
+	scores []string // the column of a chess file, if the user named it
+}
 
 func load(g Group, source Source, fill func(*loader, *Dataset) error) (*Dataset, error) {
-	l := &loader{Group: g, Source: source, budget: source.Memory}
+	l := &loader{Env: &input.Env{Store: frame.NewStore(g, source.Memory), Source: source}}
 	d := &Dataset{loader: l}
 	if err := fill(l, d); err != nil {
-		l.close()
+		l.Close()
 		return nil, err
 	}
-	l.closeFiles()
-	d.Notes = l.notes
-	d.Warnings = l.warnings
+	l.CloseFiles()
+	d.Notes = l.Notes
+	d.Warnings = l.Warnings
 	return d, nil
 }
 
@@ -88,23 +87,23 @@ func Load(g Group, o *Options) (*Dataset, error) {
 	return load(g, o.Source, func(l *loader, d *Dataset) error {
 		l.scores = o.Targets
 		if o.Validation.Group != "" {
-			l.copied = copying{"--val-group", []string{o.Validation.Group}}
+			l.Copied = frame.Copying{Flag: "--val-group", Names: []string{o.Validation.Group}}
 		}
 		hasTest, err := l.loadTraining(d, o)
 		if err != nil {
 			return err
 		}
-		l.copied = copying{}
+		l.Copied = frame.Copying{}
 		if o.Validation.Path != "" {
-			d.Validation, err = l.loadWhole(d, &request{path: o.Validation.Path})
+			d.Validation, err = l.loadWhole(d, &input.Request{Path: o.Validation.Path})
 			if err != nil {
 				return err
 			}
 		}
 		if o.Test != "" {
-			d.Test, err = l.loadWhole(d, &request{path: o.Test, test: true})
+			d.Test, err = l.loadWhole(d, &input.Request{Path: o.Test, Test: true})
 		} else if hasTest {
-			d.Test, err = l.loadWhole(d, &request{path: o.Path, test: true})
+			d.Test, err = l.loadWhole(d, &input.Request{Path: o.Path, Test: true})
 		}
 		return err
 	})
@@ -114,7 +113,7 @@ func Load(g Group, o *Options) (*Dataset, error) {
 func ForScoring(g Group, source Source, s *schema.Schema) (*Dataset, error) {
 	return load(g, source, func(l *loader, d *Dataset) (err error) {
 		d.Schema = s
-		d.Test, err = l.loadWhole(d, &request{path: source.Path, test: true})
+		d.Test, err = l.loadWhole(d, &input.Request{Path: source.Path, Test: true})
 		return err
 	})
 }
@@ -122,17 +121,17 @@ func ForScoring(g Group, source Source, s *schema.Schema) (*Dataset, error) {
 // ForPredicting reads every row's inputs into Test, as the schema says, and the columns to keep into Copies.
 func ForPredicting(g Group, source Source, s *schema.Schema, keep []string) (*Dataset, error) {
 	return load(g, source, func(l *loader, d *Dataset) (err error) {
-		l.everyRow = true
-		l.copied = copying{"--keep", keep}
+		l.EveryRow = true
+		l.Copied = frame.Copying{Flag: "--keep", Names: keep}
 		d.Schema = s
-		d.Test, err = l.loadWhole(d, &request{path: source.Path, test: true})
+		d.Test, err = l.loadWhole(d, &input.Request{Path: source.Path, Test: true})
 		return err
 	})
 }
 
 // A reading is a frame for training, with its columns' parts settled.
 type reading struct {
-	*frame
+	*frame.Frame
 	bound binding
 	loss  kernels.Loss // if the targets are yet to be fitted
 }
@@ -149,11 +148,11 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	rows, err := l.chooseSplit(r.frame, o, nil)
+	rows, err := l.chooseSplit(r.Frame, o, nil)
 	if err != nil {
 		return false, err
 	}
-	found, err := l.survey(r.frame, rows)
+	found, err := l.survey(r.Frame, rows)
 	if err != nil {
 		return false, err
 	}
@@ -165,21 +164,14 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	if err != nil {
 		return false, err
 	}
-	d.Schema.Origin.Missing = l.missingWords()
-	if r.dateOrder != "" {
-		d.Schema.Origin.DateOrder = r.dateOrder
+	d.Schema.Origin.Missing = l.MissingWords()
+	if r.DateOrder != "" {
+		d.Schema.Origin.DateOrder = r.DateOrder
 	}
-	samples, err := l.encode(r.frame, d.Schema, r.bound, found)
+	samples, err := l.encode(r.Frame, d.Schema, r.bound, found)
 	d.Fingerprint = found.Fingerprint
 	d.divide(samples, rows)
-	return r.hasTest, err
-}
-
-func (l *loader) missingWords() []string {
-	if l.Missing == nil && l.schema != nil {
-		return l.schema.Origin.Missing
-	}
-	return l.Missing
+	return r.HasTest, err
 }
 
 func (d *Dataset) divide(samples kernels.Samples, rows sampler.Split) {
@@ -195,10 +187,10 @@ func (l *loader) readNew(o *Options) (*reading, error) {
 	var chosen choice
 	for {
 		r, err := l.readChosen(o, &chosen)
-		blur, isBlur := errors.AsType[blurError](err)
+		blur, isBlur := errors.AsType[frame.BlurError](err)
 		switch {
-		case isBlur && !slices.Contains(chosen.spelled, blur.column):
-			chosen.spelled = append(chosen.spelled, blur.column)
+		case isBlur && !slices.Contains(chosen.spelled, blur.Column):
+			chosen.spelled = append(chosen.spelled, blur.Column)
 		case errors.Is(err, errQuantity):
 			chosen.spelled = nil
 			o = new(*o)
@@ -206,23 +198,23 @@ func (l *loader) readNew(o *Options) (*reading, error) {
 		default:
 			return r, err
 		}
-		l.restart()
+		l.Restart()
 	}
 }
 
 func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
-	l.sparse = o.Sparse
-	if l.sparse == nil && (o.Pool != "" || o.namesColumns()) {
-		l.sparse = new(o.Pool != "")
+	l.Sparse = o.Sparse
+	if l.Sparse == nil && (o.Pool != "" || o.namesColumns()) {
+		l.Sparse = new(o.Pool != "")
 	}
 	if o.Schema != nil {
 		l.expect(o.Schema)
 	}
-	f, err := l.read(&request{path: o.Path, plan: chosen.plan(o)})
+	f, err := format.Read(l.Env, &input.Request{Path: o.Path, Plan: chosen.plan(o)})
 	if err != nil {
 		return nil, err
 	}
-	r := &reading{frame: f, bound: binding{inputs: chosen.inputs}}
+	r := &reading{Frame: f, bound: binding{inputs: chosen.inputs}}
 	r.bound.targets, err = chooseTargets(f, chosen.targets)
 	if err != nil {
 		return nil, err
@@ -241,14 +233,14 @@ func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
 
 // expect has files read for a schema.
 func (l *loader) expect(s *schema.Schema) {
-	l.schema = s
-	l.sparse = new(s.Lists != nil)
+	l.Schema = s
+	l.Sparse = new(s.Lists != nil)
 }
 
 // readAs reads a frame with the columns that a schema expects. The request's plan must fill in b.
-func (l *loader) readAs(s *schema.Schema, b *binding, r *request) (*frame, error) {
+func (l *loader) readAs(s *schema.Schema, b *binding, r *input.Request) (*frame.Frame, error) {
 	l.expect(s)
-	f, err := l.read(r)
+	f, err := format.Read(l.Env, r)
 	if err != nil {
 		return nil, err
 	}
@@ -263,21 +255,21 @@ func (l *loader) readAs(s *schema.Schema, b *binding, r *request) (*frame, error
 		if err := l.categorise(f, j, nil); err != nil {
 			return nil, err
 		}
-		if f.columns[j].tooMany {
+		if f.Columns[j].TooMany {
 			return nil, fmt.Errorf("%s: the column %q has over %d different values, too many for the model's",
-				f.source, columns[i].Name, maxWords)
+				f.Source, columns[i].Name, frame.MaxWords)
 		}
 	}
 	return f, nil
 }
 
 // loadWhole returns the set of a path's rows, as the data set's schema says.
-func (l *loader) loadWhole(d *Dataset, r *request) (*sampler.Set, error) {
+func (l *loader) loadWhole(d *Dataset, r *input.Request) (*sampler.Set, error) {
 	if d.Schema.IsChess() {
-		return l.loadWholePositions(d, r.path)
+		return l.loadWholePositions(d, r.Path)
 	}
 	var b binding
-	r.plan = b.plan(d.Schema, !l.everyRow)
+	r.Plan = b.plan(d.Schema, !l.EveryRow)
 	f, err := l.readAs(d.Schema, &b, r)
 	if err != nil {
 		return nil, err
@@ -286,7 +278,7 @@ func (l *loader) loadWhole(d *Dataset, r *request) (*sampler.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := l.survey(f, sampler.Split{Rows: f.rows})
+	found, err := l.survey(f, sampler.Split{Rows: f.Rows})
 	if err != nil {
 		return nil, err
 	}
@@ -295,7 +287,7 @@ func (l *loader) loadWhole(d *Dataset, r *request) (*sampler.Set, error) {
 	}
 	samples, err := l.encode(f, d.Schema, b, found)
 	d.Fingerprint = sampler.Mix(d.Fingerprint, found.Fingerprint)
-	d.Copies = f.copies
+	d.Copies = f.Copies
 	set := sampler.Whole(samples)
 	set.UnknownClass = unknown
 	return set, err

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // profilesOf describes the inputs of a schema that was fitted to a frame.
-func profilesOf(f *frame, s *schema.Schema, b binding, found *survey) []schema.Profile {
+func profilesOf(f *frame.Frame, s *schema.Schema, b binding, found *survey) []schema.Profile {
 	if len(s.Inputs) > schema.MostProfiles {
 		return nil
 	}
@@ -18,13 +19,13 @@ func profilesOf(f *frame, s *schema.Schema, b binding, found *survey) []schema.P
 		if j < 0 {
 			continue
 		}
-		summary, p := &found.Columns[j], &profiles[i]
-		p.Missing = float64(summary.Missing) / float64(f.rows)
+		summary, p := &found.Summaries[j], &profiles[i]
+		p.Missing = float64(summary.Missing) / float64(f.Rows)
 		switch {
 		case summary.Count == 0:
 		case s.Inputs[i].Categories != nil:
 			// New values come about as often as those that were met once.
-			once := count(summary.Uses, func(uses int) bool { return uses == 1 })
+			once := frame.Count(summary.Uses, func(uses int) bool { return uses == 1 })
 			p.Unseen = min(1, float64(summary.unseen(recoded[i])+once)/float64(summary.Count))
 		default:
 			p.Lowest, p.Highest = summary.Lowest, summary.Highest
@@ -45,7 +46,7 @@ func (s *summary) unseen(recoded []int) int {
 }
 
 // warnOfDrift names the inputs whose values are missing, unseen or far out of range much more often than in training.
-func (l *loader) warnOfDrift(f *frame, s *schema.Schema, b binding, found *survey) error {
+func (l *loader) warnOfDrift(f *frame.Frame, s *schema.Schema, b binding, found *survey) error {
 	const mostWarnings = 20
 	var drifts []string
 	recoded := recodings(f, s.Inputs, b.inputs)
@@ -58,31 +59,31 @@ func (l *loader) warnOfDrift(f *frame, s *schema.Schema, b binding, found *surve
 			continue
 		}
 		c := &s.Inputs[i]
-		summary := &found.Columns[j]
+		summary := &found.Summaries[j]
 		usual := s.ProfileOf(i)
 		say := func(n int, format string, args ...any) {
 			drifts = append(drifts, fmt.Sprintf("column %q: %d of %s %s",
-				c.Name, n, plural(f.rows, "value"), fmt.Sprintf(format, args...)))
+				c.Name, n, frame.Plural(f.Rows, "value"), fmt.Sprintf(format, args...)))
 		}
-		if isUnusual(summary.Missing, f.rows, usual.Missing) {
+		if isUnusual(summary.Missing, f.Rows, usual.Missing) {
 			say(summary.Missing, "missing, far more than in training")
-		} else if !s.HasProfiles() && f.rows > 0 && summary.Missing == f.rows {
+		} else if !s.HasProfiles() && f.Rows > 0 && summary.Missing == f.Rows {
 			say(summary.Missing, "missing")
 		}
 		if c.Categories != nil {
 			if n := summary.unseen(recoded[i]); isUnusual(n, summary.Count, usual.Unseen) {
-				say(n, "unseen in training, and taken as none of %s", abridged(c.Categories))
+				say(n, "unseen in training, and taken as none of %s", frame.Abridged(c.Categories))
 			}
-		} else if far[i] > 0 && 100*far[i] >= f.rows {
+		} else if far[i] > 0 && 100*far[i] >= f.Rows {
 			say(far[i], "far out of the range of training, %.6g to %.6g; here it is %.6g to %.6g",
 				usual.Lowest, usual.Highest, summary.Lowest, summary.Highest)
 		}
 	}
 	for _, drift := range drifts[:min(len(drifts), mostWarnings)] {
-		l.warnf("%s, %s", f.source, drift)
+		l.Warnf("%s, %s", f.Source, drift)
 	}
 	if len(drifts) > mostWarnings {
-		l.warnf("%s: %d more such differences from the training data", f.source, len(drifts)-mostWarnings)
+		l.Warnf("%s: %d more such differences from the training data", f.Source, len(drifts)-mostWarnings)
 	}
 	return nil
 }
@@ -96,7 +97,7 @@ func isUnusual(n, rows int, usual float64) bool {
 }
 
 // countFar counts, for each input of numbers, the values beyond the range of training by more than its length.
-func (l *loader) countFar(f *frame, s *schema.Schema, b binding, found *survey) ([]int, error) {
+func (l *loader) countFar(f *frame.Frame, s *schema.Schema, b binding, found *survey) ([]int, error) {
 	type bounds struct {
 		input           int
 		lowest, highest float64
@@ -104,18 +105,18 @@ func (l *loader) countFar(f *frame, s *schema.Schema, b binding, found *survey) 
 	var exceeded []bounds
 	for i, j := range b.inputs {
 		// Bytes, as in images, are not scaled by their own range.
-		if j < 0 || s.Inputs[i].Categories != nil || f.holdsBytes(j) {
+		if j < 0 || s.Inputs[i].Categories != nil || f.HoldsBytes(j) {
 			continue
 		}
 		p := s.ProfileOf(i)
 		margin := max(p.Highest-p.Lowest, 1e-6*math.Abs(p.Highest))
-		if summary := &found.Columns[j]; summary.Lowest < p.Lowest-margin || summary.Highest > p.Highest+margin {
+		if summary := &found.Summaries[j]; summary.Lowest < p.Lowest-margin || summary.Highest > p.Highest+margin {
 			exceeded = append(exceeded, bounds{i, p.Lowest - margin, p.Highest + margin})
 		}
 	}
-	counts, err := each(l, len(exceeded), func(k int, _ *worker) (n int, _ error) {
-		cell := f.cells(b.inputs[exceeded[k].input])
-		for row := range f.rows {
+	counts, err := frame.Each(l, len(exceeded), func(k int, _ *frame.Worker) (n int, _ error) {
+		cell := f.Cells(b.inputs[exceeded[k].input])
+		for row := range f.Rows {
 			if x := cell(row); x < exceeded[k].lowest || x > exceeded[k].highest {
 				n++
 			}

@@ -7,12 +7,15 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // encode makes a frame into samples, which use its memory where they can. The frame is then spent.
-func (l *loader) encode(f *frame, s *schema.Schema, b binding, found *survey) (samples kernels.Samples, err error) {
+func (l *loader) encode(
+	f *frame.Frame, s *schema.Schema, b binding, found *survey,
+) (samples kernels.Samples, err error) {
 	samples.XScale, samples.YScale = s.InputScaling(), s.TargetScaling()
 	if b.targets != nil {
 		if samples.Y, err = l.encodeTargets(f, s, b.targets); err != nil {
@@ -20,7 +23,7 @@ func (l *loader) encode(f *frame, s *schema.Schema, b binding, found *survey) (s
 		}
 	}
 	if s.Lists != nil {
-		samples.X = f.tables[0]
+		samples.X = f.Tables[0]
 		samples.Sparse, err = l.encodeLists(f, s.Lists)
 		return samples, err
 	}
@@ -29,11 +32,11 @@ func (l *loader) encode(f *frame, s *schema.Schema, b binding, found *survey) (s
 	return samples, err
 }
 
-func (l *loader) inputTable(f *frame, s *schema.Schema, b binding, found *survey) (x simd.Table, err error) {
-	table, plain := &f.tables[0], true
+func (l *loader) inputTable(f *frame.Frame, s *schema.Schema, b binding, found *survey) (x simd.Table, err error) {
+	table, plain := &f.Tables[0], true
 	for i, j := range b.inputs {
 		inPlace := j >= 0 && j == b.inputs[0]+i && j < table.Columns
-		plain = plain && inPlace && s.Inputs[i].Categories == nil && found.Columns[j].Missing == 0
+		plain = plain && inPlace && s.Inputs[i].Categories == nil && found.Summaries[j].Missing == 0
 	}
 	width := s.InputWidth()
 	switch {
@@ -42,7 +45,7 @@ func (l *loader) inputTable(f *frame, s *schema.Schema, b binding, found *survey
 	case width <= table.Columns && table.Element != simd.Uint8:
 		x = table.View(0, width)
 	default:
-		if x, err = l.newTable(f.source, max(table.Element, simd.Float32), f.rows, width); err != nil {
+		if x, err = l.NewTable(f.Source, max(table.Element, simd.Float32), f.Rows, width); err != nil {
 			return x, err
 		}
 	}
@@ -50,22 +53,22 @@ func (l *loader) inputTable(f *frame, s *schema.Schema, b binding, found *survey
 }
 
 // recodings lists, for each text column, where its words are among the schema's categories.
-func recodings(f *frame, columns []schema.Column, sources []int) [][]int {
+func recodings(f *frame.Frame, columns []schema.Column, sources []int) [][]int {
 	all := make([][]int, len(columns))
 	for i, j := range sources {
 		if j >= 0 && columns[i].Categories != nil {
-			all[i] = literal.NewLookup(columns[i].Categories).All(f.columns[j].words)
+			all[i] = literal.NewLookup(columns[i].Categories).All(f.Columns[j].Words)
 		}
 	}
 	return all
 }
 
-func (l *loader) encodeInputs(f *frame, s *schema.Schema, sources []int, dst *simd.Table) error {
+func (l *loader) encodeInputs(f *frame.Frame, s *schema.Schema, sources []int, dst *simd.Table) error {
 	recoded := recodings(f, s.Inputs, sources)
-	_, err := eachBlock(l, f, func(lo, hi int) (bool, error) {
-		row, encoded := make([]float64, len(f.columns)), make([]float64, dst.Columns)
+	_, err := frame.EachBlock(l, f, func(lo, hi int) (bool, error) {
+		row, encoded := make([]float64, len(f.Columns)), make([]float64, dst.Columns)
 		for i := lo; i < hi; i++ {
-			f.eachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
+			f.EachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
 			rest := encoded
 			for k, j := range sources {
 				x := 0.0
@@ -86,27 +89,27 @@ func (l *loader) encodeInputs(f *frame, s *schema.Schema, sources []int, dst *si
 	return err
 }
 
-func (l *loader) encodeTargets(f *frame, s *schema.Schema, sources []int) (simd.Table, error) {
+func (l *loader) encodeTargets(f *frame.Frame, s *schema.Schema, sources []int) (simd.Table, error) {
 	width, element := len(sources), simd.Float32
 	if s.OneHot() {
 		width = 1
 	}
-	if table, _ := f.locate(sources[0]); s.Classes() == nil {
+	if table, _ := f.Locate(sources[0]); s.Classes() == nil {
 		element = max(element, table.Element)
 	}
 	classes := recodings(f, s.Targets, sources)[0]
-	dst, err := l.newTable(f.source, element, f.rows, width)
+	dst, err := l.NewTable(f.Source, element, f.Rows, width)
 	if err != nil {
 		return dst, err
 	}
-	_, err = eachBlock(l, f, func(lo, hi int) (bool, error) {
-		read := f.reader(sources)
+	_, err = frame.EachBlock(l, f, func(lo, hi int) (bool, error) {
+		read := f.Reader(sources)
 		for i := lo; i < hi; i++ {
 			row := read(i)
 			switch {
 			case classes != nil && classes[int(row[0])] < 0:
 				return false, fmt.Errorf("%s: the class %.60q is not one of the model's: %s",
-					f.source, f.columns[sources[0]].words[int(row[0])], abridged(s.Classes()))
+					f.Source, f.Columns[sources[0]].Words[int(row[0])], frame.Abridged(s.Classes()))
 			case classes != nil:
 				row[0] = float64(classes[int(row[0])])
 			case s.OneHot():
@@ -118,7 +121,7 @@ func (l *loader) encodeTargets(f *frame, s *schema.Schema, sources []int) (simd.
 			}
 			if !s.Loss.OfNumbers() && (slices.Min(row) < 0 || slices.Max(row) > limit) {
 				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s",
-					f.source, f.original(i)+1, s.Loss)
+					f.Source, f.Original(i)+1, s.Loss)
 			}
 			dst.Write(i, row[:width])
 		}

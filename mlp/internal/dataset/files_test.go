@@ -11,6 +11,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
+
+	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/frame"
 )
 
 func zipped(members ...string) string {
@@ -76,8 +79,8 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 }
 
 func TestAFileThatUnpacksTooFarIsRefused(t *testing.T) {
-	defer func(old int64) { alwaysUnpacked = old }(alwaysUnpacked)
-	alwaysUnpacked = 1 << 10
+	defer func(old int64) { input.AlwaysUnpacked = old }(input.AlwaysUnpacked)
+	input.AlwaysUnpacked = 1 << 10
 	content := strings.Repeat("1,1\n", 1<<20)
 	for _, packed := range []string{gzipped(content), inZstd(content), zipped("a.csv", content)} {
 		expectError(t, refusal(t, packed), "unpacks to more than the limit")
@@ -93,7 +96,7 @@ func TestManyShardsInOrderWithFewDescriptors(t *testing.T) {
 		case 0:
 			content = gzipped(content)
 		case 1:
-			content += strings.Repeat("\n", smallFileBytes)
+			content += strings.Repeat("\n", input.SmallFileBytes)
 		}
 		files[fmt.Sprint("part-", i)] = content
 		want = append(want, float64(i))
@@ -140,15 +143,15 @@ func TestDataDoesNotSpillIntoMemory(t *testing.T) {
 	const tmpfs = "/dev/shm"
 	o, packed := options(write(t, "a.csv", clean)), options(write(t, "a.csv", gzipped(clean)))
 	disk := t.TempDir()
-	if !isInMemory(tmpfs) || isInMemory(disk) {
+	if !frame.IsInMemory(tmpfs) || frame.IsInMemory(disk) {
 		t.Skip("needs a tmpfs and a disk")
 	}
-	defer func(old []string) { otherTemporaryFolders = old }(otherTemporaryFolders)
+	defer func(old []string) { frame.OtherTemporaryFolders = old }(frame.OtherTemporaryFolders)
 	t.Setenv("TMPDIR", tmpfs)
 	o.Memory, packed.Memory = 1, 1
-	otherTemporaryFolders = []string{tmpfs, disk}
+	frame.OtherTemporaryFolders = []string{tmpfs, disk}
 	expectNote(t, mustLoad(t, o), "mapped from a file in "+disk)
-	otherTemporaryFolders = nil
+	frame.OtherTemporaryFolders = nil
 	for _, o := range []*Options{o, packed} {
 		_, err := Load(Alone{}, o)
 		expectError(t, err, "set TMPDIR to a folder on a disk")

@@ -10,6 +10,7 @@ import (
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
@@ -19,7 +20,7 @@ const maxCategories = 100
 
 // A fitting works out a schema from a frame's training rows.
 type fitting struct {
-	*frame
+	*frame.Frame
 	*survey
 	normalize bool
 	brightest float64 // the largest input, if the inputs are bytes
@@ -30,33 +31,33 @@ type fitting struct {
 type verdict struct{ name, kind, detail string }
 
 func (t *fitting) say(j int, kind, format string, args ...any) {
-	t.verdicts = append(t.verdicts, verdict{t.columns[j].name, kind, fmt.Sprintf(format, args...)})
+	t.verdicts = append(t.verdicts, verdict{t.Columns[j].Name, kind, fmt.Sprintf(format, args...)})
 }
 
 // fit returns the schema of a reading, and binds its inputs.
 func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *schema.Schema, err error) {
-	f, targets := r.frame, r.bound.targets
-	t := &fitting{frame: f, survey: s, normalize: o.Normalize && o.Path != ""}
-	schema := &schema.Schema{Loss: r.loss, Named: f.named, Width: len(f.columns)}
-	reserved := make([]bool, len(f.columns))
-	for _, j := range slices.Concat(targets, f.targets) {
+	f, targets := r.Frame, r.bound.targets
+	t := &fitting{Frame: f, survey: s, normalize: o.Normalize && o.Path != ""}
+	schema := &schema.Schema{Loss: r.loss, Named: f.Named, Width: len(f.Columns)}
+	reserved := make([]bool, len(f.Columns))
+	for _, j := range slices.Concat(targets, f.Targets) {
 		reserved[j] = true
 	}
-	for j := 0; f.tables[0].Element == simd.Uint8 && j < f.tables[0].Columns; j++ {
-		if !reserved[j] && f.columns[j].kind == literal.Numbers {
-			t.brightest = max(t.brightest, s.Columns[j].Highest)
+	for j := 0; f.Tables[0].Element == simd.Uint8 && j < f.Tables[0].Columns; j++ {
+		if !reserved[j] && f.Columns[j].Kind == literal.Numbers {
+			t.brightest = max(t.brightest, s.Summaries[j].Highest)
 		}
 	}
-	for j := range f.columns {
-		if reserved[j] || f.lists != "" {
+	for j := range f.Columns {
+		if reserved[j] || f.Lists != "" {
 			continue
 		}
 		switch why := t.useless(j); {
 		case why != "":
 			t.say(j, "ignored", "%s", why)
-		case f.columns[j].mixed != nil:
-			return nil, f.columns[j].mixed
-		case f.columns[j].kind == literal.Text:
+		case f.Columns[j].Mixed != nil:
+			return nil, f.Columns[j].Mixed
+		case f.Columns[j].Kind == literal.Text:
 			schema.Inputs = append(schema.Inputs, t.category(j))
 		default:
 			schema.Inputs = append(schema.Inputs, t.number(j))
@@ -65,18 +66,18 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	for _, j := range targets {
 		schema.Targets = append(schema.Targets, t.target(j, r.loss))
 	}
-	schema.Origin.TimeUnits = f.unitsOf(slices.Concat(schema.Inputs, schema.Targets))
-	schema.Origin.AbsentIsZero = f.sparse && f.lists == ""
+	schema.Origin.TimeUnits = f.UnitsOf(slices.Concat(schema.Inputs, schema.Targets))
+	schema.Origin.AbsentIsZero = f.Sparse && f.Lists == ""
 	r.bound = ownBinding(schema)
 	schema.Origin.Profiles = profilesOf(f, schema, r.bound, s)
 	l.report(t.verdicts)
-	if f.lists != "" {
+	if f.Lists != "" {
 		schema.Lists, err = l.fitLists(f, rows, o)
 		return schema, err
 	}
 	if len(schema.Inputs) == 0 {
 		return nil, fmt.Errorf("%s has no usable input beside the target %q; %s",
-			f.source, schema.Targets[0].Name, f.listing())
+			f.Source, schema.Targets[0].Name, f.Listing())
 	}
 	if o.VariantBy != "" {
 		err = chooseVariants(schema, f, o.VariantBy)
@@ -84,15 +85,15 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	return schema, err
 }
 
-func chooseVariants(s *schema.Schema, f *frame, name string) error {
-	chosen, err := f.choose("--variant-by", []string{name})
+func chooseVariants(s *schema.Schema, f *frame.Frame, name string) error {
+	chosen, err := f.Choose("--variant-by", []string{name})
 	if err != nil {
 		return err
 	}
-	s.VariantBy = f.columns[chosen[0]].name
+	s.VariantBy = f.Columns[chosen[0]].Name
 	if s.Variants() < 2 {
 		return fmt.Errorf("%s: --variant-by: the column %q is not an input with several categories; "+
-			"if it holds numbers, name it in --categorical", f.source, s.VariantBy)
+			"if it holds numbers, name it in --categorical", f.Source, s.VariantBy)
 	}
 	return nil
 }
@@ -103,23 +104,23 @@ var identifierName = regexp.MustCompile(
 
 // useless says why a column is not an input, if it is not.
 func (t *fitting) useless(j int) string {
-	c, s := &t.columns[j], &t.Columns[j]
-	used := count(s.Uses, func(uses int) bool { return uses > 0 })
-	isIdentifierName := identifierName.MatchString(c.name)
+	c, s := &t.Columns[j], &t.Summaries[j]
+	used := frame.Count(s.Uses, func(uses int) bool { return uses > 0 })
+	isIdentifierName := identifierName.MatchString(c.Name)
 	switch {
-	case c.kind == literal.Skipped:
+	case c.Kind == literal.Skipped:
 		return "as asked"
-	case c.index && !c.asked:
+	case c.Index && !c.Asked:
 		return "it is the index that pandas saved"
-	case c.kind == literal.Numbers && s.Count > 0 && t.isSavedIndex(j):
+	case c.Kind == literal.Numbers && s.Count > 0 && t.isSavedIndex(j):
 		return "it numbers the rows, as the index that pandas saves does"
-	case c.tooMany:
-		return fmt.Sprintf("it has over %d different values, like an identifier", maxWords)
+	case c.TooMany:
+		return fmt.Sprintf("it has over %d different values, like an identifier", frame.MaxWords)
 	case s.Count == 0:
 		return "it has no values"
-	case c.kind == literal.Text && used > fewWords && 2*used > s.Count:
+	case c.Kind == literal.Text && used > frame.FewWords && 2*used > s.Count:
 		return fmt.Sprintf("it has %d different values in %d rows, like an identifier", used, s.Count)
-	case c.kind == literal.Numbers && s.Count > fewWords && c.unit != literal.Seconds &&
+	case c.Kind == literal.Numbers && s.Count > frame.FewWords && c.Unit != literal.Seconds &&
 		isIdentifierName && t.mostlyDistinct(j):
 		return "it has the name and the values of an identifier"
 	}
@@ -133,51 +134,51 @@ var (
 
 // isSavedIndex reports whether a column is a data frame's row numbers, which start again where frames were joined.
 func (t *fitting) isSavedIndex(j int) bool {
-	name := t.columns[j].name
+	name := t.Columns[j].Name
 	if !unnamedFirst.MatchString(name) && !resetIndex.MatchString(name) {
 		return false
 	}
-	if t.columns[j].unit != "" || t.Columns[j].Lowest < 0 || t.any(j, literal.NotWhole) {
+	if t.Columns[j].Unit != "" || t.Summaries[j].Lowest < 0 || t.Any(j, literal.NotWhole) {
 		return false
 	}
-	steps, cell := 0, t.cells(j)
-	for row := 1; row < t.rows; row++ {
+	steps, cell := 0, t.Cells(j)
+	for row := 1; row < t.Rows; row++ {
 		if cell(row) == cell(row-1)+1 {
 			steps++
 		}
 	}
-	return t.rows > fewWords && (unnamedFirst.MatchString(name) || 2*steps > t.rows)
+	return t.Rows > frame.FewWords && (unnamedFirst.MatchString(name) || 2*steps > t.Rows)
 }
 
 // mostlyDistinct reports whether a column is whole numbers that seldom repeat.
 func (t *fitting) mostlyDistinct(j int) bool {
-	if t.any(j, literal.NotWhole) {
+	if t.Any(j, literal.NotWhole) {
 		return false
 	}
 	seen := map[float64]bool{}
-	return t.any(j, func(x float64) bool {
+	return t.Any(j, func(x float64) bool {
 		seen[x] = true
-		return len(seen) > min(t.rows/2, maxWords)
+		return len(seen) > min(t.Rows/2, frame.MaxWords)
 	})
 }
 
 func (t *fitting) missing(j int, become string) string {
-	if n := t.Columns[j].Missing; n > 0 {
+	if n := t.Summaries[j].Missing; n > 0 {
 		return fmt.Sprintf("; %d missing, taken as %s", n, become)
 	}
 	return ""
 }
 
 func (t *fitting) quantity(j int) string {
-	if unit := t.columns[j].unit; unit != "" {
+	if unit := t.Columns[j].Unit; unit != "" {
 		return "time in " + string(unit)
 	}
 	return "number"
 }
 
 func (t *fitting) number(j int) schema.Column {
-	s := &t.Columns[j]
-	c, missing := schema.Column{Name: t.columns[j].name, Position: j, Mean: s.Mean, Scale: 1}, t.missing(j, "the mean")
+	s := &t.Summaries[j]
+	c, missing := schema.Column{Name: t.Columns[j].Name, Position: j, Mean: s.Mean, Scale: 1}, t.missing(j, "the mean")
 	switch {
 	case !t.normalize:
 		t.say(j, t.quantity(j)+", unscaled", "from %.4g to %.4g%s", s.Lowest, s.Highest, missing)
@@ -195,7 +196,7 @@ func (t *fitting) number(j int) schema.Column {
 }
 
 func (t *fitting) category(j int) schema.Column {
-	uses, words := t.Columns[j].Uses, t.columns[j].words
+	uses, words := t.Summaries[j].Uses, t.Columns[j].Words
 	var kept []int
 	for i := range words {
 		if uses[i] > 0 {
@@ -208,20 +209,20 @@ func (t *fitting) category(j int) schema.Column {
 		slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(uses[b], uses[a]) })
 		kept = kept[:maxCategories]
 	}
-	c := schema.Column{Name: t.columns[j].name, Position: j, Scale: 1}
+	c := schema.Column{Name: t.Columns[j].Name, Position: j, Scale: 1}
 	for _, i := range kept {
 		c.Categories = append(c.Categories, words[i])
 	}
-	t.say(j, "category", "%s%s%s", detail, abridged(c.Categories), t.missing(j, "none of them"))
+	t.say(j, "category", "%s%s%s", detail, frame.Abridged(c.Categories), t.missing(j, "none of them"))
 	return c
 }
 
 func (t *fitting) target(j int, loss kernels.Loss) schema.Column {
-	s := &t.Columns[j]
-	c := schema.Column{Name: t.columns[j].name, Position: j, Categories: t.columns[j].words, Scale: 1}
+	s := &t.Summaries[j]
+	c := schema.Column{Name: t.Columns[j].Name, Position: j, Categories: t.Columns[j].Words, Scale: 1}
 	switch {
 	case c.Categories != nil:
-		t.say(j, fmt.Sprintf("target, %d classes", len(c.Categories)), "%s", abridged(c.Categories))
+		t.say(j, fmt.Sprintf("target, %d classes", len(c.Categories)), "%s", frame.Abridged(c.Categories))
 	case !loss.OfNumbers():
 		t.say(j, "target, a probability", "mean %.4g", s.Mean)
 	case !t.normalize:
@@ -245,9 +246,9 @@ func (l *loader) report(verdicts []verdict) {
 	}
 	for _, v := range verdicts {
 		if alike := names[v.kind]; len(alike) <= mostLines {
-			l.notef("column %q: %s (%s)", v.name, v.kind, strings.TrimSpace(v.detail))
+			l.Notef("column %q: %s (%s)", v.name, v.kind, strings.TrimSpace(v.detail))
 		} else if !told[v.kind] {
-			l.notef("%d columns from %q to %q: %s", len(alike), alike[0], alike[len(alike)-1], v.kind)
+			l.Notef("%d columns from %q to %q: %s", len(alike), alike[0], alike[len(alike)-1], v.kind)
 			told[v.kind] = true
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convoy/convoy/mlp/internal/format/lines"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
@@ -25,8 +26,8 @@ func listsOf(d *Dataset) (rows []string) {
 }
 
 func TestLists(t *testing.T) {
-	defer func(old int64) { chunkBytes = old }(chunkBytes)
-	chunkBytes = 16
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
+	lines.ChunkBytes = 16
 	for content, want := range map[string][]string{
 		"+1 900:3 2:-0.25\n\n-1 qid:1\n1 900:8 # note": {"[1 899] [-1 0.375] 1", "[] [] 0", "[899] [1] 1"},
 		"1 0:1 999:1\n0 5:1\n":                         {"[0 999] [] 1", "[5] [] 0"},

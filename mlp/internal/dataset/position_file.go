@@ -9,14 +9,20 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/mlp/internal/chess"
+	"github.com/convoy/convoy/mlp/internal/format"
+	"github.com/convoy/convoy/mlp/internal/format/csv"
+	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/format/lines"
+	"github.com/convoy/convoy/mlp/internal/format/shard"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // A positionFile is delimited text with a FEN in each row. A column that it lacks is -1.
 type positionFile struct {
-	csvFile
-	header                   header
+	csv.File
+	header                   frame.Header
 	fen, score, mate, result int
 	target                   string // the name of the column that the user chose
 	parseResult              func([]byte) (float64, error)
@@ -33,43 +39,44 @@ var (
 
 // openPositions finds the first position. The row above it is a header if it has as many fields. The scores
 // are in the user's target column, or else in the one that the model was trained on, if the file has it.
-func (l *loader) openPositions(in *input, trained string) (*positionFile, error) {
-	if format := l.formatOf(in); format.name != csvFormat {
-		return nil, fmt.Errorf("%s is %s, but a chess network takes text with a FEN in each row", in.name, format.name)
+func (l *loader) openPositions(in *input.File, trained string) (*positionFile, error) {
+	if found := format.Of(l.Env, in); found.Name != format.CSV {
+		return nil, fmt.Errorf("%s is %s, but a chess network takes text with a FEN in each row", in.Name, found.Name)
 	}
-	f := &positionFile{textBody: newTextBody(in), score: -1, mate: -1, result: -1, parseResult: chess.ParseResult}
-	f.everyRow = l.everyRow
-	sample, err := f.sample()
+	f := &positionFile{Body: lines.NewBody(in), score: -1, mate: -1, result: -1, parseResult: chess.ParseResult}
+	f.EveryRow = l.EveryRow
+	sample, err := f.Sample()
 	if err != nil {
 		return nil, err
 	}
-	records, _ := f.chooseSeparator(sample)
-	if f.separator == ' ' { // those of the FEN itself
-		f.separator = ','
-		records = f.split(sample, f.separator)
+	records, _ := f.ChooseSeparator(sample)
+	if f.Separator == ' ' { // those of the FEN itself
+		f.Separator = ','
+		records = f.Split(sample, f.Separator)
 	}
-	first := slices.IndexFunc(records, func(r record) bool { return slices.ContainsFunc(r.fields, chess.LooksLikeFEN) })
+	hasFEN := func(r csv.Record) bool { return slices.ContainsFunc(r.Fields, chess.LooksLikeFEN) }
+	first := slices.IndexFunc(records, hasFEN)
 	if first < 0 {
-		return nil, fmt.Errorf("%s has no FEN in its first rows, and a chess network takes positions", in.name)
+		return nil, fmt.Errorf("%s has no FEN in its first rows, and a chess network takes positions", in.Name)
 	}
 	row := records[first]
-	f.start, f.line = row.start, row.line
-	f.fen = slices.IndexFunc(row.fields, chess.LooksLikeFEN)
-	f.header = header{source: in.name, columns: numbered(len(row.fields))}
-	if first > 0 && len(records[first-1].fields) == len(row.fields) {
-		f.nameColumns(records[first-1].fields)
+	f.Start, f.Line = row.Start, row.Line
+	f.fen = slices.IndexFunc(row.Fields, chess.LooksLikeFEN)
+	f.header = frame.Header{Source: in.Name, Columns: frame.Numbered(len(row.Fields))}
+	if first > 0 && len(records[first-1].Fields) == len(row.Fields) {
+		f.nameColumns(records[first-1].Fields)
 	}
 	if err := f.findScores(l.scores, trained); err != nil {
 		return nil, err
 	}
 	f.findResults(records[first:])
-	return f, l.copied.mark(&f.header)
+	return f, l.Copied.Mark(&f.header)
 }
 
 func (f *positionFile) nameColumns(names []string) {
-	f.header.named = true
+	f.header.Named = true
 	for j, name := range names {
-		f.header.columns[j].name = name
+		f.header.Columns[j].Name = name
 	}
 	find := func(pattern *regexp.Regexp) int {
 		return slices.IndexFunc(names, func(name string) bool { return pattern.MatchString(literal.Fold(name)) })
@@ -81,21 +88,21 @@ func (f *positionFile) nameColumns(names []string) {
 
 func (f *positionFile) findScores(target []string, trained string) error {
 	h := &f.header
-	fields := len(h.columns)
-	if f.score < 0 && f.result < 0 && f.fen+1 < fields && (!h.named || fields == 2) {
+	fields := len(h.Columns)
+	if f.score < 0 && f.result < 0 && f.fen+1 < fields && (!h.Named || fields == 2) {
 		f.score = f.fen + 1
 		if f.score+1 < fields {
 			f.result = f.score + 1
 		}
 	}
 	if target != nil {
-		chosen, err := h.choose("--target", target)
+		chosen, err := h.Choose("--target", target)
 		if err != nil {
 			return err
 		}
 		f.score = chosen[0]
-		f.target = h.columns[f.score].name
-	} else if j := h.finder()(trained); trained != "" && j >= 0 && j != f.fen {
+		f.target = h.Columns[f.score].Name
+	} else if j := h.Finder()(trained); trained != "" && j >= 0 && j != f.fen {
 		f.score = j
 	}
 	if f.score == f.result {
@@ -105,7 +112,7 @@ func (f *positionFile) findScores(target []string, trained string) error {
 }
 
 // findResults tells from the first rows how results are written, and takes scores that can only be results for those.
-func (f *positionFile) findResults(records []record) {
+func (f *positionFile) findResults(records []csv.Record) {
 	const leastRows = 16
 	column := f.result
 	if column < 0 {
@@ -113,8 +120,8 @@ func (f *positionFile) findResults(records []record) {
 	}
 	var values [][]byte
 	for _, r := range records {
-		if column >= 0 && column < len(r.fields) && !isAbsent([]byte(r.fields[column])) {
-			values = append(values, []byte(r.fields[column]))
+		if column >= 0 && column < len(r.Fields) && !isAbsent([]byte(r.Fields[column])) {
+			values = append(values, []byte(r.Fields[column]))
 		}
 	}
 	f.resultsNameSides = slices.ContainsFunc(values, func(value []byte) bool { return bytes.IndexByte(value, '-') > 0 })
@@ -159,36 +166,36 @@ func (f *positionFile) describe() string {
 	say("scores", f.score, f.forMover.score)
 	say("mates", f.mate, f.forMover.score)
 	say("results", f.result, f.forMover.result)
-	return f.name + ": " + strings.Join(parts, "; ")
+	return f.Name + ": " + strings.Join(parts, "; ")
 }
 
 // read fills the frame's rows of a chunk.
-func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copier, resultWeight float64) (
-	t positionTally, err error,
-) {
-	content, err := f.load(c.chunk, w)
+func (f *positionFile) read(
+	c *shard.PlacedChunk, w *frame.Worker, into *frame.Frame, copies *frame.Copier, resultWeight float64,
+) (t positionTally, err error) {
+	content, err := f.Load(c.Chunk, w)
 	if err != nil {
 		return t, err
 	}
-	s := &scanner{text: content, separator: f.separator, newline: f.newline, line: c.Line}
+	s := &lines.Scanner{Text: content, Separator: f.Separator, Newline: f.Newline, Line: c.Line}
 	for {
-		_, isEmptyRow := s.blankLine()
-		line := s.line
-		s.skipBlankLines()
-		if s.done() {
+		_, isEmptyRow := s.BlankLine()
+		line := s.Line
+		s.SkipBlankLines()
+		if s.Done() {
 			return t, nil
 		}
-		if isEmptyRow && f.everyRow {
-			return t, fmt.Errorf("%s, line %d: the row has no position", f.name, line)
+		if isEmptyRow && f.EveryRow {
+			return t, fmt.Errorf("%s, line %d: the row has no position", f.Name, line)
 		}
-		line = s.line
+		line = s.Line
 		if t.Rows == c.Rows {
-			return t, fmt.Errorf("%s, line %d: there are more rows than when reading began", f.name, line)
+			return t, fmt.Errorf("%s, line %d: there are more rows than when reading began", f.Name, line)
 		}
-		position := schema.PositionAt(&into.tables[0], c.first+t.Rows)
+		position := schema.PositionAt(&into.Tables[0], c.First+t.Rows)
 		score, result, err := f.readRow(s, position, copies)
 		if err != nil {
-			return t, fmt.Errorf("%s, line %d%w", f.name, line, err)
+			return t, fmt.Errorf("%s, line %d%w", f.Name, line, err)
 		}
 		t.observe(position, score, result)
 		if position.ForWhite() < 0 && f.forMover.score {
@@ -202,9 +209,9 @@ func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copi
 		} else if !math.IsNaN(result) {
 			score += resultWeight * (result - score)
 		}
-		into.tables[1].Set(c.first+t.Rows, 0, 0.5+(score-0.5)*position.ForWhite())
+		into.Tables[1].Set(c.First+t.Rows, 0, 0.5+(score-0.5)*position.ForWhite())
 		if copies != nil {
-			copies.endRow()
+			copies.EndRow()
 		}
 		t.Rows++
 	}
@@ -212,21 +219,23 @@ func (f *positionFile) read(c *placedChunk, w *worker, into *frame, copies *copi
 
 // readRow returns the points that the score and then the result give, for the side that the file has them for.
 // One that is missing is NaN.
-func (f *positionFile) readRow(s *scanner, position *chess.Position, copies *copier) (float64, float64, error) {
+func (f *positionFile) readRow(
+	s *lines.Scanner, position *chess.Position, copies *frame.Copier,
+) (float64, float64, error) {
 	score, result := math.NaN(), math.NaN()
 	mate, mated := math.NaN(), false
-	fields, expected := 0, len(f.header.columns)
+	fields, expected := 0, len(f.header.Columns)
 	for last := false; !last; fields++ {
 		var content []byte
-		content, last = s.field()
+		content, last = s.Field()
 		content = bytes.TrimSpace(content)
 		if copies != nil {
-			copies.set(fields, content)
+			copies.Set(fields, content)
 		}
 		var err error
 		switch {
-		case s.problem != "":
-			return 0, 0, fmt.Errorf(": %s in field %d", s.problem, fields+1)
+		case s.Problem != "":
+			return 0, 0, fmt.Errorf(": %s in field %d", s.Problem, fields+1)
 		case fields == f.fen:
 			err = position.Parse(content)
 		case fields == f.score:

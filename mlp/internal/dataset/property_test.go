@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/convoy/convoy/mlp/internal/format/lines"
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
@@ -38,8 +39,8 @@ func fuzzReader(f *testing.F, seeds ...string) {
 	}
 	path := write(f, "fuzzed", "")
 	f.Fuzz(func(t *testing.T, content []byte) {
-		defer func(old int64) { chunkBytes = old }(chunkBytes)
-		chunkBytes = 64
+		defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
+		lines.ChunkBytes = 64
 		if err := os.WriteFile(path, content, 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/format/lines"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
@@ -126,7 +127,7 @@ func TestKeptColumnsAreAsWritten(t *testing.T) {
 }
 
 func TestChunksEndWhereRecordsDo(t *testing.T) {
-	defer func(old int64) { chunkBytes = old }(chunkBytes)
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
 	s := loadText(t, "x,y\n1,0.5\n3,1.5\n").Schema
 	meanings := map[string]string{
 		`5" nail`: `5" nail`, `2""`: `2""`, "\"a\nb\"": "a\nb", `""`: "",
@@ -134,7 +135,7 @@ func TestChunksEndWhereRecordsDo(t *testing.T) {
 	}
 	cells := []string{`5" nail`, `2""`, "\"a\nb\"", `""`, `""""`, ` "a,""b"`, "\"\n,\""}
 	rapid.Check(t, func(r *rapid.T) {
-		chunkBytes = rapid.Int64Range(1, 80).Draw(r, "chunk")
+		lines.ChunkBytes = rapid.Int64Range(1, 80).Draw(r, "chunk")
 		content := "note,x\n"
 		var want []string
 		for _, cell := range rapid.SliceOfN(rapid.SampledFrom(cells), 1, 30).Draw(r, "cells") {

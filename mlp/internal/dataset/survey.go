@@ -8,12 +8,13 @@ import (
 
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
 // A survey is what one pass over a frame finds.
 type survey struct {
-	Columns     []summary
+	Summaries   []summary
 	Fingerprint uint64
 }
 
@@ -59,25 +60,25 @@ func (s *summary) add(other *summary) {
 	}
 }
 
-func newSummaries(f *frame) []summary {
-	summaries := make([]summary, len(f.columns))
-	for j, c := range f.columns {
-		summaries[j] = summary{Lowest: math.Inf(1), Highest: math.Inf(-1), Uses: make([]int, len(c.words))}
+func newSummaries(f *frame.Frame) []summary {
+	summaries := make([]summary, len(f.Columns))
+	for j, c := range f.Columns {
+		summaries[j] = summary{Lowest: math.Inf(1), Highest: math.Inf(-1), Uses: make([]int, len(c.Words))}
 	}
 	return summaries
 }
 
 // survey also refuses numbers that a float32 cannot hold.
-func (l *loader) survey(f *frame, s sampler.Split) (*survey, error) {
-	blocks, err := eachBlock(l, f, func(lo, hi int) (survey, error) { return surveyBlock(f, s, lo, hi) })
-	total := &survey{Columns: newSummaries(f)}
+func (l *loader) survey(f *frame.Frame, s sampler.Split) (*survey, error) {
+	blocks, err := frame.EachBlock(l, f, func(lo, hi int) (survey, error) { return surveyBlock(f, s, lo, hi) })
+	total := &survey{Summaries: newSummaries(f)}
 	for _, block := range blocks {
 		total.Fingerprint = sampler.Mix(total.Fingerprint, block.Fingerprint)
-		for j := range block.Columns {
-			total.Columns[j].add(&block.Columns[j])
+		for j := range block.Summaries {
+			total.Summaries[j].add(&block.Summaries[j])
 		}
 	}
-	if e := f.entries; e != nil && err == nil {
+	if e := f.Entries; e != nil && err == nil {
 		var sum uint64
 		sum, err = l.checksum(simd.As[byte](e.Index), e.Values.RowBytes(0, e.Values.Rows))
 		total.Fingerprint = sampler.Mix(total.Fingerprint, sum)
@@ -91,7 +92,7 @@ func (l *loader) checksum(blocks ...[]byte) (sum uint64, err error) {
 	for _, block := range blocks {
 		parts = slices.AppendSeq(parts, slices.Chunk(block, 16<<20))
 	}
-	sums, err := each(l, len(parts), func(i int, _ *worker) (uint32, error) {
+	sums, err := frame.Each(l, len(parts), func(i int, _ *frame.Worker) (uint32, error) {
 		return crc32.Checksum(parts[i], castagnoli), nil
 	})
 	for _, s := range sums {
@@ -105,23 +106,23 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // running sums a column's values less the first, which keeps the variance accurate.
 type running struct{ first, sum, squares, lowest, highest float64 }
 
-func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
-	result := survey{Columns: newSummaries(f)}
-	sums := make([]running, len(f.columns))
-	row := make([]float64, len(f.columns))
+func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (survey, error) {
+	result := survey{Summaries: newSummaries(f)}
+	sums := make([]running, len(f.Columns))
+	row := make([]float64, len(f.Columns))
 	var worded []int
-	for j, c := range f.columns {
+	for j, c := range f.Columns {
 		sums[j].first = math.NaN()
-		if c.words != nil {
+		if c.Words != nil {
 			worded = append(worded, j)
 		}
 	}
-	for _, t := range f.tables {
+	for _, t := range f.Tables {
 		result.Fingerprint = sampler.Mix(result.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
 	}
 	kept := 0
 	for i := lo; i < hi; i++ {
-		f.eachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
+		f.EachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
 		held := s.IsHeld(i)
 		if !held {
 			kept++
@@ -133,10 +134,10 @@ func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
 					break
 				}
 			}
-			switch x, column := row[j], &result.Columns[j]; {
-			case math.Abs(x) > math.MaxFloat32 && f.columns[j].kind != literal.Skipped:
+			switch x, column := row[j], &result.Summaries[j]; {
+			case math.Abs(x) > math.MaxFloat32 && f.Columns[j].Kind != literal.Skipped:
 				return result, fmt.Errorf("%s, row %d, column %q: %g is too large",
-					f.source, f.original(i)+1, f.columns[j].name, x)
+					f.Source, f.Original(i)+1, f.Columns[j].Name, x)
 			case !(math.Abs(x) <= math.MaxFloat32):
 				column.Missing++
 				if !held {
@@ -148,12 +149,12 @@ func surveyBlock(f *frame, s sampler.Split, lo, hi int) (survey, error) {
 		}
 		for _, j := range worded {
 			if !held && row[j] >= 0 {
-				result.Columns[j].Uses[int(row[j])]++
+				result.Summaries[j].Uses[int(row[j])]++
 			}
 		}
 	}
 	for j, r := range sums {
-		c := &result.Columns[j]
+		c := &result.Summaries[j]
 		c.Count += kept
 		if c.Count > 0 {
 			shift := r.sum / float64(c.Count)

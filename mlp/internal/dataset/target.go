@@ -9,65 +9,51 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
 // chooseTargets returns the columns named by the user or the format, or else the last one.
-func chooseTargets(f *frame, named []int) ([]int, error) {
+func chooseTargets(f *frame.Frame, named []int) ([]int, error) {
 	switch {
 	case named != nil:
 		return named, nil
-	case f.lacks != "":
-		return nil, f.lacksTargets()
-	case f.targets != nil:
-		return f.targets, nil
+	case f.Lacks != "":
+		return nil, f.LacksTargets()
+	case f.Targets != nil:
+		return f.Targets, nil
 	}
-	for j, c := range slices.Backward(f.columns) {
-		if c.kind == literal.Skipped || c.index || c.partition {
+	for j, c := range slices.Backward(f.Columns) {
+		if c.Kind == literal.Skipped || c.Index || c.Partition {
 			continue
 		}
 		// A separator at the end of each line makes a last column with no name and no values.
-		hasName := f.named && !strings.HasPrefix(c.name, unnamed)
-		if hasName || f.any(j, func(x float64) bool { return !math.IsNaN(x) }) {
+		hasName := f.Named && !strings.HasPrefix(c.Name, frame.Unnamed)
+		if hasName || f.Any(j, func(x float64) bool { return !math.IsNaN(x) }) {
 			return []int{j}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s has no column for a target", f.source)
-}
-
-func (h *header) lacksTargets() error {
-	return fmt.Errorf("%s has no targets: it lacks %s", h.source, h.lacks)
-}
-
-// any reports whether some cell of a column passes the test.
-func (f *frame) any(j int, test func(x float64) bool) bool {
-	cell := f.cells(j)
-	for i := range f.rows {
-		if test(cell(i)) {
-			return true
-		}
-	}
-	return false
+	return nil, fmt.Errorf("%s has no column for a target", f.Source)
 }
 
 // errQuantity says that long numbers seemed to be two classes only until all their digits were read.
 var errQuantity = errors.New("the target is a quantity")
 
 // chooseLoss settles the task, and turns a target that holds classes into text.
-func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, error) {
+func (l *loader) chooseLoss(f *frame.Frame, targets []int, o *Options) (kernels.Loss, error) {
 	if len(targets) > 1 {
 		return lossOfSeveral(f, targets, o.Loss)
 	}
 	j, loss := targets[0], o.Loss
-	c := &f.columns[j]
-	if c.mixed != nil {
-		return "", c.mixed
+	c := &f.Columns[j]
+	if c.Mixed != nil {
+		return "", c.Mixed
 	}
-	readAgain := c.spelled && !c.padded && !c.asked && c.kind == literal.Text
-	if n := len(c.words); readAgain && loss == "" && n != 2 && n != o.Outputs {
+	readAgain := c.Spelled && !c.Padded && !c.Asked && c.Kind == literal.Text
+	if n := len(c.Words); readAgain && loss == "" && n != 2 && n != o.Outputs {
 		return "", errQuantity
 	}
-	if c.kind == literal.Numbers && c.unit != literal.Seconds && !loss.OfNumbers() {
+	if c.Kind == literal.Numbers && c.Unit != literal.Seconds && !loss.OfNumbers() {
 		classes, err := l.numberedClasses(f, j, o)
 		if err == nil && classes != nil {
 			err = l.categorise(f, j, classes)
@@ -76,22 +62,22 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 			return "", err
 		}
 	}
-	about := fmt.Sprintf("%s: the target %q", f.source, c.name)
-	switch classes := len(c.words); {
-	case c.kind == literal.Numbers && loss.OfSigmoids():
+	about := fmt.Sprintf("%s: the target %q", f.Source, c.Name)
+	switch classes := len(c.Words); {
+	case c.Kind == literal.Numbers && loss.OfSigmoids():
 		return loss, checkProbabilities(f, targets)
-	case c.kind == literal.Numbers && loss != kernels.CrossEntropy:
+	case c.Kind == literal.Numbers && loss != kernels.CrossEntropy:
 		return cmp.Or(loss, kernels.MSE), nil
-	case c.kind == literal.Numbers:
+	case c.Kind == literal.Numbers:
 		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; "+
-			"use --loss mse, or name it in --categorical", about, maxWords)
-	case c.tooMany || (classes > 100 && 2*classes > f.rows && !f.numeric):
+			"use --loss mse, or name it in --categorical", about, frame.MaxWords)
+	case c.TooMany || (classes > 100 && 2*classes > f.Rows && !f.Numeric):
 		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); "+
-			"choose another with --target", about, maxWords)
+			"choose another with --target", about, frame.MaxWords)
 	case loss.OfNumbers():
-		return "", fmt.Errorf("%s holds text (%s), and --loss %s needs numbers", about, abridged(c.words), loss)
+		return "", fmt.Errorf("%s holds text (%s), and --loss %s needs numbers", about, frame.Abridged(c.Words), loss)
 	case classes < 2:
-		return "", fmt.Errorf("%s has only one class, %s", about, abridged(c.words))
+		return "", fmt.Errorf("%s has only one class, %s", about, frame.Abridged(c.Words))
 	case loss.OfSigmoids() && classes > 2:
 		return "", fmt.Errorf("%s has %d classes, and --loss %s needs 2", about, classes, loss)
 	case loss.OfSigmoids() || (loss == "" && classes == 2 && o.Outputs == 1):
@@ -101,8 +87,8 @@ func (l *loader) chooseLoss(f *frame, targets []int, o *Options) (kernels.Loss, 
 }
 
 // numberedClasses returns the classes that a column of numbers stands for, or nil if it is a quantity.
-func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error) {
-	if f.any(j, literal.NotWhole) {
+func (l *loader) numberedClasses(f *frame.Frame, j int, o *Options) ([]float64, error) {
+	if f.Any(j, literal.NotWhole) {
 		return nil, nil
 	}
 	values, err := l.distinct(f, j)
@@ -119,9 +105,9 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		}
 		return all
 	}
-	table, _ := f.locate(j)
+	table, _ := f.Locate(j)
 	switch {
-	case n == 1 && f.columns[j].blurs(table.Element, lowest) && !f.columns[j].spelled:
+	case n == 1 && f.Columns[j].Blurs(table.Element, lowest) && !f.Columns[j].Spelled:
 		return values, nil
 	case o.Loss.OfSigmoids() && lowest >= 0 && highest <= 1:
 		return upTo(2), nil
@@ -129,27 +115,27 @@ func (l *loader) numberedClasses(f *frame, j int, o *Options) ([]float64, error)
 		return nil, nil
 	case o.Outputs > 1 && lowest >= 0 && highest < float64(o.Outputs):
 		return upTo(o.Outputs), nil
-	case f.columns[j].integer && lowest >= 0 && highest > 0 &&
-		(highest < usualClasses || (highest < min(2*float64(n), maxWords) && 2*n <= f.rows)):
+	case f.Columns[j].Integer && lowest >= 0 && highest > 0 &&
+		(highest < usualClasses || (highest < min(2*float64(n), frame.MaxWords) && 2*n <= f.Rows)):
 		return upTo(int(highest) + 1), nil
 	case o.Loss != "" || n == 2 || o.Outputs == n,
-		n > 2 && (lowest == 0 || lowest == 1) && highest-lowest == float64(n-1) && n <= 100 && 2*n <= f.rows:
+		n > 2 && (lowest == 0 || lowest == 1) && highest-lowest == float64(n-1) && n <= 100 && 2*n <= f.Rows:
 		return values, nil
 	}
 	return nil, nil
 }
 
 // lossOfSeveral takes columns of 0 and 1 for classes if each row has one 1, and else for separate labels.
-func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, error) {
+func lossOfSeveral(f *frame.Frame, targets []int, loss kernels.Loss) (kernels.Loss, error) {
 	binary := true
 	for _, j := range targets {
-		if c := &f.columns[j]; c.kind == literal.Text {
-			return "", fmt.Errorf("%s: the target %q holds text; several targets must all be numbers", f.source, c.name)
+		if c := &f.Columns[j]; c.Kind == literal.Text {
+			return "", fmt.Errorf("%s: the target %q holds text; several targets must all be numbers", f.Source, c.Name)
 		}
-		binary = binary && !f.any(j, func(x float64) bool { return x != 0 && x != 1 })
+		binary = binary && !f.Any(j, func(x float64) bool { return x != 0 && x != 1 })
 	}
-	oneHot, read := binary, f.reader(targets)
-	for i := 0; i < f.rows && oneHot; i++ {
+	oneHot, read := binary, f.Reader(targets)
+	for i := 0; i < f.Rows && oneHot; i++ {
 		oneHot = hotColumn(read(i)) >= 0
 	}
 	switch {
@@ -163,22 +149,22 @@ func lossOfSeveral(f *frame, targets []int, loss kernels.Loss) (kernels.Loss, er
 		return kernels.BinaryCrossEntropy, nil
 	}
 	return "", fmt.Errorf("%s: --loss xent needs one target of classes, "+
-		"or several of which one is 1 and the rest 0", f.source)
+		"or several of which one is 1 and the rest 0", f.Source)
 }
 
 // hotColumn returns the place of the 1 among zeros, or -1 if the row is not like that.
 func hotColumn(row []float64) int {
-	if count(row, func(x float64) bool { return x == 0 }) != len(row)-1 {
+	if frame.Count(row, func(x float64) bool { return x == 0 }) != len(row)-1 {
 		return -1
 	}
 	return slices.Index(row, 1)
 }
 
-func checkProbabilities(f *frame, targets []int) error {
+func checkProbabilities(f *frame.Frame, targets []int) error {
 	for _, j := range targets {
-		if f.any(j, func(x float64) bool { return x < 0 || x > 1 }) {
+		if f.Any(j, func(x float64) bool { return x < 0 || x > 1 }) {
 			return fmt.Errorf("%s: a loss of sigmoids needs two classes, or targets from 0 to 1, and %q has others",
-				f.source, f.columns[j].name)
+				f.Source, f.Columns[j].Name)
 		}
 	}
 	return nil

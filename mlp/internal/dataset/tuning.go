@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
@@ -15,38 +17,39 @@ import (
 func (l *loader) readForTuning(o *Options) (*reading, error) {
 	r := &reading{}
 	bind := r.bound.plan(o.Schema, true)
-	plan := func(h *header) ([]bool, error) {
+	plan := func(h *frame.Header) ([]bool, error) {
 		settled, err := bind(h)
 		if err != nil {
 			return nil, err
 		}
-		named, err := h.choose("--target", o.Targets)
+		named, err := h.Choose("--target", o.Targets)
 		if err != nil {
 			return nil, err
 		}
 		if named != nil && !slices.Equal(named, r.bound.targets) {
 			return nil, fmt.Errorf("--target is %s, but the model of --init predicts %q; "+
-				"for another target, name the last layer in --reinit", abridged(o.Targets), o.Schema.Targets[0].Name)
+				"for another target, name the last layer in --reinit",
+				frame.Abridged(o.Targets), o.Schema.Targets[0].Name)
 		}
 		columns := slices.Concat(o.Schema.Inputs, o.Schema.Targets)
 		return settled, o.checkKept(h, columns, slices.Concat(r.bound.inputs, r.bound.targets))
 	}
 	var err error
-	r.frame, err = l.readAs(o.Schema, &r.bound, &request{path: o.Path, plan: plan})
+	r.Frame, err = l.readAs(o.Schema, &r.bound, &input.Request{Path: o.Path, Plan: plan})
 	return r, err
 }
 
 // checkKept refuses the flags that would change columns which a model has fixed.
 // Sources has where the header has those.
-func (o *Options) checkKept(h *header, columns []schema.Column, sources []int) error {
+func (o *Options) checkKept(h *frame.Header, columns []schema.Column, sources []int) error {
 	if err := o.checkFlags(h); err != nil {
 		return err
 	}
-	ignored, err := h.choose("--ignore", o.Ignore)
+	ignored, err := h.Choose("--ignore", o.Ignore)
 	if err != nil {
 		return err
 	}
-	categorical, err := h.choose("--categorical", o.Categorical)
+	categorical, err := h.Choose("--categorical", o.Categorical)
 	if err != nil {
 		return err
 	}
@@ -61,13 +64,13 @@ func (o *Options) checkKept(h *header, columns []schema.Column, sources []int) e
 		}
 	}
 	if lists := o.Schema.Lists; !o.Normalize && lists != nil && lists.Exponents != nil {
-		return fmt.Errorf("--normalize is false, but the model of --init scales the inputs of %s", h.source)
+		return fmt.Errorf("--normalize is false, but the model of --init scales the inputs of %s", h.Source)
 	}
 	return nil
 }
 
 // bindInputs is the part of a plan that keeps a model's inputs beside new targets.
-func (c *choice) bindInputs(h *header, o *Options, settled []bool) error {
+func (c *choice) bindInputs(h *frame.Header, o *Options, settled []bool) error {
 	s := o.Schema
 	b, err := matchColumns(s, h, false)
 	if err != nil {
@@ -96,18 +99,18 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 	s := new(*o.Schema)
 	s.Inputs = slices.Clone(s.Inputs)
 	d.Schema = s
-	t := &fitting{frame: r.frame, survey: found, normalize: o.Normalize}
+	t := &fitting{Frame: r.Frame, survey: found, normalize: o.Normalize}
 	if o.NewTargets {
 		if err := t.replaceTargets(s, r); err != nil {
 			return err
 		}
 	}
 	s.Origin.Profiles = slices.Clone(s.Origin.Profiles)
-	profiles := profilesOf(r.frame, s, r.bound, found)
+	profiles := profilesOf(r.Frame, s, r.bound, found)
 	first := 0
 	for i, j := range r.bound.inputs {
 		c := &s.Inputs[i]
-		if c.Scale == 0 && j >= 0 && !found.Columns[j].constant() && !o.FixedInputs && !l.LegacyRules {
+		if c.Scale == 0 && j >= 0 && !found.Summaries[j].constant() && !o.FixedInputs && !l.LegacyRules {
 			fitted := t.number(j)
 			c.Mean = fitted.Mean
 			c.Centre = fitted.Centre
@@ -121,7 +124,7 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 	}
 	l.report(t.verdicts)
 	l.noteUnused(r, o)
-	if err := l.warnOfDrift(r.frame, s, r.bound, found); err != nil {
+	if err := l.warnOfDrift(r.Frame, s, r.bound, found); err != nil {
 		return err
 	}
 	// The model will have seen both sets.
@@ -137,12 +140,12 @@ func (l *loader) adapt(d *Dataset, r *reading, found *survey, o *Options) error 
 // replaceTargets fits the reading's targets, and lays the schema's columns out as the reading has them.
 func (t *fitting) replaceTargets(s *schema.Schema, r *reading) error {
 	s.Loss = r.loss
-	s.Named = s.Named && r.named
-	s.Width = len(r.columns)
+	s.Named = s.Named && r.Named
+	s.Width = len(r.Columns)
 	for i, j := range r.bound.inputs {
 		if slices.Contains(r.bound.targets, j) {
 			return fmt.Errorf("%s: the column %q cannot be the target, as it is an input of the model of --init",
-				r.source, r.columns[j].name)
+				r.Source, r.Columns[j].Name)
 		}
 		s.Inputs[i].Position = max(j, 0)
 	}
@@ -152,26 +155,26 @@ func (t *fitting) replaceTargets(s *schema.Schema, r *reading) error {
 	}
 	units := map[string]literal.TimeUnit{}
 	maps.Copy(units, s.Origin.TimeUnits)
-	maps.Copy(units, r.unitsOf(s.Targets))
+	maps.Copy(units, r.UnitsOf(s.Targets))
 	s.Origin.TimeUnits = units
 	return nil
 }
 
 // noteUnused lists the columns that the model has no input for.
 func (l *loader) noteUnused(r *reading, o *Options) {
-	used := make([]bool, len(r.columns))
+	used := make([]bool, len(r.Columns))
 	for _, j := range slices.Concat(r.bound.inputs, r.bound.targets) {
 		if j >= 0 {
 			used[j] = true
 		}
 	}
 	var names []string
-	for j, c := range r.columns {
+	for j, c := range r.Columns {
 		if !used[j] {
-			names = append(names, c.name)
+			names = append(names, c.Name)
 		}
 	}
 	if names != nil && o.Schema.Lists == nil {
-		l.notef("%s: the model of --init has no input for %s", r.source, abridged(names))
+		l.Notef("%s: the model of --init has no input for %s", r.Source, frame.Abridged(names))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
@@ -23,22 +24,22 @@ type Validation struct {
 }
 
 // chooseSplit holds out rows of a frame. Its positions are nil unless it holds chess.
-func (l *loader) chooseSplit(f *frame, o *Options, positions *simd.Table) (s sampler.Split, err error) {
-	s = sampler.Split{Rows: f.rows, Seed: o.Seed}
+func (l *loader) chooseSplit(f *frame.Frame, o *Options, positions *simd.Table) (s sampler.Split, err error) {
+	s = sampler.Split{Rows: f.Rows, Seed: o.Seed}
 	v := &o.Validation
 	if v.Share == nil || v.Path != "" {
 		return s, nil
 	}
-	share := v.Share(f.hasTest || o.Test != "")
-	wanted := int(math.Round(share * float64(f.rows)))
+	share := v.Share(f.HasTest || o.Test != "")
+	wanted := int(math.Round(share * float64(f.Rows)))
 	if share > 0 && (v.Last || v.Group != "") {
 		wanted = max(wanted, 1)
 	}
-	wanted = min(wanted, f.rows-1)
+	wanted = min(wanted, f.Rows-1)
 	switch {
 	case wanted <= 0:
 	case v.Last:
-		s.Hold(f.rows-wanted, f.rows)
+		s.Hold(f.Rows-wanted, f.Rows)
 	case v.Group != "":
 		err = l.Busy(func() error { return l.holdGroups(&s, f, wanted) })
 	case positions != nil && !l.LegacyRules:
@@ -50,11 +51,11 @@ func (l *loader) chooseSplit(f *frame, o *Options, positions *simd.Table) (s sam
 }
 
 // holdGroups holds out all the rows of some values of the frame's copied column.
-func (l *loader) holdGroups(s *sampler.Split, f *frame, wanted int) error {
+func (l *loader) holdGroups(s *sampler.Split, f *frame.Frame, wanted int) error {
 	bySpelling, byKey := map[string]int{}, map[string]int{}
 	var sizes []int
-	for _, original := range f.originalRows() {
-		cell := f.copies.Cell(original, 0)
+	for _, original := range f.OriginalRows() {
+		cell := f.Copies.Cell(original, 0)
 		group, seen := bySpelling[string(cell)]
 		if !seen {
 			key := literal.KeyOf(string(cell))
@@ -68,16 +69,16 @@ func (l *loader) holdGroups(s *sampler.Split, f *frame, wanted int) error {
 		sizes[group]++
 	}
 	if len(sizes) < 2 {
-		return fmt.Errorf("%s: --val-group: the column %q has only one value", f.source, f.copies.Names[0])
+		return fmt.Errorf("%s: --val-group: the column %q has only one value", f.Source, f.Copies.Names[0])
 	}
 	held := drawGroups(sizes, wanted, s.Seed)
-	for row, original := range f.originalRows() {
-		if held[bySpelling[string(f.copies.Cell(original, 0))]] {
+	for row, original := range f.OriginalRows() {
+		if held[bySpelling[string(f.Copies.Cell(original, 0))]] {
 			s.Hold(row, row+1)
 		}
 	}
-	l.notef("%s: %d of the %d values of %q are held out", f.source,
-		count(held, func(is bool) bool { return is }), len(sizes), f.copies.Names[0])
+	l.Notef("%s: %d of the %d values of %q are held out", f.Source,
+		frame.Count(held, func(is bool) bool { return is }), len(sizes), f.Copies.Names[0])
 	return nil
 }
 
@@ -103,7 +104,7 @@ func (l *loader) holdGames(s *sampler.Split, positions *simd.Table, wanted int) 
 		}
 		start += sizes[run]
 	}
-	l.notef("whole runs of positions are held out, so that no game is on both sides")
+	l.Notef("whole runs of positions are held out, so that no game is on both sides")
 }
 
 // drawGroups chooses at random among two or more groups, so that their sizes add up to about the rows wanted.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/format/csv"
+	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
@@ -112,11 +114,11 @@ func TestTruthValuesAreZeroAndOne(t *testing.T) {
 }
 
 func TestDecimalsAndThousands(t *testing.T) {
-	late := "x;y\n" + strings.Repeat("5;1\n7;2\n", sampleRecords) + "1.815;3\n"
+	late := "x;y\n" + strings.Repeat("5;1\n7;2\n", csv.SampleRecords) + "1.815;3\n"
 	for _, content := range []string{"x;y\n594;1\n1.815;2\n", "x\ty\n594\t1\n1.815\t2\n",
 		"x;y\n2.500;1\n1.815;2\n", late} {
 		expectError(t, refusal(t, content), "may mark decimals or thousands", "--decimal")
-		for mark, want := range map[string]float64{DecimalComma: 1815, DecimalPoint: 1.815} {
+		for mark, want := range map[string]float64{input.DecimalComma: 1815, input.DecimalPoint: 1.815} {
 			o := options(write(t, "a.csv", content))
 			o.Decimal = mark
 			o.Float64 = true
@@ -254,7 +256,7 @@ func TestDayAndMonthInDoubt(t *testing.T) {
 		expect(t, order, rowsOf(d.Train)[0][0], want)
 		expectPredicted(t, d.Schema, doubtful, []float64{want})
 	}
-	late := loadText(t, doubtful+strings.Repeat("03/04/2024,1.5\n", sampleRecords)+"01/13/2024,1\n")
+	late := loadText(t, doubtful+strings.Repeat("03/04/2024,1.5\n", csv.SampleRecords)+"01/13/2024,1\n")
 	expect(t, "with late proof", rowsOf(late.Train)[0][0], january2)
 }
 

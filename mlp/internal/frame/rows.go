@@ -1,0 +1,65 @@
+package frame
+
+import (
+	"iter"
+	"slices"
+)
+
+// DropRows removes the rows whose cells in some columns pass a test, and returns their number.
+func (s *Store) DropRows(f *Frame, columns []int, test func(cells []float64) bool) (int, error) {
+	blocks, err := EachBlock(s, f, func(lo, hi int) (rows []int, _ error) {
+		read := f.Reader(columns)
+		for i := lo; i < hi; i++ {
+			if test(read(i)) {
+				rows = append(rows, i)
+			}
+		}
+		return rows, nil
+	})
+	rows := slices.Concat(blocks...)
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	err = Do(s, 1, func(int, *Worker) error {
+		ends := append(slices.Clone(rows[1:]), f.Rows)
+		for k, row := range rows {
+			f.MoveRows(row-k, row+1, ends[k]-row-1)
+		}
+		return nil
+	})
+	var originals []int
+	for row, original := range f.OriginalRows() {
+		if len(originals) < len(rows) && row == rows[len(originals)] {
+			originals = append(originals, original)
+		}
+	}
+	f.Dropped = append(f.Dropped, originals...)
+	slices.Sort(f.Dropped)
+	f.Truncate(f.Rows - len(rows))
+	return len(rows), err
+}
+
+// OriginalRows yields each row with the number that it had before any were dropped.
+func (f *Frame) OriginalRows() iter.Seq2[int, int] {
+	return func(yield func(row, original int) bool) {
+		before := 0
+		for row := range f.Rows {
+			for before < len(f.Dropped) && f.Dropped[before] <= row+before {
+				before++
+			}
+			if !yield(row, row+before) {
+				return
+			}
+		}
+	}
+}
+
+// Original returns the number that a row had before any were dropped.
+func (f *Frame) Original(row int) int {
+	for _, dropped := range f.Dropped {
+		if dropped <= row {
+			row++
+		}
+	}
+	return row
+}
