@@ -16,6 +16,8 @@ type Samples struct {
 	Sparse *Sparse
 	// Variant returns the one that a row uses, for a net that has several.
 	Variant func(row int) int
+	// Weights, unless nil, has a factor for each row, of its loss and gradient and of its terms in a [Score].
+	Weights []float32
 }
 
 // Sparse gives each row's bags of inputs. Several threads call its functions at once.
@@ -69,6 +71,9 @@ type Options struct {
 	// net's own as Base.
 	LoRARank int
 
+	// Dropout applies in Backpropagate, to all hidden layers, frozen or not. It must be 0 with Forward.
+	Dropout Dropout
+
 	Forward        bool // the device only predicts
 	TensorParallel *TensorParallel
 
@@ -109,6 +114,9 @@ func (o *Options) Lowest(net Net) (l int) {
 // Losses and gradients are sums over the batch, not means.
 // Ranges [lo, hi) are of the layout, and start and end with a row.
 type Device[T simd.Float] interface {
+	// SetStepKey gives the [StepKey] of the batches that are loaded from now on. Only dropout needs it.
+	SetStepKey(key uint32)
+
 	// Load makes the first n samples of a batch the current ones, or as many of them as it has room for.
 	// It returns how many.
 	Load(samples *Samples, batch Batch, n int) (taken int)

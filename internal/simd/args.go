@@ -14,7 +14,8 @@ type table struct {
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
 	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
 	wholeProduct, rowMasks, columnMasks          func(*productArgs)
-	transpose                                    func(*rowsArgs)
+	drop                                         func(*dropArgs)
+	transpose, scale                             func(*rowsArgs)
 	curve                                        [curveCount]func(*rowsArgs)
 	softmax                                      func(*rowsArgs)
 	loss                                         [errorCount]func(*rowsArgs)
@@ -61,6 +62,16 @@ type rowsArgs struct {
 	xRow, yRow        int
 	rows, bytes, used int
 	scale             float64
+}
+
+type dropArgs struct {
+	x                        unsafe.Pointer
+	keys, laneSteps          *uint32
+	xRow, rows, bytes        int
+	scale                    float64
+	first, vectorStep        uint32
+	multiplier1, multiplier2 uint32
+	threshold                int32
 }
 
 type updateArgs struct {

@@ -6589,6 +6589,78 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx2f64_drop(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f64_drop(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD dropArgs_scale+0(AX), Y0
+	VBROADCASTSS dropArgs_vectorStep+0(AX), Y1
+	VBROADCASTSS dropArgs_threshold+0(AX), Y2
+	VBROADCASTSS dropArgs_multiplier1+0(AX), Y3
+	VBROADCASTSS dropArgs_multiplier2+0(AX), Y4
+	VBROADCASTSS dropArgs_first+0(AX), Y5
+	MOVQ         dropArgs_laneSteps+0(AX), CX
+	VPADDD       (CX), Y5, Y5
+	MOVQ         dropArgs_x+0(AX), CX
+	MOVQ         dropArgs_keys+0(AX), DX
+	MOVQ         dropArgs_rows+0(AX), BX
+	PCALIGN      $0x00000020
+
+repeat1:
+	VBROADCASTSS (DX), Y6
+	VPADDD       Y6, Y5, Y6
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep2:
+	VPSRLD   $0x10, Y6, Y7
+	VXORPS   Y7, Y6, Y7
+	VPMULLD  Y3, Y7, Y7
+	VPSRLD   $0x0f, Y7, Y8
+	VXORPS   Y8, Y7, Y7
+	VPMULLD  Y4, Y7, Y7
+	VPCMPGTD Y2, Y7, Y7
+	VANDPS   Y7, Y0, Y7
+	VMULPD   (CX)(SI*1), Y7, Y7
+	VMOVUPS  Y7, (CX)(SI*1)
+	VPADDD   Y1, Y6, Y6
+	ADDQ     $0x00000020, SI
+	CMPQ     SI, dropArgs_bytes+0(AX)
+	JLT      sweep2
+	ADDQ     dropArgs_xRow+0(AX), CX
+	ADDQ     $0x00000004, DX
+	DECQ     BX
+	JNZ      repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_scale(args *byte)
+// Requires: AVX
+TEXT ·avx2f64_scale(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VBROADCASTSD rowsArgs_scale+0(AX), Y0
+	MOVQ         rowsArgs_x+0(AX), CX
+	MOVQ         rowsArgs_y+0(AX), DX
+	MOVQ         rowsArgs_rows+0(AX), BX
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMULPD  (CX)(SI*1), Y0, Y1
+	VMOVUPS Y1, (CX)(SI*1)
+	ADDQ    $0x00000020, SI
+	CMPQ    SI, rowsArgs_bytes+0(AX)
+	JLT     sweep2
+	ADDQ    rowsArgs_xRow+0(AX), CX
+	ADDQ    rowsArgs_yRow+0(AX), DX
+	DECQ    BX
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx2f64_softmax(args *byte)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f64_softmax(SB), NOSPLIT, $0-8

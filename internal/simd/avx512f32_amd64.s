@@ -17267,6 +17267,82 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f32_drop(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_drop(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    dropArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VBROADCASTSS dropArgs_vectorStep+0(AX), Z1
+	VBROADCASTSS dropArgs_threshold+0(AX), Z2
+	VBROADCASTSS dropArgs_multiplier1+0(AX), Z3
+	VBROADCASTSS dropArgs_multiplier2+0(AX), Z4
+	VBROADCASTSS dropArgs_first+0(AX), Z5
+	MOVQ         dropArgs_laneSteps+0(AX), CX
+	VPADDD       (CX), Z5, Z5
+	MOVQ         dropArgs_x+0(AX), CX
+	MOVQ         dropArgs_keys+0(AX), DX
+	MOVQ         dropArgs_rows+0(AX), BX
+	PCALIGN      $0x00000020
+
+repeat1:
+	VBROADCASTSS (DX), Z6
+	VPADDD       Z6, Z5, Z6
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+sweep2:
+	VPSRLD    $0x10, Z6, Z7
+	VXORPS    Z7, Z6, Z7
+	VPMULLD   Z3, Z7, Z7
+	VPSRLD    $0x0f, Z7, Z8
+	VXORPS    Z8, Z7, Z7
+	VPMULLD   Z4, Z7, Z7
+	VPCMPGTD  Z2, Z7, K1
+	VMOVAPS.Z Z0, K1, Z7
+	VMULPS    (CX)(SI*1), Z7, Z7
+	VMOVUPS   Z7, (CX)(SI*1)
+	VPADDD    Z1, Z6, Z6
+	ADDQ      $0x00000040, SI
+	CMPQ      SI, dropArgs_bytes+0(AX)
+	JLT       sweep2
+	ADDQ      dropArgs_xRow+0(AX), CX
+	ADDQ      $0x00000004, DX
+	DECQ      BX
+	JNZ       repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_scale(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_scale(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    rowsArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         rowsArgs_x+0(AX), CX
+	MOVQ         rowsArgs_y+0(AX), DX
+	MOVQ         rowsArgs_rows+0(AX), BX
+	PCALIGN      $0x00000020
+
+repeat1:
+	MOVQ    $0x00000000, SI
+	PCALIGN $0x00000020
+
+sweep2:
+	VMULPS  (CX)(SI*1), Z0, Z1
+	VMOVUPS Z1, (CX)(SI*1)
+	ADDQ    $0x00000040, SI
+	CMPQ    SI, rowsArgs_bytes+0(AX)
+	JLT     sweep2
+	ADDQ    rowsArgs_xRow+0(AX), CX
+	ADDQ    rowsArgs_yRow+0(AX), DX
+	DECQ    BX
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
 // func avx512f32_softmax(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_softmax(SB), NOSPLIT, $0-8

@@ -4,7 +4,7 @@ package simd
 // For small matrices, working them out takes longer than the calls.
 type ReplayCache struct{ calls []func() }
 
-// Replay does what work does, which is only products without Sparse or Ahead, and activations,
+// Replay does what work does, which is only products without Sparse or Ahead, activations and dropout,
 // always on the same memory. It calls work the first time, and after that repeats its kernels.
 func (u *Unit[T]) Replay(cache *ReplayCache, work func()) {
 	if cache.calls == nil {

@@ -93,6 +93,7 @@ type Unit[T Float] struct {
 	list    listArgs
 	mapping mapArgs
 	rows    rowsArgs
+	drop    dropArgs
 	update  updateArgs
 	gather  gatherArgs
 	masks   [blockRows]uint64

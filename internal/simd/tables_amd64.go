@@ -197,6 +197,12 @@ func avx512f32_curve_GELU(args *rowsArgs)
 func avx512f32_curve_SiLU(args *rowsArgs)
 
 //go:noescape
+func avx512f32_drop(args *dropArgs)
+
+//go:noescape
+func avx512f32_scale(args *rowsArgs)
+
+//go:noescape
 func avx512f32_softmax(args *rowsArgs)
 
 //go:noescape
@@ -337,6 +343,8 @@ func avx512f32() *table {
 	t.curve[Tanh] = avx512f32_curve_Tanh
 	t.curve[GELU] = avx512f32_curve_GELU
 	t.curve[SiLU] = avx512f32_curve_SiLU
+	t.drop = avx512f32_drop
+	t.scale = avx512f32_scale
 	t.softmax = avx512f32_softmax
 	t.loss[Squared] = avx512f32_loss_Squared
 	t.loss[SigmoidSquared] = avx512f32_loss_SigmoidSquared
@@ -549,6 +557,12 @@ func avx512f64_curve_GELU(args *rowsArgs)
 func avx512f64_curve_SiLU(args *rowsArgs)
 
 //go:noescape
+func avx512f64_drop(args *dropArgs)
+
+//go:noescape
+func avx512f64_scale(args *rowsArgs)
+
+//go:noescape
 func avx512f64_softmax(args *rowsArgs)
 
 //go:noescape
@@ -686,6 +700,8 @@ func avx512f64() *table {
 	t.curve[Tanh] = avx512f64_curve_Tanh
 	t.curve[GELU] = avx512f64_curve_GELU
 	t.curve[SiLU] = avx512f64_curve_SiLU
+	t.drop = avx512f64_drop
+	t.scale = avx512f64_scale
 	t.softmax = avx512f64_softmax
 	t.loss[Squared] = avx512f64_loss_Squared
 	t.loss[SigmoidSquared] = avx512f64_loss_SigmoidSquared
@@ -835,6 +851,12 @@ func avx2f32_curve_GELU(args *rowsArgs)
 func avx2f32_curve_SiLU(args *rowsArgs)
 
 //go:noescape
+func avx2f32_drop(args *dropArgs)
+
+//go:noescape
+func avx2f32_scale(args *rowsArgs)
+
+//go:noescape
 func avx2f32_softmax(args *rowsArgs)
 
 //go:noescape
@@ -951,6 +973,8 @@ func avx2f32() *table {
 	t.curve[Tanh] = avx2f32_curve_Tanh
 	t.curve[GELU] = avx2f32_curve_GELU
 	t.curve[SiLU] = avx2f32_curve_SiLU
+	t.drop = avx2f32_drop
+	t.scale = avx2f32_scale
 	t.softmax = avx2f32_softmax
 	t.loss[Squared] = avx2f32_loss_Squared
 	t.loss[SigmoidSquared] = avx2f32_loss_SigmoidSquared
@@ -1091,6 +1115,12 @@ func avx2f64_curve_GELU(args *rowsArgs)
 func avx2f64_curve_SiLU(args *rowsArgs)
 
 //go:noescape
+func avx2f64_drop(args *dropArgs)
+
+//go:noescape
+func avx2f64_scale(args *rowsArgs)
+
+//go:noescape
 func avx2f64_softmax(args *rowsArgs)
 
 //go:noescape
@@ -1186,6 +1216,8 @@ func avx2f64() *table {
 	t.curve[Tanh] = avx2f64_curve_Tanh
 	t.curve[GELU] = avx2f64_curve_GELU
 	t.curve[SiLU] = avx2f64_curve_SiLU
+	t.drop = avx2f64_drop
+	t.scale = avx2f64_scale
 	t.softmax = avx2f64_softmax
 	t.loss[Squared] = avx2f64_loss_Squared
 	t.loss[SigmoidSquared] = avx2f64_loss_SigmoidSquared

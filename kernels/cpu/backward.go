@@ -14,6 +14,7 @@ func (w *worker[T]) backward(layer, before *layer[T]) {
 			if lo, hi := w.ofVariant(layer, variant, first, end); lo < hi {
 				w.beginBlock(before, before.delta, column, lo, hi)
 				w.addPanels(layer, layer.panels[variant*each:][:each], column, lo, before.activation.backward)
+				w.dropErrors(before, lo, column)
 			}
 		}
 	}
@@ -23,7 +24,7 @@ func (w *worker[T]) backward(layer, before *layer[T]) {
 func (w *worker[T]) beginBlock(before *layer[T], dst simd.Matrix[T], column, lo, hi int) {
 	w.product = simd.GEMM[T]{
 		Rows: hi - lo, Cols: min(simd.Panel[T](), before.outputs-column), C: dst.From(lo, column),
-		High: before.activation.high, Gate: before.out.at(lo, column),
+		High: before.activation.high * T(before.dropout.Scale()), Gate: before.out.at(lo, column),
 	}
 	if before.activation.curved {
 		w.product.Gate = before.slope.From(lo, column)
@@ -87,9 +88,12 @@ func (w *worker[T]) backwardByOwners(layer, before *layer[T]) {
 	}
 	w.unit.Reduce(before.delta.Data[lo*before.delta.Stride:hi*before.delta.Stride], before.terms,
 		lo*before.delta.Stride)
-	for column := 0; column < before.width && before.activation.backward != simd.Store; column += simd.Panel[T]() {
+	for column := 0; column < before.width; column += simd.Panel[T]() {
 		w.beginBlock(before, before.delta, column, lo, hi)
-		w.product.Start = w.product.C
-		w.addPanels(layer, nil, column, lo, before.activation.backward)
+		if before.activation.backward != simd.Store {
+			w.product.Start = w.product.C
+			w.addPanels(layer, nil, column, lo, before.activation.backward)
+		}
+		w.dropErrors(before, lo, column)
 	}
 }

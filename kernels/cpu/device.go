@@ -29,6 +29,10 @@ type Device[T simd.Float] struct {
 	tileRows, leastTiled int
 	lowest               int // layer that learns
 
+	stepKey    uint32
+	rowKeys    []uint32  // of the samples, with dropout
+	rowWeights []float32 // of the samples, if they have any
+
 	lossSum float64
 	sound   int
 	failed  bool
@@ -116,6 +120,10 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 		d.newView()
 	}
 	d.planTiles(cost)
+	d.rowWeights = memory.Take[float32](d.batches, o.Capacity)
+	if o.Dropout > 0 {
+		d.rowKeys = memory.Take[uint32](d.batches, o.Capacity)
+	}
 	d.losses = memory.Take[float64](d.batches, d.threads*simd.Line[float64]())
 	for i := 0; i < d.threads && d.suitsTiles(o.Capacity, min(d.threads, 2)); i++ {
 		d.partials = append(d.partials, memory.Take[T](d.batches, d.dense(0, d.layout.Size)))

@@ -14,6 +14,8 @@ import (
 
 func TestSuite(t *testing.T) { suite.Run(t, suite.CPU, suite.CPU) }
 
+func TestDropoutAndWeights(t *testing.T) { suite.RunRegularised(t, suite.CPU, suite.CPU) }
+
 func TestFusingTheUpdateChangesNoBit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		net, rows := suite.DrawNet(t), rapid.IntRange(1, 200).Draw(t, "rows")
@@ -41,6 +43,7 @@ func TestThreadsThatOwnPanelsAgreeWithOne(t *testing.T) {
 		net.Widths = append(net.Widths[:2:2], rapid.SliceOfN(rapid.IntRange(200, 700), 2, 2).Draw(t, "wide")...)
 		net.EmbeddingBag = nil
 		p := suite.NewProblem[float64](net, rapid.IntRange(1, 30).Draw(t, "rows"))
+		p.Regularise(rapid.SampledFrom([]kernels.Dropout{0, 0.2}).Draw(t, "dropout"), false)
 		alone := p.Open(t, suite.CPU, kernels.Options{})
 		several := p.Open(t, suite.CPU, kernels.Options{Threads: rapid.IntRange(2, 3).Draw(t, "threads")})
 		defer several.Close()
@@ -58,7 +61,7 @@ func TestAStepAllocatesNothing(t *testing.T) {
 	for _, rows := range []int{2, 40, 600} {
 		p := suite.NewProblem[float32](kernels.Net{
 			Widths: []int{200, 300, 140, 3}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy,
-		}, rows)
+		}, rows).Regularise(0.1, true)
 		d := p.Open(t, suite.CPU, kernels.Options{Threads: 2})
 		step := suite.StepOf(simd.Adam, 0)
 		own := [][]float32{nil}

@@ -19,6 +19,7 @@ type layer[T simd.Float] struct {
 	offset         int
 	outputs, width int // the values that it passes on, and their padded number
 	activation     activation[T]
+	dropout        kernels.Dropout
 	zerosIn        bool // it is worth looking for zeros among its inputs
 	frozen         bool
 }
@@ -78,6 +79,9 @@ func (d *Device[T]) newLayers() {
 		next.frozen = !d.options.Learns(d.net, l)
 		next.zerosIn = !d.replayed && (l == 0 || d.net.ActivationOf(l-1).Clamps())
 		next.activation = activationOf[T](d.net.ActivationOf(l))
+		if l < d.net.Layers()-1 {
+			next.dropout = d.options.Dropout
+		}
 		if next.activation.curved {
 			next.slope = newMatrix[T](d.batches, d.options.Capacity, next.outputs)
 		}

@@ -32,6 +32,7 @@ func (w *worker[T]) gather(lo int, index []int) {
 	if w.table == nil && !w.copying {
 		w.unit.Gather(w.layers[0].in.at(lo, 0), &s.X, s.XScale, index)
 	}
+	w.noteRows(lo, index)
 	if s.Y.Columns > 0 {
 		w.unit.Gather(w.targets(lo), &s.Y, s.YScale, index)
 	}

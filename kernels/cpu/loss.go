@@ -19,10 +19,17 @@ func lossOf[T simd.Float](name kernels.Loss) func(w *worker[T], lo, hi int) floa
 		kernels.SigmoidMSE:         simd.SigmoidSquared,
 		kernels.Huber:              simd.Huber,
 	})
-	return func(w *worker[T], lo, hi int) float64 {
+	return func(w *worker[T], lo, hi int) (sum float64) {
 		layer, outputs := w.lastLayer()
 		share := 1 / float64(outputs)
-		return share * w.unit.Compare(each, layer.out.at(lo, 0), w.targets(lo), hi-lo, outputs, share)
+		if w.request.samples.Weights == nil {
+			return share * w.unit.Compare(each, layer.out.at(lo, 0), w.targets(lo), hi-lo, outputs, share)
+		}
+		for i := lo; i < hi; i++ {
+			factor := share * float64(w.rowWeights[i])
+			sum += factor * w.unit.Compare(each, layer.out.at(i, 0), w.targets(i), 1, outputs, factor)
+		}
+		return sum
 	}
 }
 
@@ -67,6 +74,7 @@ func (d *Device[T]) Softmax() simd.Matrix[T] {
 func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 	layer, outputs := w.lastLayer()
 	logs := newLogSum()
+	weighted := w.request.samples.Weights != nil
 	var classes [simd.MaxSoftmaxRows]int32
 	for ; lo < hi; lo += len(classes) {
 		rows := min(len(classes), hi-lo)
@@ -77,9 +85,16 @@ func (w *worker[T]) crossEntropy(lo, hi int) float64 {
 		}
 		stats := w.softmax(lo, rows)
 		for i, class := range classes[:rows] {
-			logs.sum += stats[2*i] - float64(logits.Row(i, outputs)[class])
-			logs.add(stats[2*i+1])
+			below := stats[2*i] - float64(logits.Row(i, outputs)[class])
 			delta.Row(i, outputs)[class]--
+			if weighted {
+				weight := float64(w.rowWeights[lo+i])
+				logs.sum += weight * (below + math.Log(stats[2*i+1]))
+				w.unit.Scale(delta.From(i, 0), 1, layer.width, weight)
+			} else {
+				logs.sum += below
+				logs.add(stats[2*i+1])
+			}
 		}
 	}
 	return logs.total()

@@ -180,5 +180,6 @@ func (w *worker[T]) forward(layer *layer[T]) {
 		if layer.activation.curved {
 			w.unit.Activate(layer.activation.curve, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
 		}
+		w.drop(layer, w.product.C, lo, hi, p.Column, p.Used)
 	}
 }

@@ -138,6 +138,7 @@ func (w *worker[T]) lookUp() {
 	} else if t.activation.curved && lo < hi {
 		w.unit.Activate(t.activation.curve, layer.out.at(lo, 0), layer.slope.From(lo, 0), hi-lo, t.Stride)
 	}
+	w.drop(layer, layer.out.at(lo, 0), lo, hi, 0, layer.outputs)
 }
 
 // factors returns the two vectors whose product a bag passes on.

@@ -110,6 +110,9 @@ func New[T simd.Float](
 	if o.Tensor != "" && gpu.arch < 80 {
 		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
 	}
+	if o.Dropout > 0 || (len(sets) > 0 && sets[0].Samples.Weights != nil) {
+		return nil, &Error{what: gpu.String(), cause: "dropout and sample weights need --device cpu"}
+	}
 	rule := ruleOf(&parameters, &o)
 	if len(sets) > 0 {
 		if err := trust[T](gpu, net, o, rule, sets[0].Samples); err != nil {
@@ -167,6 +170,9 @@ func (d *Device[T]) Kernels() string {
 	}
 	return "tiled"
 }
+
+// SetStepKey implements [kernels.Device].
+func (d *Device[T]) SetStepKey(uint32) {}
 
 // Load implements [kernels.Device].
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {

@@ -40,6 +40,7 @@ func main() {
 			t.maps()
 			t.transpose()
 			t.activations()
+			t.dropouts()
 			t.losses()
 			t.updates()
 			t.gathers()

@@ -27,6 +27,7 @@ type Problem[T simd.Float] struct {
 	used       []int // the places of the layout that are not padding, in an order that does not depend on T
 	Samples    kernels.Samples
 	rank       int
+	dropout    kernels.Dropout
 }
 
 // NewProblem returns one with this many samples.

@@ -12,7 +12,8 @@ import (
 type Course struct {
 	Net kernels.Net
 	kernels.Options
-	Steps int
+	Steps    int
+	Weighted bool // the rows have weights
 }
 
 // follow takes the steps. One batch is short, and the last gradient goes through the host.
@@ -20,6 +21,9 @@ func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[
 	p = NewProblem[T](c.Net, c.Capacity+c.Steps).adapt(c.LoRARank)
 	for _, unused := range []*[]T{&p.Parameters.M, &p.Parameters.V}[c.Rule.Moments():] {
 		*unused = nil
+	}
+	if c.Weighted {
+		p.weigh()
 	}
 	o := c.Options
 	o.Threads = 1
@@ -36,6 +40,7 @@ func (c *Course) follow[T simd.Float](t *testing.T, maker Maker[T]) (p *Problem[
 		if i == 1 {
 			rows = rows/3 + 1
 		}
+		d.SetStepKey(kernels.StepKey(7, i))
 		d.Load(&p.Samples, from(i), rows)
 		d.Backpropagate(nil)
 		var part []T

@@ -29,6 +29,7 @@ func CPU[T simd.Float](
 func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels.Device[T] {
 	o.Capacity, o.Threads = max(o.Capacity, p.Samples.X.Rows), max(o.Threads, 1)
 	o.LoRARank = p.rank
+	o.Dropout = p.dropout
 	if p.Net.EmbeddingBag != nil && o.Entries == 0 {
 		o.Entries = p.Samples.Sparse.Total * p.Net.EmbeddingBag.Bags
 	}
@@ -36,6 +37,7 @@ func (p *Problem[T]) Open(t rapid.TB, maker Maker[T], o kernels.Options) kernels
 	if err != nil {
 		t.Fatal(err)
 	}
+	d.SetStepKey(firstKey)
 	return d
 }
 
@@ -48,7 +50,7 @@ func (p *Problem[T]) gradientBy(t rapid.TB, maker Maker[T], o kernels.Options) (
 // Run runs the suite.
 func Run(t *testing.T, single Maker[float32], double Maker[float64]) {
 	t.Run("finite differences", func(t *testing.T) { finiteDifferences(t, double) })
-	t.Run("random shapes", rapid.MakeCheck(func(t *rapid.T) { randomShape(t, single, double) }))
+	t.Run("random shapes", rapid.MakeCheck(func(t *rapid.T) { randomShape(t, single, double, 0, false) }))
 	t.Run("steps", func(t *testing.T) { Steps(t, double) })
 	t.Run("tables and variants", func(t *testing.T) { sparseDifferences(t, double) })
 	t.Run("sparse equals dense", func(t *testing.T) { sparseEqualsDense(t, double) })
@@ -125,14 +127,14 @@ func DrawNet(t *rapid.T) kernels.Net {
 	return net
 }
 
-func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
+func randomShape(t *rapid.T, single Maker[float32], double Maker[float64], dropout kernels.Dropout, weighted bool) {
 	net, rows := DrawNet(t), rapid.IntRange(1, 150).Draw(t, "rows")
 	o := kernels.Options{
 		Capacity: rapid.SampledFrom([]int{0, 0, 600, 2500}).Draw(t, "capacity"),
 		Threads:  rapid.IntRange(1, 3).Draw(t, "threads"),
 		Frozen:   rapid.SliceOfN(rapid.IntRange(0, net.Layers()-1), 0, 1).Draw(t, "frozen"),
 	}
-	want := NewProblem[float64](net, rows)
+	want := NewProblem[float64](net, rows).Regularise(dropout, weighted)
 	wantLoss, wantGradient := want.gradientBy(t, CPU, kernels.Options{})
 	for _, l := range o.Frozen {
 		lo, hi := want.Layout.Range(l)
@@ -150,7 +152,7 @@ func randomShape(t *rapid.T, single Maker[float32], double Maker[float64]) {
 		check(loss, func(tolerance float64) { expectClose(t, want, gradient, want, wantGradient, tolerance) }, 1e-10)
 		return
 	}
-	p := NewProblem[float32](net, rows)
+	p := NewProblem[float32](net, rows).Regularise(dropout, weighted)
 	loss, gradient := p.gradientBy(t, single, o)
 	check(loss, func(tolerance float64) { expectClose(t, p, gradient, want, wantGradient, tolerance) }, 1e-4)
 }
@@ -218,6 +220,7 @@ func Steps(t *testing.T, maker Maker[float64]) {
 
 func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Options, rule simd.Rule) {
 	got, want := NewProblem[float64](net, 60).adapt(o.LoRARank), NewProblem[float64](net, 60).adapt(o.LoRARank)
+	got.dropout, want.dropout = o.Dropout, o.Dropout
 	arrays := []*[]float64{&got.Parameters.W, &got.Parameters.M, &got.Parameters.V}
 	for _, unused := range arrays[1+rule.Moments():] {
 		*unused = nil
@@ -228,6 +231,7 @@ func steps(t *testing.T, maker Maker[float64], net kernels.Net, o kernels.Option
 	gradient, table := simd.Alloc[float64](got.Layout.Size), got.Layout.Table()
 	for i := range 24 {
 		for _, device := range []kernels.Device[float64]{reference, d} {
+			device.SetStepKey(kernels.StepKey(7, i))
 			device.Load(&got.Samples, from(2*i), 10-i%7/6*3)
 			device.Backpropagate(nil)
 		}
