@@ -21,12 +21,16 @@ var ruleKinds = [ruleCount]struct {
 	name    string
 	moments int
 	shrinks bool
+	signs   bool
 }{
 	SGD:      {name: "sgd"},
 	Momentum: {name: "momentum", moments: 1},
 	Adam:     {name: "adam", moments: 2, shrinks: true},
-	Lion:     {name: "lion", moments: 1, shrinks: true},
+	Lion:     {name: "lion", moments: 1, shrinks: true, signs: true},
 }
+
+// TakesSigns reports whether the rule moves each weight by the rate, in the direction of a sign.
+func (r Rule) TakesSigns() bool { return ruleKinds[r].signs }
 
 // Rules lists them all.
 func Rules() (all []Rule) {

@@ -65,12 +65,19 @@ func (p *plan) score() {
 	p.launch("score", min(p.blocksFor(int(p.Rows)*lanes), p.scoreBlocks()), 1)
 }
 
-// backwardPass follows score, and leaves the gradient in parts. A layer's is computed beside the deltas of those below.
-func (p *plan) backwardPass() {
+// backToLowest finds the deltas down to the lowest layer that learns, and beside them the gradients of the layers
+// above it. It calls passed for each of those, once nothing more will read its weights.
+func (p *plan) backToLowest(passed func(layer int)) {
 	for i := len(p.layers) - 1; i > p.lowest; i-- {
 		p.aside(func() { p.weightGradients(i) })
 		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
+		passed(i)
 	}
+}
+
+// backwardPass follows score, and leaves the gradient in parts.
+func (p *plan) backwardPass() {
+	p.backToLowest(func(int) {})
 	if p.tableLearns() {
 		p.rejoin() // for the sorted entries
 	}
@@ -93,24 +100,21 @@ func (p *plan) updatesEarly() bool {
 // above may have taken the step already, by a finite gradient.
 func (p *plan) backwardAndUpdate() {
 	p.aside(p.biasGradients)
-	for i := len(p.layers) - 1; i > p.lowest; i-- {
-		p.aside(func() { p.weightGradients(i) })
-		p.backward(&p.layers[i-1], &p.layers[i], p.products[i].backward)
-		p.aside(func() { p.updateLayer(i) })
-	}
+	p.backToLowest(func(layer int) {
+		p.aside(func() { p.updateLayer(layer) })
+	})
 	p.weightGradients(p.lowest)
 	p.updateLayer(p.lowest)
 	p.rejoin()
 }
 
 func (p *plan) updateLayer(i int) {
-	all, count := p.Learning, p.LearningCount
-	p.Learning += address(i * sizeOf[layer]())
-	p.LearningCount = 1
-	p.InParts = 1
+	one := *p
+	one.Learning += address(i * sizeOf[layer]())
+	one.LearningCount = 1
+	one.InParts = 1
 	blocks, _ := p.gridOver(p.learning[i:i+1], 4)
-	p.launch("update", blocks, 1)
-	p.Learning, p.LearningCount = all, count
+	one.launch("update", blocks, 1)
 }
 
 func (p *plan) weightGradients(i int) {

@@ -18,6 +18,7 @@ type bagPlan struct {
 	joins       bool
 	values      address // of the entries as listed
 	byRow       sorter
+	sorted      sort // the batch's entries by row, for tableGradient
 	byVariant   sorter
 	byKing      sorter
 	sortsRows   bool // the GPU puts the current batch in the order of its variants
@@ -173,10 +174,8 @@ func (p *plan) lookUpView(bags int) {
 		return
 	}
 	const kingSquares, bagsOfABlock = 32, 1024
-	byRow := p.Sort
 	count := p.Steps + address(unsafe.Offsetof(step{}.Bags))
 	t.ByKing = p.sortEntries(&p.bag.byKing, t.ByKing, 0, count, bags, kingSquares).From
-	p.Sort = byRow
 	blocks := max(p.hardware.processors/slabs, ceil(bags, bagsOfABlock))
 	p.launchBlocksOf(largeBlockThreads, "lookUpView", blocks, slabs)
 }
@@ -190,11 +189,11 @@ func (p *plan) sortByVariant() {
 	p.ByVariant, p.Bounds = sorted.From, sorted.Starts
 }
 
-// sortByRow leaves its result in the argument, for tableGradient.
 func (p *plan) sortByRow() {
 	p.clearMarks()
 	count := p.Steps + address(unsafe.Offsetof(step{}.Entries))
-	p.sortEntries(&p.bag.byRow, p.Sparse.Entries, p.Sparse.Values, count, p.mostEntries(), int(p.Sparse.Rows))
+	p.bag.sorted = p.sortEntries(&p.bag.byRow,
+		p.Sparse.Entries, p.Sparse.Values, count, p.mostEntries(), int(p.Sparse.Rows))
 }
 
 func (p *plan) clearMarks() {
@@ -204,6 +203,7 @@ func (p *plan) clearMarks() {
 func (p *plan) tableGradient() {
 	t := &p.Sparse
 	p.Layer = p.layers[0]
+	p.Sort = p.bag.sorted
 	if p.bag.joins {
 		p.launchOver("spread", int(p.Rows)*int(p.Layer.Out))
 	}

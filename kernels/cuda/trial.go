@@ -188,7 +188,7 @@ func (t *trial[T]) onCPU(parameters kernels.Parameters[T], gradient []T) (s *sim
 	d.Loss()
 	scale := 0.01 * distance(parameters.W, nil) / distance(gradient, nil)
 	s = &simd.Step{Rule: t.rule, Scale: scale, Rate: 1, Shrink: 1, Beta1: 0.5, Beta2: 0.5, Epsilon: 1}
-	if t.rule == simd.Lion {
+	if t.rule.TakesSigns() {
 		s.Rate = 1e-3 // which is how far it moves each weight
 	}
 	if scale > 0 && simd.Finite(float64(T(scale))) {
@@ -235,7 +235,7 @@ func (t *trial[T]) run(seed uint64) error {
 	for l, shape := range p.layout.Shapes {
 		lo, hi := p.layout.Range(l)
 		agrees := near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], tolerance)
-		if t.rule == simd.Lion { // whose sign may fall either way near zero, while its moment stays close
+		if t.rule.TakesSigns() { // which may fall either way near zero, while the moment stays close
 			agrees = near(got.W[lo:hi], want.W[lo:hi], before[lo:hi], 0.7) &&
 				near(got.M[lo:hi], want.M[lo:hi], nil, tolerance)
 		}
