@@ -21,11 +21,11 @@ import (
 type Model struct {
 	schema    *schema.Schema
 	classes   []string
-	width     int
-	scaling   *simd.Scaling
+	width     int // of a row of a matrix
+	samplesOf func(records simd.Table) kernels.Samples
 	encoder   *schema.RowEncoder
 	predictor model.Predictor
-	quantised bool // its arithmetic may turn a NaN into a number
+	clamps    bool // its arithmetic may turn a value that is not finite into one that is
 }
 
 // Load reads the model in a run's folder, or a model file. Of a run that has not finished, it reads the checkpoint.
@@ -42,11 +42,11 @@ func Load(path string) (*Model, error) {
 	return &Model{
 		schema:    s,
 		classes:   s.Classes(),
-		width:     s.InputWidth(),
-		scaling:   s.InputScaling(),
+		width:     max(s.MatrixWidth(), 1),
+		samplesOf: s.RecordSamples(),
 		encoder:   schema.NewRowEncoder(s),
 		predictor: predictor,
-		quantised: stored.Net.Quantisers != nil,
+		clamps:    stored.Net.Quantisers != nil || s.Widens(),
 	}, nil
 }
 
@@ -132,8 +132,8 @@ func (m *Model) encode(row Row) (kernels.Samples, error) {
 	if m.schema.Lists != nil {
 		return m.encoder.EncodeLists(row)
 	}
-	inputs := make([]float64, m.width)
-	return samplesOf(m, inputs), m.encoder.Encode(inputs, row)
+	record := make([]float64, m.schema.RecordWidth())
+	return m.samplesOf(tableOf(record, len(record))), m.encoder.Encode(record, row)
 }
 
 // PredictMatrix answers for many rows, on all cores. Each row has a value, in its own units, for
@@ -153,32 +153,32 @@ func (m *Model) ClassifyMatrix(rows []float32) ([]int, error) {
 }
 
 // predictMatrix looks for missing values only when one shows in the outputs, which saves a pass over most inputs.
-// None would show in those of a quantised network, so its inputs are checked first.
+// None might show in those of a network that clamps, so its inputs are checked first.
 func (m *Model) predictMatrix(rows []float32, classes []int, values []float64) error {
 	if m.schema.Lists != nil {
 		return errors.New("the model has sparse inputs, which a matrix does not hold; use Predict")
 	} else if len(rows)%m.width != 0 {
 		return fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
 	}
-	if (!m.quantised || model.Finite(rows)) && m.predict(samplesOf(m, rows), classes, values) == nil {
+	asGiven := m.schema.MatrixIsRecords() && (!m.clamps || model.Finite(rows))
+	if asGiven && m.predict(m.samplesOf(tableOf(rows, m.width)), classes, values) == nil {
 		return nil
 	}
-	rows = slices.Clone(rows)
-	if err := m.encoder.Impute(rows); err != nil {
+	records, err := m.schema.RecordsOf(rows)
+	if err != nil {
 		return err
 	}
-	return m.predict(samplesOf(m, rows), classes, values)
+	return m.predict(m.samplesOf(records), classes, values)
 }
 
-func samplesOf[T simd.Float](m *Model, rows []T) kernels.Samples {
-	x := simd.Table{
-		Bytes:   simd.As[byte](rows),
+func tableOf[T simd.Float](values []T, width int) simd.Table {
+	return simd.Table{
+		Bytes:   simd.As[byte](values),
 		Element: simd.ElementOf[T](),
-		Rows:    len(rows) / m.width,
-		Columns: m.width,
-		Stride:  m.width,
+		Rows:    len(values) / width,
+		Columns: width,
+		Stride:  width,
 	}
-	return kernels.Samples{X: x, XScale: m.scaling, Variant: m.schema.VariantIn(x)}
 }
 
 func (m *Model) predict(samples kernels.Samples, classes []int, values []float64) error {

@@ -21,7 +21,7 @@ type table struct {
 	loss                                         [errorCount]func(*rowsArgs)
 	reduce                                       func(*updateArgs)
 	update                                       [ruleCount]func(*updateArgs)
-	gather                                       [Float64 + 1]func(*gatherArgs)
+	gather, widen                                [Float64 + 1]func(*gatherArgs)
 	// nil where the CPU has no instruction
 	combine [unsigned + 1][Max + 1]func(*combineArgs)
 }
@@ -84,6 +84,7 @@ type updateArgs struct {
 
 type gatherArgs struct {
 	table, dst, centre, scale, mask unsafe.Pointer
+	low, high, words                unsafe.Pointer // of a scaling that widens
 	index                           *int
 	tableRow, dstRow                int
 	rows, columns, lead             int

@@ -8432,58 +8432,113 @@ finished2:
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·avx2f32_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Y0
+	SUBQ    $0x00000008, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Y0
-	SUBQ    $0x00000008, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*1)
-	VPMOVZXBD  (R11)(R12*1), Y1
+	PREFETCHT0 (R9)(R11*1)
+	VPMOVZXBD  (R10)(R11*1), Y1
 	VCVTDQ2PS  Y1, Y1
-	VSUBPS     (BX)(R12*4), Y1, Y1
-	VMULPS     (SI)(R12*4), Y1, Y1
+	VSUBPS     (CX)(R11*4), Y1, Y1
+	VMULPS     (DX)(R11*4), Y1, Y1
 	VANDPS     Y1, Y0, Y1
-	VMOVUPS    Y1, (DX)(R12*4)
-	ADDQ       $0x00000008, R12
-	CMPQ       R12, DI
+	VMOVUPS    Y1, (DI)(R11*4)
+	ADDQ       $0x00000008, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*1)
-	VPMOVZXBD  (R11)(DI*1), Y1
+	PREFETCHT0 (R9)(BX*1)
+	VPMOVZXBD  (R10)(BX*1), Y1
 	VCVTDQ2PS  Y1, Y1
-	VSUBPS     (BX)(DI*4), Y1, Y1
-	VMULPS     (SI)(DI*4), Y1, Y1
+	VSUBPS     (CX)(BX*4), Y1, Y1
+	VMULPS     (DX)(BX*4), Y1, Y1
 	VANDPS     Y1, Y0, Y1
-	VMOVUPS    Y1, (DX)(DI*4)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    Y1, (DI)(BX*4)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_widen_Uint8(args *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2f32_widen_Uint8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*4), R14
+	PREFETCHT0   (R11)(R14*1)
+	VPBROADCASTD (DI)(R13*4), Y0
+	VMOVUPS      (DI)(R13*4), Y1
+	VPSUBD       Y0, Y1, Y0
+	VPMOVZXBD    (R12)(R14*1), Y1
+	VCVTDQ2PS    Y1, Y1
+	VPERMPS      Y1, Y0, Y0
+	VSUBPS       (CX)(R13*4), Y0, Y0
+	VMULPS       (DX)(R13*4), Y0, Y0
+	VMOVUPS      (BX)(R13*4), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      (SI)(R13*4), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (R9)(R13*4)
+	ADDQ         $0x00000008, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 
@@ -8491,56 +8546,110 @@ short2:
 // Requires: AVX, CMOV, MMX+
 TEXT ·avx2f32_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Y0
+	SUBQ    $0x00000008, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Y0
-	SUBQ    $0x00000008, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*4)
-	VMOVUPS    (R11)(R12*4), Y1
-	VSUBPS     (BX)(R12*4), Y1, Y1
-	VMULPS     (SI)(R12*4), Y1, Y1
+	PREFETCHT0 (R9)(R11*4)
+	VMOVUPS    (R10)(R11*4), Y1
+	VSUBPS     (CX)(R11*4), Y1, Y1
+	VMULPS     (DX)(R11*4), Y1, Y1
 	VANDPS     Y1, Y0, Y1
-	VMOVUPS    Y1, (DX)(R12*4)
-	ADDQ       $0x00000008, R12
-	CMPQ       R12, DI
+	VMOVUPS    Y1, (DI)(R11*4)
+	ADDQ       $0x00000008, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*4)
-	VMOVUPS    (R11)(DI*4), Y1
-	VSUBPS     (BX)(DI*4), Y1, Y1
-	VMULPS     (SI)(DI*4), Y1, Y1
+	PREFETCHT0 (R9)(BX*4)
+	VMOVUPS    (R10)(BX*4), Y1
+	VSUBPS     (CX)(BX*4), Y1, Y1
+	VMULPS     (DX)(BX*4), Y1, Y1
 	VANDPS     Y1, Y0, Y1
-	VMOVUPS    Y1, (DX)(DI*4)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    Y1, (DI)(BX*4)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_widen_Float32(args *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2f32_widen_Float32(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*4), R14
+	PREFETCHT0   (R11)(R14*4)
+	VPBROADCASTD (DI)(R13*4), Y0
+	VMOVUPS      (DI)(R13*4), Y1
+	VPSUBD       Y0, Y1, Y0
+	VMOVUPS      (R12)(R14*4), Y1
+	VPERMPS      Y1, Y0, Y0
+	VSUBPS       (CX)(R13*4), Y0, Y0
+	VMULPS       (DX)(R13*4), Y0, Y0
+	VMOVUPS      (BX)(R13*4), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      (SI)(R13*4), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (R9)(R13*4)
+	ADDQ         $0x00000008, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 
@@ -8548,58 +8657,114 @@ short2:
 // Requires: AVX, CMOV, MMX+
 TEXT ·avx2f32_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Y0
+	SUBQ    $0x00000004, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Y0
-	SUBQ    $0x00000004, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*8)
-	VMOVUPS    (R11)(R12*8), Y1
-	VSUBPD     (BX)(R12*8), Y1, Y1
-	VMULPD     (SI)(R12*8), Y1, Y1
+	PREFETCHT0 (R9)(R11*8)
+	VMOVUPS    (R10)(R11*8), Y1
+	VSUBPD     (CX)(R11*8), Y1, Y1
+	VMULPD     (DX)(R11*8), Y1, Y1
 	VANDPS     Y1, Y0, Y1
 	VCVTPD2PSY Y1, X1
-	VMOVUPS    X1, (DX)(R12*4)
-	ADDQ       $0x00000004, R12
-	CMPQ       R12, DI
+	VMOVUPS    X1, (DI)(R11*4)
+	ADDQ       $0x00000004, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*8)
-	VMOVUPS    (R11)(DI*8), Y1
-	VSUBPD     (BX)(DI*8), Y1, Y1
-	VMULPD     (SI)(DI*8), Y1, Y1
+	PREFETCHT0 (R9)(BX*8)
+	VMOVUPS    (R10)(BX*8), Y1
+	VSUBPD     (CX)(BX*8), Y1, Y1
+	VMULPD     (DX)(BX*8), Y1, Y1
 	VANDPS     Y1, Y0, Y1
 	VCVTPD2PSY Y1, X1
-	VMOVUPS    X1, (DX)(DI*4)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    X1, (DI)(BX*4)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_widen_Float64(args *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2f32_widen_Float64(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*8), R14
+	SHRQ         $0x01, R14
+	PREFETCHT0   (R11)(R14*8)
+	VPBROADCASTD (DI)(R13*8), Y0
+	VMOVUPS      (DI)(R13*8), Y1
+	VPSUBD       Y0, Y1, Y0
+	VMOVUPS      (R12)(R14*8), Y1
+	VPERMPS      Y1, Y0, Y0
+	VSUBPD       (CX)(R13*8), Y0, Y0
+	VMULPD       (DX)(R13*8), Y0, Y0
+	VMOVUPS      (BX)(R13*8), Y1
+	VMAXPD       Y0, Y1, Y0
+	VMOVUPS      (SI)(R13*8), Y1
+	VMINPD       Y0, Y1, Y0
+	VCVTPD2PSY   Y0, X0
+	VMOVUPS      X0, (R9)(R13*4)
+	ADDQ         $0x00000004, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 

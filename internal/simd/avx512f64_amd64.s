@@ -16361,58 +16361,114 @@ finished2:
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Uint8(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Z0
+	SUBQ    $0x00000008, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Z0
-	SUBQ    $0x00000008, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*1)
-	VPMOVZXBD  (R11)(R12*1), Y1
+	PREFETCHT0 (R9)(R11*1)
+	VPMOVZXBD  (R10)(R11*1), Y1
 	VCVTDQ2PD  Y1, Z1
-	VSUBPD     (BX)(R12*8), Z1, Z1
-	VMULPD     (SI)(R12*8), Z1, Z1
+	VSUBPD     (CX)(R11*8), Z1, Z1
+	VMULPD     (DX)(R11*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(R12*8)
-	ADDQ       $0x00000008, R12
-	CMPQ       R12, DI
+	VMOVUPS    Z1, (DI)(R11*8)
+	ADDQ       $0x00000008, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*1)
-	VPMOVZXBD  (R11)(DI*1), Y1
+	PREFETCHT0 (R9)(BX*1)
+	VPMOVZXBD  (R10)(BX*1), Y1
 	VCVTDQ2PD  Y1, Z1
-	VSUBPD     (BX)(DI*8), Z1, Z1
-	VMULPD     (SI)(DI*8), Z1, Z1
+	VSUBPD     (CX)(BX*8), Z1, Z1
+	VMULPD     (DX)(BX*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(DI*8)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    Z1, (DI)(BX*8)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_widen_Uint8(args *byte)
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
+TEXT ·avx512f64_widen_Uint8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*8), R14
+	SHRQ         $0x01, R14
+	PREFETCHT0   (R11)(R14*1)
+	VPBROADCASTD (DI)(R13*8), Z0
+	VMOVUPS      (DI)(R13*8), Z1
+	VPSUBD       Z0, Z1, Z0
+	VPMOVZXBD    (R12)(R14*1), Y1
+	VCVTDQ2PD    Y1, Z1
+	VPERMPS      Z1, Z0, Z0
+	VSUBPD       (CX)(R13*8), Z0, Z0
+	VMULPD       (DX)(R13*8), Z0, Z0
+	VMOVUPS      (BX)(R13*8), Z1
+	VMAXPD       Z0, Z1, Z0
+	VMOVUPS      (SI)(R13*8), Z1
+	VMINPD       Z0, Z1, Z0
+	VMOVUPS      Z0, (R9)(R13*8)
+	ADDQ         $0x00000008, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 
@@ -16420,56 +16476,111 @@ short2:
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float32(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Z0
+	SUBQ    $0x00000008, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Z0
-	SUBQ    $0x00000008, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*4)
-	VCVTPS2PD  (R11)(R12*4), Z1
-	VSUBPD     (BX)(R12*8), Z1, Z1
-	VMULPD     (SI)(R12*8), Z1, Z1
+	PREFETCHT0 (R9)(R11*4)
+	VCVTPS2PD  (R10)(R11*4), Z1
+	VSUBPD     (CX)(R11*8), Z1, Z1
+	VMULPD     (DX)(R11*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(R12*8)
-	ADDQ       $0x00000008, R12
-	CMPQ       R12, DI
+	VMOVUPS    Z1, (DI)(R11*8)
+	ADDQ       $0x00000008, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*4)
-	VCVTPS2PD  (R11)(DI*4), Z1
-	VSUBPD     (BX)(DI*8), Z1, Z1
-	VMULPD     (SI)(DI*8), Z1, Z1
+	PREFETCHT0 (R9)(BX*4)
+	VCVTPS2PD  (R10)(BX*4), Z1
+	VSUBPD     (CX)(BX*8), Z1, Z1
+	VMULPD     (DX)(BX*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(DI*8)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    Z1, (DI)(BX*8)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_widen_Float32(args *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512f64_widen_Float32(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*8), R14
+	SHRQ         $0x01, R14
+	PREFETCHT0   (R11)(R14*4)
+	VPBROADCASTD (DI)(R13*8), Z0
+	VMOVUPS      (DI)(R13*8), Z1
+	VPSUBD       Z0, Z1, Z0
+	VCVTPS2PD    (R12)(R14*4), Z1
+	VPERMPS      Z1, Z0, Z0
+	VSUBPD       (CX)(R13*8), Z0, Z0
+	VMULPD       (DX)(R13*8), Z0, Z0
+	VMOVUPS      (BX)(R13*8), Z1
+	VMAXPD       Z0, Z1, Z0
+	VMOVUPS      (SI)(R13*8), Z1
+	VMINPD       Z0, Z1, Z0
+	VMOVUPS      Z0, (R9)(R13*8)
+	ADDQ         $0x00000008, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 
@@ -16477,56 +16588,111 @@ short2:
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float64(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
-	MOVQ    gatherArgs_index+0(AX), CX
-	MOVQ    gatherArgs_dst+0(AX), DX
-	MOVQ    gatherArgs_centre+0(AX), BX
-	MOVQ    gatherArgs_scale+0(AX), SI
-	MOVQ    gatherArgs_columns+0(AX), DI
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_columns+0(AX), BX
+	MOVQ    $0x00000000, SI
+	MOVQ    gatherArgs_mask+0(AX), DI
+	VMOVUPS (DI), Z0
+	SUBQ    $0x00000008, BX
+	CMOVQLT SI, BX
+	MOVQ    gatherArgs_index+0(AX), SI
+	MOVQ    gatherArgs_dst+0(AX), DI
 	MOVQ    gatherArgs_rows+0(AX), R8
-	MOVQ    $0x00000000, R9
-	MOVQ    gatherArgs_mask+0(AX), R10
-	VMOVUPS (R10), Z0
-	SUBQ    $0x00000008, DI
-	CMOVQLT R9, DI
 	PCALIGN $0x00000020
 
 repeat1:
-	MOVQ    gatherArgs_lead+0(AX), R10
-	CMPQ    R8, R10
-	CMOVQLE R9, R10
-	MOVQ    (CX), R11
-	IMULQ   gatherArgs_tableRow+0(AX), R11
-	ADDQ    gatherArgs_table+0(AX), R11
-	MOVQ    (CX)(R10*8), R10
+	MOVQ    gatherArgs_lead+0(AX), R9
+	MOVQ    $0x00000000, R10
+	CMPQ    R8, R9
+	CMOVQLE R10, R9
+	MOVQ    (SI), R10
 	IMULQ   gatherArgs_tableRow+0(AX), R10
 	ADDQ    gatherArgs_table+0(AX), R10
-	TESTQ   DI, DI
+	MOVQ    (SI)(R9*8), R9
+	IMULQ   gatherArgs_tableRow+0(AX), R9
+	ADDQ    gatherArgs_table+0(AX), R9
+	TESTQ   BX, BX
 	JZ      short2
-	MOVQ    $0x00000000, R12
+	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
 sweep3:
-	PREFETCHT0 (R10)(R12*8)
-	VMOVUPS    (R11)(R12*8), Z1
-	VSUBPD     (BX)(R12*8), Z1, Z1
-	VMULPD     (SI)(R12*8), Z1, Z1
+	PREFETCHT0 (R9)(R11*8)
+	VMOVUPS    (R10)(R11*8), Z1
+	VSUBPD     (CX)(R11*8), Z1, Z1
+	VMULPD     (DX)(R11*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(R12*8)
-	ADDQ       $0x00000008, R12
-	CMPQ       R12, DI
+	VMOVUPS    Z1, (DI)(R11*8)
+	ADDQ       $0x00000008, R11
+	CMPQ       R11, BX
 	JLT        sweep3
 
 short2:
-	PREFETCHT0 (R10)(DI*8)
-	VMOVUPS    (R11)(DI*8), Z1
-	VSUBPD     (BX)(DI*8), Z1, Z1
-	VMULPD     (SI)(DI*8), Z1, Z1
+	PREFETCHT0 (R9)(BX*8)
+	VMOVUPS    (R10)(BX*8), Z1
+	VSUBPD     (CX)(BX*8), Z1, Z1
+	VMULPD     (DX)(BX*8), Z1, Z1
 	VANDPS     Z1, Z0, Z1
-	VMOVUPS    Z1, (DX)(DI*8)
-	ADDQ       $0x00000008, CX
-	ADDQ       gatherArgs_dstRow+0(AX), DX
+	VMOVUPS    Z1, (DI)(BX*8)
+	ADDQ       $0x00000008, SI
+	ADDQ       gatherArgs_dstRow+0(AX), DI
 	DECQ       R8
 	JNZ        repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_widen_Float64(args *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512f64_widen_Float64(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    gatherArgs_centre+0(AX), CX
+	MOVQ    gatherArgs_scale+0(AX), DX
+	MOVQ    gatherArgs_low+0(AX), BX
+	MOVQ    gatherArgs_high+0(AX), SI
+	MOVQ    gatherArgs_words+0(AX), DI
+	MOVQ    gatherArgs_index+0(AX), R8
+	MOVQ    gatherArgs_dst+0(AX), R9
+	MOVQ    gatherArgs_rows+0(AX), R10
+	PCALIGN $0x00000020
+
+repeat1:
+	MOVQ    gatherArgs_lead+0(AX), R11
+	MOVQ    $0x00000000, R12
+	CMPQ    R10, R11
+	CMOVQLE R12, R11
+	MOVQ    (R8), R12
+	IMULQ   gatherArgs_tableRow+0(AX), R12
+	ADDQ    gatherArgs_table+0(AX), R12
+	MOVQ    (R8)(R11*8), R11
+	IMULQ   gatherArgs_tableRow+0(AX), R11
+	ADDQ    gatherArgs_table+0(AX), R11
+	MOVQ    $0x00000000, R13
+	PCALIGN $0x00000020
+
+sweep2:
+	MOVLQSX      (DI)(R13*8), R14
+	SHRQ         $0x01, R14
+	PREFETCHT0   (R11)(R14*8)
+	VPBROADCASTD (DI)(R13*8), Z0
+	VMOVUPS      (DI)(R13*8), Z1
+	VPSUBD       Z0, Z1, Z0
+	VMOVUPS      (R12)(R14*8), Z1
+	VPERMPS      Z1, Z0, Z0
+	VSUBPD       (CX)(R13*8), Z0, Z0
+	VMULPD       (DX)(R13*8), Z0, Z0
+	VMOVUPS      (BX)(R13*8), Z1
+	VMAXPD       Z0, Z1, Z0
+	VMOVUPS      (SI)(R13*8), Z1
+	VMINPD       Z0, Z1, Z0
+	VMOVUPS      Z0, (R9)(R13*8)
+	ADDQ         $0x00000008, R13
+	CMPQ         R13, gatherArgs_columns+0(AX)
+	JLT          sweep2
+	ADDQ         $0x00000008, R8
+	ADDQ         gatherArgs_dstRow+0(AX), R9
+	DECQ         R10
+	JNZ          repeat1
 	VZEROUPPER
 	RET
 

@@ -152,13 +152,3 @@ func update[T Float](step *Step, next []T, s State[T], parts [][]T, skip int) {
 		next[i] = min(max(shrink*w-T(step.Rate)*direction(step, &s, i, g), -limit), limit)
 	}
 }
-
-func gather[T, W Float, S uint8 | Float](dst Matrix[T], table []S, stride int, centre, scale []W, index []int) {
-	n := len(scale)
-	for i, row := range index {
-		out := dst.Row(i, n)
-		for j, x := range table[row*stride:][:n] {
-			out[j] = T((W(x) - centre[j]) * scale[j])
-		}
-	}
-}

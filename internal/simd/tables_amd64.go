@@ -236,10 +236,19 @@ func avx512f32_update_Lion(args *updateArgs)
 func avx512f32_gather_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx512f32_widen_Uint8(args *gatherArgs)
+
+//go:noescape
 func avx512f32_gather_Float32(args *gatherArgs)
 
 //go:noescape
+func avx512f32_widen_Float32(args *gatherArgs)
+
+//go:noescape
 func avx512f32_gather_Float64(args *gatherArgs)
+
+//go:noescape
+func avx512f32_widen_Float64(args *gatherArgs)
 
 //go:noescape
 func avx512f32_combine_floats_Sum(args *combineArgs)
@@ -356,8 +365,11 @@ func avx512f32() *table {
 	t.update[Adam] = avx512f32_update_Adam
 	t.update[Lion] = avx512f32_update_Lion
 	t.gather[Uint8] = avx512f32_gather_Uint8
+	t.widen[Uint8] = avx512f32_widen_Uint8
 	t.gather[Float32] = avx512f32_gather_Float32
+	t.widen[Float32] = avx512f32_widen_Float32
 	t.gather[Float64] = avx512f32_gather_Float64
+	t.widen[Float64] = avx512f32_widen_Float64
 	t.combine[floats][Sum] = avx512f32_combine_floats_Sum
 	t.combine[floats][Prod] = avx512f32_combine_floats_Prod
 	t.combine[floats][Min] = avx512f32_combine_floats_Min
@@ -596,10 +608,19 @@ func avx512f64_update_Lion(args *updateArgs)
 func avx512f64_gather_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx512f64_widen_Uint8(args *gatherArgs)
+
+//go:noescape
 func avx512f64_gather_Float32(args *gatherArgs)
 
 //go:noescape
+func avx512f64_widen_Float32(args *gatherArgs)
+
+//go:noescape
 func avx512f64_gather_Float64(args *gatherArgs)
+
+//go:noescape
+func avx512f64_widen_Float64(args *gatherArgs)
 
 //go:noescape
 func avx512f64_combine_floats_Sum(args *combineArgs)
@@ -713,8 +734,11 @@ func avx512f64() *table {
 	t.update[Adam] = avx512f64_update_Adam
 	t.update[Lion] = avx512f64_update_Lion
 	t.gather[Uint8] = avx512f64_gather_Uint8
+	t.widen[Uint8] = avx512f64_widen_Uint8
 	t.gather[Float32] = avx512f64_gather_Float32
+	t.widen[Float32] = avx512f64_widen_Float32
 	t.gather[Float64] = avx512f64_gather_Float64
+	t.widen[Float64] = avx512f64_widen_Float64
 	t.combine[floats][Sum] = avx512f64_combine_floats_Sum
 	t.combine[floats][Prod] = avx512f64_combine_floats_Prod
 	t.combine[floats][Min] = avx512f64_combine_floats_Min
@@ -890,10 +914,19 @@ func avx2f32_update_Lion(args *updateArgs)
 func avx2f32_gather_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx2f32_widen_Uint8(args *gatherArgs)
+
+//go:noescape
 func avx2f32_gather_Float32(args *gatherArgs)
 
 //go:noescape
+func avx2f32_widen_Float32(args *gatherArgs)
+
+//go:noescape
 func avx2f32_gather_Float64(args *gatherArgs)
+
+//go:noescape
+func avx2f32_widen_Float64(args *gatherArgs)
 
 //go:noescape
 func avx2f32_combine_floats_Sum(args *combineArgs)
@@ -986,8 +1019,11 @@ func avx2f32() *table {
 	t.update[Adam] = avx2f32_update_Adam
 	t.update[Lion] = avx2f32_update_Lion
 	t.gather[Uint8] = avx2f32_gather_Uint8
+	t.widen[Uint8] = avx2f32_widen_Uint8
 	t.gather[Float32] = avx2f32_gather_Float32
+	t.widen[Float32] = avx2f32_widen_Float32
 	t.gather[Float64] = avx2f32_gather_Float64
+	t.widen[Float64] = avx2f32_widen_Float64
 	t.combine[floats][Sum] = avx2f32_combine_floats_Sum
 	t.combine[floats][Prod] = avx2f32_combine_floats_Prod
 	t.combine[floats][Min] = avx2f32_combine_floats_Min
@@ -1154,10 +1190,19 @@ func avx2f64_update_Lion(args *updateArgs)
 func avx2f64_gather_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx2f64_widen_Uint8(args *gatherArgs)
+
+//go:noescape
 func avx2f64_gather_Float32(args *gatherArgs)
 
 //go:noescape
+func avx2f64_widen_Float32(args *gatherArgs)
+
+//go:noescape
 func avx2f64_gather_Float64(args *gatherArgs)
+
+//go:noescape
+func avx2f64_widen_Float64(args *gatherArgs)
 
 //go:noescape
 func avx2f64_combine_floats_Sum(args *combineArgs)
@@ -1229,8 +1274,11 @@ func avx2f64() *table {
 	t.update[Adam] = avx2f64_update_Adam
 	t.update[Lion] = avx2f64_update_Lion
 	t.gather[Uint8] = avx2f64_gather_Uint8
+	t.widen[Uint8] = avx2f64_widen_Uint8
 	t.gather[Float32] = avx2f64_gather_Float32
+	t.widen[Float32] = avx2f64_widen_Float32
 	t.gather[Float64] = avx2f64_gather_Float64
+	t.widen[Float64] = avx2f64_widen_Float64
 	t.combine[floats][Sum] = avx2f64_combine_floats_Sum
 	t.combine[floats][Prod] = avx2f64_combine_floats_Prod
 	t.combine[floats][Min] = avx2f64_combine_floats_Min

@@ -143,10 +143,10 @@ func (j *job) chooseNet() error {
 		Loss:       s.Loss,
 		Variants:   s.Variants(),
 	}
-	if s.Lists != nil {
+	if s.Bags() > 0 {
 		table := pick(usual.EmbeddingBag, kernels.EmbeddingBag{Join: kernels.Plain})
 		join := cmp.Or(kernels.Join(j.Accumulator), table.Join)
-		j.net.EmbeddingBag = &kernels.EmbeddingBag{Bags: s.Lists.Bags(), Join: join}
+		j.net.EmbeddingBag = &kernels.EmbeddingBag{Bags: s.Bags(), Join: join}
 		factorized := pick(j.Factorizer, table.Shared > 0 || usual.SharedVariant)
 		j.net.SharedVariant = factorized && j.net.Variants > 1
 		if factorized && s.InputWidth() > chess.Features {

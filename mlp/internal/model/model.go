@@ -21,7 +21,7 @@ import (
 const FileName = "model.safetensors"
 
 // formatVersion is the format of models and checkpoints that this build writes, and the newest that it reads.
-const formatVersion = 1
+const formatVersion = 2
 
 // A Model is a network as it is stored. One from another program has only widths and tensors.
 type Model struct {
@@ -141,10 +141,11 @@ func fits(s *schema.Schema, n kernels.Net) bool {
 	if s.Loss != n.Loss || s.InputWidth() != n.Widths[0] || s.OutputWidth() != n.Widths[n.Layers()] {
 		return false
 	}
-	if max(s.Variants(), 1) != max(n.Variants, 1) || (s.Lists == nil) != (n.EmbeddingBag == nil) {
-		return false
+	bags := 0
+	if n.EmbeddingBag != nil {
+		bags = n.EmbeddingBag.Bags
 	}
-	return s.Lists == nil || s.Lists.Bags() == n.EmbeddingBag.Bags
+	return max(s.Variants(), 1) == max(n.Variants, 1) && s.Bags() == bags
 }
 
 func (m *Model) widths() (widths []int, err error) {

@@ -106,7 +106,7 @@ func TestInconsistentFilesAreRefused(t *testing.T) {
 		"does not fit its weights":      edit("architecture", "140", "141"),
 		"does not fit its architecture": edit("architecture", "[2,", "[3,"),
 		"metadata is damaged":           edit("preprocessing", "{", "["),
-		"a newer convoy":                edit("format_version", "1", "99"),
+		"a newer convoy":                edit("format_version", "2", "99"),
 		"only train --init":             func(m *Model) { clear(m.Metadata) },
 	} {
 		_, m := drawn[float32](t)

@@ -124,7 +124,7 @@ func newPredictor[T simd.Float](
 func (p *predictor[T]) runnerFor(set *sampler.Set) *runner[T] {
 	o := p.options
 	if set.Sparse != nil {
-		o.Entries = max(o.Entries, set.Sparse.Longest*p.schema.Lists.Bags())
+		o.Entries = max(o.Entries, set.Sparse.Longest*p.schema.Bags())
 	}
 	r, _ := p.runners.Get().(*runner[T])
 	if r == nil || r.entries < o.Entries {

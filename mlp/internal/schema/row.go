@@ -14,7 +14,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
-// A RowEncoder turns single rows of a program's own into a network's inputs, before scaling.
+// A RowEncoder turns single rows of a program's own into records.
 // Several goroutines may use it at once.
 type RowEncoder struct {
 	schema     *Schema
@@ -33,24 +33,6 @@ func NewRowEncoder(s *Schema) *RowEncoder {
 		e.categories = append(e.categories, categories)
 	}
 	return e
-}
-
-// Impute replaces the NaNs in whole rows of inputs by what stands for a missing value.
-func (e *RowEncoder) Impute(inputs []float32) error {
-	for row := 1; len(inputs) > 0; row++ {
-		for i := range e.schema.Inputs {
-			c := &e.schema.Inputs[i]
-			for j, x := range inputs[:c.Width()] {
-				if math.IsNaN(float64(x)) {
-					inputs[j] = float32(c.Mean)
-				} else if math.IsInf(float64(x), 0) {
-					return fmt.Errorf("row %d, column %q: %v is not a finite number", row, c.Name, x)
-				}
-			}
-			inputs = inputs[c.Width():]
-		}
-	}
-	return nil
 }
 
 // Encode reads each input column from row, as it would read the value's text in a file. A nil value is missing.

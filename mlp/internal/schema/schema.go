@@ -59,32 +59,16 @@ type Column struct {
 	Mean       float64  `json:"mean,omitzero"`
 	Centre     float64  `json:"centre,omitzero"`
 	Scale      float64  `json:"scale"`
+	Encoding
+	// Embedded has a row's category choose a row of an embedding bag, which is then the whole of the first layer.
+	Embedded bool `json:"embedded,omitzero"`
 }
-
-// Width returns the number of the network's inputs that the column becomes.
-func (c *Column) Width() int { return max(1, len(c.Categories)) }
 
 // NeedsFloat64 reports whether float32 would blur numbers that vary so little about their centre, as times do.
 func NeedsFloat64(centre, spread float64) bool { return math.Abs(centre) > 1<<12*spread }
 
 // NeedsFloat64 reports whether float32 would blur the column's numbers.
 func (c *Column) NeedsFloat64() bool { return c.Scale > 0 && NeedsFloat64(c.Centre, 1/c.Scale) }
-
-// Put writes a number, or a category's index, as inputs of the network. It returns the rest of dst.
-func (c *Column) Put(dst []float64, x float64) []float64 {
-	switch {
-	case c.Categories != nil:
-		clear(dst[:len(c.Categories)])
-		if x >= 0 {
-			dst[int(x)] = 1
-		}
-	case math.IsNaN(x):
-		dst[0] = c.Mean
-	default:
-		dst[0] = x
-	}
-	return dst[c.Width():]
-}
 
 // InputWidth returns the number of the network's inputs.
 func (s *Schema) InputWidth() (n int) {
@@ -105,31 +89,38 @@ func (s *Schema) Takes(format Format) bool { return s.Lists != nil && s.Lists.Fo
 
 // Variants returns the number that rows choose among, or 0 if there is no choice.
 func (s *Schema) Variants() int {
-	if _, n := s.variantInputs(); s.Lists == nil {
-		return n
+	if s.Lists != nil {
+		return s.Lists.Variants
 	}
-	return s.Lists.Variants
+	if c, _ := s.variantColumn(); c != nil {
+		return len(c.Categories)
+	}
+	return 0
 }
 
-func (s *Schema) variantInputs() (first, n int) {
-	for i := range s.Inputs {
-		if s.VariantBy != "" && s.Inputs[i].Name == s.VariantBy {
-			return first, len(s.Inputs[i].Categories)
+// variantColumn returns the input that chooses a row's variant, or nil, and where it starts in a record.
+func (s *Schema) variantColumn() (c *Column, first int) {
+	for i := 0; i < len(s.Inputs) && s.VariantBy != ""; i++ {
+		if s.Inputs[i].Name == s.VariantBy {
+			return &s.Inputs[i], first
 		}
-		first += s.Inputs[i].Width()
+		first += s.Inputs[i].RecordWidth()
 	}
-	return 0, 0
+	return nil, 0
 }
 
-// VariantIn returns the function that gives the variant of a row of inputs. A missing or unseen category has the first.
-func (s *Schema) VariantIn(x simd.Table) func(row int) int {
-	if s.VariantBy == "" {
+// VariantIn returns the function that gives the variant of a record. A missing or unseen category has the first.
+func (s *Schema) VariantIn(records simd.Table) func(row int) int {
+	c, first := s.variantColumn()
+	switch {
+	case c == nil:
 		return nil
+	case c.Embedded:
+		return func(row int) int { return max(int(records.At(row, first)), 0) }
 	}
-	first, n := s.variantInputs()
 	return func(row int) int {
-		for variant := 1; variant < n; variant++ {
-			if x.At(row, first+variant) > 0 {
+		for variant := 1; variant < len(c.Categories); variant++ {
+			if records.At(row, first+variant) > 0 {
 				return variant
 			}
 		}
@@ -166,13 +157,20 @@ func (s *Schema) Classes() []string {
 	return classes
 }
 
+func (c *Column) isSound() bool {
+	if c.Categories != nil {
+		return len(c.Categories) > 0 && c.Encoding.isEmpty()
+	}
+	return !c.Embedded && c.Encoding.isSound()
+}
+
 // Validate reports whether a schema from a file is whole.
 func (s *Schema) Validate() error {
 	if (len(s.Inputs) == 0) == (s.Lists == nil) || len(s.Targets) == 0 {
 		return errors.New("the preprocessing lacks inputs or targets")
 	}
 	for _, c := range slices.Concat(s.Inputs, s.Targets) {
-		if c.Position < 0 || c.Position >= s.Width || (c.Categories != nil && len(c.Categories) == 0) {
+		if c.Position < 0 || c.Position >= s.Width || !c.isSound() {
 			return fmt.Errorf("the preprocessing of column %q is damaged", c.Name)
 		}
 	}
@@ -187,26 +185,6 @@ func (s *Schema) Validate() error {
 		return s.Lists.validate()
 	}
 	return nil
-}
-
-// InputScaling returns the scaling of the network's inputs.
-func (s *Schema) InputScaling() *simd.Scaling {
-	return scalingOf(s.Inputs, (*Column).Width)
-}
-
-// TargetScaling returns the scaling of the network's targets.
-func (s *Schema) TargetScaling() *simd.Scaling {
-	return scalingOf(s.Targets, func(*Column) int { return 1 })
-}
-
-func scalingOf(columns []Column, width func(*Column) int) *simd.Scaling {
-	var centre, scale []float64
-	for i := range columns {
-		for range width(&columns[i]) {
-			centre, scale = append(centre, columns[i].Centre), append(scale, columns[i].Scale)
-		}
-	}
-	return simd.NewScaling(centre, scale)
 }
 
 // Class returns the index of the class that a row of the network's outputs stands for.
