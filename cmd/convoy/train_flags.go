@@ -51,6 +51,8 @@ func declareTraining(f *flags) *train.Config {
 	g.IntVar(&c.Steps, "steps", 0, "stop after this many steps")
 	g.IntVar(&c.Patience, "patience", 0,
 		"stop after this many epochs with no better held-out loss, and keep the best model")
+	g.Float64Var(&c.Dropout, "dropout", 0, "`CHANCE` that a hidden unit is left out of a sample's step")
+	g.Float64Var(&c.Average, "average", 0, "score and save a moving average of the weights, with this `DECAY` a step")
 	g.Uint64Var(&c.Seed, "seed", 0, "for the first weights, the held-out rows and the order")
 
 	declareBatching(f.group("Batches"), c)

@@ -34,6 +34,7 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 		"", "--clip 0.1", "--schedule cosine --warmup 7", "--precision f64", "--freeze 1 --clip 0.2 --precision f64",
 		"--stored F16", "--stored BF16",
 	}
+	regularisers := []string{"", "--dropout 0.2", "--average 0.99", "--dropout 0.4 --average 0.8"}
 	var cases []string
 	for i := range max(3*len(kernels.Losses), len(optimizers), len(activations)) {
 		optimizer := optimizers[i%len(optimizers)]
@@ -41,9 +42,9 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 			optimizer += " --precision f64"
 		}
 		cases = append(cases, fmt.Sprintf(
-			"--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s",
+			"--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s %s",
 			kernels.Losses[i%len(kernels.Losses)], optimizer,
-			activations[i%len(activations)], extras[i%len(extras)]))
+			activations[i%len(activations)], regularisers[i%len(regularisers)], extras[i%len(extras)]))
 	}
 	folder := t.TempDir()
 	alone.Succeed(t, append([]string{python(t), mpitest.Root("scripts/peers/reference.py"), folder}, cases...)...)
@@ -64,7 +65,7 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 func TestAllLaunchesAgree(t *testing.T) {
 	// 189 training rows leave a last batch of 5, in which some ranks have none.
 	flags := parcelFlags(t, 210) + "--hidden 150,40 --batch 92 --epochs 4 --precision f64 "
-	for _, more := range []string{"", "--clip 0.05 --freeze 1"} {
+	for _, more := range []string{"", "--clip 0.05 --freeze 1 --dropout 0.2 --average 0.97"} {
 		want := trainNew(t, alone, flags+more)
 		check := func(job mpitest.Job, how string) {
 			t.Run(fmt.Sprint(job.Ranks, job.TwoHosts, job.Env, how, more), func(t *testing.T) {
@@ -103,7 +104,7 @@ func TestOnlyAStepThatRepaysItIsShared(t *testing.T) {
 func TestRanksThatExchangeActivationsAgree(t *testing.T) {
 	mpitest.Need(t, "two cores", runtime.NumCPU() > 1)
 	flags := parcelFlags(t, 210) + "--hidden 300,270 --batch 23 --patience 99 --freeze 2 " +
-		"--precision f64 --threads 1 --steps "
+		"--dropout 0.2 --average 0.97 --precision f64 --threads 1 --steps "
 	got := trainNew(t, ranks(2), flags+"120")
 	expectSameRun(t, got, trainNew(t, alone, flags+"120"), 1e-10)
 	if got.Aggregate != "activations" {

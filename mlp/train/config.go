@@ -39,6 +39,7 @@ type Config struct {
 	Architecture
 	Precision string
 
+	Regularisation
 	Optimizer optim.Config
 	Batch     int
 	Batching

@@ -37,7 +37,8 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 	s.Checkpoints = t.saves
 	s.CheckpointSeconds = t.saveTime.Seconds()
 
-	weights := t.device.Parameters.W
+	t.readAverage()
+	weights := t.scored()
 	if s.BestEpoch > 0 && s.BestEpoch == t.state.BestEpoch {
 		weights = t.best
 	}

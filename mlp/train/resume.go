@@ -61,6 +61,9 @@ func (t *trainer[T]) closeFolder() {
 
 // resume takes up the state of a checkpoint.
 func (t *trainer[T]) resume(state checkpoint.State) error {
+	if err := t.checkEarlierRun(t.Out, state.Settings); err != nil {
+		return err
+	}
 	current := t.state.Settings
 	t.state = state
 	t.firstStep = state.Step
@@ -83,6 +86,7 @@ func (t *trainer[T]) fillParameters(resumed *checkpoint.Checkpoint) error {
 	if t.Patience > 0 {
 		t.best = simd.Alloc[T](t.device.Layout.Size)
 	}
+	t.openAverage()
 	if t.LoRARank > 0 {
 		parameters.Base = simd.Alloc[T](t.whole.Size)
 		t.merged = simd.Alloc[T](t.whole.Size)
@@ -121,10 +125,16 @@ func (t *trainer[T]) restore(stored *model.Model, borrowsWeights, borrowsMoments
 	if t.best != nil {
 		arrays = append(arrays, namedArray[T]{bestPrefix, t.best})
 	}
+	if t.average != nil {
+		arrays = append(arrays, namedArray[T]{averagePrefix, t.averaged})
+	}
 	for _, a := range arrays {
 		if err := model.Pack(stored, t.device.Layout, a.prefix, a.values); err != nil {
 			return fmt.Errorf("the checkpoint in %s: %w", t.Out, err)
 		}
+	}
+	if t.average != nil {
+		copy(t.average.Values, t.averaged[t.average.Lo:])
 	}
 	return nil
 }

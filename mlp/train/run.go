@@ -102,6 +102,7 @@ func (j *job) request[T simd.Float]() plan.Request {
 			Epochs:        j.Epochs,
 			Steps:         j.Steps,
 			Patience:      j.Patience,
+			Averages:      j.Average > 0,
 			Aggregate:     j.Aggregate,
 			Asynchronous:  j.asynchronous(),
 			DedicatedRoot: j.DedicatedRoot,

@@ -37,6 +37,7 @@ func (t *trainer[T]) saveDue() bool {
 func (t *trainer[T]) save() error {
 	start := time.Now()
 	t.store.Collect()
+	t.collectAverage()
 	p := &t.device.Parameters
 	finite := t.team.Rank() > 0 || (model.Finite(p.W) && model.Finite(p.M) && model.Finite(p.V))
 	if !ranks.All(t.team, finite) {
@@ -60,6 +61,9 @@ func (t *trainer[T]) writeCheckpoint() error {
 		extras := t.moments()
 		if t.best != nil {
 			extras = append(extras, namedArray[T]{bestPrefix, t.best})
+		}
+		if t.average != nil {
+			extras = append(extras, namedArray[T]{averagePrefix, t.averaged})
 		}
 		if t.LoRARank > 0 {
 			extras = append(extras, namedArray[T]{"", t.device.Parameters.W})

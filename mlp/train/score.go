@@ -21,10 +21,10 @@ func (t *trainer[T]) endEpoch() error {
 	done := len(t.state.History)
 	if t.beatsBest(epoch) {
 		t.state.BestEpoch = done
-		if t.plan.WeightsOnGPUs() {
+		if t.plan.WeightsOnGPUs() && t.average == nil {
 			t.store.Collect()
 		}
-		copy(t.best, t.device.Parameters.W)
+		copy(t.best, t.scored())
 		t.team.Barrier() // the next step changes the weights
 	}
 	epochs := t.schedule.Epochs(t.position())
@@ -64,16 +64,17 @@ func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 	}, err
 }
 
-// scoreLatest scores the weights that are being trained, where they are.
+// scoreLatest scores the weights that are being trained, or their average, where they are.
 func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
+	t.readAverage()
 	if !t.plan.WeightsOnGPUs() {
-		if t.traits.OneDevice {
+		if t.traits.OneDevice && t.average == nil {
 			t.store.Collect()
 		}
-		t.netWeights(t.device.Parameters.W) // which the predictor reads
+		t.netWeights(t.scored()) // which the predictor reads
 		return t.scoreOnCPUs(t.predictor, set)
 	}
 	var own kernels.Score
@@ -82,6 +83,11 @@ func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
 		lo, hi := ranks.EvenShare(set.Rows(), t.team.Rank()-first, t.team.Size()-first)
 		order := set.InOrder()
 		order.Start = lo
+		if t.average != nil {
+			t.device.Fetch()
+			t.swapAverageOnGPU()
+			defer t.swapAverageOnGPU()
+		}
 		own = t.device.CUDA.Score(&set.Samples, &order, hi-lo)
 	}
 	return t.sumScores(own, set)

@@ -44,7 +44,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 	} else if c.BatchTokens > 0 {
 		batch = fmt.Sprint(c.BatchTokens, " tokens")
 	}
-	return settings(
+	return append(c.Regularisation.stored(), settings(
 		"--precision", storage,
 		"--optimizer", o.Name,
 		"--lr", o.Rate,
@@ -64,7 +64,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 		"--lazy", o.Lazy,
 		"--lora-rank", c.LoRARank,
 		"--reinit", c.Reinit,
-	)
+	)...)
 }
 
 // shared lists the flags that all ranks must have alike.

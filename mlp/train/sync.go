@@ -9,6 +9,7 @@ import (
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/batch"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -76,6 +77,7 @@ func (l *syncLoop[T]) takeStep(position int) int {
 	if hi > lo && t.device.FailedAt == 0 {
 		l.order.Start = position + lo
 		l.order.Foresee(samples)
+		t.device.SetStepKey(kernels.StepKey(t.Seed, t.state.Step))
 		t.device.Load(&t.data.Train.Samples, &l.order, hi-lo)
 		t.clock.Enter(metrics.Computing)
 		t.device.Compute(l.await) // overlaps with the last step's update
@@ -88,6 +90,11 @@ func (l *syncLoop[T]) takeStep(position int) int {
 	l.step.Samples = samples
 	l.step.Own = hi - lo
 	t.strategy.Round(&l.step)
+	if t.averageDue() {
+		l.await(t.device.Layout.Size)
+		t.clock.Enter(metrics.Computing)
+		t.updateAverage()
+	}
 	return samples
 }
 

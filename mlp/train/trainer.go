@@ -15,6 +15,7 @@ import (
 	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/average"
 	"github.com/convoy/convoy/mlp/internal/budget"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/device"
@@ -46,6 +47,9 @@ type trainer[T simd.Float] struct {
 	best      []T             // weights, when stopping early
 	merged    []T             // the net's weights, with adapters
 	predictor model.Predictor
+
+	average  *average.Average[T] // the rank's range of it
+	averaged []T                 // all of it, when it is scored or saved
 
 	folder    *checkpoint.Folder // on rank 0
 	state     checkpoint.State
@@ -115,7 +119,7 @@ func (t *trainer[T]) prepare() error {
 		debug.FreeOSMemory()
 	}
 	t.team.Barrier()
-	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.netWeights(t.device.Parameters.W))
+	t.predictor, err = model.NewPredictor(t.net, t.data.Schema, t.netWeights(t.scored()))
 	if err != nil {
 		return err
 	}
@@ -160,6 +164,7 @@ func (t *trainer[T]) deviceConfig() device.Config {
 			Starts:   t.state.Starts,
 			Lazy:     t.Optimizer.Lazy,
 			LoRARank: t.LoRARank,
+			Dropout:  kernels.Dropout(t.Dropout),
 		},
 		Sets:      []*sampler.Set{t.data.Train},
 		Tensor:    t.tensorPrecision(),

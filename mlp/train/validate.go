@@ -63,6 +63,7 @@ func (c *Config) Validate(ranks int) error {
 		c.validateArchitecture(),
 		c.validateBatching(),
 		c.Optimizer.Validate(),
+		c.Regularisation.check(),
 		c.validateActivations(),
 		oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions),
@@ -117,6 +118,7 @@ func (c *Config) validateMode(ranks int) error {
 		unless(c.aggregate().OnRoot,
 			"--mode %s has rank 0 take each gradient as it comes, so there is no sum for --aggregate %s",
 			a.Mode, c.Aggregate),
+		unless(c.Regularisation == Regularisation{}, "--dropout and --average are for --mode sync"),
 		unless(!c.Optimizer.Lazy, "--lazy is for --mode sync; hogwild also leaves untouched rows alone"),
 		unless(c.Wire != "bf16", "--mode %s sends weights as well as gradients, which --wire bf16 would spoil", a.Mode),
 	)

@@ -17,6 +17,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel
 
 ROWS, INPUTS, OUTPUTS = 203, 19, 3
 ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
@@ -59,11 +60,43 @@ OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.o
 HALVES = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 
+def scramble(x: np.ndarray) -> np.ndarray:
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    return (x ^ x >> 15) * np.uint32(0x846CA68B)
+
+
+def dropout(values: torch.Tensor, chance: float, step: int, rows: torch.Tensor, layer: int) -> torch.Tensor:
+    """PyTorch's dropout, with the mask that kernels/dropout.go defines for seed 0."""
+    unit_step, layer_step = np.uint32(0x9E3779B9), np.array([0x632BE5AB], np.uint32)
+    key = layer_step
+    for word in (0, 0, 0, step):
+        key = scramble(key + np.uint32(word))
+    row_keys = scramble(key + rows.numpy().astype(np.uint32) * unit_step)
+    units = np.arange(values.shape[1], dtype=np.uint32) * unit_step + np.uint32(layer) * layer_step
+    kept = scramble(row_keys[:, None] + units).view(np.int32) > int(chance * 2**32) - 2**31
+    return values * torch.from_numpy(kept) / (1 - chance)
+
+
+class Average:
+    """PyTorch's averaged model, updated after the steps that convoy's is, and after the last."""
+
+    def __init__(self, layers: nn.Module, decay: float, steps: int) -> None:
+        self.decay, self.steps, self.kept = decay, steps, 1.0
+        self.interval = max(1, min(int(1 / (1 - decay) / 8), 32))
+        self.model = AveragedModel(layers, avg_fn=lambda mean, latest, _: mean.lerp(latest, 1 - self.kept))
+
+    def follow(self, layers: nn.Module, step: int) -> None:
+        self.kept *= min(self.decay, step / (step + 9))
+        if step % self.interval == 0 or step == self.steps:
+            self.model.update_parameters(layers)
+            self.kept = 1
+
+
 def parse(flags: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     for name in ("hidden", "activation", "loss", "optimizer", "schedule", "precision", "freeze", "stored"):
         parser.add_argument(f"--{name}")
-    for name in ("lr", "momentum", "weight-decay", "clip"):
+    for name in ("lr", "momentum", "weight-decay", "clip", "dropout", "average"):
         parser.add_argument(f"--{name}", type=float)
     for name in ("batch", "steps", "warmup"):
         parser.add_argument(f"--{name}", type=int, default=0)
@@ -97,18 +130,24 @@ def train(stem: str, args: argparse.Namespace) -> None:
 
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
     activations = args.activation.split(",")
-    batches = list(zip(x.split(args.batch), y.split(args.batch), strict=True))
+    batches = torch.arange(ROWS).split(args.batch)
+    average = Average(layers, args.average or 0, args.steps)
     for step in range(args.steps):
-        values, targets = batches[step % len(batches)]
+        rows = batches[step % len(batches)]
+        values, targets = x[rows], y[rows]
         for i, layer in enumerate(layers[:-1]):
             values = ACTIVATIONS[activations[min(i, len(activations) - 1)]](layer(values))
+            if args.dropout:
+                values = dropout(values, args.dropout, step, rows, i)
         optimizer.zero_grad()
         LOSSES[args.loss](layers[-1](values), targets).backward()
         if args.clip:
             nn.utils.clip_grad_norm_(layers.parameters(), args.clip)
         optimizer.step()
         schedule.step()
-    save_file(layers.state_dict(prefix="layers."), f"{stem}-trained.safetensors")
+        average.follow(layers, step + 1)
+    trained = average.model.module if args.average else layers
+    save_file(trained.state_dict(prefix="layers."), f"{stem}-trained.safetensors")
 
 
 if __name__ == "__main__":

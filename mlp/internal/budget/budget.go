@@ -84,6 +84,10 @@ func (m *Manager[T]) modelBytes() (kept, reserve int) {
 		kept += array * nodeRanks
 		checkpoint += array
 	}
+	if p.Averages { // each rank has the whole average to score, and the ranks that update it have it once between them
+		kept += array * (nodeRanks + 1)
+		checkpoint += array
+	}
 	scoring := nodeRanks * m.Device.Options.Threads * cpu.Bytes[T](p.Net, model.PredictorOptions[T](p.Net))
 	return kept, checkpoint + scoring
 }

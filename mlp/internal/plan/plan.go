@@ -34,6 +34,7 @@ type Settings struct {
 	Batching
 	Epochs, Steps int // 0: no limit, unless both are
 	Patience      int
+	Averages      bool // a moving average of the weights is kept
 
 	Aggregate     string // empty: the plan chooses
 	Asynchronous  bool
