@@ -153,7 +153,9 @@ func Scatter[T any](t *spmd.Team, dst, src []T, root int) {
 }
 
 func scatter(t *spmd.Team, c call.Call, dst, src []byte) {
-	link, root, n := t.Link(), int(c.Root), len(dst)
+	link := t.Link()
+	root := int(c.Root)
+	n := len(dst)
 	link.Begin(c)
 	switch routeOf(t, c, t.Size()) {
 	case byMessages:

@@ -248,7 +248,8 @@ func (q *queues[T]) merge(samples int, visit func(piece int, sum Rows[T], sample
 
 func (q *queues[T]) publish(piece int, head, values []byte, gap int) {
 	for _, holder := range q.holders {
-		if there := q.results.At(holder, q.places[piece]); holder != q.holder {
+		if holder != q.holder {
+			there := q.results.At(holder, q.places[piece])
 			q.pushes.Add(there.PutAsync(head))
 			q.pushes.Add(there.Add(gap).PutAsync(values))
 			q.bytesSent += len(head) + len(values)

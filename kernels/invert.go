@@ -6,6 +6,10 @@ import (
 	"github.com/convoy/convoy/internal/memory"
 )
 
+// A table's gradient is gathered, not scattered. A counting sort lists each row's samples, so nothing is cleared,
+// no atomics are needed, and repeats merge themselves. Samples are also sorted by variant, so each head is a run
+// of rows.
+
 // MostInverters is the most threads that share [Selection.Invert].
 const MostInverters = 4
 

@@ -61,7 +61,11 @@ func startMPI() (started bool, err error) {
 // needsNoNetwork reports whether the process is alone, or else on one node with settings known to have shared memory.
 func needsNoNetwork() bool {
 	size := launch.Find().Size
-	return size == 1 || os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(size) && onlyDebianSetsWindows()
+	if size == 1 {
+		return true
+	}
+	onOneNode := os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE") == strconv.Itoa(size)
+	return onOneNode && onlyDebianSetsWindows()
 }
 
 // setDefault sets a variable unless the user has.

@@ -149,7 +149,9 @@ func (m *mailbox) deliver(op *operation, from int, h *header, body []byte) {
 		m.check(op, from, h)
 	}
 	c := &m.job.channel
-	op.peer, op.tag, op.received = from, h.tag, int(h.bytes)
+	op.peer = from
+	op.tag = h.tag
+	op.received = int(h.bytes)
 	op.buffer = op.buffer[:h.bytes]
 	switch near := c.neighbourOf[from]; {
 	case h.kind == messageFrame:

@@ -169,7 +169,8 @@ func (w *window) issue(op *operation, a access, dst, src []byte) {
 
 // flushLater has the operation finish with the next flush of its target, together with all others started by then.
 func (w *window) flushLater(op *operation) {
-	if rank := w.team.rankOf[op.peer]; !op.unflushed {
+	if !op.unflushed {
+		rank := w.team.rankOf[op.peer]
 		op.unflushed = true
 		w.unflushed[rank] = append(w.unflushed[rank], op)
 	}

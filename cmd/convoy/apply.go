@@ -60,7 +60,8 @@ func predictCommand(f *flags) action {
 			failure = predict(w)
 			return failure
 		}
-		if err := durable.Write(*out, write); failure == nil {
+		err := durable.Write(*out, write)
+		if failure == nil {
 			return err
 		}
 		return failure

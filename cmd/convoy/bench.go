@@ -25,9 +25,10 @@ func (t *table) start(format string, header ...any) {
 
 func (t *table) print(cells ...any) {
 	for i, cell := range cells {
-		if x, ok := cell.(float64); ok && x < 1000 {
+		x, isNumber := cell.(float64)
+		if isNumber && x < 1000 {
 			cells[i] = fmt.Sprintf("%.3g", x)
-		} else if ok {
+		} else if isNumber {
 			cells[i] = fmt.Sprintf("%.0f", x)
 		}
 	}
@@ -42,11 +43,14 @@ func (t *table) add(result any, cells ...any) {
 }
 
 func benchCommand(f *flags) action {
-	g, c, sizes := f.group("Flags"), train.Defaults(), bench.Sizes
+	g := f.group("Flags")
+	c := train.Defaults()
+	sizes := bench.Sizes
 	only := g.StringSlice("only", nil, "`NAMES` of the workloads or collectives to run (default: all)")
 	each := g.Duration("time", 100*time.Millisecond, "for each measurement of a collective or kernel")
 	g.Func("bytes", "`SIZES` of the collectives (default: 8 B to 64 MiB)", numbers(&sizes))
-	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "for train: "+choices(train.Aggregates)+" (default: as in training)")
+	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate,
+		"for train: "+choices(train.Aggregates)+" (default: as in training)")
 	g.StringVar(&c.Device, "device", c.Device, "for train: "+choices(train.Devices))
 	f.declareMachine(g, &c.Common)
 	f.declareJSON(g)
@@ -99,8 +103,16 @@ func benchCollectives(t *table, only []string, sizes []int, each time.Duration) 
 		return usagef("collectives need at least 2 ranks; start with mpirun -np 2")
 	}
 	t.start("%-17v %9v %10v %10v %8v", "op", "bytes", "convoy µs", "MPI µs", "ratio")
-	bench.Collectives(t.world, names, sizes, each, func(r bench.Timing) { t.add(r, r.Op, r.Bytes, r.Convoy, r.MPI, r.MPI/r.Convoy) })
+	bench.Collectives(t.world, names, sizes, each, func(r bench.Timing) {
+		t.add(r, r.Op, r.Bytes, r.Convoy, r.MPI, r.MPI/r.Convoy)
+	})
 	return nil
+}
+
+// A workloadResult is a run's summary, with the name of its workload.
+type workloadResult struct {
+	Workload string `json:"workload"`
+	*train.Summary
 }
 
 func benchTraining(t *table, c train.Config, only []string) error {
@@ -118,10 +130,8 @@ func benchTraining(t *table, c train.Config, only []string) error {
 		if err != nil {
 			return err
 		}
-		t.add(struct {
-			Workload string `json:"workload"`
-			*train.Summary
-		}{name, s}, name, train.Shape(s.Widths), s.Batch, s.SamplesPerSecond, s.Loss)
+		t.add(workloadResult{Workload: name, Summary: s},
+			name, train.Shape(s.Widths), s.Batch, s.SamplesPerSecond, s.Loss)
 	}
 	return nil
 }

@@ -30,8 +30,10 @@ func diffuse(world *spmd.Team) error {
 	for step := range steps {
 		turn := step % 2 * 2
 		for side, s := range sides {
-			if there := turn + 1 - side; s.neighbour >= 0 && s.neighbour < ranks {
-				halos.At(s.neighbour, there).PutSignal(rod[s.edge:][:1], signals.At(s.neighbour, there), int64(step/2+1))
+			if s.neighbour >= 0 && s.neighbour < ranks {
+				there := turn + 1 - side
+				signal := signals.At(s.neighbour, there)
+				halos.At(s.neighbour, there).PutSignal(rod[s.edge:][:1], signal, int64(step/2+1))
 			}
 		}
 		for side, s := range sides {
@@ -49,7 +51,8 @@ func diffuse(world *spmd.Team) error {
 	for _, x := range rod[1 : n+1] {
 		heat[0] += x
 	}
-	if collectives.Allreduce(world, heat, heat, spmd.Sum); rank == 0 {
+	collectives.Allreduce(world, heat, heat, spmd.Sum)
+	if rank == 0 {
 		fmt.Printf("heat after %d steps: %.6f\n", steps, heat[0])
 	}
 	return nil

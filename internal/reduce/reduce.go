@@ -26,9 +26,9 @@ const (
 	User    // a function of the program's
 )
 
-func (op Op) String() string {
-	return [...]string{"Sum", "Prod", "Min", "Max", "And", "Or", "Xor", "Replace", "Keep", "a function"}[op]
-}
+var opNames = [...]string{"Sum", "Prod", "Min", "Max", "And", "Or", "Xor", "Replace", "Keep", "a function"}
+
+func (op Op) String() string { return opNames[op] }
 
 // Checked returns a program's operation. It panics, naming the call, if elements of this kind have no such operation.
 func Checked(call string, op int, kind reflect.Kind) Op {

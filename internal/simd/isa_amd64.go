@@ -39,8 +39,9 @@ func currentMode() uint32
 // RestoreMode undoes [FlushDenormals].
 func RestoreMode(mode uint32)
 
-// Copy is copy for bytes that pass between cores, and do not overlap. The string instruction
-// overwrites whole cache lines without first fetching them from the core that read them last.
+// Copy is copy for bytes that pass between cores, and do not overlap. REP MOVSB overwrites whole cache lines.
+// Vector stores must first take each line from the core that read it last, which is up to four times slower
+// between cores with separate L3 caches.
 func Copy(dst, src []byte) int {
 	n := min(len(dst), len(src))
 	if n < 512 {

@@ -50,7 +50,8 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 	if s.Ahead > 0 && int(s.Starts[(s.Rows-1)*s.Step+1])+s.Ahead <= cap(s.Index) {
 		args.ahead = address(s.Index[s.Ahead:cap(s.Index)])
 	}
-	if end := s.Starts[(s.Rows-1)*s.Step+1]; s.Values != nil {
+	end := s.Starts[(s.Rows-1)*s.Step+1]
+	if s.Values != nil {
 		args.values, kernels = address(s.Values[:end]), weighted
 	}
 	args.starts = &s.Starts[0]

@@ -1,7 +1,10 @@
 package simd
 
-// Vectors along the rows of C are mostly padding if it has few columns, and need B transposed if that is stored
-// the other way. So Multiply estimates the cost of each way that a product's form allows, in half cycles.
+// A product takes the cheapest of three forms. Vectors usually run along the rows of C, which are a layer's outputs.
+// They are mostly padding if C has few columns, and need B transposed if that is stored the other way. Dot products
+// run along the inputs instead, so a layer of one unit does not cost as much as one of 16. Multiply estimates the cost
+// of each form, in half cycles. In prediction, which is Steady, the choice ignores the number of rows, so that a row's
+// result does not depend on its neighbours.
 
 // Multiply computes the product.
 func (u *Unit[T]) Multiply(p *GEMM[T]) {
@@ -63,7 +66,9 @@ func (u *Unit[T]) spareMatrix(stride int) Matrix[T] {
 // multiplyTransposing turns a transposed B back, a block at a time, and multiplies by rows.
 func (u *Unit[T]) multiplyTransposing(p *GEMM[T]) {
 	part := *p
-	part.Form, part.Epilogue, part.B = AsWritten, Store, u.spareMatrix(Padded[T](p.Cols))
+	part.Form = AsWritten
+	part.Epilogue = Store
+	part.B = u.spareMatrix(Padded[T](p.Cols))
 	for done := 0; done < p.Depth; done += blockDepth {
 		part.A, part.Depth = p.A.From(0, done), min(blockDepth, p.Depth-done)
 		if done+part.Depth == p.Depth {

@@ -41,7 +41,8 @@ type GEMM[T Float] struct {
 	High     T
 	Gate     Matrix[T]
 
-	// Sparse asks to look for zeros in A, and to skip them where that is faster. For a finite B the result is the same.
+	// Sparse asks to skip the zeros in A, such as ReLU's, where a count shows that it pays.
+	// For a finite B the result is the same.
 	Sparse bool
 	// Steady asks that a row of a product as written be rounded alike however many there are.
 	Steady bool
@@ -97,9 +98,12 @@ func (u *Unit[T]) multiplyByRows(p *GEMM[T]) {
 				args.start, args.startRow = args.c, args.cRow
 			}
 			kernels, width := &u.asm.dense, u.denseWidth(args.rows, vectors)
-			fetches := args.rows / u.asm.tileRows[width] * args.depth * (vectors / width) * (width*u.asm.lanes*size/256 + 1)
+			tiles := args.rows / u.asm.tileRows[width] * (vectors / width)
+			fetches := tiles * args.depth * (width*u.asm.lanes*size/256 + 1)
 			if sparse && u.worthSkipping(args, p.Form == TransposedA, vectors) {
-				kernels, width, fetches = &u.asm.sparse, 8, 3*args.rows*cols/Line[T]()
+				kernels = &u.asm.sparse
+				width = 8
+				fetches = 3 * args.rows * cols / Line[T]()
 			}
 			done += args.depth
 			last = done == p.Depth

@@ -15,8 +15,10 @@ const (
 	Int32
 )
 
+var elementSizes = [...]int{Uint8: 1, Float32: 4, Float64: 8, Int8: 1, Int16: 2, Int32: 4}
+
 // Size returns the element's size in bytes.
-func (e Element) Size() int { return [...]int{1, 4, 8, 1, 2, 4}[e] }
+func (e Element) Size() int { return elementSizes[e] }
 
 // A Table is a row-major matrix of samples, in the type they are stored in.
 type Table struct {

@@ -41,10 +41,13 @@ func (w *worker[T]) addPanels(layer *layer[T], panels []kernels.Panel, column, l
 	product.Form, product.Sparse = simd.TransposedB, !w.replayed && layer.activation.forward == simd.Clamp
 	for j := range panels {
 		p := &panels[j]
-		product.Depth, product.A, product.B = p.Used, layer.delta.From(lo, p.Column), layer.matrix(p).From(1+column, 0)
+		product.Depth = p.Used
+		product.A = layer.delta.From(lo, p.Column)
+		product.B = layer.matrix(p).From(1+column, 0)
 		if j == len(panels)-1 {
 			product.Epilogue, product.Ahead = finish, nil
-		} else if next := layer.matrix(&panels[j+1]); !w.replayed {
+		} else if !w.replayed {
+			next := layer.matrix(&panels[j+1])
 			w.ahead = append(w.ahead[:0], next.From(1+column, 0).Data[:product.Cols*next.Stride])
 			product.Ahead = w.ahead
 		}
@@ -62,7 +65,8 @@ func (d *Device[T]) suitsOwners(layer *layer[T]) bool {
 }
 
 // backwardByOwners is backward with each thread reading only the weights that it updates.
-// Their terms are then added up.
+// Their terms are then added up. With a small batch, reading rows of all panels would move half of the weights
+// between cores in every step.
 func (w *worker[T]) backwardByOwners(layer, before *layer[T]) {
 	w.enter(false)
 	first, end := w.whole.Range(layer.Layer)

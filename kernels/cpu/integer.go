@@ -131,8 +131,11 @@ func (d *IntegerDevice) firstLayer(sample int) {
 		d.quantisers[0].Bias == d.quantisers[0].Weight &&
 		d.short.Data != nil {
 		d.accumulate(sample)
-	} else if d.weigh(sample); len(d.layers) > 1 {
-		d.activate(0)
+	} else {
+		d.weigh(sample)
+		if len(d.layers) > 1 {
+			d.activate(0)
+		}
 	}
 	if d.net.EmbeddingBag.Join == kernels.Plain {
 		return

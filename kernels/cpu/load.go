@@ -10,7 +10,8 @@ func (w *worker[T]) load(thread, threads int) {
 	} else if w.table != nil {
 		w.values = w.selection.Expand(w.request.samples.Sparse, lo, hi, w.values)
 	}
-	if s := w.request.samples; w.copying && w.rows > 0 {
+	s := w.request.samples
+	if w.copying && w.rows > 0 {
 		w.request.batch.Rows(w.ownRows[:w.rows], 0)
 		w.unit.Gather(w.ownInputs.at(0, 0), &s.X, s.XScale, w.ownRows[:w.rows])
 	}

@@ -139,8 +139,8 @@ func (w *worker[T]) thereAndBack() {
 		return
 	}
 	for l := len(w.layers) - 1; l > w.lowest; l-- {
-		if layer, before := w.layers[l], w.layers[l-1]; before.terms != nil && w.threads == len(before.terms) &&
-			w.tile[1] == 0 {
+		layer, before := w.layers[l], w.layers[l-1]
+		if before.terms != nil && w.threads == len(before.terms) && w.tile[1] == 0 {
 			w.backwardByOwners(layer, before)
 		} else {
 			w.enter(before.width <= simd.Panel[T]())

@@ -91,7 +91,8 @@ func (w *worker[T]) viewTable() {
 		}
 	}
 	for slot := max(len(own)*w.thread/w.threads, 1); slot < len(own)*(w.thread+1)/w.threads; slot++ {
-		if row := int(own[slot]); sum.Whole.Data == nil {
+		row := int(own[slot])
+		if sum.Whole.Data == nil {
 			w.reader.tableRow(sum.Table.Row(slot, t.Stride), weights, row)
 		} else {
 			g, later := &w.reader.quantisers[0][1], int(own[min(slot+rowsAhead, len(own)-1)])
@@ -163,7 +164,9 @@ func (w *worker[T]) join(lo, hi int) {
 
 // unjoin replaces the bags' activations by their delta.
 func (w *worker[T]) unjoin(lo, hi int) {
-	for bag, bags, high := lo*w.table.bags, w.table.bags, w.table.activation.high; bag < hi*bags; bag++ {
+	bags := w.table.bags
+	high := w.table.activation.high
+	for bag := lo * bags; bag < hi*bags; bag++ {
 		a, b := w.factors(bag)
 		switch delta := w.layers[0].delta.From(bag/bags, bag%bags*len(a)).Data; w.net.EmbeddingBag.Join {
 		case kernels.Squared:

@@ -10,6 +10,7 @@ import (
 
 // The view is the dense layers' weights as a pass reads them, where that differs from
 // the parameters: with the adapters' products or the shared variant added, and quantised.
+// A quantised table's touched rows are viewed as int16, which halves what its sums read.
 
 func (d *Device[T]) newView() {
 	table := d.whole.Table().End()
@@ -48,7 +49,8 @@ func (d *Device[T]) base() []T {
 func (w *worker[T]) refreshView() {
 	for _, layer := range w.layers {
 		for i := 0; i < len(layer.read) && !layer.Table; i++ {
-			if p := &layer.read[i]; i*w.threads/len(layer.read) == w.thread {
+			p := &layer.read[i]
+			if i*w.threads/len(layer.read) == w.thread {
 				view, weights := layer.matrix(p).Data, w.base()[p.Offset:]
 				if w.options.LoRARank > 0 {
 					adapt(w.unit, view, weights, p, w.layout, w.parameters.W)

@@ -65,6 +65,12 @@ func (t *trainer[T]) advise(s *Summary, p Phases, workers int) string {
 	return cmp.Or(s.Bottleneck(p), otherwise)
 }
 
+// An Aggregation describes a value of --aggregate.
+type Aggregation = plan.Aggregate
+
+// Aggregation describes the way in which the run summed its gradients.
+func (s *Summary) Aggregation() Aggregation { return plan.FindAggregate(s.Aggregate) }
+
 // Bottleneck says what to change if fetching batches or waiting for rank 0 takes much of p,
 // a sum or mean of the run's phases. Otherwise it returns "".
 func (s *Summary) Bottleneck(p Phases) string {
@@ -76,7 +82,7 @@ func (s *Summary) Bottleneck(p Phases) string {
 		return fmt.Sprintf("fetching batches takes %.0f%% of the time: try a larger --batch, more processes, "+
 			"or more memory if the data is mapped from a file", 100*fetching)
 	}
-	aggregate := plan.FindAggregate(s.Aggregate)
+	aggregate := s.Aggregation()
 	root := s.RankPhases[0]
 	rootIsBusy := aggregate.OnRoot && s.Pushes == nil && root.Waiting/root.Sum() < waiting/2
 	if rootIsBusy && exchange > large && p.Waiting >= p.Communication {

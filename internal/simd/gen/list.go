@@ -24,7 +24,11 @@ func (t *target) sumListed(vectors int, weighted, whole bool) {
 	index := t.arg("index")
 	values := t.arg("values")
 	table, unit := t.arg("table"), t.arg("unit")
-	ahead, stored := t.arg("ahead"), map[bool]int{true: 2, false: t.size}[whole]
+	ahead := t.arg("ahead")
+	stored := t.size // the bytes of a weight
+	if whole {
+		stored = 2
+	}
 	one, scale := t.constant(1), t.realArg("scale")
 	t.repeat(t.arg("rows"), func() {
 		sums := t.startTile(c, 1, vectors)
@@ -125,7 +129,8 @@ func (t *target) maps() {
 		inverse := t.div(t.constant(1), scale)
 		each(func(a, b, _ mem) vector {
 			x := t.mul(clamp(t.add(t.load(a), b)), scale)
-			if nearest := operand.U8(0); t.avx512() {
+			nearest := operand.U8(0)
+			if t.avx512() {
 				pick(t, t.VRNDSCALEPS, t.VRNDSCALEPD)(nearest, x, x)
 			} else {
 				pick(t, t.VROUNDPS, t.VROUNDPD)(nearest, x, x)

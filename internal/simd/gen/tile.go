@@ -138,7 +138,9 @@ func (t *target) addOuterProduct(sums tile, down, across func(int) vector) {
 	sum := func(i, j int) vector { return sums[j][i] }
 	shorter, longer := len(sums[0]), len(sums)
 	if shorter > longer {
-		short, long, sum, shorter, longer = down, across, func(i, j int) vector { return sums[i][j] }, longer, shorter
+		short, long = down, across
+		sum = func(i, j int) vector { return sums[i][j] }
+		shorter, longer = longer, shorter
 	}
 	var held []vector
 	for i := range shorter {

@@ -47,7 +47,8 @@ func NewProblem[T simd.Float](net kernels.Net, rows int) *Problem[T] {
 		p.Samples.Sparse = randomBags(random, net, rows)
 	}
 	p.Samples.Variant = func(row int) int { return row * row % max(net.Variants, 1) } // which leaves some unused
-	if outputs := net.Widths[net.Layers()]; net.Loss == kernels.CrossEntropy {
+	outputs := net.Widths[net.Layers()]
+	if net.Loss == kernels.CrossEntropy {
 		p.Samples.Y, p.Samples.YScale = table(1, func() float64 { return float64(random.IntN(outputs)) })
 	} else {
 		p.Samples.Y, p.Samples.YScale = table(outputs, random.Float64)

@@ -83,8 +83,10 @@ func differences(t *testing.T, p *Problem[float64], maker Maker[float64]) {
 		for side, sign := range []float64{-1, 1} {
 			random := rand.New(rand.NewPCG(2, uint64(l)))
 			for _, at := range p.used {
-				if direction := random.NormFloat64(); at >= lo && at < hi {
-					p.Parameters.W[at], slope = weights[at]+sign*step*direction, slope+gradient[at]*direction/2
+				direction := random.NormFloat64()
+				if at >= lo && at < hi {
+					p.Parameters.W[at] = weights[at] + sign*step*direction
+					slope += gradient[at] * direction / 2
 				}
 			}
 			d := p.Open(t, maker, kernels.Options{})

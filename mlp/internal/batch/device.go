@@ -146,7 +146,9 @@ func (d *Device[T]) accumulate(first bool) {
 		d.dense, d.cuts = simd.Alloc[T](d.layout.Size-start), d.layout.CutDense(pieceElements)
 	}
 	for i, hi := range d.cuts[1:] {
-		if lo, sum := d.cuts[i], d.dense[d.cuts[i]-start:hi-start]; first {
+		lo := d.cuts[i]
+		sum := d.dense[d.cuts[i]-start : hi-start]
+		if first {
 			d.Device.Gradient(sum, lo, hi)
 		} else {
 			d.piece = slices.Grow(d.piece[:0], hi-lo)[:hi-lo]

@@ -37,13 +37,15 @@ type Aggregate struct {
 	NeedsGPUs bool
 	BF16Wire  bool // it can round the gradients that pass between nodes
 	OnRoot    bool // rank 0 takes every gradient, as in the asynchronous modes
+	Sharded   bool // each rank sums and updates its own pieces
+	ByMPI     bool // the sum is left to MPI's allreduce
 }
 
 // Aggregates are those that a user can ask for.
 var Aggregates = []Aggregate{
 	{Name: aggregateRoot, BF16Wire: true, OnRoot: true},
-	{Name: aggregateSharded, BF16Wire: true},
-	{Name: aggregateMPI},
+	{Name: aggregateSharded, BF16Wire: true, Sharded: true},
+	{Name: aggregateMPI, ByMPI: true},
 	{Name: aggregateNCCL, NeedsGPUs: true},
 }
 

@@ -42,7 +42,9 @@ func (b *bench) moves() []call {
 
 func (b *bench) reductions() []call {
 	t, n := b.Team, b.n
-	in, out, allIn := b.src[:n], b.dst[:n], b.src[:n*b.Size()]
+	in := b.src[:n]
+	out := b.dst[:n]
+	allIn := b.src[:n*b.Size()]
 	sumOf := func(ranks, from int) func() { return func() { b.expectSum(out, 0, ranks, from) } }
 	all, before := sumOf(b.Size(), 0), sumOf(b.Rank(), 0)
 	return []call{

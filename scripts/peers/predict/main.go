@@ -24,7 +24,9 @@ func must[T any](value T, err error) T {
 
 func main() {
 	model, inputs := must(mlp.Load(os.Args[1])), simd.As[float32](must(os.ReadFile(os.Args[2])))
-	rows, best, confidence := len(inputs)/len(model.Inputs()), math.Inf(1), 0.0
+	rows := len(inputs) / len(model.Inputs())
+	best := math.Inf(1)
+	confidence := 0.0
 	var probabilities []float64
 	for range 6 {
 		start, times := time.Now(), 1+1000/rows

@@ -89,7 +89,10 @@ const MaxBytes = 1 << 30
 // Collective performs op, and blocks until this rank's part is done. A buffer
 // that the rank does not use is nil. Broadcast uses only dst.
 func (c *Comm) Collective(op call.Call, dst, src []byte) {
-	to, from, bytes, root := address(dst), address(src), C.size_t(op.Bytes), C.int(op.Root)
+	to := address(dst)
+	from := address(src)
+	bytes := C.size_t(op.Bytes)
+	root := C.int(op.Root)
 	switch op.Kind() {
 	case call.Barrier:
 		c.Barrier()

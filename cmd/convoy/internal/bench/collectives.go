@@ -33,16 +33,37 @@ type operation struct {
 const inWindow = "allreduce_window"
 
 var operations = []operation{
-	{"allreduce", call.Allreduce, false, false, func(t *spmd.Team, dst, src []float32) { collectives.Allreduce(t, dst, src, spmd.Sum) }},
-	{inWindow, call.Allreduce, false, false, nil},
-	{"barrier", call.Barrier, false, false, func(t *spmd.Team, _, _ []float32) { t.Barrier() }},
-	{"broadcast", call.Broadcast, false, false, func(t *spmd.Team, _, src []float32) { collectives.Broadcast(t, src, 0) }},
-	{"reduce", call.Reduce, false, false, func(t *spmd.Team, dst, src []float32) { collectives.Reduce(t, dst, src, spmd.Sum, 0) }},
-	{"reduce_scatter", call.ReduceScatter, true, false, func(t *spmd.Team, dst, src []float32) { collectives.ReduceScatter(t, dst, src, spmd.Sum) }},
-	{"gather", call.Gather, false, true, func(t *spmd.Team, dst, src []float32) { collectives.Gather(t, dst, src, 0) }},
-	{"allgather", call.Allgather, false, true, collectives.Allgather[float32]},
-	{"scatter", call.Scatter, true, false, func(t *spmd.Team, dst, src []float32) { collectives.Scatter(t, dst, src, 0) }},
-	{"alltoall", call.Alltoall, false, false, collectives.Alltoall[float32]},
+	{
+		name: "allreduce", kind: call.Allreduce,
+		run: func(t *spmd.Team, dst, src []float32) { collectives.Allreduce(t, dst, src, spmd.Sum) },
+	},
+	{name: inWindow, kind: call.Allreduce},
+	{
+		name: "barrier", kind: call.Barrier,
+		run: func(t *spmd.Team, _, _ []float32) { t.Barrier() },
+	},
+	{
+		name: "broadcast", kind: call.Broadcast,
+		run: func(t *spmd.Team, _, src []float32) { collectives.Broadcast(t, src, 0) },
+	},
+	{
+		name: "reduce", kind: call.Reduce,
+		run: func(t *spmd.Team, dst, src []float32) { collectives.Reduce(t, dst, src, spmd.Sum, 0) },
+	},
+	{
+		name: "reduce_scatter", kind: call.ReduceScatter, blockDst: true,
+		run: func(t *spmd.Team, dst, src []float32) { collectives.ReduceScatter(t, dst, src, spmd.Sum) },
+	},
+	{
+		name: "gather", kind: call.Gather, blockSrc: true,
+		run: func(t *spmd.Team, dst, src []float32) { collectives.Gather(t, dst, src, 0) },
+	},
+	{name: "allgather", kind: call.Allgather, blockSrc: true, run: collectives.Allgather[float32]},
+	{
+		name: "scatter", kind: call.Scatter, blockDst: true,
+		run: func(t *spmd.Team, dst, src []float32) { collectives.Scatter(t, dst, src, 0) },
+	},
+	{name: "alltoall", kind: call.Alltoall, run: collectives.Alltoall[float32]},
 }
 
 // Operations returns the names that [Collectives] takes.
@@ -56,11 +77,14 @@ func Operations() (names []string) {
 // Collectives times the named operations on float32s, and reports each timing on every rank.
 func Collectives(t *spmd.Team, names []string, sizes []int, each time.Duration, report func(Timing)) {
 	longest := slices.Max(sizes)/4 + t.Size()
-	window, dst, src := spmd.NewWindow[float32](t, longest), make([]float32, longest), make([]float32, longest)
+	window := spmd.NewWindow[float32](t, longest)
 	defer window.Free()
+	dst := make([]float32, longest)
+	src := make([]float32, longest)
 	for _, op := range operations {
 		for i, bytes := range sizes {
-			if !slices.Contains(names, op.name) || op.kind == call.Barrier && i > 0 {
+			repeatsBarrier := op.kind == call.Barrier && i > 0 // which has no size
+			if !slices.Contains(names, op.name) || repeatsBarrier {
 				continue
 			}
 			whole := max(bytes/4, 1)
@@ -85,8 +109,9 @@ func Collectives(t *spmd.Team, names []string, sizes []int, each time.Duration, 
 				own = func() { collectives.AllreduceWindow(window, whole, spmd.Sum) }
 			}
 			c := call.Of[float32](op.kind, count, 0)
-			times := race(t, from, each, own, func() { t.Link().CallMPI(c, simd.As[byte](to), simd.As[byte](from)) })
-			report(Timing{op.name, 4 * whole, times[0], times[1]})
+			byMPI := func() { t.Link().CallMPI(c, simd.As[byte](to), simd.As[byte](from)) }
+			times := race(t, from, each, own, byMPI)
+			report(Timing{Op: op.name, Bytes: 4 * whole, Convoy: times[0], MPI: times[1]})
 		}
 	}
 }
@@ -96,7 +121,8 @@ func Collectives(t *spmd.Team, names []string, sizes []int, each time.Duration, 
 func race(t *spmd.Team, input []float32, total time.Duration, contestants ...func()) []float64 {
 	const batches = 9
 	batch := func(run func(), calls int) (mean float64, wall time.Duration) {
-		start, spent := time.Now(), time.Duration(0)
+		start := time.Now()
+		var spent time.Duration
 		for i := range calls {
 			rewrite(input, float32(i%7))
 			t.Barrier()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -19,16 +20,27 @@ type ProductTiming struct {
 	Error float64 `json:"error"`
 }
 
+type productShape struct{ rows, depth, columns int }
+
+var productShapes = []productShape{
+	{rows: 1, depth: 64, columns: 64},
+	{rows: 256, depth: 64, columns: 64},
+	{rows: 128, depth: 784, columns: 256},
+	{rows: 100, depth: 333, columns: 77},
+	{rows: 1024, depth: 1024, columns: 1024},
+}
+
 // Kernels times products of the reference workloads' shapes, with every instruction set that the machine has.
 func Kernels(each time.Duration, report func(ProductTiming)) {
-	for _, shape := range [][3]int{{1, 64, 64}, {256, 64, 64}, {128, 784, 256}, {100, 333, 77}, {1024, 1024, 1024}} {
+	for _, shape := range productShapes {
 		timeProduct[float32](shape, "f32", each, report)
 		timeProduct[float64](shape, "f64", each, report)
 	}
 }
 
-func timeProduct[T simd.Float](shape [3]int, precision string, each time.Duration, report func(ProductTiming)) {
-	rows, depth, columns := shape[0], shape[1], simd.Padded[T](shape[2])
+func timeProduct[T simd.Float](shape productShape, precision string, each time.Duration, report func(ProductTiming)) {
+	rows, depth := shape.rows, shape.depth
+	columns := simd.Padded[T](shape.columns)
 	random := rand.New(rand.NewPCG(1, 2))
 	matrix := func(rows, stride int) simd.Matrix[T] {
 		m := simd.Matrix[T]{Data: simd.Alloc[T](rows * stride), Stride: stride}
@@ -37,11 +49,15 @@ func timeProduct[T simd.Float](shape [3]int, precision string, each time.Duratio
 		}
 		return m
 	}
-	a, c := matrix(rows, simd.Padded[T](depth)|simd.Line[T]()), matrix(rows, columns|simd.Line[T]())
+	a := matrix(rows, simd.Padded[T](depth)|simd.Line[T]())
+	c := matrix(rows, columns|simd.Line[T]())
 	var products []simd.GEMM[T]
 	for column := 0; column < columns; column += simd.Panel[T]() {
 		width := min(simd.Panel[T](), columns-column)
-		products = append(products, simd.GEMM[T]{Rows: rows, Cols: width, Depth: depth, A: a, B: matrix(depth, width), C: c.From(0, column)})
+		products = append(products, simd.GEMM[T]{
+			Rows: rows, Cols: width, Depth: depth,
+			A: a, B: matrix(depth, width), C: c.From(0, column),
+		})
 	}
 	multiply := func(unit *simd.Unit[T]) {
 		for i := range products {
@@ -49,16 +65,20 @@ func timeProduct[T simd.Float](shape [3]int, precision string, each time.Duratio
 		}
 	}
 	multiply(simd.NewUnit[T](simd.Portable))
-	want := append([]T(nil), c.Data...)
+	want := slices.Clone(c.Data)
 	for _, isa := range simd.Available() {
-		unit, calls, start := simd.NewUnit[T](isa), 0, time.Now()
-		for ; calls == 0 || time.Since(start) < each; calls += calls/4 + 1 {
-			for range calls/4 + 1 {
+		unit := simd.NewUnit[T](isa)
+		calls := 0
+		start := time.Now()
+		for calls == 0 || time.Since(start) < each {
+			more := calls/4 + 1 // so that the clock is seldom read
+			for range more {
 				multiply(unit)
 			}
+			calls += more
 		}
-		t := ProductTiming{Shape: fmt.Sprintf("%dx%dx%d", rows, depth, shape[2]), Precision: precision, ISA: isa}
-		t.GFLOPS = 2 * float64(calls) * float64(rows*depth*shape[2]) / float64(time.Since(start))
+		t := ProductTiming{Shape: fmt.Sprintf("%dx%dx%d", rows, depth, shape.columns), Precision: precision, ISA: isa}
+		t.GFLOPS = 2 * float64(calls) * float64(rows*depth*shape.columns) / float64(time.Since(start))
 		for i, x := range c.Data {
 			t.Error = max(t.Error, math.Abs(float64(x-want[i])))
 		}

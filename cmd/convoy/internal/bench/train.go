@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/durable"
@@ -22,7 +23,8 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
-// A Workload is a network, trained on the sine set if it has one input, on random positions if it is named nnue, and else on random rows.
+// A Workload is a network, trained on the sine set if it has one input,
+// on random positions if it is named nnue, and else on random rows.
 type Workload struct {
 	Name         string
 	Widths       []int
@@ -31,11 +33,11 @@ type Workload struct {
 
 // Workloads are the reference ones.
 var Workloads = []Workload{
-	{"tiny", []int{1, 8, 8, 8, 1}, 2, 500_000},
-	{"tabular", []int{54, 64, 64, 64, 7}, 256, 10_000},
-	{"fashion", []int{784, 256, 128, 10}, 128, 2_000},
-	{"wide", []int{1024, 1024, 1024, 1024, 10}, 1024, 32},
-	{"nnue", []int{24576, 256, 16, 32, 1}, 4096, 100},
+	{Name: "tiny", Widths: []int{1, 8, 8, 8, 1}, Batch: 2, Steps: 500_000},
+	{Name: "tabular", Widths: []int{54, 64, 64, 64, 7}, Batch: 256, Steps: 10_000},
+	{Name: "fashion", Widths: []int{784, 256, 128, 10}, Batch: 128, Steps: 2_000},
+	{Name: "wide", Widths: []int{1024, 1024, 1024, 1024, 10}, Batch: 1024, Steps: 32},
+	{Name: "nnue", Widths: []int{24576, 256, 16, 32, 1}, Batch: 4096, Steps: 100},
 }
 
 // Train runs the workload through a file and [train.Run], with the parallelism of c.
@@ -43,15 +45,23 @@ func (w Workload) Train(world *spmd.Team, c train.Config) (s *train.Summary, err
 	name := []uint64{rand.Uint64()}
 	collectives.Broadcast(world, name, 0)
 	folder := filepath.Join(os.TempDir(), fmt.Sprintf("convoy-bench-%x", name[0]))
-	c.Out, c.Hidden, c.Batch, c.Steps, c.ValSplit = folder, w.Widths[1:len(w.Widths)-1], w.Batch, w.Steps, 0
+	c.Out = folder
+	c.Hidden = w.Widths[1 : len(w.Widths)-1]
+	c.Batch = w.Batch
+	c.Steps = w.Steps
+	c.ValSplit = 0
 	write := w.writeRows
 	switch {
 	case w.Widths[0] == 1:
 		c.Optimizer = optim.Defaults("sgd")
 	case w.Name == "nnue":
-		c.Data, c.Arch, c.Optimizer, write = filepath.Join(folder, "positions.txt"), "nnue", train.NNUEDefaults().Optimizer, writePositions
+		c.Data = filepath.Join(folder, "positions.txt")
+		c.Arch = "nnue"
+		c.Optimizer = train.NNUEDefaults().Optimizer
+		write = writePositions
 	default:
-		c.Data, c.Loss = filepath.Join(folder, "rows.npy"), "xent"
+		c.Data = filepath.Join(folder, "rows.npy")
+		c.Loss = "xent"
 	}
 	if world.Node().Rank() == 0 {
 		defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
@@ -75,8 +85,11 @@ func (w Workload) Train(world *spmd.Team, c train.Config) (s *train.Summary, err
 func (w Workload) writeRows(file io.Writer) error {
 	const rows = 1 << 14
 	inputs, classes := w.Widths[0], w.Widths[len(w.Widths)-1]
-	out, row, random := bufio.NewWriter(file), make([]float32, inputs+1), rand.New(rand.NewPCG(1, 2))
-	fmt.Fprintf(out, "\x93NUMPY\x01\x00\x76\x00%-117s\n", fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d)}", rows, len(row)))
+	out := bufio.NewWriter(file)
+	row := make([]float32, inputs+1)
+	random := rand.New(rand.NewPCG(1, 2))
+	header := fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d)}", rows, len(row))
+	fmt.Fprintf(out, "\x93NUMPY\x01\x00\x76\x00%-117s\n", header)
 	for range rows {
 		for j := range inputs {
 			row[j] = float32(random.NormFloat64())
@@ -92,15 +105,24 @@ func (w Workload) writeRows(file io.Writer) error {
 // writePositions strews 30 pieces at random, which uses all rows of the table. The score is how many more White has.
 func writePositions(file io.Writer) error {
 	const rows, pieces = 1 << 16, 30
-	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2))
+	const letters, sides = "PNBRQpnbrq", "wb"
+	out := bufio.NewWriter(file)
+	random := rand.New(rand.NewPCG(1, 2))
 	for range rows {
-		board, score := []byte("Kk"+strings.Repeat("1", 62)), 0
+		board := []byte("Kk" + strings.Repeat("1", 62))
+		score := 0
 		for i := 2; i < pieces; i++ {
-			piece := random.IntN(10)
-			board[i], score = "PNBRQpnbrq"[piece], score+100-200*(piece/5)
+			piece := random.IntN(len(letters))
+			board[i] = letters[piece]
+			if unicode.IsUpper(rune(board[i])) {
+				score += 100
+			} else {
+				score -= 100
+			}
 		}
 		random.Shuffle(len(board), func(i, j int) { board[i], board[j] = board[j], board[i] })
-		fmt.Fprintf(out, "%s %c | %d\n", bytes.Join(slices.Collect(slices.Chunk(board, 8)), []byte("/")), "wb"[random.IntN(2)], score)
+		placement := bytes.Join(slices.Collect(slices.Chunk(board, 8)), []byte("/"))
+		fmt.Fprintf(out, "%s %c | %d\n", placement, sides[random.IntN(2)], score)
 	}
 	return out.Flush()
 }

@@ -173,7 +173,8 @@ func ofWindows(world *spmd.Team) Finding {
 	const away = 200 * time.Millisecond
 	w, took := spmd.NewWindow[int64](world, 1), []time.Duration{0}
 	defer w.Free()
-	if start := time.Now(); world.Rank() == world.Size()-1 {
+	start := time.Now()
+	if world.Rank() == world.Size()-1 {
 		spmd.FetchAdd(w.At(0, 0), 1)
 		took[0] = time.Since(start)
 	} else if world.Rank() == 0 && len(world.Nodes()) > 1 {

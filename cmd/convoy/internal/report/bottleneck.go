@@ -56,9 +56,9 @@ func diagnose(row Row, baseRanks int) string {
 			"because each process moves all the weights for fewer samples: "+
 			"try a larger --batch, or --threads in place of processes",
 			percent(row.Efficiency))
-	case communication > waiting && s.Aggregate == "mpi":
+	case communication > waiting && s.Aggregation().ByMPI:
 		return fmt.Sprintf("MPI's allreduce takes %s of the time: try --aggregate sharded", percent(communication))
-	case communication > waiting || (row.Nodes > 1 && s.Aggregate == "sharded"):
+	case communication > waiting || (row.Nodes > 1 && s.Aggregation().Sharded):
 		return fmt.Sprintf("sending gradients and waiting for weights take %s of the time: "+
 			"try a larger --batch, or --wire bf16 between nodes", percent(communication+waiting))
 	case s.DedicatedRoot:

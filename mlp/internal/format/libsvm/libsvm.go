@@ -130,9 +130,11 @@ func notAPair(word []byte) error {
 // scanPair reads the pair at text[i] into p, and returns where it ends.
 func scanPair(p *schema.Pair, text []byte, i int, format literal.NumberFormat) (end int, err error) {
 	var colon int
-	if p.Index, colon, err = scanIndex(text, i); err != nil {
+	p.Index, colon, err = scanIndex(text, i)
+	if err != nil {
 		return 0, err
-	} else if colon == i || colon == len(text) || text[colon] != ':' {
+	}
+	if colon == i || colon == len(text) || text[colon] != ':' {
 		word, _ := field(text[i:])
 		return 0, notAPair(word)
 	}

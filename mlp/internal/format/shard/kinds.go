@@ -141,7 +141,8 @@ func settleDateOrder(env *input.Env, f *frame.Frame, all *chunkTally) (changed b
 	case order == "" && env.Schema != nil:
 		order = env.Schema.Origin.DateOrder
 	}
-	if proof := cmp.Or(dayFirst, monthFirst); env.DateOrder != "" && env.DateOrder != order {
+	proof := cmp.Or(dayFirst, monthFirst)
+	if env.DateOrder != "" && env.DateOrder != order {
 		return false, fmt.Errorf("%s: %q is not %s, as --dates says", proof.Where, proof.Word, env.DateOrder)
 	}
 	inDoubt := all.EitherOrder.Where != ""
