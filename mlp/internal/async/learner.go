@@ -1,14 +1,16 @@
 package async
 
 import (
+	"iter"
 	"math"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/mlp/optim"
 )
 
-// A learner is weights, and the optimiser that updates them on the host: rank 0's, or a worker's own.
+// A learner is weights, and the optimiser that updates them on the host: a server's, or a worker's own.
 type learner[T simd.Float] struct {
 	simd.State[T]
 	optimizer *optim.Config
@@ -17,10 +19,35 @@ type learner[T simd.Float] struct {
 	spans     kernels.Spans
 	unit      *simd.Unit[T]
 	parts     [1][]T
+
+	// table updates a table's rows, as a device does. If it is lazy, a row's momentum moves it only when a batch
+	// touches it, so lazyOptimizer is the one that no damping has changed.
+	table         kernels.Device[T]
+	lazyOptimizer *optim.Config
+	tableStep     simd.Step
+	rows          [1]simd.Rows[T]
 }
 
 func newLearner[T simd.Float](state simd.State[T], optimizer *optim.Config, spans kernels.Spans) *learner[T] {
 	return &learner[T]{State: state, optimizer: optimizer, spans: spans, unit: simd.NewUnit[T](simd.InUse())}
+}
+
+// newLearner returns one that treats the layers as a device with these options does.
+func (e *Exchange[T]) newLearner(state simd.State[T], optimizer *optim.Config, options kernels.Options) *learner[T] {
+	l := newLearner(state, optimizer, options.Spans(e.Plan.Net, e.Device.Layout))
+	if e.mostRows() == 0 {
+		return l
+	}
+	options.Threads = 1
+	table, err := cpu.New(e.Plan.Net, kernels.Parameters[T]{State: state}, options)
+	if err != nil {
+		e.Team.Fail(err)
+	}
+	l.table = table
+	if options.Lazy {
+		l.lazyOptimizer = &e.Plan.Optimizer
+	}
+	return l
 }
 
 // only returns values as the one part of a gradient.
@@ -29,8 +56,14 @@ func (l *learner[T]) only(values []T) [][]T {
 	return l.parts[:]
 }
 
-func (l *learner[T]) norm(gradient []T) float64 {
-	return math.Sqrt(l.unit.Reduce(gradient, l.only(gradient), 0))
+func (l *learner[T]) norm(gradient *part[T]) float64 {
+	squares := 0.0
+	for _, values := range [][]T{gradient.rows.Values, gradient.dense} {
+		if len(values) > 0 {
+			squares += l.unit.Reduce(values, l.only(values), 0)
+		}
+	}
+	return math.Sqrt(squares)
 }
 
 func (l *learner[T]) nextStep(rate float64, samples int) simd.Step {
@@ -40,34 +73,56 @@ func (l *learner[T]) nextStep(rate float64, samples int) simd.Step {
 }
 
 // learn takes an optimiser step with a gradient that is summed over some samples.
-func (l *learner[T]) learn(gradient []T, rate float64, samples int) {
-	step := l.nextStep(rate, samples)
-	l.update(&step, l.W, gradient, 0, len(l.W))
+func (l *learner[T]) learn(gradient *part[T], rate float64, samples int) {
+	l.nextStep(rate, samples)
+	if len(gradient.dense) > 0 {
+		l.update(&l.last, gradient.start, l.W[gradient.start:], gradient.dense)
+	}
+	if l.table == nil {
+		return
+	}
+	l.tableStep = l.last
+	if l.lazyOptimizer != nil {
+		l.tableStep = l.lazyOptimizer.Step(l.updates-1, rate, samples)
+	}
+	l.rows[0] = gradient.rows
+	l.table.UpdateTable(&l.tableStep, l.rows[:])
 }
 
 // lookAhead writes the weights after some more steps like the last, but no further than its momentum reaches.
-func (l *learner[T]) lookAhead(dst []T, steps float64) {
-	if len(dst) == 0 {
-		return
-	}
-	done := 0
-	if steps > 0 && l.last.Rule != simd.SGD {
-		// With no gradient and no decay, a step leaves the moments as they are.
-		beta := l.last.Beta1
-		rate := l.last.Rate * min(steps, beta/(1-beta))
-		coast := simd.Step{Rule: l.last.Rule, Rate: rate, Shrink: 1, Beta1: 1, Beta2: 1, Epsilon: l.last.Epsilon}
-		for _, s := range l.spans { // a frozen layer may have moments from before it froze
-			copy(dst[done:s.Lo], l.W[done:s.Lo])
-			l.unit.Update(&coast, dst[s.Lo:], l.Slice(s.Lo, s.Hi), l.only(l.W[s.Lo:]), 0)
-			done = s.Hi
+func (l *learner[T]) lookAhead(dst *part[T], steps float64) {
+	// With no gradient and no decay, a step leaves the moments as they are.
+	beta := l.last.Beta1
+	rate := l.last.Rate * min(steps, beta/(1-beta))
+	coast := simd.Step{Rule: l.last.Rule, Rate: rate, Shrink: 1, Beta1: 1, Beta2: 1, Epsilon: l.last.Epsilon}
+	for at, values := range dst.runs() {
+		done, end := at, at+len(values)
+		waitsForGradient := l.lazyOptimizer != nil && at < dst.start
+		if steps > 0 && l.last.Rule != simd.SGD && !waitsForGradient {
+			for lo, hi := range l.learning(at, end) { // a frozen layer may have moments from before it froze
+				copy(values[done-at:], l.W[done:lo])
+				l.unit.Update(&coast, values[lo-at:], l.Slice(lo, hi), l.only(l.W[lo:]), 0)
+				done = hi
+			}
 		}
+		simd.Copy(simd.As[byte](values[done-at:]), simd.As[byte](l.W[done:end]))
 	}
-	simd.Copy(simd.As[byte](dst[done:]), simd.As[byte](l.W[done:]))
 }
 
-// update writes a range of the new weights into next, where they learn.
-func (l *learner[T]) update(step *simd.Step, next, gradient []T, lo, hi int) {
-	kernels.Update(l.unit, l.spans, step, &l.State, lo, hi, next[lo:], l.only(gradient[lo:]))
+// learning yields the ranges within [lo, hi) that learn.
+func (l *learner[T]) learning(lo, hi int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for _, s := range l.spans.From(lo) {
+			if s.Lo >= hi || !yield(max(lo, s.Lo), min(hi, s.Hi)) {
+				return
+			}
+		}
+	}
+}
+
+// update writes into next the new weights from an offset on, where they learn.
+func (l *learner[T]) update(step *simd.Step, offset int, next, gradient []T) {
+	kernels.Update(l.unit, l.spans, step, &l.State, offset, offset+len(gradient), next, l.only(gradient))
 }
 
 // mix sets dst to a·dst + b·src.
@@ -77,8 +132,10 @@ func (l *learner[T]) mix(dst []T, a float64, src []T, b float64) {
 }
 
 // approach moves the weights that learn a share of the way to others.
-func (l *learner[T]) approach(others []T, share float64) {
-	for _, s := range l.spans {
-		l.mix(l.W[s.Lo:s.Hi], 1-share, others[s.Lo:s.Hi], share)
+func (l *learner[T]) approach(others *part[T], share float64) {
+	for at, values := range others.runs() {
+		for lo, hi := range l.learning(at, at+len(values)) {
+			l.mix(l.W[lo:hi], 1-share, values[lo-at:hi-at], share)
+		}
 	}
 }

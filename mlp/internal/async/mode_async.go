@@ -10,16 +10,21 @@ import (
 // With PushEvery, it takes local steps in between, and pushes the sum of their gradients.
 type parameterServer[T simd.Float] struct {
 	Settings
-	sum []T // on a worker that takes local steps
+	sum gradientSum[T] // on a worker that takes local steps
 }
 
-var parameterServerTraits = traits{name: "async", lanes: 1, pushesGradients: true}
+var parameterServerTraits = traits{
+	name:            "async",
+	lanes:           1,
+	period:          func(s *Settings) int { return s.PushEvery },
+	pushesGradients: true,
+}
 
 // StaleScalings are the ways in which the rate of --mode async falls with a push's staleness.
 var StaleScalings = []string{"inverse", "exponential"}
 
 func newParameterServer[T simd.Float](e *Exchange[T]) rule[T] {
-	return &parameterServer[T]{Settings: e.Settings}
+	return &parameterServer[T]{Settings: e.Settings, sum: gradientSum[T]{merger: simd.NewMerger[T]()}}
 }
 
 func (r *parameterServer[T]) Prepare(*worker[T]) {}
@@ -29,24 +34,24 @@ func (r *parameterServer[T]) Learn(w *worker[T], rate float64, samples int) bool
 		return true
 	}
 	if w.pending.Batches == 1 {
-		r.sum = append(r.sum[:0], w.gradient...)
+		r.sum.set(&w.gradient)
 	} else {
-		w.own.mix(r.sum, 1, w.gradient, 1)
+		r.sum.add(&w.gradient)
 	}
-	w.own.learn(w.gradient, rate, samples)
+	w.own.learn(&w.gradient, rate, samples)
 	// Pushing early refreshes the worker before its sum would be dropped.
 	return w.pending.Batches == r.PushEvery || 2*(w.latestVersion()-w.pending.Version) > r.MaxStaleness
 }
 
-func (r *parameterServer[T]) Payload(w *worker[T]) []T {
+func (r *parameterServer[T]) Payload(w *worker[T]) *part[T] {
 	if r.PushEvery == 1 {
-		return w.gradient
+		return &w.gradient
 	}
-	return r.sum
+	return &r.sum.part
 }
 
 // Receive takes one step for the sum of several batches, as long as all of theirs together.
-func (r *parameterServer[T]) Receive(l *learner[T], gradient []T, p pushed) bool {
+func (r *parameterServer[T]) Receive(l *learner[T], gradient *part[T], p pushed) bool {
 	if p.staleness > r.MaxStaleness {
 		return false
 	}

@@ -9,7 +9,7 @@ import (
 // delayed is --mode delayed. A worker has two slots, so it computes the next gradient while rank 0 applies the last.
 type delayed[T simd.Float] struct{ Settings }
 
-var delayedTraits = traits{name: "delayed", lanes: 2, pushesGradients: true, slowsWithDelay: true}
+var delayedTraits = traits{name: "delayed", lanes: 2, period: everyBatch, pushesGradients: true, slowsWithDelay: true}
 
 // DelayScalings are the ways in which the rate of --mode delayed falls with a push's staleness.
 var DelayScalings = []string{"none", "linear", "exponential", "adaptive"}
@@ -18,9 +18,9 @@ func newDelayed[T simd.Float](e *Exchange[T]) rule[T] { return delayed[T]{e.Sett
 
 func (delayed[T]) Prepare(*worker[T])                  {}
 func (delayed[T]) Learn(*worker[T], float64, int) bool { return true }
-func (delayed[T]) Payload(w *worker[T]) []T            { return w.gradient }
+func (delayed[T]) Payload(w *worker[T]) *part[T]       { return &w.gradient }
 
-func (r delayed[T]) Receive(l *learner[T], gradient []T, p pushed) bool {
+func (r delayed[T]) Receive(l *learner[T], gradient *part[T], p pushed) bool {
 	if p.staleness > r.MaxDelay {
 		return false
 	}

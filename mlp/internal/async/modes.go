@@ -1,5 +1,6 @@
 // Package async trains without keeping the ranks in step. Workers draw batches by number from a counter on rank 0,
-// and push to its inbox. They all share one loop, and a mode is a rule in a file of its own.
+// and push to the servers, each of which holds a shard of the weights. Rank 0 is the first server, and by default
+// the only one. The workers all share one loop, and a mode is a rule in a file of its own.
 package async
 
 import (
@@ -11,7 +12,8 @@ import (
 
 // Settings are those of the modes in which ranks do not keep in step. docs/asynchronous.md explains them.
 type Settings struct {
-	Mode string
+	Mode    string
+	Servers int // ranks that hold a shard of the weights; 0: one
 	// LookAhead has async and delayed workers compute gradients where momentum will have taken the weights.
 	LookAhead bool
 
@@ -38,6 +40,7 @@ const MaxLocalSteps = 256
 // Defaults returns the usual settings, with no mode.
 func Defaults() Settings {
 	return Settings{
+		Servers:      1,
 		LookAhead:    true,
 		StaleScaling: "inverse",
 		StaleFactor:  0.9,
@@ -50,6 +53,8 @@ func Defaults() Settings {
 		Tau:          10,
 	}
 }
+
+func (s *Settings) servers() int { return max(s.Servers, 1) }
 
 // forWorkers fills in the defaults that depend on the number of workers.
 // With w of them, a push is normally w-1 steps stale, and a delayed one twice that.
@@ -69,9 +74,9 @@ type rule[T simd.Float] interface {
 	// Learn uses the gradient of a worker's batch, and reports whether it is time to push.
 	Learn(w *worker[T], rate float64, samples int) bool
 	// Payload returns what the worker pushes.
-	Payload(w *worker[T]) []T
-	// Receive applies a payload on rank 0, unless it is too stale.
-	Receive(l *learner[T], payload []T, p pushed) (applied bool)
+	Payload(w *worker[T]) *part[T]
+	// Receive applies a shard of a payload on its server, unless it is too stale.
+	Receive(l *learner[T], payload *part[T], p pushed) (applied bool)
 }
 
 // pushed describes a payload to a rule.
@@ -83,13 +88,17 @@ type pushed struct {
 
 // traits are what the loops must know of a mode.
 type traits struct {
-	name  string
-	lanes int // pushes that a worker may have unanswered
+	name   string
+	lanes  int                 // pushes that a worker may have unanswered
+	period func(*Settings) int // the most batches in a push
 
-	pushesGradients bool // rank 0 runs the optimiser; otherwise each worker does
-	sharesWeights   bool // workers write into a window of rank 0's, and push no payload
+	pushesGradients bool // the servers run the optimiser; otherwise each worker does
+	sharesWeights   bool // workers write into the servers' windows, and push no payload
 	slowsWithDelay  bool // the rule's own scaling does not fall enough with the usual staleness
 }
+
+// everyBatch is the period of a mode that takes no local steps.
+func everyBatch(*Settings) int { return 1 }
 
 // A mode is an entry in the table.
 type mode[T simd.Float] struct {

@@ -19,6 +19,8 @@ var layout = kernels.NewLayout[float64](kernels.Net{Widths: []int{99, 1}})
 
 func all(x float64) []float64 { return slices.Repeat([]float64{x}, layout.Size) }
 
+func dense(values []float64) *part[float64] { return &part[float64]{dense: values} }
+
 func ones(momentum, decay float64) *learner[float64] {
 	optimizer := &optim.Config{Name: "sgd", Momentum: momentum, WeightDecay: decay}
 	spans := kernels.Spans{{Hi: layout.Size, Decay: 1}}
@@ -86,7 +88,7 @@ func TestRulesOnRankZero(t *testing.T) {
 		for _, p := range c.pushes {
 			before := c.learner.W[0]
 			push := pushed{staleness: p.staleness, batches: 1, samples: 2, rate: 0.1}
-			applied := c.rule.Receive(c.learner, all(p.value), push)
+			applied := c.rule.Receive(c.learner, dense(all(p.value)), push)
 			expectNear(t, name, c.learner.W[0], p.want)
 			if applied != (before != c.learner.W[0]) {
 				t.Errorf("%s: %+v counts as applied: %v", name, p, applied)
@@ -97,9 +99,9 @@ func TestRulesOnRankZero(t *testing.T) {
 
 func TestLookingAheadLeavesTheLearnerAlone(t *testing.T) {
 	m, ahead := ones(0.8, 0), all(0)
-	m.learn(all(1), 0.1, 1)
+	m.learn(dense(all(1)), 0.1, 1)
 	for steps, want := range map[float64]float64{0: 0.9, 2: 0.7, 50: 0.5} {
-		m.lookAhead(ahead, steps)
+		m.lookAhead(dense(ahead), steps)
 		expectNear(t, "the weight ahead", ahead[0], want)
 		expectNear(t, "the weight and its momentum", m.W[0]+m.M[0], 1.9)
 	}
@@ -107,10 +109,10 @@ func TestLookingAheadLeavesTheLearnerAlone(t *testing.T) {
 
 func TestLookingAheadLeavesAFrozenLayerAlone(t *testing.T) {
 	l, ahead := ones(0.8, 0), all(0)
-	l.learn(all(1), 0.1, 1)
+	l.learn(dense(all(1)), 0.1, 1)
 	half := layout.Size / 2
 	l.spans = kernels.Spans{{Lo: half, Hi: layout.Size, Decay: 1}}
-	l.lookAhead(ahead, 2)
+	l.lookAhead(dense(ahead), 2)
 	expectNear(t, "a frozen weight", ahead[0], 0.9)
 	expectNear(t, "a weight that learns", ahead[half], 0.7)
 }
@@ -119,20 +121,22 @@ func TestLookingAheadLeavesAFrozenLayerAlone(t *testing.T) {
 func onWorker(test func(w *worker[float64])) {
 	spmd.RunGoroutines(1, func(world *spmd.Team) error {
 		e := &Exchange[float64]{Team: world, Clock: &metrics.Clock{}, words: spmd.NewWindow[int64](world, wordCount)}
-		test(&worker[float64]{Exchange: e, own: ones(0, 0), pending: &header{}})
+		own := ones(0, 0)
+		test(&worker[float64]{Exchange: e, own: own, pending: &header{}, received: dense(own.W)})
 		return nil
 	})
 }
 
 func learn(r rule[float64], w *worker[float64], gradient []float64) (pushes bool) {
 	r.Prepare(w)
-	w.gradient, w.pending.Batches = gradient, w.pending.Batches+1
+	w.gradient, w.pending.Batches = *dense(gradient), w.pending.Batches+1
 	return r.Learn(w, 0.1, 1)
 }
 
 func TestLocalStepsLoseNothing(t *testing.T) {
 	onWorker(func(w *worker[float64]) {
-		r, server := &parameterServer[float64]{Settings: with(func(a *Settings) { a.PushEvery = 3 })}, ones(0, 0)
+		w.Settings = with(func(a *Settings) { a.PushEvery = 3 })
+		r, server := newParameterServer(w.Exchange), ones(0, 0)
 		got := []bool{learn(r, w, all(1)), learn(r, w, all(2)), learn(r, w, all(4))}
 		if !slices.Equal(got, []bool{false, false, true}) {
 			t.Errorf("it pushes after steps %v", got)
@@ -154,15 +158,18 @@ func TestElasticStepsArePulledToTheCentre(t *testing.T) {
 			if learn(r, w, all(1)) != (i == 1) {
 				t.Errorf("it pushes wrongly at step %d", i+1)
 			}
-			expectNear(t, "the weight", r.Payload(w)[0], want)
+			expectNear(t, "the weight", w.own.W[0], want)
 		}
+		expectNear(t, "the payload", r.Payload(w).dense[0], w.own.W[0])
 	})
 }
 
 func TestHogwildWritesOnlyTouchedRows(t *testing.T) {
 	for _, near := range []bool{true, false} {
 		onWorker(func(w *worker[float64]) {
-			shared := spmd.NewWindow[float64](w.Team, layout.Size)
+			shards := cutShards[float64](layout, []int{0})
+			weights := newSharedWeights[float64](w.Team, shards, &shards[0])
+			shared := weights.window
 			copy(shared.Local(), all(1))
 			if near {
 				w.own.W = shared.Local()
@@ -170,7 +177,7 @@ func TestHogwildWritesOnlyTouchedRows(t *testing.T) {
 			w.own.optimizer.WeightDecay = 0.5 // which would show in any row that is written
 			r := &hogwild[float64]{
 				Settings: with(func(a *Settings) { a.MaxWriters = 1 }),
-				shared:   shared.At(0, 0), inPlace: near, layout: layout,
+				shared:   weights, inPlace: near, layout: layout,
 				writers: w.words.At(0, writersWord), random: rand.New(rand.NewPCG(1, 2)),
 			}
 			gradient, row := all(0), simd.Line[float64]()

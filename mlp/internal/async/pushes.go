@@ -11,7 +11,7 @@ type Pushes struct {
 	// Staleness counts the pushes by their staleness. Its last place also counts all above.
 	Staleness []int `json:"staleness"`
 	Dropped   int   `json:"dropped"`
-	// Samples and LongestSilence, in seconds, are by worker, from rank 1.
+	// Samples and LongestSilence, in seconds, are by worker, in the order of their ranks.
 	Samples        []int     `json:"samples_per_worker"`
 	LongestSilence []float64 `json:"longest_silence"`
 }

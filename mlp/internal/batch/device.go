@@ -35,16 +35,15 @@ type Device[T simd.Float] struct {
 
 	dense, piece []T // the sum past the table, and room for a piece of a part's
 	cuts         []int
-	table        [2]simd.Rows[T] // the sum, and room for the next
-	merging      [2]simd.Rows[T]
+	table        simd.Rows[T] // the sum of its rows
 	ranges       [1]simd.Rows[T]
 	parts        [][]T
-	combiner     *simd.Combiner
+	merger       *simd.Merger[T]
 }
 
 // NewDevice returns one that is not open yet. The layout is that of the parameters.
 func NewDevice[T simd.Float](layout *kernels.Layout, open func(capacity int) (kernels.Device[T], error)) *Device[T] {
-	return &Device[T]{open: open, layout: layout, combiner: simd.NewCombiner(simd.InUse())}
+	return &Device[T]{open: open, layout: layout, merger: simd.NewMerger[T]()}
 }
 
 // Resize replaces the inner device between steps, keeping its parameters.
@@ -153,32 +152,22 @@ func (d *Device[T]) accumulate(first bool) {
 		} else {
 			d.piece = slices.Grow(d.piece[:0], hi-lo)[:hi-lo]
 			d.Device.Gradient(d.piece, lo, hi)
-			simd.Combine(d.combiner, simd.Sum, sum, sum, sum, d.piece)
+			simd.Combine(d.merger.Combiner, simd.Sum, sum, sum, sum, d.piece)
 		}
 	}
 	if start == 0 {
 		return
 	}
-	d.merging = [2]simd.Rows[T]{d.table[0], d.Device.TableGradient()}
 	if first {
-		d.merging[0].Index = nil
+		d.merger.Clear()
 	}
-	next, own := &d.table[1], &d.merging[1]
-	n := min(len(d.merging[0].Index)+len(own.Index), own.Hi)
-	*next = simd.Rows[T]{
-		Hi:     own.Hi,
-		Width:  own.Width,
-		Index:  slices.Grow(next.Index[:0], n),
-		Values: slices.Grow(next.Values[:0], n*own.Width),
-	}
-	simd.Merge(d.combiner, next, d.merging[:])
-	d.table[0], d.table[1] = d.table[1], d.table[0]
+	d.table = d.merger.Add(d.Device.TableGradient())
 }
 
 // TableGradient implements [kernels.Device].
 func (d *Device[T]) TableGradient() simd.Rows[T] {
 	if d.split {
-		return d.table[0]
+		return d.table
 	}
 	return d.Device.TableGradient()
 }
@@ -190,7 +179,7 @@ func (d *Device[T]) inTable(lo, hi int) (rows []simd.Rows[T], rest int) {
 		return nil, lo
 	}
 	rest = min(hi, table.End())
-	d.ranges[0] = d.table[0].Within(lo/table.Stride, rest/table.Stride)
+	d.ranges[0] = d.table.Within(lo/table.Stride, rest/table.Stride)
 	return d.ranges[:], rest
 }
 

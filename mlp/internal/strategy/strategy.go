@@ -28,6 +28,8 @@ type Store[T simd.Float] interface {
 	Begin()
 	// Collect brings rank 0's parameters up to date, and all ranks' weights.
 	Collect()
+	// BytesSent returns the rank's traffic so far, if that depends on the data, and otherwise 0.
+	BytesSent() int
 	// Free releases what the ranks share. It is collective.
 	Free()
 }
@@ -39,8 +41,6 @@ type Strategy[T simd.Float] interface {
 	Round(step *Step)
 	// Await returns when the first n weights are those after the last round.
 	Await(n int)
-	// BytesSent returns the rank's traffic so far, if that depends on the data, and otherwise 0.
-	BytesSent() int
 }
 
 // A Step is one synchronous update.
