@@ -70,7 +70,11 @@ func looksBinary(head []byte) bool {
 
 // Of returns a file's format. It takes short lists for what the model expects, though they look like CSV.
 func Of(env *input.Env, in *input.File) *Format {
-	head := in.Head()
+	format, _ := input.Once(in, 0, func() (*Format, error) { return sniff(env, in.Head()), nil })
+	return format
+}
+
+func sniff(env *input.Env, head []byte) *Format {
 	expected := ""
 	if s := env.Schema; s != nil {
 		switch {
@@ -103,10 +107,13 @@ func Read(env *input.Env, r *input.Request) (*frame.Frame, error) {
 		return sine(env, r)
 	}
 	f, err := readFiles(env, r)
-	if err == nil && f.Rows == 0 && !env.EveryRow {
-		err = fmt.Errorf("%s has no rows", r.Path)
+	switch {
+	case err != nil || f.Rows > 0 || env.EveryRow:
+		return f, err
+	case env.Parts != nil:
+		return nil, input.ErrNoRows
 	}
-	return f, err
+	return nil, fmt.Errorf("%s has no rows", r.Path)
 }
 
 func readFiles(env *input.Env, r *input.Request) (*frame.Frame, error) {
@@ -134,7 +141,7 @@ func readFiles(env *input.Env, r *input.Request) (*frame.Frame, error) {
 			return nil, fmt.Errorf("%s is %s, but %s is %s", inputs[0].Name, format.Name, in.Name, other.Name)
 		}
 	}
-	if len(inputs) > 1 {
+	if len(inputs) > 1 && env.Parts == nil {
 		env.Notef("%s: %d files, from %s to %s", r.Path, len(inputs), inputs[0].Name, inputs[len(inputs)-1].Name)
 	}
 	f, err := format.readAll(env, r, inputs)

@@ -20,6 +20,7 @@ type Frame struct {
 	Header
 	Tables  []simd.Table
 	Rows    int
+	First   int   // the rows before it in its file, if it is a part of one
 	Dropped []int // the rows that were removed, in order
 	HasTest bool  // its files hold a test set beside the training set
 	Missing literal.MissingWords

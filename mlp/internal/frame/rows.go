@@ -54,12 +54,12 @@ func (f *Frame) OriginalRows() iter.Seq2[int, int] {
 	}
 }
 
-// Original returns the number that a row had before any were dropped.
+// Original returns the number that a row had in its file, before any were dropped.
 func (f *Frame) Original(row int) int {
 	for _, dropped := range f.Dropped {
 		if dropped <= row {
 			row++
 		}
 	}
-	return row
+	return f.First + row
 }

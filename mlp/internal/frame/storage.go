@@ -24,6 +24,8 @@ const (
 type Store struct {
 	Group
 	Budget int // bytes that may still be held in memory
+	// Arena, if it is set, has the tables of a group of one, whatever the budget.
+	Arena *Arena
 	// Notes say what was decided, and Warnings what may be wrong, a line each.
 	Notes, Warnings []string
 
@@ -61,6 +63,9 @@ func (s *Store) NewTable(name string, element simd.Element, rows, columns int) (
 // NewArray is [Store.NewTable] for one column of any length.
 func (s *Store) NewArray(name string, element simd.Element, n int) (simd.Table, error) {
 	size := max(n*element.Size(), 1)
+	if s.Arena != nil {
+		return simd.Table{Bytes: s.Arena.Take(size), Element: element, Rows: n, Columns: 1, Stride: 1}, nil
+	}
 	fits := size <= s.Budget
 	if fits {
 		s.Budget -= size

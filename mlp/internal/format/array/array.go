@@ -23,6 +23,7 @@ type array struct {
 	shape         []int
 	fortran       bool // the first axis varies fastest
 	rows, columns int
+	first         int // the row of its file that it starts at
 	content       io.Reader
 }
 
@@ -148,7 +149,7 @@ func readArrays(env *input.Env, source string, shards [][]*array, plan frame.Pla
 	if literal.NewMissingWords(env.Missing).Numbers != nil {
 		return nil, fmt.Errorf("%s holds arrays, and --missing is not for them; store a missing value as NaN", source)
 	}
-	f := &frame.Frame{Source: source, Numeric: true}
+	f := &frame.Frame{Source: source, Numeric: true, First: shards[0][0].first}
 	var firsts []int
 	for _, shard := range shards {
 		if len(shard) != len(shards[0]) {
@@ -198,6 +199,24 @@ func readArrays(env *input.Env, source string, shards [][]*array, plan frame.Pla
 	return f, env.CopyNumbers(f)
 }
 
+// slice returns some rows of the array that ends a file.
+func (a *array) slice(in *input.File, rows input.Span) *array {
+	runs, width := int64(1), int64(a.columns*a.scalar().size)
+	if a.fortran {
+		runs, width = int64(a.columns), int64(a.scalar().size)
+	}
+	var sections []io.Reader
+	for run := range runs {
+		start := in.Size() - (runs-run)*int64(a.rows)*width
+		sections = append(sections, io.NewSectionReader(in, start+rows.Start*width, (rows.End-rows.Start)*width))
+	}
+	some := *a
+	some.first = int(rows.Start)
+	some.rows = int(rows.End - rows.Start)
+	some.content = io.MultiReader(sections...)
+	return &some
+}
+
 // ReadFiles reads npy or IDX files that are each a table.
 func ReadFiles(env *input.Env, r *input.Request, inputs []*input.File) (*frame.Frame, error) {
 	var shards [][]*array
@@ -210,7 +229,12 @@ func ReadFiles(env *input.Env, r *input.Request, inputs []*input.File) (*frame.F
 		if err != nil {
 			return nil, err
 		}
-		shards = append(shards, []*array{a})
+		for _, rows := range in.Ranges(int64(a.rows), nil) {
+			shards = append(shards, []*array{a.slice(in, rows)})
+		}
+	}
+	if shards == nil {
+		return nil, input.ErrNoRows
 	}
 	return readArrays(env, r.Path, shards, r.Plan)
 }

@@ -27,7 +27,7 @@ func Open(env *input.Env, inputs []*input.File) ([]*shard.Shard, error) {
 	var shards []*shard.Shard
 	var bodies []*lines.Body
 	for _, in := range inputs {
-		file, h, err := sniffDialect(env, in)
+		file, h, err := dialectOf(env, in)
 		if err != nil {
 			return nil, err
 		}

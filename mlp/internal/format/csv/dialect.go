@@ -29,6 +29,30 @@ const (
 	leastRecords  = 8 // that the sample should have, however long the lines are
 )
 
+// dialectOf sniffs a file once, however many of its parts are read.
+func dialectOf(env *input.Env, in *input.File) (*File, frame.Header, error) {
+	type dialect struct {
+		file   File
+		body   lines.Body
+		header frame.Header
+	}
+	const bytesForEach = 32 // of a header in memory, for each byte of a line
+	firstLine, _, _ := bytes.Cut(in.Head(), []byte("\n"))
+	d, err := input.Once(in, bytesForEach*len(firstLine), func() (dialect, error) {
+		f, h, err := sniffDialect(env, in)
+		if err != nil {
+			return dialect{}, err
+		}
+		d := dialect{*f, *f.Body, h}
+		d.file.Body, d.body.File = nil, nil // a cache must not keep the file's content
+		return d, nil
+	})
+	d.body.File = in
+	d.file.Body = &d.body
+	d.header.Columns = slices.Clone(d.header.Columns)
+	return &d.file, d.header, err
+}
+
 // sniffDialect works out a file's separator, title lines, header, decimal mark and column kinds from its first rows.
 func sniffDialect(env *input.Env, in *input.File) (*File, frame.Header, error) {
 	f := &File{Body: lines.NewBody(in), EveryRow: env.EveryRow}
@@ -58,6 +82,7 @@ func sniffDialect(env *input.Env, in *input.File) (*File, frame.Header, error) {
 	if err := f.chooseDecimalMark(records, width, env.Decimal); err != nil {
 		return nil, frame.Header{}, err
 	}
+	f.SpansLines = slices.ContainsFunc(records, func(r Record) bool { return r.next > r.Line+1 })
 	h := frame.Header{Source: in.Name, Columns: frame.Numbered(width)}
 	top := records[0].Line
 	records, h.Named = findTable(env, records, width, f.format)

@@ -37,6 +37,7 @@ type Env struct {
 	Sparse   *bool          // whether LIBSVM rows stay lists, if that is settled
 	EveryRow bool           // the rows are to be predicted, so none is left out
 	Copied   frame.Copying  // the columns whose text is wanted
+	Parts    Opener         // if it is set, only these are read of a path
 }
 
 // A Request is for the frame of a path.

@@ -2,18 +2,20 @@ package input
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 )
 
-// An File is a file that can be read at any offset, unpacked if it was compressed.
+// A File is a file that can be read at any offset, unpacked if it was compressed.
 type File struct {
 	Name string
 	*io.SectionReader
 	opening    []byte // the first bytes
 	Partitions []Partition
+	part       *part // nil if all of the file is to be read
 }
 
 const (
@@ -40,6 +42,9 @@ func (in *File) StartsWith(magic string) bool { return bytes.HasPrefix(in.openin
 
 // Head returns enough of the file's start to tell its format. An error is left for the reading of the rows.
 func (in *File) Head() []byte {
+	if in.part != nil {
+		return in.part.head
+	}
 	head := make([]byte, min(in.Size(), headBytes))
 	n, _ := in.ReadAt(head, 0)
 	return head[:n]
@@ -66,7 +71,11 @@ func (name closedFile) ReadAt(buffer []byte, offset int64) (int, error) {
 }
 
 // Open opens and unpacks the files that the user's path stands for. It leaves out empty shards.
+// If the environment has Parts, it opens those.
 func (env *Env) Open(path string, names []string) ([]*File, error) {
+	if env.Parts != nil {
+		return env.openParts()
+	}
 	var inputs []*File
 	held := int64(0)
 	for i, name := range names {
@@ -89,15 +98,34 @@ func (env *Env) Open(path string, names []string) ([]*File, error) {
 	return inputs, nil
 }
 
-func (env *Env) openFile(name string, keepOpen, mayHold bool) (*File, error) {
+// ErrNoRows says that parts of files have no rows, as may happen to small ones.
+var ErrNoRows = errors.New("there are no rows")
+
+func (env *Env) openParts() ([]*File, error) {
+	files, err := env.Parts.open(env)
+	if err == nil && files == nil {
+		err = ErrNoRows
+	}
+	return files, err
+}
+
+func regularSize(name string) (int64, error) {
 	info, err := os.Stat(name)
+	if err != nil {
+		return 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return 0, fmt.Errorf("%s is not a regular file; every rank must be able to read it", name)
+	}
+	return info.Size(), nil
+}
+
+func (env *Env) openFile(name string, keepOpen, mayHold bool) (*File, error) {
+	size, err := regularSize(name)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file; every rank must be able to read it", name)
-	}
-	if mayHold && info.Size() <= SmallFileBytes {
+	if mayHold && size <= SmallFileBytes {
 		content, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err
@@ -105,12 +133,12 @@ func (env *Env) openFile(name string, keepOpen, mayHold bool) (*File, error) {
 		return newFile(name, bytes.NewReader(content), 0, int64(len(content)))
 	}
 	if !keepOpen {
-		return newFile(name, closedFile(name), 0, info.Size())
+		return newFile(name, closedFile(name), 0, size)
 	}
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	env.Own(file)
-	return newFile(name, file, 0, info.Size())
+	return newFile(name, file, 0, size)
 }

@@ -17,6 +17,9 @@ const wildcards = "*?["
 
 // Expand lists the files that a path stands for. Numbers in their names sort by value, so part-2 precedes part-10.
 func (env *Env) Expand(path string) ([]string, error) {
+	if env.Parts != nil {
+		return nil, nil // Open knows them
+	}
 	info, err := os.Stat(path)
 	var names []string
 	switch {

@@ -25,6 +25,8 @@ type Body struct {
 	Newline byte
 	// Separator is that of fields, which may be quoted and then hold line breaks. It is 0 if quotes mean nothing.
 	Separator byte
+	// SpansLines says that one of the first records has a line break in a field.
+	SpansLines bool
 }
 
 // A stretch is what one look at some bytes tells about where records end in them.
@@ -116,6 +118,9 @@ func (b *Body) startsField(before []byte) bool {
 
 // Cut cuts each body into chunks of whole records.
 func Cut(env *input.Env, bodies []*Body) ([][]shard.Chunk, error) {
+	if env.Parts != nil {
+		return cutParts(env, bodies)
+	}
 	type place struct {
 		body  int
 		start int64

@@ -21,6 +21,9 @@ func ReadAll(env *input.Env, r *input.Request, shards []*Shard) (*frame.Frame, e
 	if err != nil {
 		return nil, err
 	}
+	if env.Parts != nil && chunks != nil {
+		f.First = chunks[0].Line - 1
+	}
 	settled, err := r.Plan(&f.Header)
 	if err != nil {
 		return nil, err
@@ -32,7 +35,7 @@ func ReadAll(env *input.Env, r *input.Request, shards []*Shard) (*frame.Frame, e
 		}
 	}
 	// The first rows gave guesses. Where all the rows say otherwise, they are read again.
-	mayHaveTotals := !f.Sparse && !env.EveryRow
+	mayHaveTotals := !f.Sparse && !env.EveryRow && env.Parts == nil
 	changes := make([]int, len(f.Columns))
 	for {
 		tallies, copiers, err := readChunks(env, f, chunks)

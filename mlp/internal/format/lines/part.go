@@ -1,0 +1,114 @@
+package lines
+
+import (
+	"bytes"
+
+	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/format/shard"
+	"github.com/convoy/convoy/mlp/internal/frame"
+)
+
+// A range of a text file has the records that end in it. Neighbouring ranges find their common edge by the same look
+// at the bytes before it, so no record is lost or read twice. If that look mistakes quoted text for records, the
+// range before it ends inside quotes, and fails.
+
+// cutParts is [Cut] for parts of files. Each range is a chunk.
+func cutParts(env *input.Env, bodies []*Body) ([][]shard.Chunk, error) {
+	type place struct {
+		body int
+		input.Span
+	}
+	var places []place
+	for i, b := range bodies {
+		for _, span := range b.Ranges(b.Size(), nil) {
+			places = append(places, place{i, span})
+		}
+	}
+	found, err := frame.Each(env, len(places), func(i int, w *frame.Worker) (shard.Chunk, error) {
+		return bodies[places[i].body].chunkOf(places[i].Span, env.Arena, w)
+	})
+	chunks := make([][]shard.Chunk, len(bodies))
+	for i, c := range found {
+		if c.Start < c.End {
+			chunks[places[i].body] = append(chunks[places[i].body], c)
+		}
+	}
+	return chunks, err
+}
+
+// chunkOf reads a range to count its lines. With an arena, it keeps the text, so that the file is read only once.
+func (b *Body) chunkOf(span input.Span, arena *frame.Arena, w *frame.Worker) (c shard.Chunk, err error) {
+	c.Start, err = b.recordEndBefore(span.Start, w)
+	if err != nil {
+		return c, err
+	}
+	c.End, err = b.recordEndBefore(span.End, w)
+	if err != nil || c.Start >= c.End {
+		return c, err
+	}
+	c.Line = b.Line
+	if b.CountsLines() {
+		c.Line, err = b.lineAt(c.Start, w)
+		if err != nil {
+			return c, err
+		}
+	}
+	var content []byte
+	if arena != nil {
+		content = arena.Take(int(c.End - c.Start))
+		err = b.Hold(content, c.Start)
+	} else {
+		content = w.Bytes(int(c.End - c.Start))
+		err = b.Fill(content, c.Start)
+	}
+	c.Rows = bytes.Count(content, []byte{b.Newline}) + 1
+	return c, err
+}
+
+// recordEndBefore returns the last place, up to an offset, where a record ends.
+func (b *Body) recordEndBefore(offset int64, w *frame.Worker) (int64, error) {
+	if offset <= b.Start || offset == b.Size() {
+		return max(offset, b.Start), nil
+	}
+	// Quotes soon show which of them close. Text without any is taken to be outside them, once there is this much.
+	sureBytes := int64(0)
+	if b.SpansLines {
+		sureBytes = 1 << 18
+	}
+	for reach := int64(1 << 10); ; reach *= 4 {
+		origin := max(offset-reach, b.Start)
+		content := w.Bytes(int(offset - origin))
+		if err := b.Fill(content, origin); err != nil {
+			return 0, err
+		}
+		outside := b.lastRecordEnd(content, 0, len(content), false)
+		if origin == b.Start {
+			return origin + outside.Offset, nil
+		}
+		inside := b.lastRecordEnd(content, 0, len(content), true)
+		hasQuotes := b.Separator != 0 && bytes.IndexByte(content, '"') >= 0
+		if hasQuotes {
+			sureBytes = max(sureBytes, 1<<14)
+		}
+		if outside.Offset > 0 && (outside == inside || reach >= sureBytes) {
+			return origin + outside.Offset, nil
+		}
+		if reach >= MaxLineBytes {
+			line, _ := b.lineAt(origin, w) // the line is only for the message
+			return 0, b.LineTooLong(line)
+		}
+	}
+}
+
+// lineAt counts the lines up to an offset.
+func (b *Body) lineAt(offset int64, w *frame.Worker) (int, error) {
+	line := b.Line
+	for start := b.Start; start < offset; start += ChunkBytes {
+		content := w.Bytes(int(min(ChunkBytes, offset-start)))
+		if err := b.Fill(content, start); err != nil {
+			return 0, err
+		}
+		line += bytes.Count(content, []byte{b.Newline})
+	}
+	return line, nil
+}
