@@ -74,6 +74,17 @@ func TestCUDAWorkersInEveryMode(t *testing.T) {
 	oneWorkerIsSynchronous(t, "cuda")
 }
 
+func (r running) signalRank(t *testing.T, rank int, signal syscall.Signal) {
+	t.Helper()
+	pids := strings.Fields(read(r.pids))
+	i := slices.IndexFunc(pids, func(pid string) bool {
+		return strings.Contains(read("/proc", pid, "environ"), fmt.Sprint("_RANK=", rank, "\x00"))
+	})
+	if err := syscall.Kill(must(strconv.Atoi(pids[i])), signal); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 	for _, mode := range asynchronousModes {
 		t.Run(mode, func(t *testing.T) {
@@ -83,19 +94,9 @@ func TestAPausedWorkerHoldsUpNeitherTrainingNorACheckpoint(t *testing.T) {
 				"--checkpoint-every 50ms --log-level warn --mode " + mode
 			r := start(t, ranks(3), out, flags+" --epochs 1000000")
 			eventually(t, "a checkpoint", func() bool { return exists(out, previousFile) })
-			worker := slices.IndexFunc(strings.Fields(read(r.pids)), func(pid string) bool {
-				return strings.Contains(read("/proc", pid, "environ"), "_RANK=2\x00")
-			})
-			pid := must(strconv.Atoi(strings.Fields(read(r.pids))[worker]))
-			if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
-				t.Fatal(err)
-			}
+			r.signalRank(t, 2, syscall.SIGSTOP)
 			for range 20 {
-				last := identityOf(out, checkpointFile)
-				eventually(t, "another checkpoint", func() bool {
-					now := identityOf(out, checkpointFile)
-					return !now.IsZero() && now != last
-				})
+				awaitCheckpoint(t, out)
 			}
 			r.signalRanks(syscall.SIGCONT)
 			time.Sleep(50 * time.Millisecond)
@@ -125,6 +126,16 @@ func TestModesStopEarlyAndAtAnOverflow(t *testing.T) {
 	alone.Run(t, convoy("train --mode async")...).FailedOnce(t, binary, "at least one worker")
 	failed := ranks(2).Run(t, convoy("train --mode hogwild --aggregate sharded")...)
 	failed.FailedOnce(t, binary, "no sum for --aggregate sharded")
+}
+
+// awaitCheckpoint returns when a run has written another.
+func awaitCheckpoint(t *testing.T, out string) {
+	t.Helper()
+	last := identityOf(out, checkpointFile)
+	eventually(t, "another checkpoint", func() bool {
+		now := identityOf(out, checkpointFile)
+		return !now.IsZero() && now != last
+	})
 }
 
 // identityOf tells one version of a file from the next. It is zero while there is none.

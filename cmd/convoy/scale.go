@@ -149,7 +149,7 @@ func (s *sweep) rootIdles() bool {
 
 func (s *sweep) workers(ranks int) int {
 	if s.rootIdles() {
-		return max(ranks-1, 1)
+		return max(ranks-max(s.config.Servers, 1), 1)
 	}
 	return ranks
 }

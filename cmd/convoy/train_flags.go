@@ -203,6 +203,7 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 // declareMode returns the function that refuses a flag of another mode than the chosen one.
 func declareMode(f *flags, g *pflag.FlagSet, a *train.Asynchrony) (settle func() error) {
 	g.StringVar(&a.Mode, "mode", a.Mode, choices(train.Modes))
+	g.IntVar(&a.Servers, "servers", a.Servers, "async, hogwild, delayed, elastic: ranks that share out the weights")
 	g.BoolVar(&a.LookAhead, "look-ahead", a.LookAhead,
 		"async, delayed: send workers the weights that momentum leads to")
 	g.IntVar(&a.MaxStaleness, "max-staleness", 0,
@@ -228,9 +229,10 @@ func declareMode(f *flags, g *pflag.FlagSet, a *train.Asynchrony) (settle func()
 		}
 		g.VisitAll(func(flag *pflag.Flag) {
 			modes, _, limited := strings.Cut(flag.Usage, ": ")
+			isCount := strings.HasPrefix(flag.Name, "max-") || flag.Name == "servers"
 			if flag.Changed && limited && !slices.Contains(strings.Split(modes, ", "), a.Mode) {
 				err = usagef("--%s is for --mode %s, not %s", flag.Name, modes, a.Mode)
-			} else if flag.Changed && strings.HasPrefix(flag.Name, "max-") && flag.Value.String() == "0" {
+			} else if flag.Changed && isCount && flag.Value.String() == "0" {
 				err = usagef("--%s is 0, not 1 or more", flag.Name)
 			}
 		})

@@ -152,6 +152,9 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	if t.devices.OnGPUs {
 		s.Device = "cuda"
 	}
+	if t.exchange != nil {
+		s.Servers = t.exchange.Servers()
+	}
 	t.addRanks(s)
 	s.Memory = t.budget.Report()
 	s.Utilisation = t.utilisation(s)
@@ -168,9 +171,7 @@ func (t *trainer[T]) addRanks(s *Summary) {
 	}
 	own := figures{phases: t.phases(), threads: t.threads(t.team)}
 	own.crowded = t.team.Crowded() || own.threads > t.team.Cores()
-	if t.strategy != nil {
-		own.bytesSent = t.strategy.BytesSent()
-	}
+	own.bytesSent = t.store.BytesSent()
 	for _, f := range ranks.Gather(t.team, own) {
 		s.RankPhases = append(s.RankPhases, f.phases)
 		s.Phases.Add(f.phases, 1/float64(s.Ranks))

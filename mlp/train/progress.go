@@ -54,7 +54,7 @@ func (t *trainer[T]) describe() {
 	}
 	how := "aggregate " + t.plan.Aggregate + t.traits.Note
 	if t.plan.Asynchronous {
-		how = "mode " + t.Mode
+		how = fmt.Sprintf("mode %s, served by ranks %v", t.Mode, t.exchange.Servers())
 	}
 	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
 	t.log.Infof("network: %s, loss %s, %d parameters in %s",
@@ -80,7 +80,7 @@ func (t *trainer[T]) describeBatch() string {
 
 func (t *trainer[T]) suggestLazy() {
 	table := t.device.Layout.Table()
-	mayBeLazy := !t.Optimizer.Lazy && t.plan.Moments() > 0 && !t.plan.Asynchronous
+	mayBeLazy := !t.Optimizer.Lazy && t.plan.Moments() > 0 && t.Mode != "hogwild"
 	if mayBeLazy && table.End() > 1<<20 && table.Rows > 16*t.plan.MostTouched(t.schedule.FullBatch()) {
 		t.log.Infof("a step touches few of the %d rows, but updates all that it has ever touched; "+
 			"--lazy updates just its own, and is far faster", table.Rows)

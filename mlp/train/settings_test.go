@@ -23,7 +23,7 @@ var notInRecipe = map[string][]string{
 	"a resumed run may change it": {
 		"Epochs", "Steps", "Aggregate", "DedicatedRoot", "Wire", "Device", "MemoryLimit", "Trace", "Change",
 		"MinBatch", "MaxBatch", "Balance", "LookAhead", "MaxStaleness", "StaleScaling", "StaleFactor", "PushEvery",
-		"SparseRatio", "MaxWriters", "MaxDelay", "DelayScaling", "DelayFactor", "Alpha", "Beta", "Tau",
+		"Servers", "SparseRatio", "MaxWriters", "MaxDelay", "DelayScaling", "DelayFactor", "Alpha", "Beta", "Tau",
 	},
 	ownToARank: {"Threads", "Log", "OnProgress", "Out", "CheckpointEvery", "MustNormalize"},
 }

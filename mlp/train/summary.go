@@ -78,12 +78,21 @@ type Summary struct {
 
 	Mode           string  `json:"mode"`
 	Pushes         *Pushes `json:"pushes,omitempty"`
+	Servers        []int   `json:"servers,omitzero"` // the ranks that hold the weights in an asynchronous mode
 	Aggregate      string  `json:"aggregate"`
 	DedicatedRoot  bool    `json:"dedicated_root"`
 	Device         string  `json:"device"`
 	Nodes          int     `json:"nodes"`
 	Threads        int     `json:"threads"` // of all ranks together
 	Oversubscribed bool    `json:"oversubscribed"`
+}
+
+// Idle returns the ranks that the run's settings left without samples: the servers, or a dedicated rank 0.
+func (s *Summary) Idle() []int {
+	if s.Servers == nil && s.DedicatedRoot {
+		return []int{0}
+	}
+	return s.Servers
 }
 
 // Packing compares the tokens in an epoch's batches with

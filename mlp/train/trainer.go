@@ -130,8 +130,9 @@ func (t *trainer[T]) prepare() error {
 func (t *trainer[T]) adoptPlan() {
 	t.plan = plan.New(t.request)
 	t.schedule = t.plan.Schedule
-	t.traits = async.Traits
-	if !t.plan.Asynchronous {
+	if t.plan.Asynchronous {
+		t.traits = async.TraitsOf[T](t.Asynchrony)
+	} else {
 		t.traits = strategy.Find[T](t.plan.Strategy).Traits
 	}
 	if t.state.Samples <= t.schedule.MostSamples { // or else resume refuses the run

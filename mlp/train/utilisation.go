@@ -23,12 +23,11 @@ type Utilisation struct {
 
 func (t *trainer[T]) utilisation(s *Summary) (u Utilisation) {
 	var workers Phases
-	byWorker := s.RankPhases
-	if s.DedicatedRoot {
-		byWorker = byWorker[1:]
-	}
-	for _, p := range byWorker {
-		workers.Add(p, 1)
+	idle := s.Idle()
+	for rank, p := range s.RankPhases {
+		if !slices.Contains(idle, rank) {
+			workers.Add(p, 1)
+		}
 	}
 	u.Compute = workers.Compute / max(workers.Sum(), 1e-300)
 	used := u.Compute
@@ -43,7 +42,7 @@ func (t *trainer[T]) utilisation(s *Summary) (u Utilisation) {
 	}
 	const underused, longEnough = 0.6, 0.1
 	if used < underused && s.Seconds > longEnough {
-		u.Advice = t.advise(s, workers, len(byWorker))
+		u.Advice = t.advise(s, workers, s.Ranks-len(idle))
 	}
 	return u
 }

@@ -119,7 +119,9 @@ func (c *Config) validateMode(ranks int) error {
 			"--mode %s has rank 0 take each gradient as it comes, so there is no sum for --aggregate %s",
 			a.Mode, c.Aggregate),
 		unless(c.Regularisation == Regularisation{}, "--dropout and --average are for --mode sync"),
-		unless(!c.Optimizer.Lazy, "--lazy is for --mode sync; hogwild also leaves untouched rows alone"),
+		unless(a.Servers >= 0, "--servers is %d, not 1 or more", a.Servers),
+		unless(a.Servers < ranks, "--servers %d leaves none of the %d ranks to work; start with mpirun -np %d or more",
+			a.Servers, ranks, a.Servers+1),
 		unless(c.Wire != "bf16", "--mode %s sends weights as well as gradients, which --wire bf16 would spoil", a.Mode),
 	)
 }

@@ -214,6 +214,3 @@ func (e *Exchange[T]) samplesAt(step int) int {
 func (e *Exchange[T]) rateAt(step int) float64 {
 	return e.Plan.Schedule.Rate(plan.Position{Step: step})
 }
-
-// Traits are those of a mode with one server and one lane.
-var Traits = TraitsOf[float32](Settings{Mode: parameterServerTraits.name, PushEvery: 1})

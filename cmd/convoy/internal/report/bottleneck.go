@@ -43,7 +43,8 @@ func diagnose(row Row, baseRanks int) string {
 			step*1e6, percent(communication+waiting))
 	case s.Pushes != nil && rootWaits < large:
 		return fmt.Sprintf("rank 0 is busy with pushes %s of the time: "+
-			"try a larger --batch, or fewer pushes with --push-every or --mode elastic", percent(1-rootWaits))
+			"try more --servers, a larger --batch, or fewer pushes with --push-every or --mode elastic",
+			percent(1-rootWaits))
 	case s.Pushes != nil && data <= large:
 		return fmt.Sprintf("rank 0 waits for the workers %s of the time: try more processes", percent(rootWaits))
 	case cause != "":

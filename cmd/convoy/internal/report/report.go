@@ -57,6 +57,9 @@ func launchOf(s *train.Summary) launch {
 	} else if s.DedicatedRoot {
 		mode += "+dedicated"
 	}
+	if len(s.Servers) > 1 {
+		mode += fmt.Sprintf("+%dservers", len(s.Servers))
+	}
 	if s.Device != "cpu" {
 		mode += "+" + s.Device
 	}
@@ -199,9 +202,4 @@ func keepsWork(s, base *train.Summary) bool {
 	return s.Steps == base.Steps && s.Batch*workers(base) == base.Batch*workers(s)
 }
 
-func workers(s *train.Summary) int {
-	if s.DedicatedRoot {
-		return max(s.Ranks-1, 1)
-	}
-	return s.Ranks
-}
+func workers(s *train.Summary) int { return max(s.Ranks-len(s.Idle()), 1) }
