@@ -3,10 +3,10 @@ package chess
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
+	"strconv"
 	"strings"
 )
 
@@ -30,11 +30,9 @@ func (p *Position) Parse(fen []byte) error {
 	placement, rest, _ := bytes.Cut(bytes.TrimSpace(fen), []byte(" "))
 	side, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
 	var board [64]byte
-	var kings [2]int
 	occupied := uint64(0)
 	rank := 7
 	file := 0
-	*p = Position{}
 	for _, c := range placement {
 		switch {
 		case c == '/' && file == 8 && rank > 0:
@@ -51,26 +49,39 @@ func (p *Position) Parse(fen []byte) error {
 			board[square] = byte(piece)
 			occupied |= 1 << square
 			file++
-			if piece%6 == 5 {
-				kings[piece/6], p[kingsAt+piece/6] = kings[piece/6]+1, byte(square)
-			}
 		}
 	}
 	switch {
 	case rank > 0 || file != 8:
 		return errBoard
-	case kings != [2]int{1, 1} || bits.OnesCount64(occupied) > MostPieces:
-		return fmt.Errorf("a position has one king of each side, and up to %d pieces", MostPieces)
 	case len(side) != 1 || (side[0]|0x20 != 'w' && side[0]|0x20 != 'b'):
 		return errors.New("w or b must follow the board, for the side to move")
-	case side[0]|0x20 == 'b':
-		p[sideAt] = 1
 	}
-	binary.LittleEndian.PutUint64(p[:], occupied)
-	for i := 0; occupied != 0; i, occupied = i+1, occupied&(occupied-1) {
-		p[piecesAt+i/2] |= board[bits.TrailingZeros64(occupied)] << (i % 2 * 4)
+	var pieces [MostPieces]byte
+	for i, rest := 0, occupied; rest != 0; i, rest = i+1, rest&(rest-1) {
+		pieces[i%MostPieces] = board[bits.TrailingZeros64(rest)]
 	}
-	return nil
+	if side[0]|0x20 == 'b' {
+		return p.Set(occupied, &pieces, Black)
+	}
+	return p.Set(occupied, &pieces, White)
+}
+
+// Ply returns the half-moves that were played before the position, by its FEN's sixth field, or else -1.
+func (p *Position) Ply(fen []byte) int {
+	if bytes.Count(fen, []byte(" ")) != 5 {
+		return -1
+	}
+	return p.PlyOfMove(fen[bytes.LastIndexByte(fen, ' ')+1:])
+}
+
+// PlyOfMove is [Position.Ply] for the number of the move alone.
+func (p *Position) PlyOfMove(number []byte) int {
+	move, err := strconv.ParseUint(string(number), 10, 16)
+	if err != nil {
+		return -1
+	}
+	return 2*max(int(move)-1, 0) + p.Mover()
 }
 
 var errBoard = errors.New("the board is not 8 ranks of 8 squares")
@@ -81,11 +92,16 @@ func LooksLikeFEN(text string) bool {
 }
 
 // Pieces returns their number, kings included.
-func (p *Position) Pieces() int { return bits.OnesCount64(binary.LittleEndian.Uint64(p[:])) }
+func (p *Position) Pieces() int { return bits.OnesCount64(p.Occupied()) }
 
-// Material returns White's lead in pawns, with 3 for a knight or bishop, 5 for a rook and 9 for a queen.
+// worth has the usual values of the pieces, in pawns for White.
+var worth = [16]int{1, 3, 3, 5, 9, 0, -1, -3, -3, -5, -9, 0}
+
+// InputWorth returns the centipawns that an input's piece is usually worth to the side that sees it.
+func InputWorth(input int) int { return 100 * worth[input%Features/64] }
+
+// Material returns White's lead in pawns.
 func (p *Position) Material() (lead int) {
-	worth := [16]int{1, 3, 3, 5, 9, 0, -1, -3, -3, -5, -9, 0}
 	for i := range p.Pieces() {
 		lead += worth[p[piecesAt+i/2]>>(i%2*4)&15]
 	}
@@ -118,7 +134,7 @@ func (p *Position) Inputs(dst []int32, buckets bool) {
 		bases[view][0] += side * Features / 2
 		bases[view][1] -= side * Features / 2
 	}
-	occupied := binary.LittleEndian.Uint64(p[:])
+	occupied := p.Occupied()
 	mover, other := dst[:len(dst)/2], dst[len(dst)/2:]
 	for i := range mover {
 		piece, square := int32(p[piecesAt+i>>1&15]>>(i&1*4)&15), int32(bits.TrailingZeros64(occupied))

@@ -24,11 +24,14 @@ var (
 // [ParseScore] gives 1 for it.
 func IsMated(text []byte) bool { return mated.Match(text) }
 
+// Points returns the share of a point that a score promises.
+func Points(centipawns float64) float64 { return 1 / (1 + math.Exp(-centipawns/Scale)) }
+
 // ParseScore reads centipawns, or a mate such as #-3, and returns the share of a point that it promises.
 func ParseScore(text []byte) (float64, error) {
 	centipawns, err := strconv.ParseFloat(string(text), 64)
 	if err == nil && centipawns == math.Trunc(centipawns) {
-		return 1 / (1 + math.Exp(-centipawns/Scale)), nil
+		return Points(centipawns), nil
 	}
 	if unsigned, found := bytes.CutPrefix(text, []byte("\u2212")); found { // the typographic minus
 		return ParseScore(append([]byte("-"), unsigned...))
