@@ -56,7 +56,8 @@ func (g *Game) Start(rooks, passedPawn uint64) {
 		g.sides[g.At(bits.TrailingZeros64(rest))/Kinds] |= rest & -rest
 	}
 	g.rooks = rooks
-	g.passant = g.ahead(passedPawn&g.sides[1-g.Mover()]) &^ g.Occupied()
+	fifthRank := uint64(0xff) << (32 - 8*g.Mover())
+	g.passant = g.ahead(passedPawn&fifthRank&g.sides[1-g.Mover()]) &^ g.Occupied()
 }
 
 // ahead moves a set of squares one rank up the board, as the side to move sees it.

@@ -39,6 +39,8 @@ type Lists struct {
 	// Of chess: the heads that the number of pieces chooses among, and the game result's share of the target.
 	Variants     int     `json:"variants,omitzero"`
 	ResultWeight float64 `json:"result_weight,omitzero"`
+	// Kings is the map of king buckets, if it is not the usual one.
+	Kings chess.KingMap `json:"king_buckets,omitzero"`
 }
 
 // A Format is that of the files which lists come from.
@@ -59,6 +61,9 @@ const (
 
 func (s *Lists) validate() error {
 	isChess := s.Width == chess.Features || s.Width == chess.Features*chess.KingBuckets
+	if s.Kings != nil {
+		isChess = s.Kings.Validate() == nil && s.Width == chess.Features*s.Kings.Buckets()
+	}
 	isKnown := slices.Contains([]Format{LIBSVM, Tokens, Chess}, s.Format)
 	hasWidth := s.Width >= 1 && (s.Exponents == nil || len(s.Exponents) == s.Width)
 	if !isKnown || !hasWidth || (s.Format == Chess && (!isChess || s.Variants < 1)) {

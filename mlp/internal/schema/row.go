@@ -109,6 +109,7 @@ func (e *RowEncoder) EncodeLists(row map[string]any) (kernels.Samples, error) {
 		if err := PositionAt(&x, 0).Parse([]byte(fen)); err != nil {
 			return kernels.Samples{}, fmt.Errorf(`"fen" is %.100q: %w`, fen, err)
 		}
+		s.Kings.Apply(PositionAt(&x, 0))
 		return e.schema.PositionSamples(x), nil
 	}
 	pairs, err := s.pairsOf(row)
