@@ -88,11 +88,17 @@ func (c *console) progress(p train.Progress) {
 	done := float64(p.Step) / float64(p.Steps)
 	text := fmt.Sprintf("%3.0f%%  epoch %d/%d  loss %#.4g  %s samples/s  %v left", 100*done, p.Epoch, p.Epochs, p.Loss,
 		strings.ReplaceAll(humanize.SIWithDigits(p.SamplesPerSecond, 1, ""), " ", ""), p.Left.Round(time.Second))
+	if p.Members > 0 {
+		text += fmt.Sprintf("  %d/%d members done", p.MembersDone, p.Members)
+	}
 	if c.columns == 0 {
 		c.logger.Sugar().Infof("step %d/%d %s", p.Step, p.Steps, text)
 		return
 	}
-	const textWidth = 68 // at most, usually
+	textWidth := 68 // at most, usually
+	if p.Members > 0 {
+		textWidth += len("  0/5 members done")
+	}
 	if width := min(c.columns-textWidth-4, 40); width >= 5 {
 		text = fmt.Sprintf("[%-*s] %s", width, strings.Repeat("=", int(done*float64(width))), text)
 	}

@@ -24,6 +24,7 @@ func declareTraining(f *flags) *train.Config {
 	g.StringVar(&c.Val, "val", "", "`PATH` of validation rows, in place of held-out ones")
 	g.StringVar(&c.ValGroup, "val-group", "", "hold out whole groups: the rows with equal values in this `COLUMN`")
 	g.Float64Var(&c.ValLast, "val-last", 0, "hold out this `SHARE` of the rows from the end")
+	g.IntVar(&c.Folds, "folds", 0, "train `K` networks, each validated on its own fold, and average them")
 	g.StringSliceVar(&c.Targets, "target", nil, "`COLUMNS` to predict, by name or from 1 (default: the last)")
 	g.StringSliceVar(&c.Ignore, "ignore", nil, "`COLUMNS` to leave out")
 	g.StringSliceVar(&c.Categorical, "categorical", nil, "`COLUMNS` whose numbers are categories")
@@ -80,7 +81,7 @@ func declareTraining(f *flags) *train.Config {
 	f.settle = func() error {
 		for name, value := range map[string]int{
 			"epochs": c.Epochs, "steps": c.Steps, "variants": c.Variants, "lora-rank": c.LoRARank,
-			"min-batch": c.MinBatch, "max-batch": c.MaxBatch, "batch-tokens": c.BatchTokens,
+			"min-batch": c.MinBatch, "max-batch": c.MaxBatch, "batch-tokens": c.BatchTokens, "folds": c.Folds,
 		} {
 			if f.Changed(name) && value < 1 {
 				return usagef("--%s is %d, not 1 or more", name, value)

@@ -45,6 +45,8 @@ type Split struct {
 	Rows, Held int
 	Seed       uint64
 	Spans      []heldSpan // in order
+
+	fold, folds int // see [Fold]
 }
 
 // A Span is the rows from start to end-1.
@@ -67,6 +69,9 @@ func (s *Split) Hold(start, end int) {
 
 // heldRow returns the ith row that is held out.
 func (s *Split) heldRow(i int) int {
+	if s.folds > 0 {
+		return i*s.folds + s.placeInRun(i)
+	}
 	if s.Spans == nil {
 		return s.drawnRow(i)
 	}
@@ -82,6 +87,9 @@ func (s *Split) drawnRow(run int) int {
 
 // keptRow returns the ith row that is not held out.
 func (s *Split) keptRow(i int) int {
+	if s.folds > 0 {
+		return s.rowOutsideFold(i)
+	}
 	if s.Spans != nil {
 		k := sort.Search(len(s.Spans), func(k int) bool { return s.Spans[k].Start-s.Spans[k].before > i })
 		if k == len(s.Spans) {
@@ -96,6 +104,9 @@ func (s *Split) keptRow(i int) int {
 
 // IsHeld reports whether a row is held out.
 func (s *Split) IsHeld(row int) bool {
+	if s.folds > 0 {
+		return row%s.folds == s.placeInRun(row/s.folds)
+	}
 	if s.Spans != nil {
 		k := sort.Search(len(s.Spans), func(k int) bool { return s.Spans[k].End > row })
 		return k < len(s.Spans) && s.Spans[k].Start <= row

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/inference"
@@ -78,7 +80,12 @@ func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
 	}
 	defer a.close()
 	set := a.data.Test
-	scores, finite := metrics.Sum(world, a.runner.Score(set), set, a.data.Schema.Loss)
+	return sumFinite(world, a.runner.Score(set), set, a.data.Schema.Loss)
+}
+
+// sumFinite adds up the ranks' scores of a finished model.
+func sumFinite(team *spmd.Team, own kernels.Score, set *sampler.Set, loss kernels.Loss) (Metrics, error) {
+	scores, finite := metrics.Sum(team, own, set, loss)
 	if !finite {
 		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
 	}

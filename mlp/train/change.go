@@ -39,30 +39,31 @@ func (c *Config) mayChange(s checkpoint.Setting) bool {
 }
 
 // applyChanges gives a resumed state the current values of the settings that may change.
-func (t *trainer[T]) applyChanges(current []checkpoint.Setting) {
-	for i, was := range t.state.Settings {
+func (j *job) applyChanges(state *checkpoint.State, current []checkpoint.Setting) {
+	state.Settings = slices.Clone(state.Settings) // which a checkpoint that is still in use may share
+	for i, was := range state.Settings {
 		is, found := checkpoint.Lookup(current, was.Name)
-		if !found || is == was.Value || !t.mayChange(was) {
+		if !found || is == was.Value || !j.mayChange(was) {
 			continue
 		}
-		t.log.Infof("%s changes from %s to %s after step %d", was.Name, was.Value, is, t.state.Step)
-		t.state.Settings[i].Value = is
+		j.log.Infof("%s changes from %s to %s after step %d", was.Name, was.Value, is, state.Step)
+		state.Settings[i].Value = is
 		if was.Name == freezeSetting {
-			t.changeFrozen(was.Value)
+			j.changeFrozen(state, was.Value)
 		}
 	}
 }
 
 // changeFrozen counts the updates that the layers which were frozen have missed.
-func (t *trainer[T]) changeFrozen(was string) {
-	if _, found := checkpoint.Lookup(t.state.Settings, firstFreezeSetting); !found {
-		t.state.Settings = append(t.state.Settings, checkpoint.Setting{Name: firstFreezeSetting, Value: was})
+func (j *job) changeFrozen(state *checkpoint.State, was string) {
+	if _, found := checkpoint.Lookup(state.Settings, firstFreezeSetting); !found {
+		state.Settings = append(state.Settings, checkpoint.Setting{Name: firstFreezeSetting, Value: was})
 	}
-	updates := t.state.Step
-	if t.asynchronous() {
-		updates = t.state.Updates
+	updates := state.Step
+	if j.asynchronous() {
+		updates = state.Updates
 	}
-	t.state.CountMissed(parseLayers(was), t.net.Layers(), updates)
+	state.CountMissed(parseLayers(was), j.net.Layers(), updates)
 }
 
 // firstFrozen returns the layers that were frozen when the run began, which decided its preprocessing.

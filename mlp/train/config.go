@@ -12,6 +12,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/async"
 	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/literal"
+	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/optim"
 	"github.com/convoy/convoy/spmd"
@@ -26,6 +27,7 @@ type Config struct {
 	ValSplit                     float64 // negative: 0.1, or none if a test set is enough
 	Val, ValGroup                string
 	ValLast                      float64
+	Folds                        int // above 1: so many networks, each validated on its own fold; the model is their mean
 	Normalize, Shuffle           bool
 	MustNormalize                bool // refuse an Init whose inputs are unscaled
 
@@ -58,7 +60,7 @@ type Config struct {
 	Trace           bool
 
 	// OnProgress is called on every rank before the first step, and then about ten times a second:
-	// on every rank in sync mode, and on rank 0 in the others.
+	// on every rank in sync mode, and on rank 0 in the others and with Folds.
 	OnProgress func(Progress)
 }
 
@@ -102,6 +104,7 @@ const (
 	MaxBatch   = 1 << 30
 	MaxEpochs  = plan.MaxEpochs
 	MaxThreads = 1 << 10
+	MaxFolds   = model.MaxMembers
 	// MaxLocalSteps is the most steps that a worker takes between pushes.
 	MaxLocalSteps = async.MaxLocalSteps
 )

@@ -13,6 +13,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
+	"github.com/convoy/convoy/spmd"
 )
 
 // finish writes the last checkpoint, and then the model and the reports.
@@ -50,14 +51,20 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 			t.log.Warnf("the default of %d epochs ended the run before --patience did; give more in --epochs", s.Epochs)
 		}
 	}
-	trace := t.clock.GatherTrace(t.team)
+	report := t.report(history)
+	if t.member != nil {
+		return s, ranks.OnRoot(t.team, func() error {
+			m, err := t.modelOf(weights)
+			return cmp.Or(err, t.member.finish(s, report, m))
+		})
+	}
 	encoded, err := ranks.FromRoot(t.team, func() ([]byte, error) {
 		if !stopped {
 			if err := t.saveModel(model.FileName, weights); err != nil {
 				return nil, err
 			}
 		}
-		return t.writeReports(s, history, trace)
+		return t.writeReports(s, report)
 	})
 	if err != nil {
 		return nil, err
@@ -78,41 +85,45 @@ func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Ep
 	return err
 }
 
-// writeReports returns the summary that the folder then holds. It is written last, and so shows that the rest is there.
-func (t *trainer[T]) writeReports(s *Summary, history []checkpoint.Epoch, trace metrics.Trace) ([]byte, error) {
-	if earlier := t.earlierSummary(); earlier != nil {
-		t.log.Info("the run had finished already; this is its summary")
-		return earlier, nil
-	}
-	report := metrics.Report{
+// report returns what the reports show, beside the summary. It is collective.
+func (t *trainer[T]) report(history []checkpoint.Epoch) *metrics.Report {
+	return &metrics.Report{
 		Title:         fmt.Sprintf("Training of a %s network", Shape(t.net.Widths)),
-		Summary:       s.String(),
 		Loss:          t.net.Loss,
 		Schedule:      &t.schedule,
 		History:       history,
 		Curve:         t.state.Curve,
-		Trace:         trace,
+		Trace:         t.clock.GatherTrace(t.team),
 		HasValidation: t.data.Validation != nil,
 		HasTest:       t.data.Test != nil,
 	}
-	if err := report.Write(t.folder); err != nil {
+}
+
+// writeReports returns the summary that the folder then holds. It is written last, and so shows that the rest is there.
+func (j *job) writeReports(s *Summary, report *metrics.Report) ([]byte, error) {
+	if earlier := j.earlierSummary(s); earlier != nil {
+		j.log.Info("the run had finished already; this is its summary")
+		return earlier, nil
+	}
+	report.Summary = s.String()
+	if err := report.Write(j.folder); err != nil {
 		return nil, err
 	}
 	encoded, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	return encoded, durable.Bytes(t.folder.Join(SummaryName), append(encoded, '\n'))
+	return encoded, durable.Bytes(j.folder.Join(SummaryName), append(encoded, '\n'))
 }
 
 // earlierSummary returns the folder's summary if the run had finished before this job, and otherwise nil.
-func (t *trainer[T]) earlierSummary() []byte {
+func (j *job) earlierSummary(now *Summary) []byte {
 	var earlier Summary
-	encoded, err := os.ReadFile(t.folder.Join(SummaryName))
+	encoded, err := os.ReadFile(j.folder.Join(SummaryName))
 	if err != nil || json.Unmarshal(encoded, &earlier) != nil {
 		return nil
 	}
-	if t.state.Step > t.firstStep || earlier.Steps != t.state.Step || earlier.Stopped {
+	if now.Steps > now.ResumedAt || earlier.Steps != now.Steps || earlier.Stopped {
 		return nil
 	}
 	return encoded
@@ -165,20 +176,25 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 // addRanks gives the summary the figures that each rank has its own of.
 func (t *trainer[T]) addRanks(s *Summary) {
 	type figures struct {
-		phases             Phases
-		threads, bytesSent int
-		crowded            bool
+		phases    Phases
+		bytesSent int
 	}
-	own := figures{phases: t.phases(), threads: t.threads(t.team)}
-	own.crowded = t.team.Crowded() || own.threads > t.team.Cores()
-	own.bytesSent = t.store.BytesSent()
+	own := figures{phases: t.phases(), bytesSent: t.store.BytesSent()}
 	for _, f := range ranks.Gather(t.team, own) {
 		s.RankPhases = append(s.RankPhases, f.phases)
 		s.Phases.Add(f.phases, 1/float64(s.Ranks))
-		s.Threads += f.threads
 		s.BytesSent += f.bytesSent
-		s.Oversubscribed = s.Oversubscribed || f.crowded
 	}
+	s.Threads, s.Oversubscribed = t.countThreads(t.team)
+}
+
+// countThreads returns those of all ranks together, and whether any rank has too few cores. It is collective.
+func (c *Common) countThreads(team *spmd.Team) (all int, crowded bool) {
+	own := c.threads(team)
+	for _, threads := range ranks.Gather(team, own) {
+		all += threads
+	}
+	return all, !ranks.All(team, !team.Crowded() && own <= team.Cores())
 }
 
 // phases takes a lone GPU's computing from its own timers, since the host runs ahead of it.

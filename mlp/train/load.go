@@ -43,6 +43,7 @@ func (j *job) load() (err error) {
 		Validation:  dataset.Validation{Share: j.validationShare, Path: j.Val, Group: j.ValGroup, Last: j.ValLast > 0},
 		Seed:        j.Seed,
 	}
+	options.Validation.Folds = j.Folds
 	options.LegacyRules = j.legacyRules()
 	if j.Init != "" {
 		if err := j.loadInit(options); err != nil {
@@ -147,6 +148,11 @@ func (j *job) loadInit(options *dataset.Options) error {
 		return fmt.Errorf("--init: %w", err)
 	}
 	j.initChecksum = checksum(content)
+	if members := j.init.Members(); len(members) > 1 && j.Folds <= 1 {
+		j.log.Infof("%s has %d members, and this run starts from the first; --folds %[2]d would go on with all",
+			j.Init, len(members))
+		j.init = members[0]
+	}
 	net, columns := j.init.Net, j.init.Schema
 	options.Outputs = net.Widths[net.Layers()]
 	if columns == nil {

@@ -8,14 +8,8 @@ import (
 	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
-// Progress is how far a run has come.
-type Progress struct {
-	Step, Steps      int
-	Epoch, Epochs    int
-	Loss             float64 // of the latest steps
-	SamplesPerSecond float64
-	Left             time.Duration
-}
+// Progress is how far a run has come. That of an ensemble adds up its members' steps and samples.
+type Progress = metrics.Progress
 
 // record notes and shows the latest steps.
 func (t *trainer[T]) record(s metrics.Stretch) {
@@ -36,6 +30,7 @@ func (t *trainer[T]) showProgress(loss, speed float64) {
 		Steps:            t.schedule.LastStep,
 		Epoch:            t.schedule.Epoch(t.position()),
 		Epochs:           t.schedule.Epochs(t.position()),
+		Samples:          t.state.Samples,
 		Loss:             loss,
 		SamplesPerSecond: speed,
 		Left:             time.Duration(secondsLeft * float64(time.Second)),

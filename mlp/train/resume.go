@@ -13,37 +13,42 @@ import (
 	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
-// openFolder has rank 0 lock the output folder. It returns on all ranks the checkpoint that it holds, if any.
-func (t *trainer[T]) openFolder() (_ *checkpoint.Checkpoint, err error) {
-	t.state.Settings, err = t.identity()
+// openFolder has rank 0 lock the output folder, and gives a state the run's settings.
+// It returns on all ranks the checkpoint that the folder holds, if any.
+func (j *job) openFolder(state *checkpoint.State, scalesRate bool) (_ *checkpoint.Checkpoint, err error) {
+	if j.member != nil {
+		state.Settings = j.member.settings
+		return j.member.resumed, nil
+	}
+	state.Settings, err = j.identity(scalesRate)
 	if err != nil {
 		return nil, err
 	}
-	if err := agree(t.team, t.state.Settings); err != nil {
+	if err := agree(j.team, state.Settings); err != nil {
 		return nil, err
 	}
-	content, err := ranks.FromRoot(t.team, t.lockFolder)
+	content, err := ranks.FromRoot(j.team, func() ([]byte, error) { return j.lockFolder(state.Settings) })
 	if err != nil {
 		return nil, err
 	}
-	path, _ := ranks.FromRoot(t.team, func() ([]byte, error) { return []byte(t.folder.Path), nil })
-	t.Out = string(path)
+	path, _ := ranks.FromRoot(j.team, func() ([]byte, error) { return []byte(j.folder.Path), nil })
+	j.Out = string(path)
 	if len(content) == 0 {
 		return nil, nil
 	}
-	return checkpoint.Parse(t.Out, content)
+	return checkpoint.Parse(j.Out, content)
 }
 
 // lockFolder returns the content of the folder's checkpoint, or nil if the run is new.
-func (t *trainer[T]) lockFolder() (content []byte, err error) {
-	t.folder, err = checkpoint.Open(t.Out)
+func (j *job) lockFolder(settings []checkpoint.Setting) (content []byte, err error) {
+	j.folder, err = checkpoint.Open(j.Out)
 	if err != nil {
 		return nil, err
 	}
-	fixed := slices.DeleteFunc(slices.Clone(t.state.Settings), t.mayChange)
-	content, err = t.folder.Resume(fixed, SummaryName, metrics.TableName, metrics.PageName, metrics.TraceName)
-	for _, warning := range t.folder.Warnings {
-		t.log.Warn(warning)
+	fixed := slices.DeleteFunc(slices.Clone(settings), j.mayChange)
+	content, err = j.folder.Resume(fixed, SummaryName, metrics.TableName, metrics.PageName, metrics.TraceName)
+	for _, warning := range j.folder.Warnings {
+		j.log.Warn(warning)
 	}
 	if mismatch, ok := errors.AsType[*checkpoint.MismatchError](err); ok {
 		if flag := changeableFlag(mismatch.Was.Name); flag != "" {
@@ -53,9 +58,9 @@ func (t *trainer[T]) lockFolder() (content []byte, err error) {
 	return content, err
 }
 
-func (t *trainer[T]) closeFolder() {
-	if t.folder != nil {
-		t.folder.Close()
+func (j *job) closeFolder() {
+	if j.folder != nil {
+		j.folder.Close()
 	}
 }
 
@@ -67,7 +72,7 @@ func (t *trainer[T]) resume(state checkpoint.State) error {
 	current := t.state.Settings
 	t.state = state
 	t.firstStep = state.Step
-	t.applyChanges(current)
+	t.applyChanges(&t.state, current)
 	t.request.ResumedBatch = state.Batch
 	t.adoptPlan()
 	last := t.schedule.LastStep
@@ -75,7 +80,9 @@ func (t *trainer[T]) resume(state checkpoint.State) error {
 		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; "+
 			"choose another --out, or more --epochs or --steps", t.Out, state.Step, last)
 	}
-	t.log.Infof("resuming %s at step %d of %d", t.Out, state.Step, last)
+	if t.member == nil {
+		t.log.Infof("resuming %s at step %d of %d", t.Out, state.Step, last)
+	}
 	return nil
 }
 

@@ -39,6 +39,10 @@ type job struct {
 	init         *model.Model
 	initChecksum string
 	net          kernels.Net
+
+	// A run has a folder, on rank 0, or else it is a member of one that has.
+	folder *checkpoint.Folder
+	member *member
 }
 
 // Run trains a model, and leaves it in the output folder with a checkpoint and reports.
@@ -63,6 +67,11 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 	defer j.data.Close()
 	if err := j.chooseNet(); err != nil {
 		return nil, err
+	}
+	if j.Folds > 1 && j.Precision == "f64" {
+		return j.trainFolds[float64](ctx)
+	} else if j.Folds > 1 {
+		return j.trainFolds[float32](ctx)
 	}
 	if j.Patience > 0 && j.watched() == nil {
 		return nil, errors.New("--patience needs held-out rows, and there are none; raise --val-split")

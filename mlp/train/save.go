@@ -74,11 +74,20 @@ func (t *trainer[T]) writeCheckpoint() error {
 		t.saved = m
 	}
 	t.log.Debugf("checkpoint at step %d", t.state.Step)
-	return t.folder.Save(&checkpoint.Checkpoint{Model: t.saved, State: t.state})
+	c := &checkpoint.Checkpoint{Model: t.saved, State: t.state}
+	if t.member != nil {
+		return t.member.save(c)
+	}
+	return t.folder.Save(c)
+}
+
+// modelOf returns the model that has some trained weights.
+func (t *trainer[T]) modelOf(weights []T) (*model.Model, error) {
+	return model.New(t.net, t.data.Schema, t.netWeights(weights))
 }
 
 func (t *trainer[T]) saveModel(name string, weights []T) error {
-	m, err := model.New(t.net, t.data.Schema, t.netWeights(weights))
+	m, err := t.modelOf(weights)
 	if err != nil {
 		return err
 	}
@@ -93,7 +102,7 @@ func (t *trainer[T]) diverged(step int, what string) error {
 	t.store.Collect()
 	onRoot := ranks.OnRoot(t.team, func() error {
 		weights := t.device.Parameters.W
-		if !model.Finite(weights) {
+		if t.member != nil || !model.Finite(weights) {
 			return err
 		}
 		if failure := t.saveModel(lastGoodName, weights); failure != nil {

@@ -27,6 +27,7 @@ func settings(pairs ...any) (list []checkpoint.Setting) {
 // The names of stored settings that other code looks for.
 const (
 	freezeSetting     = "--freeze"
+	foldsSetting      = "--folds"
 	scalesRateSetting = "whether the rate follows the batch, as it does without --lr,"
 	holdOutSetting    = "the choice of validation rows" // which the first two releases did not store
 )
@@ -64,6 +65,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 		"--lazy", o.Lazy,
 		"--lora-rank", c.LoRARank,
 		"--reinit", c.Reinit,
+		foldsSetting, c.Folds,
 	)...)
 }
 
@@ -114,17 +116,17 @@ func (c *Config) shared() []checkpoint.Setting {
 }
 
 // identity lists what a checkpoint must share with the run that resumes it.
-func (t *trainer[T]) identity() ([]checkpoint.Setting, error) {
-	preprocessing, err := json.Marshal(t.data.Schema)
-	architecture := fmt.Sprint(t.net.Widths, " with ", t.net.Activation, " and ", t.net.Loss)
-	return slices.Concat(settings("the architecture", architecture), t.recipe(), settings(
-		holdOutSetting, t.describeHoldOut(),
-		scalesRateSetting, t.plan.ScalesRate(),
-		"the network", asJSON(t.net),
-		"the data's checksum", fmt.Sprintf("%016x", t.data.Fingerprint),
-		"the number of training rows", t.data.Train.Rows(),
+func (j *job) identity(scalesRate bool) ([]checkpoint.Setting, error) {
+	preprocessing, err := json.Marshal(j.data.Schema)
+	architecture := fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)
+	return slices.Concat(settings("the architecture", architecture), j.recipe(), settings(
+		holdOutSetting, j.describeHoldOut(),
+		scalesRateSetting, scalesRate,
+		"the network", asJSON(j.net),
+		"the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint),
+		"the number of training rows", j.data.Train.Rows(),
 		"the preprocessing's checksum", checksum(preprocessing),
-		"the checksum of --init", t.initChecksum,
+		"the checksum of --init", j.initChecksum,
 	)), err
 }
 

@@ -68,6 +68,12 @@ type Summary struct {
 	Stopped   bool   `json:"stopped,omitempty"`
 	Out       string `json:"out"`
 
+	// Folds and Members are of an ensemble. Its steps and samples are the sums of the members', its loss is their
+	// mean and its epochs are their most. Its validation metrics are those of all rows, each by the member that had
+	// it in its fold. Its seconds include the members' scoring.
+	Folds   int      `json:"folds,omitzero"`
+	Members []Member `json:"members,omitzero"`
+
 	Rows         int    `json:"training_rows"`
 	Widths       []int  `json:"widths"`
 	Activation   string `json:"activation"`
@@ -121,6 +127,10 @@ func (s *Summary) String() string {
 		scores += metrics.Describe(s.Metrics, ", ", "test")
 	}
 	fmt.Fprintf(&b, "  loss %.4g%s\n", s.Loss, scores)
+	if s.Members != nil {
+		fmt.Fprintf(&b, "  the model is the mean of %d members; each row was validated by the one that had not seen it\n",
+			s.Folds)
+	}
 	if s.BestEpoch > 0 {
 		fmt.Fprintf(&b, "  the model is that of epoch %d, the best of %d\n", s.BestEpoch, s.Epochs)
 	}

@@ -51,7 +51,6 @@ type trainer[T simd.Float] struct {
 	average  *average.Average[T] // the rank's range of it
 	averaged []T                 // all of it, when it is scored or saved
 
-	folder    *checkpoint.Folder // on rank 0
 	state     checkpoint.State
 	firstStep int          // the steps taken before this job
 	saved     *model.Model // a checkpoint's, which reads the arrays whenever it is written
@@ -75,6 +74,9 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	}
 	t := &trainer[T]{job: j, request: j.request[T](), whole: kernels.NewLayout[T](j.net)}
 	t.budget = budget.Manager[T]{Team: j.team, NodeLimit: j.memory(), Log: j.log}
+	if j.member != nil {
+		t.budget.Sharers = j.member.sharers
+	}
 	defer t.closeFolder()
 	if err := t.prepare(); err != nil {
 		return nil, err
@@ -99,7 +101,7 @@ func (t *trainer[T]) prepare() error {
 	if err := t.allotMemory(); err != nil {
 		return err
 	}
-	resumed, err := t.openFolder()
+	resumed, err := t.openFolder(&t.state, t.plan.ScalesRate())
 	if err != nil {
 		return err
 	}

@@ -151,6 +151,9 @@ func (c *Config) validateHoldOut() error {
 			"--val gives the validation rows, so --val-split, --val-group and --val-last are not for it"),
 		unless(c.ValLast == 0 || (!hasShare && c.ValGroup == ""),
 			"--val-last chooses the validation rows, so --val-split and --val-group are not for it"),
+		within("--folds", c.Folds, 0, MaxFolds),
+		unless(c.Folds <= 1 || (!hasShare && c.Val == "" && c.ValLast == 0),
+			"--folds validates on every row in turn, so --val, --val-split and --val-last are not for it"),
 		unless(c.ValGroup == "" || c.ValSplit != 0, "--val-group needs a --val-split above 0"),
 	)
 }

@@ -49,6 +49,7 @@ type Manager[T simd.Float] struct {
 	Traits    strategy.Traits
 	Shares    *strategy.Shares
 	NodeLimit int
+	Sharers   int // the members of an ensemble that use the node at once; 0 for a run that has it alone
 	Log       *zap.SugaredLogger
 
 	memory  Memory
@@ -95,7 +96,9 @@ func (m *Manager[T]) modelBytes() (kept, reserve int) {
 // Allot sets the rank's budget, before anything is allocated. It refuses a run that would be killed for its size,
 // and then calls the network by the given name.
 func (m *Manager[T]) Allot(network string) error {
-	debug.FreeOSMemory() // what loading has left
+	if m.Sharers == 0 { // an ensemble does it once for all
+		debug.FreeOSMemory() // what loading has left
+	}
 	own, host := m.measure()
 	kept, reserve := m.modelBytes()
 	needed := host.used - host.code + kept + reserve
@@ -128,6 +131,9 @@ func (m *Manager[T]) Allot(network string) error {
 func (m *Manager[T]) shareOut(u usage) {
 	left := float64(u.limit - m.fixed - m.reserve)
 	room := max(left-(1-usable)*float64(u.limit), left/4)
+	if m.Device.GPU == nil {
+		room /= float64(max(m.Sharers, 1))
+	}
 	m.memory.Limit = u.limit
 	m.budget = int(room * float64(m.bytes(m.Shares.Capacity())) / float64(u.wanted))
 	if m.Device.GPU == nil { // a few samples take next to nothing, and one at a time would crawl

@@ -45,6 +45,9 @@ type State struct {
 	// Both are set only when a resumed run changes which layers are.
 	Starts   []int `json:"starts,omitempty"`
 	StartsAt int   `json:"starts_at,omitempty"`
+
+	// Members has those of an ensemble, with nil for one that has not begun. Step and Samples are then their sums.
+	Members []*State `json:"members,omitzero"`
 }
 
 // CountMissed brings Starts up to so many updates, given the layers that have been frozen since its last call.

@@ -84,6 +84,11 @@ func (f *Folder) Save(c *Checkpoint) error {
 	})
 }
 
+// SaveModel writes the content of the run's model.
+func (f *Folder) SaveModel(content []byte) error {
+	return durable.Bytes(f.Join(model.FileName), content)
+}
+
 // A MismatchError says that a checkpoint is of a run with another setting.
 type MismatchError struct {
 	Path    string

@@ -48,6 +48,8 @@ type Options struct {
 type Dataset struct {
 	Schema                  *schema.Schema
 	Train, Validation, Test *sampler.Set
+	// Folds divide Train, if they were asked for. The schema is fitted to all of it.
+	Folds []Fold
 	// Copies has the columns that were asked for, of every row in Test.
 	Copies *frame.Copies
 	// Revived lists the network's inputs that were constant for the schema that was given, and vary in this data.
@@ -67,6 +69,7 @@ func (d *Dataset) Close() { d.loader.Close() }
 type loader struct {
 	*input.Env
 	scores []string // the column of a chess file, if the user named it
+	folds  []sampler.Split
 }
 
 func load(g Group, source Source, fill func(*loader, *Dataset) error) (*Dataset, error) {
@@ -176,8 +179,14 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 
 func (d *Dataset) divide(samples kernels.Samples, rows sampler.Split) {
 	d.Train, d.Validation = sampler.Divide(samples, rows)
-	for _, s := range rows.Spans {
-		d.Fingerprint = sampler.Mix(sampler.Mix(d.Fingerprint, uint64(s.Start)), uint64(s.End))
+	for _, split := range d.loader.folds {
+		train, validation := sampler.Divide(samples, split)
+		d.Folds = append(d.Folds, Fold{train, validation})
+	}
+	for _, split := range append(d.loader.folds, rows) {
+		for _, s := range split.Spans {
+			d.Fingerprint = sampler.Mix(sampler.Mix(d.Fingerprint, uint64(s.Start)), uint64(s.End))
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
@@ -21,12 +22,17 @@ type Validation struct {
 	Path  string // of a file that has the rows, so none is held out
 	Group string // the column whose rows of equal value stay on one side
 	Last  bool   // the rows are the last
+	// Folds, if it is above 1, holds out no row, but divides them all in so many ways. It heeds only Group.
+	Folds int
 }
 
 // chooseSplit holds out rows of a frame. Its positions are nil unless it holds chess.
 func (l *loader) chooseSplit(f *frame.Frame, o *Options, positions *simd.Table) (s sampler.Split, err error) {
 	s = sampler.Split{Rows: f.Rows, Seed: o.Seed}
 	v := &o.Validation
+	if v.Folds > 1 {
+		return s, l.Busy(func() error { return l.chooseFolds(f, o, positions) })
+	}
 	if v.Share == nil || v.Path != "" {
 		return s, nil
 	}
@@ -52,8 +58,36 @@ func (l *loader) chooseSplit(f *frame.Frame, o *Options, positions *simd.Table) 
 
 // holdGroups holds out all the rows of some values of the frame's copied column.
 func (l *loader) holdGroups(s *sampler.Split, f *frame.Frame, wanted int) error {
+	sizes, runs := groupsOf(f)
+	if len(sizes) < 2 {
+		return fmt.Errorf("%s: --val-group: the column %q has only one value", f.Source, f.Copies.Names[0])
+	}
+	held := drawGroups(sizes, wanted, s.Seed)
+	holdRuns(s, runs, held)
+	l.Notef("%s: %d of the %d values of %q are held out", f.Source,
+		frame.Count(held, func(is bool) bool { return is }), len(sizes), f.Copies.Names[0])
+	return nil
+}
+
+// holdGames holds out runs of positions.
+func (l *loader) holdGames(s *sampler.Split, positions *simd.Table, wanted int) {
+	sizes, runs := gamesOf(positions, s.Rows, wanted)
+	holdRuns(s, runs, drawGroups(sizes, wanted, s.Seed))
+	l.Notef("whole runs of positions are held out, so that no game is on both sides")
+}
+
+func holdRuns(s *sampler.Split, runs iter.Seq2[sampler.Span, int], held []bool) {
+	for span, group := range runs {
+		if held[group] {
+			s.Hold(span.Start, span.End)
+		}
+	}
+}
+
+// groupsOf numbers the values of the frame's copied column. It returns how many rows each has,
+// and all rows in order, as runs that each lie in one group.
+func groupsOf(f *frame.Frame) (sizes []int, runs iter.Seq2[sampler.Span, int]) {
 	bySpelling, byKey := map[string]int{}, map[string]int{}
-	var sizes []int
 	for _, original := range f.OriginalRows() {
 		cell := f.Copies.Cell(original, 0)
 		group, seen := bySpelling[string(cell)]
@@ -68,58 +102,58 @@ func (l *loader) holdGroups(s *sampler.Split, f *frame.Frame, wanted int) error 
 		}
 		sizes[group]++
 	}
-	if len(sizes) < 2 {
-		return fmt.Errorf("%s: --val-group: the column %q has only one value", f.Source, f.Copies.Names[0])
-	}
-	held := drawGroups(sizes, wanted, s.Seed)
-	for row, original := range f.OriginalRows() {
-		if held[bySpelling[string(f.Copies.Cell(original, 0))]] {
-			s.Hold(row, row+1)
+	return sizes, func(yield func(sampler.Span, int) bool) {
+		for row, original := range f.OriginalRows() {
+			if !yield(sampler.Span{Start: row, End: row + 1}, bySpelling[string(f.Copies.Cell(original, 0))]) {
+				return
+			}
 		}
 	}
-	l.Notef("%s: %d of the %d values of %q are held out", f.Source,
-		frame.Count(held, func(is bool) bool { return is }), len(sizes), f.Copies.Names[0])
-	return nil
 }
 
-// holdGames holds out runs of positions.
+// gamesOf is groupsOf for runs of positions, none of which is longer than the rows wanted.
 // A game never gains a piece, so a run may end only where the next position has more.
-func (l *loader) holdGames(s *sampler.Split, positions *simd.Table, wanted int) {
+func gamesOf(positions *simd.Table, rows, wanted int) (sizes []int, runs iter.Seq2[sampler.Span, int]) {
 	shortest := min(wanted/16, 256)
 	longest := min(wanted, 2048) // for a file in which the pieces never grow in number
-	var sizes []int
 	start := 0
-	for row := 1; row < s.Rows; row++ {
+	for row := 1; row < rows; row++ {
 		newGame := schema.PositionAt(positions, row).Pieces() > schema.PositionAt(positions, row-1).Pieces()
 		if length := row - start; length >= longest || (newGame && length >= shortest) {
 			sizes = append(sizes, length)
 			start = row
 		}
 	}
-	sizes = append(sizes, s.Rows-start)
-	start = 0
-	for run, isHeld := range drawGroups(sizes, wanted, s.Seed) {
-		if isHeld {
-			s.Hold(start, start+sizes[run])
+	sizes = append(sizes, rows-start)
+	return sizes, func(yield func(sampler.Span, int) bool) {
+		end := 0
+		for run, size := range sizes {
+			end += size
+			if !yield(sampler.Span{Start: end - size, End: end}, run) {
+				return
+			}
 		}
-		start += sizes[run]
 	}
-	l.Notef("whole runs of positions are held out, so that no game is on both sides")
 }
 
-// drawGroups chooses at random among two or more groups, so that their sizes add up to about the rows wanted.
-// It chooses at least one, and never all.
-func drawGroups(sizes []int, wanted int, seed uint64) (chosen []bool) {
-	order := make([]int, len(sizes))
+// shuffledGroups returns the numbers of so many groups in a random order.
+func shuffledGroups(count int, seed uint64) []int {
+	order := make([]int, count)
 	for group := range order {
 		order[group] = group
 	}
 	slices.SortFunc(order, func(a, b int) int {
 		return cmp.Compare(sampler.Mix(seed, uint64(a)), sampler.Mix(seed, uint64(b)))
 	})
+	return order
+}
+
+// drawGroups chooses at random among two or more groups, so that their sizes add up to about the rows wanted.
+// It chooses at least one, and never all.
+func drawGroups(sizes []int, wanted int, seed uint64) (chosen []bool) {
 	chosen = make([]bool, len(sizes))
 	taken := 0
-	for _, group := range order {
+	for _, group := range shuffledGroups(len(sizes), seed) {
 		if sizes[group] < 2*wanted && taken < len(sizes)-1 { // it comes closer to the rows wanted
 			chosen[group] = true
 			wanted -= sizes[group]

@@ -5,6 +5,7 @@ package inference
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
@@ -37,25 +39,30 @@ func OnCPUs(team *spmd.Team, threads int, p model.Predictor) *Runner {
 
 // RepaysGPUs reports whether the CPUs would take longer over a set than GPUs take to start.
 func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *sampler.Set) bool {
+	return repaysGPUs(team, threads, model.RowWork(net), set)
+}
+
+func repaysGPUs(team *spmd.Team, threads, rowWork int, set *sampler.Set) bool {
 	const leastWork = 1 << 36 // multiplications for a thread, which take it over a second
 	all := []int{threads}
 	collectives.Allreduce(team, all, all, spmd.Sum)
-	return float64(set.Rows())*float64(model.RowWork(net)) >= leastWork*float64(all[0])
+	return float64(set.Rows())*float64(rowWork) >= leastWork*float64(all[0])
 }
 
 // OnGPUs readies the workers' GPUs for a set. It fails on all ranks if it does on one.
 func OnGPUs[T simd.Float](
 	team *spmd.Team, net kernels.Net, columns *schema.Schema, weights []T, set *sampler.Set,
 ) (*Runner, error) {
+	return membersOnGPUs(team, net, columns, [][]T{weights}, set)
+}
+
+func membersOnGPUs[T simd.Float](
+	team *spmd.Team, net kernels.Net, columns *schema.Schema, members [][]T, set *sampler.Set,
+) (*Runner, error) {
 	r := &Runner{team: team, first: plan.FirstGPURank(team.Size()), threads: 1, closeGPU: func() {}}
 	var own error
 	if team.Rank() >= r.first {
-		var forwarder *cuda.Forwarder[T]
-		forwarder, own = openForwarder(team, net, columns.IsChess(), weights, set)
-		if own == nil {
-			r.predictor = model.PredictorOn(forwarder, net, columns)
-			r.closeGPU = forwarder.Close
-		}
+		own = r.openGPU(net, columns, members, set)
 	}
 	rank, err := ranks.FirstError(team, own)
 	if err != nil {
@@ -65,13 +72,52 @@ func OnGPUs[T simd.Float](
 	return r, nil
 }
 
-func openForwarder[T simd.Float](
-	team *spmd.Team, net kernels.Net, positions bool, weights []T, set *sampler.Set,
-) (*cuda.Forwarder[T], error) {
-	gpu, err := device.FindGPU(team)
+// openGPU puts each member's weights on the rank's GPU. It is not collective.
+func (r *Runner) openGPU[T simd.Float](net kernels.Net, columns *schema.Schema, all [][]T, set *sampler.Set) error {
+	gpu, err := device.FindGPU(r.team)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	o := forwardOptions(r.team, net, set)
+	o.Positions = columns.IsChess()
+	var forwarders []*cuda.Forwarder[T]
+	r.closeGPU = func() {
+		for _, f := range slices.Backward(forwarders) {
+			f.Close()
+		}
+	}
+	inputs := &set.Samples
+	if len(all) > 1 {
+		inputs = new(cpu.WithoutTargets(inputs))
+	}
+	var members []cpu.Member[T]
+	for _, weights := range all {
+		f, err := cuda.NewForwarder(gpu, net, weights, o, inputs)
+		if err != nil {
+			return err
+		}
+		forwarders = append(forwarders, f)
+		members = append(members, boundForwarder[T]{f, inputs})
+	}
+	var whole model.Forwarder[T] = forwarders[0]
+	if len(all) > 1 {
+		whole, err = cpu.NewEnsemble(net, members, o.Capacity)
+	}
+	r.predictor = model.PredictorOn(whole, net, columns)
+	return err
+}
+
+// A boundForwarder always reads the samples that it was made with, which are on its GPU.
+type boundForwarder[T simd.Float] struct {
+	*cuda.Forwarder[T]
+	samples *kernels.Samples
+}
+
+func (f boundForwarder[T]) Load(_ *kernels.Samples, batch kernels.Batch, n int) int {
+	return f.Forwarder.Load(f.samples, batch, n)
+}
+
+func forwardOptions(team *spmd.Team, net kernels.Net, set *sampler.Set) cuda.Options {
 	const mostRows, mostValues = 8192, 1 << 24
 	values := 0 // of a row, in all layers
 	for l := range net.Layers() {
@@ -83,11 +129,10 @@ func openForwarder[T simd.Float](
 	o := device.Waits(team)
 	o.Threads = 1
 	o.Capacity = max(1, min(set.Rows(), mostRows, mostValues/values))
-	o.Positions = positions
 	if set.Sparse != nil {
 		o.Entries = net.EmbeddingBag.Bags * plan.ListsOf(&set.Samples).Room(o.Capacity)
 	}
-	return cuda.NewForwarder(gpu, net, weights, o, &set.Samples)
+	return o
 }
 
 // Options say where a stored model runs.
@@ -101,7 +146,7 @@ type Options struct {
 func Open(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (*Runner, error) {
 	triesGPUs := o.Device == "cuda"
 	if !triesGPUs && o.Device != "cpu" && !m.IsInteger() {
-		triesGPUs = RepaysGPUs(team, o.Threads, m.Net, set)
+		triesGPUs = repaysGPUs(team, o.Threads, len(m.Members())*model.RowWork(m.Net), set)
 	}
 	if triesGPUs {
 		r, err := modelOnGPUs(team, m, set)
@@ -118,6 +163,16 @@ func Open(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (*Runner
 	return OnCPUs(team, o.Threads, p), err
 }
 
+// Score returns a stored model's score on the rank's share of a set.
+func Score(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (kernels.Score, error) {
+	r, err := Open(team, m, set, o)
+	if err != nil {
+		return kernels.Score{}, err
+	}
+	defer r.Close()
+	return r.Score(set), nil
+}
+
 func modelOnGPUs(team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, error) {
 	switch {
 	case m.IsInteger():
@@ -129,11 +184,11 @@ func modelOnGPUs(team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, er
 }
 
 func weightsOnGPUs[T simd.Float](team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, error) {
-	weights, err := model.WeightsOf[T](m)
+	members, err := m.EachMember(model.WeightsOf[T])
 	if err != nil {
 		return nil, err
 	}
-	return OnGPUs(team, m.Net, m.Schema, weights, set)
+	return membersOnGPUs(team, m.Net, m.Schema, members, set)
 }
 
 // run does work that uses the predictor: on the rank's own goroutine, which a GPU needs, or else beside it.

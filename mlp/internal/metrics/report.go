@@ -28,6 +28,9 @@ type Report struct {
 	Trace          Trace
 
 	HasValidation, HasTest bool
+
+	// Members has the reports of an ensemble's networks, in place of a schedule, a history and a curve.
+	Members []*Report
 }
 
 // Write writes the table, the page and any trace.
@@ -46,6 +49,9 @@ func (r *Report) Write(folder *checkpoint.Folder) error {
 
 // table leaves the test columns empty beside validation rows, since a test set is then scored only at the end.
 func (r *Report) table() []byte {
+	if r.Members != nil {
+		return r.membersTable()
+	}
 	text := []byte("epoch,step,samples,seconds,lr,loss,test_loss,test_accuracy,test_rmse," +
 		"val_loss,val_accuracy,val_rmse\n")
 	for i, e := range r.History {
@@ -71,6 +77,9 @@ func (r *Report) table() []byte {
 }
 
 func (r *Report) page() *page.Page {
+	if r.Members != nil {
+		return &page.Page{Title: r.Title, Preformatted: r.Summary, Charts: r.membersCharts()}
+	}
 	const mostEpochs = 1000 // that are drawn
 	axis, unit := "epoch", float64(r.Schedule.EpochSteps)
 	if r.Schedule.Varies {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/convoy/convoy/collectives"
@@ -32,6 +33,11 @@ func (c *Clock) GatherTrace(team *spmd.Team) (all Trace) {
 	}
 	collectives.Gather(team, []Span(all), c.spans[:maxSpans], 0)
 	return all
+}
+
+// With returns the trace with that of a team whose ranks begin at the given one, and come after all that it has.
+func (t Trace) With(first int, team Trace) Trace {
+	return slices.Concat(t, make(Trace, first*maxSpans-len(t)), team)
 }
 
 var phaseNames = [phaseCount]string{"data", "compute", "communication", "waiting"}

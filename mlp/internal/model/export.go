@@ -23,6 +23,12 @@ func (m *Model) Export() (*Model, error) {
 	case m.Net.Quantisers == nil:
 		return nil, errors.New("it was not trained for integers; " +
 			"train it, or fine-tune it with --init, with --quantise")
+	case m.members != nil:
+		members, err := m.EachMember((*Model).Export)
+		if err != nil {
+			return nil, err
+		}
+		return Join(members), nil
 	case m.Element() == simd.Float64:
 		return export[float64](m)
 	}
@@ -78,16 +84,26 @@ func IsExport(content []byte) bool {
 }
 
 // IsInteger reports whether the model is an exported one.
-func (m *Model) IsInteger() bool { return m.Find("layers.0"+weightPart).Element > simd.Float64 }
+func (m *Model) IsInteger() bool { return m.storedElement() > simd.Float64 }
 
 func (m *Model) integerPredictor() (Predictor, error) {
 	if m.Net.Quantisers == nil || m.Net.Parameters() != m.Net.Folded().Parameters() {
 		return nil, errors.New("its weights are integers, but its architecture is not that of an exported network")
 	}
-	weights, err := WeightsOf[float64](m)
-	whole := cpu.NewIntegerWeights(m.Net, weights)
+	all, err := m.EachMember(func(member *Model) (*cpu.IntegerWeights, error) {
+		weights, err := WeightsOf[float64](member)
+		return cpu.NewIntegerWeights(m.Net, weights), err
+	})
 	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (Forwarder[float64], error) {
-		return cpu.NewInteger(m.Net, whole, o)
+		var members []cpu.Member[float64]
+		for _, weights := range all {
+			device, err := cpu.NewInteger(m.Net, weights, o)
+			if err != nil || len(all) == 1 {
+				return device, err
+			}
+			members = append(members, device)
+		}
+		return cpu.NewEnsemble(m.Net, members, o.Capacity)
 	})
 	return p, errors.Join(err, checkISA())
 }

@@ -2,6 +2,7 @@
 package model
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Model struct {
 	Net    kernels.Net
 	Schema *schema.Schema
 	tensors.File
+
+	members []*Model // of an ensemble
 }
 
 // New returns the model with these weights, which are in the net's layout, for writing. It reads them then.
@@ -43,16 +46,27 @@ func New[T simd.Float](net kernels.Net, schema *schema.Schema, weights []T) (*Mo
 		metadata["origin"] = string(origin)
 	}
 	file := tensors.File{Metadata: metadata, Tensors: Unpack(kernels.NewLayout[T](net), "", weights)}
-	return &Model{net, schema, file}, errors.Join(err1, err2, err3)
+	return &Model{Net: net, Schema: schema, File: file}, errors.Join(err1, err2, err3)
 }
 
 // Element returns the type that the model's inputs and outputs have.
 func (m *Model) Element() simd.Element {
-	return min(m.Find("layers.0"+weightPart).Element, simd.Float64)
+	return min(m.storedElement(), simd.Float64)
+}
+
+func (m *Model) storedElement() simd.Element {
+	return m.Members()[0].Find("layers.0" + weightPart).Element
 }
 
 // Save writes the model durably.
 func (m *Model) Save(path string) error { return durable.Write(path, m.Write) }
+
+// Encode returns the content of the model's file.
+func (m *Model) Encode() ([]byte, error) {
+	var content bytes.Buffer
+	err := m.Write(&content)
+	return content.Bytes(), err
+}
 
 // File returns the name of a model file, or of the one in a folder.
 func File(path string) string {
@@ -126,6 +140,14 @@ func (m *Model) describe() (err error) {
 	if !fits(m.Schema, m.Net) {
 		return errors.New("its preprocessing does not fit its architecture")
 	}
+	if err := m.findMembers(); err != nil {
+		return err
+	}
+	_, err = m.EachMember(func(member *Model) (struct{}, error) { return struct{}{}, member.checkTensors() })
+	return err
+}
+
+func (m *Model) checkTensors() error {
 	for _, shape := range m.Net.Shapes() {
 		for _, t := range partsOf(&shape, "") {
 			if _, err := m.tensor(&t); err != nil {

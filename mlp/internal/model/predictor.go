@@ -38,12 +38,45 @@ func (m *Model) Predictor() (Predictor, error) {
 }
 
 func predictorOf[T simd.Float](m *Model) (Predictor, error) {
-	weights, err := WeightsOf[T](m)
+	net, all, err := FoldedWeightsOf[T](m)
 	if err != nil {
 		return nil, err
 	}
-	net, weights := cpu.Fold(m.Net, weights)
-	return NewPredictor(net, m.Schema, weights)
+	if len(all) == 1 {
+		return NewPredictor(net, m.Schema, all[0])
+	}
+	p := newPredictor(net, m.Schema, func(o kernels.Options) (Forwarder[T], error) { return openEnsemble(net, all, o) })
+	p.least = max(p.least/len(all), 16)
+	return p, checkISA()
+}
+
+// FoldedWeightsOf returns each member's weights as a pass reads them, and the plain net whose layout they are in.
+func FoldedWeightsOf[T simd.Float](m *Model) (net kernels.Net, all [][]T, err error) {
+	all, err = m.EachMember(func(member *Model) ([]T, error) {
+		weights, err := WeightsOf[T](member)
+		net, weights = cpu.Fold(m.Net, weights)
+		return weights, err
+	})
+	return net, all, err
+}
+
+// openEnsemble returns a device for the members that have these weights. The first loads the inputs of all.
+func openEnsemble[T simd.Float](net kernels.Net, all [][]T, o kernels.Options) (Forwarder[T], error) {
+	var leader *cpu.Device[T]
+	var members []cpu.Member[T]
+	for _, weights := range all {
+		device, err := cpu.New(net, kernels.Parameters[T]{W: weights}, o)
+		if err != nil {
+			return nil, err
+		}
+		if leader == nil {
+			leader = device
+			members = append(members, device)
+		} else {
+			members = append(members, device.Follow(leader))
+		}
+	}
+	return cpu.NewEnsemble(net, members, o.Capacity)
 }
 
 type predictor[T simd.Float] struct {

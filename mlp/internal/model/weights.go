@@ -100,11 +100,13 @@ func PackShape[T simd.Float](m *Model, layout *kernels.Layout, l int, prefix str
 
 // ClearInputs zeroes the first layer's weights of some inputs, so that those have no effect until they are trained.
 func (m *Model) ClearInputs(inputs []int) {
-	t := m.Find("layers.0" + weightPart)
-	size := t.Element.Size()
-	for output := range slices.Chunk(t.Bytes, m.Net.Widths[0]*size) {
-		for _, i := range inputs {
-			clear(output[i*size : (i+1)*size])
+	for _, member := range m.Members() {
+		t := member.Find("layers.0" + weightPart)
+		size := t.Element.Size()
+		for output := range slices.Chunk(t.Bytes, m.Net.Widths[0]*size) {
+			for _, i := range inputs {
+				clear(output[i*size : (i+1)*size])
+			}
 		}
 	}
 }
