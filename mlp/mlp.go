@@ -4,8 +4,6 @@ package mlp
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -30,7 +28,7 @@ type Model struct {
 
 // Load reads the model in a run's folder, or a model file. Of a run that has not finished, it reads the checkpoint.
 func Load(path string) (*Model, error) {
-	stored, err := open(path)
+	stored, err := checkpoint.OpenNewest(path)
 	if err != nil {
 		return nil, err
 	}
@@ -50,33 +48,15 @@ func Load(path string) (*Model, error) {
 	}, nil
 }
 
-func open(path string) (*model.Model, error) {
-	content, _, err := checkpoint.ReadNewest(path)
-	if err != nil {
-		return nil, err
-	}
-	return model.ParseWhole(path, content)
-}
-
 // Export writes a model that was trained with quantisation as integers, to a file that [Load] takes too, and returns
 // the file's name. With no name, it writes model-int.safetensors beside the model. It replaces no other file.
+// Package export has the other formats.
 func Export(path, name string) (string, error) {
-	stored, err := open(path)
+	stored, err := checkpoint.OpenNewest(path)
 	if err != nil {
 		return "", err
 	}
-	exported, err := stored.Export()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	if name == "" {
-		name = filepath.Join(filepath.Dir(model.File(path)), model.ExportName)
-	}
-	if old, err := os.ReadFile(name); err == nil && !model.IsExport(old) {
-		return "", fmt.Errorf("%s exists already, and is not an exported network; "+
-			"remove it, or choose another name", name)
-	}
-	return name, exported.Save(name)
+	return model.Integers.Export(stored, path, name)
 }
 
 // Classes returns the labels that the model chooses among, or nil if it predicts numbers.

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/convoy/convoy/internal/durable"
-	"github.com/convoy/convoy/mlp"
+	"github.com/convoy/convoy/mlp/export"
 	"github.com/convoy/convoy/mlp/train"
 	"github.com/convoy/convoy/spmd"
 )
@@ -71,10 +72,17 @@ func predictCommand(f *flags) action {
 func exportCommand(f *flags) action {
 	g := f.group("Flags")
 	model := g.String("model", "", "`DIR` of a run, or a model file")
-	out := g.String("out", "", "`FILE` to write (default: model-int.safetensors, beside the model)")
-	f.settle = func() error { return f.require("model") }
+	formats := export.Formats()
+	format := g.String("format", formats[0], choices(formats))
+	out := g.String("out", "", "`FILE` to write (default: one beside the model, whose name is printed)")
+	f.settle = func() error {
+		if !slices.Contains(formats, *format) {
+			return usagef("--format is %q, not one of %v", *format, formats)
+		}
+		return f.require("model")
+	}
 	return action{alone: func() error {
-		name, err := mlp.Export(*model, *out)
+		name, err := export.Write(*model, *format, *out)
 		if err == nil {
 			_, err = fmt.Println(name)
 		}

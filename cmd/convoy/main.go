@@ -32,7 +32,7 @@ var commands = []command{
 	{"train", "", "Train a model; without --data, on a built-in sine set", trainCommand},
 	{"eval", "--model DIR --data PATH", "Score a model", evalCommand},
 	{"predict", "--model DIR --data PATH", "Write a CSV row of predictions for each input row", predictCommand},
-	{"export", "--model DIR", "Write a quantised model as an integer network", exportCommand},
+	{"export", "--model DIR", "Write a model in a format that other programs read", exportCommand},
 	{"scale", "--np 1,2,4 -- TRAIN-FLAGS", "Launch each process count and write a timing report", scaleCommand},
 	{"report", "DIR...", "Write the timing report of finished runs", reportCommand},
 	{"bench", "train|collectives|kernels", "Run benchmarks", benchCommand},

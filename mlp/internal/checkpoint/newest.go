@@ -35,6 +35,15 @@ func ReadNewest(path string) (content []byte, unfinished bool, err error) {
 	return content, false, err
 }
 
+// OpenNewest returns the model that [ReadNewest] finds.
+func OpenNewest(path string) (*model.Model, error) {
+	content, _, err := ReadNewest(path)
+	if err != nil {
+		return nil, err
+	}
+	return model.ParseWhole(path, content)
+}
+
 // readExtension returns the content of a checkpoint that is later than the model beside it, or nil.
 // Earlier releases left the old model in place when they extended a run.
 func readExtension(folder string) []byte {

@@ -12,8 +12,19 @@ import (
 	"github.com/convoy/convoy/kernels/cpu"
 )
 
-// ExportName is the integer network's name in a run's folder.
-const ExportName = "model-int.safetensors"
+// Integers is the format of [Model.Export]: a model file, which convoy itself can run too.
+var Integers = &Format{
+	Name:     "integers",
+	FileName: "model-int.safetensors",
+	Encode: func(m *Model) ([]byte, error) {
+		exported, err := m.Export()
+		if err != nil {
+			return nil, err
+		}
+		return exported.Encode()
+	},
+	Wrote: IsExport,
+}
 
 // Export returns the network as integers: the weights as training read them, times their scales.
 func (m *Model) Export() (*Model, error) {
