@@ -61,7 +61,7 @@ func (p *plan) allocateLayers(take allocator) {
 			l.Output = rows(l.Columns)
 		}
 		l.Kept = l.Output
-		if l.keepsSum() {
+		if keepsApart(l.Activation, l.Drops) {
 			l.Kept = rows(l.Columns)
 		}
 		l.Delta = rows(l.Columns)

@@ -64,7 +64,8 @@ func (p *plan) forwardByCuBLAS(i int) {
 		biases = p.at(p.W, l.Offset)
 	}
 	epilogue, fuses := map[int32]int32{identity: addBias, relu: addBiasAndReLU}[l.Activation]
-	fuses = fuses && !p.plain && (l.Activation == identity || p.inputsAreChecked(i))
+	drops := l.Drops != 0 && p.Training != 0
+	fuses = fuses && !p.plain && !drops && (l.Activation == identity || p.inputsAreChecked(i))
 	if fuses && p.tryMultiply(output, input, p.weights(l), epilogue, biases) {
 		return
 	}

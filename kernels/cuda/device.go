@@ -48,6 +48,7 @@ type Device[T simd.Float] struct {
 	parameters kernels.Parameters[T]
 	threads    int
 	graphs     bool
+	stepKey    uint32
 
 	residents residents
 	feeds     map[feedKey]*feed
@@ -110,9 +111,6 @@ func New[T simd.Float](
 	if o.Tensor != "" && gpu.arch < 80 {
 		return nil, &Error{what: gpu.String(), cause: "--precision " + o.Tensor + " needs sm_80 or later; use f32"}
 	}
-	if o.Dropout > 0 || (len(sets) > 0 && sets[0].Samples.Weights != nil) {
-		return nil, &Error{what: gpu.String(), cause: "dropout and sample weights need --device cpu"}
-	}
 	rule := ruleOf(&parameters, &o)
 	if len(sets) > 0 {
 		if err := trust[T](gpu, net, o, rule, sets[0].Samples); err != nil {
@@ -172,7 +170,7 @@ func (d *Device[T]) Kernels() string {
 }
 
 // SetStepKey implements [kernels.Device].
-func (d *Device[T]) SetStepKey(uint32) {}
+func (d *Device[T]) SetStepKey(key uint32) { d.stepKey = key }
 
 // Load implements [kernels.Device].
 func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {

@@ -67,6 +67,7 @@ var small = kernels.Net{Widths: []int{5, 9, 2}, Activation: kernels.ReLU, Loss: 
 func TestSuite(t *testing.T) {
 	keepOpen(t)
 	suite.Run(t, layered(false), maker)
+	suite.RunRegularised(t, layered(false), maker)
 }
 
 func TestSuiteWithCuBLAS(t *testing.T) {
@@ -118,7 +119,7 @@ func TestEveryAllocationMayFail(t *testing.T) {
 	cudatest.UseStandIn(t)
 	want, _ := train()
 	outcomes := ""
-	for n := 1; n <= 45; n++ {
+	for n := 1; n <= 50; n++ {
 		t.Setenv("STANDIN_REFUSE", fmt.Sprint(n))
 		switch got, err := train(); {
 		case err == nil && got == want:

@@ -58,7 +58,7 @@ func rowBytes(t *simd.Table) int { return t.Columns * t.Element.Size() }
 // chosenBytes returns a staging buffer's room for a batch that the host chooses, apart from any rows that are not
 // resident.
 func (p *plan) chosenBytes() int {
-	const arrays = 8 // each starts a cache line
+	const arrays = 10 // each starts a cache line
 	bytes := arrays*simd.LineBytes + 4*(kernels.MaxVariants+1) + 4*p.room
 	if p.listsBags() {
 		bytes += 4*(p.room*p.net.EmbeddingBag.Bags+1) + 8*p.room
@@ -121,12 +121,17 @@ func (d *Device[T]) keepSamples(f *feed) {
 		f.resident.Y = d.keepTable(&samples.Y)
 		f.isResident = f.isResident && f.resident.Y != 0
 	}
+	if samples.Weights != nil {
+		f.resident.Weights = d.keepOnce(simd.As[byte](samples.Weights))
+		f.isResident = f.isResident && f.resident.Weights != 0
+	}
 	if d.net.EmbeddingBag == nil {
 		f.x = d.describeTable(&samples.X, samples.XScale, d.X.Padded)
 	}
 	f.y = d.describeTable(&samples.Y, samples.YScale, d.Y.Padded)
 	if !f.isResident {
-		f.x.Stride, f.y.Stride = int64(f.x.Columns), int64(f.y.Columns)
+		f.x.Stride = int64(samples.X.Columns)
+		f.y.Stride = int64(samples.Y.Columns)
 	}
 }
 
@@ -136,7 +141,7 @@ func (d *Device[T]) makeStaging(f *feed) {
 	if !f.shuffles {
 		f.batchBytes = d.chosenBytes()
 		if !f.isResident {
-			f.batchBytes += d.room*(rowBytes(&f.inputs)+rowBytes(&f.samples.Y)) + d.bag.entries*(4+d.size)
+			f.batchBytes += d.room*(rowBytes(&f.inputs)+rowBytes(&f.samples.Y)+4) + d.bag.entries*(4+d.size)
 		}
 		f.steps = max(1, min(f.steps, min(mostBytes, d.freeBytes()/64)/f.batchBytes))
 	}
@@ -176,6 +181,7 @@ func (d *Device[T]) fill(batch kernels.Batch, order kernels.Shuffle, n int) int 
 		n = d.chooseRows(&s, batch, n)
 	}
 	s.Rows = int32(n)
+	s.Key = int32(d.stepKey)
 	if d.bag.positions {
 		s.Bags = s.Rows * d.Sparse.BagsInARow
 		s.Entries = s.Bags * positionEntries
@@ -196,11 +202,13 @@ func (d *Device[T]) chooseRows(s *step, batch kernels.Batch, n int) int {
 		d.inParallel(n, func(lo, hi int) { batch.Rows(chosen.Rows[lo:hi], lo) })
 	}
 	rows := chosen.Rows[:n]
+	numbers, numbersAt := t.pack[int32](n)
+	simd.Convert(numbers, rows)
 	if f.isResident {
-		var numbers []int32
-		numbers, s.Numbers = t.pack[int32](n)
-		simd.Convert(numbers, rows)
+		s.Numbers = numbersAt
 	} else {
+		s.Origins = numbersAt
+		s.Weights = d.packWeights(f.samples.Weights, rows)
 		s.X = d.packRows(&f.inputs, rows)
 		s.Y = d.packRows(&f.samples.Y, rows)
 	}
@@ -218,6 +226,17 @@ func (d *Device[T]) packRows(table *simd.Table, rows []int) address {
 			copy(packed[i*each:], table.RowBytes(rows[i], rows[i]+1))
 		}
 	})
+	return at
+}
+
+func (d *Device[T]) packWeights(weights []float32, rows []int) address {
+	if weights == nil {
+		return 0
+	}
+	packed, at := d.staging.pack[float32](len(rows))
+	for i, row := range rows {
+		packed[i] = weights[row]
+	}
 	return at
 }
 

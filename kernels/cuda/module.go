@@ -23,14 +23,15 @@ type module struct {
 
 // commonFiles start every module. The patterns take the formulas of the registries' entries.
 var commonFiles = []string{
-	"hardware", "common", "curve*", "error*", "rule*", "activation", "loss", "optimiser", "order",
+	"hardware", "common", "curve*", "error*", "rule*", "dropout", "activation", "loss", "optimiser", "order",
 }
 
 // newModule puts the declarations and the files that all modules use around its own.
 func (p *plan) newModule(suffix, own string, sharedBytes int, files ...string) module {
 	var text strings.Builder
 	thaws := slices.ContainsFunc(p.learning, func(l layer) bool { return l.Start > 0 })
-	text.WriteString(declarations(p.size, p.storedSize) + constants{"THAWS": int(truth(thaws))}.String() + own)
+	features := constants{"THAWS": int(truth(thaws)), "DROPS": int(truth(p.dropout > 0))}
+	text.WriteString(declarations(p.size, p.storedSize) + features.String() + own)
 	for _, pattern := range slices.Concat(commonFiles, files) {
 		names, _ := fs.Glob(sources, "source/"+pattern+".cu") // only a malformed pattern fails
 		for _, name := range names {

@@ -1,10 +1,6 @@
 package cuda
 
-import (
-	"unsafe"
-
-	"github.com/convoy/convoy/kernels"
-)
+import "unsafe"
 
 // A persistent kernel takes many steps in one launch. source/narrow.cu and source/phased.cu describe the two.
 type persistent struct {
@@ -66,7 +62,7 @@ func (p *plan) netLayers() (all []netLayer) {
 	for _, l := range p.layers {
 		all = append(all, netLayer{
 			Out: l.Out, Depth: l.Depth, Columns: l.Columns, Offset: int32(l.Offset), Frozen: l.Frozen,
-			Activation: l.Activation, Decay: l.Decay, Start: l.Start,
+			Activation: l.Activation, Drops: l.Drops, MaskFirst: l.MaskFirst, Decay: l.Decay, Start: l.Start,
 		})
 	}
 	return all
@@ -80,11 +76,11 @@ func (a *arena) take(n int) int32 {
 	return int32(a.used - n)
 }
 
-// placeOutputs gives a layer's outputs their place, and its sums another if the activation keeps those.
+// placeOutputs gives a layer's outputs their place, and another to anything else that the backward pass keeps.
 func (l *netLayer) placeOutputs(memory *arena, size int) {
 	l.OutputAt = memory.take(size)
 	l.KeptAt = l.OutputAt
-	if kernels.Activations[l.Activation].KeepsSum() {
+	if keepsApart(l.Activation, l.Drops) {
 		l.KeptAt = memory.take(size)
 	}
 }

@@ -20,6 +20,7 @@ type plan struct {
 	wholeSize        int64
 	lowest           int // the first layer that learns
 	adapts           bool
+	dropout          kernels.Dropout
 	viewed           bool // a pass reads other weights than those that are stored
 	capacity         int  // rows in a step
 	room             int  // rows in each buffer
@@ -56,6 +57,9 @@ func place(net kernels.Net, layout *kernels.Layout, o *Options) (layers []layer,
 		}
 		if s.Unbiased {
 			l.Activation = identity
+		} else if o.Dropout > 0 && s.Layer < net.Layers()-1 {
+			l.Drops = 1
+			l.MaskFirst = int32(o.Dropout.Mask(s.Layer, 0).First)
 		}
 		l.Depth = int32(roundUp(int(l.In), unit))
 		l.Columns = int32(roundUp(int(l.Out), unit))
@@ -75,7 +79,10 @@ var (
 	relu     = indexOf(kernels.Activations, kernels.ReLU)
 )
 
-func (l *layer) keepsSum() bool { return kernels.Activations[l.Activation].KeepsSum() }
+// keepsApart reports whether the backward pass needs more of a layer than its outputs.
+func keepsApart(activation, drops int32) bool {
+	return kernels.Activations[activation].KeepsSum() || (drops != 0 && activation != relu)
+}
 
 // elements returns those of a dense layer's weights. A table's layer has none.
 func (l *layer) elements() int {
@@ -107,6 +114,9 @@ func newPlan[T simd.Float](h hardware, net kernels.Net, o *Options, rule simd.Ru
 	p.Loss = indexOf(kernels.Losses, net.Loss)
 	p.Rule = int32(rule)
 	p.Clip = o.Clip
+	p.dropout = o.Dropout
+	p.KeptScale = o.Dropout.Scale()
+	p.DropThreshold = o.Dropout.Mask(0, 0).Threshold
 	p.planRows()
 	if net.EmbeddingBag != nil {
 		p.planTable(o)
@@ -116,7 +126,8 @@ func newPlan[T simd.Float](h hardware, net kernels.Net, o *Options, rule simd.Ru
 
 func (p *plan) planRows() {
 	p.X.Padded = p.layers[0].Depth
-	p.Y.Padded = int32(roundUp(int(p.last().Out), 4))
+	const weightAndKey = 2
+	p.Y.Padded = int32(roundUp(int(p.last().Out)+weightAndKey, 4))
 	if p.net.Loss == kernels.CrossEntropy {
 		p.Y.Padded = 4
 	}

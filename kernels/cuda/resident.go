@@ -28,7 +28,10 @@ func (c *context) tryKeep(bytes int) address {
 }
 
 func (d *Device[T]) keepTable(t *simd.Table) address {
-	content := t.RowBytes(0, t.Rows)
+	return d.keepOnce(t.RowBytes(0, t.Rows))
+}
+
+func (d *Device[T]) keepOnce(content []byte) address {
 	memory, known := d.residents.tables[&content[0]]
 	if known {
 		return memory
@@ -102,12 +105,31 @@ func (d *Device[T]) keepSet(pass kernels.Pass) address {
 
 // describeTable returns how the kernels read a table, into rows of the padded width.
 func (d *Device[T]) describeTable(t *simd.Table, scaling *simd.Scaling, padded int32) table {
-	described := table{Stride: int64(t.Stride), Element: int32(t.Element), Columns: int32(t.Columns), Padded: padded}
-	if t.Columns == 0 {
-		return described
+	described := table{Stride: int64(t.Stride), Element: int32(t.Element), Padded: padded}
+	sources := make([]int32, padded)
+	for j := range t.Columns {
+		sources[j] = int32(j)
 	}
-	described.Centre = d.context.allocate("the scaling", 16*t.Columns)
-	described.Scale = described.Centre + address(8*t.Columns)
-	d.sendNow(described.Centre, simd.As[byte](slices.Concat(scaling.Centre[:t.Columns], scaling.Scale[:t.Columns])))
+	if t.Columns == 0 {
+		scaling = new(simd.Scaling)
+	}
+	described.Columns = int32(max(t.Columns, len(scaling.Source)))
+	copy(sources, scaling.Source)
+	described.Source = d.keepPadded[int32](sources, padded)
+	described.Centre = d.keepPadded[float64](scaling.Centre[:described.Columns], padded)
+	described.Scale = d.keepPadded[float64](scaling.Scale[:described.Columns], padded)
+	if scaling.Source != nil {
+		described.Low = d.keepPadded[T](scaling.Low, padded)
+		described.High = d.keepPadded[T](scaling.High, padded)
+	}
 	return described
+}
+
+// keepPadded copies values to the GPU, as n of type To.
+func (c *context) keepPadded[To, From int32 | float32 | float64](values []From, n int32) address {
+	padded := make([]To, n)
+	simd.Convert(padded, values)
+	memory := c.allocate("the scaling", len(padded)*sizeOf[To]())
+	c.sendNow(memory, simd.As[byte](padded))
+	return memory
 }

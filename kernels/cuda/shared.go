@@ -43,8 +43,10 @@ type layer struct {
 	Variants, SharedVariant int32 // each variant has a matrix
 	Frozen                  int32
 	Splits                  int32
-	Gated, _                int32 // gate finishes its delta, and sums its biases' gradient
+	Gated                   int32 // gate finishes its delta, and sums its biases' gradient
 	Adapter                 int32 // the first of its pair among the layers that learn, or -1
+	Drops                   int32 // storeOutputs applies dropout; after a join, that kernel does
+	MaskFirst, _            int32 // see [simd.Mask]
 
 	Decay, Start, Limit, BiasLimit             float64 // of updates
 	Scale, BiasScale, ReadLimit, BiasReadLimit float64 // of the grid, if there is one
@@ -94,10 +96,13 @@ type sparse struct {
 	Listed, _                  int32
 }
 
-// A table is the shape and scaling of a [simd.Table].
+// A table is the shape of a [simd.Table], and its scaling to Columns inputs. The arrays are Padded long.
 type table struct {
 	Centre address `c:"const double*"`
 	Scale  address `c:"const double*"`
+	Source address `c:"const int*"`
+	Low    address `c:"const T*"` // 0 unless the scaling widens
+	High   address `c:"const T*"`
 	Stride int64
 
 	Element, Columns, Padded, _ int32
@@ -113,6 +118,8 @@ type step struct {
 	Numbers      address `c:"const int*"` // the rows that the order deals, unless those are 0, 1, 2...
 	X            address `c:"const void*"`
 	Y            address `c:"const void*"`
+	Weights      address `c:"const float*"` // for the rows of X, if they have any
+	Origins      address `c:"const int*"`   // their numbers in the data, unless those are 0, 1, 2...
 
 	// The bags of a sparse batch: where each starts in the batch, and where each row's start in Index and Values.
 	Starts  address `c:"const int*"`
@@ -120,7 +127,8 @@ type step struct {
 	Index   address `c:"const int*"`
 	Values  address `c:"const T*"`
 
-	Rows, Bags, Entries, _ int32
+	Rows, Bags, Entries int32
+	Key                 int32 // of dropout
 }
 
 // A score is a [kernels.Score] without its rows.
@@ -170,6 +178,7 @@ type argument struct {
 	Gradient  address `c:"T*"` // Size elements, and then a mark for each row of the table
 	Size      int64
 	Clip      float64
+	KeptScale float64 // of dropout
 
 	Count, LearningCount int32 // of layers
 	Loss, Rule           int32
@@ -181,12 +190,13 @@ type argument struct {
 	Training, Learns     int32
 	InParts              int32 // the gradient has not been added up
 	ChecksInputs         int32 // gather fails a step whose inputs are not finite
+	DropThreshold, _     int32
 }
 
 // A netLayer is a layer as a constant of a persistent kernel. The places are in its shared memory, or its scratch.
 type netLayer struct {
 	Out, Depth, Columns, Offset, Frozen  int32
 	WeightsAt, OutputAt, KeptAt, DeltaAt int32
-	Activation                           int32
+	Activation, Drops, MaskFirst         int32
 	Decay, Start                         float64
 }

@@ -88,6 +88,7 @@ func (p *plan) planTable(o *Options) {
 	if p.bag.joins {
 		p.Sparse.BagStride = p.Sparse.Columns
 		first.Activation = identity
+		first.Drops = 0
 	}
 }
 

@@ -55,6 +55,10 @@ func TestTensorKernelsTakeEveryActivationLossAndRule(t *testing.T) {
 			c := suite.Course{
 				Net: mlp(activation, loss, widths...), Rule: simd.Rules()[i%len(simd.Rules())], Capacity: 10 + 13*i,
 			}
+			if i%2 == 0 {
+				c.Dropout = 0.25
+				c.Weighted = true
+			}
 			if c.Rule == simd.Adam {
 				c.Starts = []int{0, 7}
 				c.Net.Activation += ",silu"
@@ -124,6 +128,8 @@ func TestRoundedProducts(t *testing.T) {
 				Net: mlp(activation, kernels.CrossEntropy, 270, 130, 40, 70), Capacity: 200, Rule: simd.Adam,
 			}
 			expectCourse(t, "cuBLAS", "tf32", c, 0, 5e-2) // cuBLAS may choose not to round
+			expectCourse(t, "cuBLAS", "bf16", c, 1e-3, 0.1)
+			c.Dropout = 0.25
 			expectCourse(t, "cuBLAS", "bf16", c, 1e-3, 0.1)
 		}
 	})

@@ -103,7 +103,7 @@ func (t *trial[T]) takeSamples(samples *kernels.Samples) {
 	o := &t.options
 	o.Options = kernels.Options{
 		Capacity: rows, Threads: 1, Frozen: o.Frozen, Decays: o.Decays, Lazy: o.Lazy, LoRARank: o.LoRARank,
-		Starts: o.Starts,
+		Starts: o.Starts, Dropout: o.Dropout,
 	}
 	o.Clip, o.GPUMemory = 0, nil
 	for row := 0; row < rows && t.net.EmbeddingBag != nil; row++ {

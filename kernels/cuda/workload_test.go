@@ -110,6 +110,13 @@ func TestMachineCode(t *testing.T) {
 			for _, w := range workloads {
 				describe(w.name, planFor[float32](gpu, w.net, w.options(), simd.Adam))
 			}
+			for _, w := range []workload{workloads[0], workloads[2]} {
+				o := w.options()
+				o.Dropout = 0.1
+				if model.arch == 90 {
+					describe(w.name+" with dropout", planFor[float32](gpu, w.net, o, simd.Adam))
+				}
+			}
 			if last := workloads[len(workloads)-1]; model.arch == 90 {
 				describe("float64", planFor[float64](gpu, last.net, last.options(), simd.Adam))
 			}

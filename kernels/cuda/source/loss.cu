@@ -1,7 +1,7 @@
 // The losses. GROUP neighbouring lanes share a row. Each returns its part of the row's score, and writes its part of
 // the delta, which may take the place of the outputs z. A group with no row passes n = 0.
 
-template <int GROUP, class Delta> INLINE Score crossEntropy(const T* z, int n, int target, Delta* delta) {
+template <int GROUP, class Delta> INLINE Score crossEntropy(const T* z, int n, int target, T weight, Delta* delta) {
   const int member = threadIdx.x % GROUP;
   T largest = -3e38f;
   for (int j = member; j < n; j += GROUP) largest = j == member ? z[j] : max(largest, z[j]);
@@ -17,16 +17,16 @@ template <int GROUP, class Delta> INLINE Score crossEntropy(const T* z, int n, i
   Score score = {0, 0, 0};
   for (int j = member; j < n; j += GROUP) {
     const T below = z[j] - largest;
-    if (j == target) score = {log(sum) - below, (double)(chosen == target), 0};
-    storeOne(delta + j, exp(below) / sum - (j == target));
+    if (j == target) score = {weight * (log(sum) - below), weight * (chosen == target), 0};
+    storeOne(delta + j, weight * (exp(below) / sum - (j == target)));
   }
   return score;
 }
 
 // eachOutput is the mean over outputs of a loss that treats them separately. Scale is that of the targets.
 template <int GROUP, class Delta>
-INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const double* scale, Delta* delta) {
-  const T share = 1 / (T)n;
+INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const double* scale, T weight, Delta* delta) {
+  const T share = weight / (T)n;
   Score score = {0, 0, 0};
   for (int j = threadIdx.x % GROUP; j < n; j += GROUP) {
     const T output = z[j], target = targets[j];
@@ -36,8 +36,8 @@ INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const dou
     });
     const double inOwnUnits = (term.predicted - target) / scale[j];
     score.loss += term.loss * share;
-    score.correct += (double)((output > 0) == (target > (T)0.5)) / n;
-    score.squaredError += inOwnUnits * inOwnUnits / n;
+    score.correct += (double)weight * ((output > 0) == (target > (T)0.5)) / n;
+    score.squaredError += weight * inOwnUnits * inOwnUnits / n;
     storeOne(delta + j, term.slope * share);
   }
   return score;
@@ -45,6 +45,7 @@ INLINE Score eachOutput(int loss, const T* z, int n, const T* targets, const dou
 
 template <int GROUP, class Delta>
 INLINE Score scoreRow(const Argument& a, int loss, const T* z, int n, const T* targets, Delta* delta) {
-  if (loss == XENT) return crossEntropy<GROUP>(z, n, n > 0 ? (int)targets[0] : 0, delta);
-  return eachOutput<GROUP>(loss, z, n, targets, a.y.scale, delta);
+  const T weight = n > 0 ? targets[a.y.padded - 2] : 0;
+  if (loss == XENT) return crossEntropy<GROUP>(z, n, n > 0 ? (int)targets[0] : 0, weight, delta);
+  return eachOutput<GROUP>(loss, z, n, targets, a.y.scale, weight, delta);
 }

@@ -43,19 +43,22 @@ template <int ROWS, int COLUMNS> struct Tasks {
   }
 };
 
-// eachQuadOf calls visit(place, quad) for the lane's part of a task, in a matrix whose rows are STRIDE apart.
+// eachQuadOf calls visit(place, quad, row) for the lane's part of a task, in a matrix whose rows are STRIDE apart.
 template <int STRIDE, int DOWN, class Visit>
 INLINE void eachQuadOf(const Unit (&units)[DOWN][1], float* corner, Visit visit) {
   float* first = corner + (unitRow() * STRIDE + unitColumn());
 #pragma unroll
-  for (int n = 0; n < 2 * DOWN; n++) visit(first + (n / 2 * UNIT + n % 2) * STRIDE, units[n / 2][0].row[n % 2]);
+  for (int n = 0; n < 2 * DOWN; n++) {
+    const int row = n / 2 * UNIT + n % 2;
+    visit(first + row * STRIDE, units[n / 2][0].row[n % 2], unitRow() + row);
+  }
 }
 
 template <int L> INLINE const float* inputOf(const float* batch) {
   return L == 0 ? batch : shared + NET[L > 0 ? L - 1 : 0].outputAt;
 }
 
-template <int L> INLINE void forward(const float* batch) {
+template <int L> INLINE void forward(const Argument& a, const float* batch) {
   constexpr int DEPTH = NET[L].depth, STRIDE = strideOf(L);
   typedef Tasks<TILE_ROWS, NET[L].columns> Work;
   const float* biases = shared + NET[L].weightsAt;
@@ -66,9 +69,11 @@ template <int L> INLINE void forward(const float* batch) {
     for (int n = 0; n < 2 * Work::DOWN; n++) units[n / 2][0].row[n % 2] = load(biases + unit);
     const Factor<true> inputs = {inputOf<L>(batch) + top * (DEPTH + ROW_GAP), DEPTH + ROW_GAP, DEPTH};
     product<DEPTH>(units, inputs, Factor<false>{biases + STRIDE + side, STRIDE, DEPTH});
-    eachQuadOf<STRIDE>(units, shared + (top * STRIDE + side), [&](float* at, const Quad& sums) {
-      storeOutputs(NET[L].activation, sums, NET[L].out == NET[L].columns ? 4 : NET[L].out - unit, at + NET[L].outputAt,
-                   at + NET[L].keptAt);
+    eachQuadOf<STRIDE>(units, shared + (top * STRIDE + side), [&](float* at, const Quad& sums, int row) {
+      constexpr NetLayer layer = NET[L];
+      const unsigned key = keyBefore(batch + TILE_ROWS * INPUT_STRIDE + (top + row + 1) * TARGETS);
+      storeOutputs(layer.activation, sums, layer.out == layer.columns ? 4 : layer.out - unit,
+                   maskOf(a, layer, key, unit), at + layer.outputAt, at + layer.keptAt);
     });
   });
   __syncthreads();
@@ -86,15 +91,15 @@ INLINE float scoreTile(const Argument& a, const float* batch, int rows) {
 }
 
 // backward finds the delta of layer L, from that of the next.
-template <int L> INLINE void backward() {
+template <int L> INLINE void backward(const Argument& a) {
   constexpr int DEPTH = NET[L + 1].columns, NEXT = strideOf(L + 1);
   typedef Tasks<TILE_ROWS, NET[L].columns> Work;
   Work::each([&](int, int top, int side) {
     Unit units[Work::DOWN][1] = {};
     const Factor<true> weights = {shared + NET[L + 1].weightsAt + (1 + side) * NEXT, NEXT, DEPTH};
     product<DEPTH>(units, Factor<true>{deltaOf(L + 1) + top * NEXT, NEXT, DEPTH}, weights);
-    eachQuadOf<strideOf(L)>(units, shared + (top * strideOf(L) + side), [&](float* at, const Quad& sums) {
-      store(at + deltaAt(L), gated(NET[L].activation, sums, load(at + NET[L].keptAt)));
+    eachQuadOf<strideOf(L)>(units, shared + (top * strideOf(L) + side), [&](float* at, const Quad& sums, int) {
+      store(at + deltaAt(L), gatedAt<L>(a, sums, load(at + NET[L].keptAt)));
     });
   });
 }
@@ -107,8 +112,8 @@ template <int L> struct Gradient {
   Gradient<L - 1> below;
 
   // add takes a tile back from this layer's delta.
-  INLINE void add(const float* batch) {
-    if constexpr (L > LOWEST) backward<L - 1>();
+  INLINE void add(const Argument& a, const float* batch) {
+    if constexpr (L > LOWEST) backward<L - 1>(a);
     if constexpr (!NET[L].frozen) {
       Work::each([&](int round, int top, int side) {
         const Factor<false> inputs = {inputOf<L>(batch) + top, NET[L].depth + ROW_GAP, TILE_ROWS};
@@ -118,7 +123,7 @@ template <int L> struct Gradient {
     }
     if constexpr (L > LOWEST) {
       __syncthreads();
-      below.add(batch);
+      below.add(a, batch);
     }
   }
 
@@ -127,7 +132,7 @@ template <int L> struct Gradient {
       float* matrix = to + NET[L].offset;
       Work::each([&](int round, int top, int side) {
         float* corner = matrix + NET[L].columns + (top * NET[L].columns + side);
-        eachQuadOf<NET[L].columns>(units[round], corner, [&](float* at, const Quad& sums) { store(at, sums); });
+        eachQuadOf<NET[L].columns>(units[round], corner, [&](float* at, const Quad& sums, int) { store(at, sums); });
         const Quad total = totalOf(biases[round]);
         if (top == 0 && lane() % 8 == 0) store(matrix + side + lane() / 2, total);
       });
@@ -200,9 +205,9 @@ KERNEL(narrow) {
         buffer ^= 1;
         fetchBatch(a, shared + BATCHES_AT + buffer * BATCH_SIZE, hasMore ? step : nextStep,
                    hasMore ? tile + gridDim.x : blockIdx.x);
-        eachLayer<0, LAYERS>([&](auto l) { forward<decltype(l)::value>(batch); });
+        eachLayer<0, LAYERS>([&](auto l) { forward<decltype(l)::value>(a, batch); });
         loss += scoreTile(a, batch, rows - tile * TILE_ROWS);
-        gradient.add(batch);
+        gradient.add(a, batch);
       }
       gradient.write(a.scratch + blockIdx.x * SIZE);
       reportLoss(a, loss, shared + LOSSES_AT);

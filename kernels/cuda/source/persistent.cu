@@ -12,6 +12,11 @@ template <int FIRST, int END, class Visit> INLINE void eachLayer(Visit visit) {
   }
 }
 
+template <int L> INLINE Quad gatedAt(const Argument& a, const Quad& derivatives, const Quad& kept) {
+  constexpr NetLayer layer = NET[L];
+  return gated(layer.activation, derivatives, kept, keptScale(a, layer));
+}
+
 // A GridBarrier needs all blocks to be resident, which a cooperative launch ensures. Gather has cleared its counter.
 struct GridBarrier {
   unsigned* counter;

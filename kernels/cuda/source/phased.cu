@@ -84,10 +84,13 @@ template <int L, class Visit> INLINE void eachUnit(const Batch& batch, Visit vis
 
 template <int L> INLINE void forward(const Argument& a, const Batch& batch) {
   eachUnit<L>(batch, [&](int top, int side, int i) {
+    constexpr NetLayer layer = NET[L];
+    const unsigned key = keyBefore(batch.targets + (top + finishedRow() + 1) * TARGETS);
     const Quad sums = sumsOf<L>(a, batch, top, side);
     if (threadIdx.x >= FINISHERS) return;
-    const int used = NET[L].out - side - finishedColumn();
-    storeOutputs(NET[L].activation, sums, used, scratchAt(a, NET[L].outputAt) + i, scratchAt(a, NET[L].keptAt) + i);
+    const int unit = side + finishedColumn();
+    storeOutputs(layer.activation, sums, layer.out - unit, maskOf(a, layer, key, unit),
+                 scratchAt(a, layer.outputAt) + i, scratchAt(a, layer.keptAt) + i);
   });
 }
 
@@ -98,7 +101,7 @@ template <int L> INLINE void backward(const Argument& a, const Batch& batch) {
     const Quad kept = load(scratchAt(a, NET[L].keptAt) + i);
     const float* deltas = scratchAt(a, NET[L + 1].deltaAt) + top * DEPTH;
     const Quad sums = blockProduct<DEPTH, true>(deltas, DEPTH, a.w + NET[L + 1].offset + (1 + side) * DEPTH, DEPTH);
-    if (threadIdx.x < FINISHERS) store(scratchAt(a, NET[L].deltaAt) + i, gated(NET[L].activation, sums, kept));
+    if (threadIdx.x < FINISHERS) store(scratchAt(a, NET[L].deltaAt) + i, gatedAt<L>(a, sums, kept));
   });
 }
 
@@ -114,7 +117,7 @@ template <int L> INLINE void backFromOutputs(const Argument& a, int top) {
     product<DEPTH>(unit, Factor<true>{shared + OUTPUTS_AT, OUTPUT_STRIDE, DEPTH}, weights);
 #pragma unroll
     for (int n = 0; n < 2; n++)
-      store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gated(NET[L].activation, unit[0][0].row[n], kept[n]));
+      store(scratchAt(a, NET[L].deltaAt) + i + n * COLUMNS, gatedAt<L>(a, unit[0][0].row[n], kept[n]));
   }
 }
 
@@ -122,8 +125,8 @@ template <int L> INLINE void backFromOutputs(const Argument& a, int top) {
 // loss.
 INLINE float scoreTile(const Argument& a, const Batch& batch, int top) {
   constexpr int COLUMNS = NET[LAST].columns, GROUP = THREADS / UNIT;
-  if (threadIdx.x < UNIT * TARGETS / 4)
-    copyAsync(shared + TARGETS_AT + 4 * threadIdx.x, batch.targets + top * TARGETS + 4 * threadIdx.x, true);
+  for (int i = 4 * threadIdx.x; i < UNIT * TARGETS; i += 4 * THREADS)
+    copyAsync(shared + TARGETS_AT + i, batch.targets + top * TARGETS + i, true);
   endCopyGroup();
   for (int side = 0; side < COLUMNS; side += UNIT) {
     const Quad sums = sumsOf<LAST>(a, batch, top, side);

@@ -7,6 +7,8 @@
 // activationOf returns a hidden layer's. It is a constant, unless the layers differ.
 INLINE int activationOf(const Layer& layer) { return ACTIVATION >= 0 ? ACTIVATION : layer.activation; }
 
+INLINE bool isLinear(const Layer& layer) { return layer.activation == IDENTITY && !(DROPS && layer.drops); }
+
 // multiplyTile takes the block's tile, if there is one.
 template <class Left, class Right, class Fetch, class Finish>
 INLINE void multiplyTile(const Left& left, const Right& right, int tile, int from, int end, Fetch fetch,
@@ -28,8 +30,9 @@ KERNEL(forward) {
                [&](Index row, int unit, Quad sums, const Quad& bias) {
                  const Index i = (v.first + row) * layer.columns + unit;
                  sums += bias;
-                 if (layer.activation == IDENTITY) store(layer.output + i, sums);
-                 else storeOutputs(activationOf(layer), sums, layer.out - unit, layer.output + i, layer.kept + i);
+                 if (isLinear(layer)) return store(layer.output + i, sums);
+                 storeOutputs(activationOf(layer), sums, layer.out - unit, maskAt(a, layer, v.first + row, unit),
+                              layer.output + i, layer.kept + i);
                });
 }
 
@@ -44,7 +47,7 @@ KERNEL(backward) {
   multiplyTile(deltas, weights, blockIdx.x, 0, next.columns, fetch,
                [&](Index row, int unit, const Quad& sums, const Quad& kept) {
                  store(layer.delta + at(row, unit),
-                       layer.activation == IDENTITY ? sums : gated(activationOf(layer), sums, kept));
+                       isLinear(layer) ? sums : gated(activationOf(layer), sums, kept, keptScale(a, layer)));
                });
 }
 

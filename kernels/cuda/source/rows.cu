@@ -15,15 +15,24 @@ INLINE void failStep(const Argument& a, bool counted) {
   a.tally->sound -= counted;
 }
 
-// gatherQuads has a thread scale four columns of every `down`th row, from row `top` of those that the block has listed
+// clamped keeps NaN as NaN.
+INLINE Quad clamped(Quad x, const Quad& low, const Quad& high) {
+#pragma unroll
+  for (int e = 0; e < 4; e++) x.at[e] = x.at[e] < low.at[e] ? low.at[e] : x.at[e] > high.at[e] ? high.at[e] : x.at[e];
+  return x;
+}
+
+// gatherQuads has a thread make four inputs of every `down`th row, from row `top` of those that the block has listed
 // in shared memory. Row -1 is zeros. It reports whether all values are finite.
 template <class Element, class Value>
 INLINE bool gatherQuads(const Table& table, const Element* from, int column, int top, int down, int count, Value* to) {
   double centre[4], scale[4];
+  int source[4];
 #pragma unroll
   for (int e = 0; e < 4; e++) {
-    centre[e] = column + e < table.columns ? table.centre[column + e] : 0;
-    scale[e] = column + e < table.columns ? table.scale[column + e] : 0;
+    centre[e] = table.centre[column + e];
+    scale[e] = table.scale[column + e];
+    source[e] = table.source[column + e];
   }
   bool finite = true;
   for (; top < count; top += ROWS_AHEAD * down) {
@@ -34,13 +43,14 @@ INLINE bool gatherQuads(const Table& table, const Element* from, int column, int
       rows[n] = top + n * down < count ? ((const int*)shared)[top + n * down] : -1;
 #pragma unroll
       for (int e = 0; e < 4; e++)
-        raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + column + e] : 0;
+        raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + source[e]] : 0;
     }
 #pragma unroll
     for (int n = 0; n < ROWS_AHEAD; n++) {
       Quad x;
 #pragma unroll
       for (int e = 0; e < 4; e++) x.at[e] = rows[n] >= 0 ? (T)((raw[n][e] - centre[e]) * scale[e]) : 0;
+      if (table.low && rows[n] >= 0) x = clamped(x, load(table.low + column), load(table.high + column));
       finite &= allFinite(x);
       if (top + n * down < count) store(to + (top + n * down) * (Index)table.padded + column, x);
     }
@@ -60,8 +70,8 @@ template <class Value> INLINE bool gatherRows(const Table& table, const void* by
   return finite;
 }
 
-// gather copies the scaled inputs and targets of each step, which is the grid's second dimension, and pads the last
-// tile with zeros. A block takes a.gatherRows rows.
+// gather copies the scaled inputs, targets, weights and keys of each step, which is the grid's second dimension, and
+// pads the last tile with zeros. A block takes a.gatherRows rows.
 MEMORY_KERNEL(gather) {
   const Step& step = a.steps[blockIdx.y];
   const int first = blockIdx.x * a.gatherRows, position = first + threadIdx.x;
@@ -74,6 +84,12 @@ MEMORY_KERNEL(gather) {
   const bool finite = gatherRows(a.x, step.x, count, a.inputs + at * a.x.padded);
   if (!finite && a.checksInputs) failStep(a, false);
   gatherRows(a.y, step.y, count, a.targets + at * a.y.padded);
+  __syncthreads();
+  if ((int)threadIdx.x >= count || position >= step.rows) return;
+  const int row = ((const int*)shared)[threadIdx.x];
+  T* end = a.targets + (at + threadIdx.x + 1) * a.y.padded;
+  end[-2] = step.weights ? step.weights[row] : 1;
+  if (DROPS) *(unsigned*)(end - 1) = rowKey(step.key, step.origins ? step.origins[row] : row);
 }
 
 // activate follows a product with no epilogue.
@@ -90,7 +106,8 @@ KERNEL(activate) {
     }
     Quad sums = load(layer.output + i);
     sums += bias;
-    storeOutputs(layer.activation, sums, layer.out - unit, layer.output + i, layer.kept + i);
+    storeOutputs(layer.activation, sums, layer.out - unit, maskAt(a, layer, row, unit), layer.output + i,
+                 layer.kept + i);
   });
 }
 
@@ -132,7 +149,7 @@ MEMORY_KERNEL(gate) {
     bool finite = true;
 #pragma unroll
     for (int n = 0; n < ROWS_AHEAD; n++) {
-      const Quad delta = gated(layer.activation, deltas[n], kept[n]);
+      const Quad delta = gated(layer.activation, deltas[n], kept[n], keptScale(a, layer));
       if (n < count) store(layer.delta + i + n * gap, delta);
       sum += delta;
       finite &= allFinite(kept[n]);

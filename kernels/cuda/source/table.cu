@@ -38,9 +38,10 @@ INLINE void finishBag(const Argument& a, Index bag, int unit, Quad sums) {
     else sums.at[e] = (sums.at[e] + whole(layer, biases.at[e], true) * (T)a.sparse.biasUnits) * (T)a.sparse.unit;
   }
   const Index i = bag * a.sparse.bagStride + unit;
-  if (a.sparse.errors == layer.delta)
-    storeOutputs(layer.activation, sums, a.sparse.width - unit, layer.output + i, layer.kept + i);
-  else store(a.sparse.errors + i, sums);
+  if (a.sparse.errors != layer.delta) return store(a.sparse.errors + i, sums);
+  const int bags = a.sparse.bagsInARow;
+  const Mask mask = maskAt(a, layer, (int)bag / bags, (int)bag % bags * a.sparse.bagStride + unit);
+  storeOutputs(layer.activation, sums, a.sparse.width - unit, mask, layer.output + i, layer.kept + i);
 }
 
 MEMORY_KERNEL(lookUp) {
@@ -93,31 +94,37 @@ LARGE_KERNEL(lookUpView) {
   }
 }
 
-// eachJoined calls visit(the output's place, its bag's sum, the sum that it is multiplied by) for the layer's outputs.
+// eachJoined calls visit(the output's place, its bag's sum, the sum that it is multiplied by, its factor of dropout)
+// for the layer's outputs.
 template <class Visit> INLINE void eachJoined(const Argument& a, Visit visit) {
   const Sparse& table = a.sparse;
   const int each = a.layer.out / table.bagsInARow;
   eachIndex((Index)a.rows * a.layer.out, [&](Index i) {
     T* sum = table.errors + i / each * table.bagStride + i % each;
-    visit(i / a.layer.out * a.layer.columns + i % a.layer.out, sum[0], sum[table.join == PAIRWISE ? each : 0]);
+    const Index row = i / a.layer.out;
+    const int unit = i % a.layer.out;
+    Mask mask = maskAt(a, a.layer, row, unit);
+    mask.scale = a.keptScale;
+    const T factor = DROPS && a.training ? mask.factor(0) : 1;
+    visit(row * a.layer.columns + unit, sum[0], sum[table.join == PAIRWISE ? each : 0], factor);
   });
 }
 
 // join makes the outputs from the bags' sums.
 KERNEL(join) {
   const Sparse& table = a.sparse;
-  eachJoined(a, [&](Index i, T sum, T other) {
+  eachJoined(a, [&](Index i, T sum, T other, T factor) {
     a.layer.output[i] =
-        activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
+        factor * activated(table.activation, sum) * (table.join == PLAIN ? 1 : activated(table.activation, other));
   });
 }
 
 // spread is the reverse of join. The bags' errors take the place of their sums.
 KERNEL(spread) {
   const Sparse& table = a.sparse;
-  eachJoined(a, [&](Index i, T& sum, T& other) {
+  eachJoined(a, [&](Index i, T& sum, T& other, T factor) {
     const T y = activated(table.activation, sum), partner = activated(table.activation, other),
-            delta = a.layer.delta[i];
+            delta = factor * a.layer.delta[i];
     other = delta * slopeAt(table.activation, partner) * y;
     sum = delta * slopeAt(table.activation, y) * (table.join == PLAIN ? 1 : table.join == SQUARED ? 2 * y : partner);
   });
