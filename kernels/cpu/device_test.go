@@ -16,8 +16,6 @@ func TestSuite(t *testing.T) { suite.Run(t, suite.CPU, suite.CPU) }
 
 func TestDropoutAndWeights(t *testing.T) { suite.RunRegularised(t, suite.CPU, suite.CPU) }
 
-func TestWidening(t *testing.T) { suite.Widening(t, suite.CPU, suite.CPU) }
-
 func TestFusingTheUpdateChangesNoBit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		net, rows := suite.DrawNet(t), rapid.IntRange(1, 200).Draw(t, "rows")

@@ -52,6 +52,7 @@ func Run(t *testing.T, single Maker[float32], double Maker[float64]) {
 	t.Run("finite differences", func(t *testing.T) { finiteDifferences(t, double) })
 	t.Run("random shapes", rapid.MakeCheck(func(t *rapid.T) { randomShape(t, single, double, 0, false) }))
 	t.Run("steps", func(t *testing.T) { Steps(t, double) })
+	t.Run("widening", func(t *testing.T) { widening(t, single, double) })
 	t.Run("tables and variants", func(t *testing.T) { sparseDifferences(t, double) })
 	t.Run("sparse equals dense", func(t *testing.T) { sparseEqualsDense(t, double) })
 	t.Run("quantisation", func(t *testing.T) { quantisation(t, double) })

@@ -9,8 +9,8 @@ import (
 	"github.com/convoy/convoy/kernels"
 )
 
-// Widening expects narrow rows that a device widens to give the gradient of the same inputs, stored in full.
-func Widening(t *testing.T, single Maker[float32], double Maker[float64]) {
+// widening expects narrow rows that a device widens to give the gradient of the same inputs, stored in full.
+func widening(t *testing.T, single Maker[float32], double Maker[float64]) {
 	const rows = 40
 	for _, element := range []simd.Element{simd.Uint8, simd.Float32, simd.Float64} {
 		net := kernels.Net{Widths: []int{45, 20, 3}, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
