@@ -31,8 +31,9 @@ type Options struct {
 	Targets, Ignore, Categorical []string
 	Loss                         kernels.Loss // empty chooses by the targets
 	Normalize                    bool
-	Sparse                       *bool  // whether LIBSVM rows stay lists; nil: if that is faster
-	Pool                         string // of a row's list: "sum" or "mean"; empty: sum
+	Encoding                     *Encoding // nil: plain inputs
+	Sparse                       *bool     // whether LIBSVM rows stay lists; nil: if that is faster
+	Pool                         string    // of a row's list: "sum" or "mean"; empty: sum
 	VariantBy                    string
 	Validation                   Validation
 	Seed                         uint64

@@ -16,19 +16,23 @@ import (
 func (l *loader) encode(
 	f *frame.Frame, s *schema.Schema, b binding, found *survey,
 ) (samples kernels.Samples, err error) {
-	samples.XScale, samples.YScale = s.InputScaling(), s.TargetScaling()
+	var targets simd.Table
 	if b.targets != nil {
-		if samples.Y, err = l.encodeTargets(f, s, b.targets); err != nil {
+		targets, err = l.encodeTargets(f, s, b.targets)
+		if err != nil {
 			return samples, err
 		}
 	}
 	if s.Lists != nil {
 		samples.X = f.Tables[0]
 		samples.Sparse, err = l.encodeLists(f, s.Lists)
-		return samples, err
+	} else {
+		var records simd.Table
+		records, err = l.inputTable(f, s, b, found)
+		samples = s.RecordSamples()(records)
 	}
-	samples.X, err = l.inputTable(f, s, b, found)
-	samples.Variant = s.VariantIn(samples.X)
+	samples.Y = targets
+	samples.YScale = s.TargetScaling()
 	return samples, err
 }
 
@@ -38,9 +42,9 @@ func (l *loader) inputTable(f *frame.Frame, s *schema.Schema, b binding, found *
 		inPlace := j >= 0 && j == b.inputs[0]+i && j < table.Columns
 		plain = plain && inPlace && s.Inputs[i].Categories == nil && found.Summaries[j].Missing == 0
 	}
-	width := s.InputWidth()
+	width := s.RecordWidth()
 	switch {
-	case plain:
+	case plain && width == len(b.inputs):
 		return table.View(b.inputs[0], width), nil
 	case width <= table.Columns && table.Element != simd.Uint8:
 		x = table.View(0, width)

@@ -15,7 +15,8 @@ import (
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
-// maxCategories is the most inputs that a text column becomes. Its rarer values count as unseen.
+// maxCategories is the most dense inputs that a text column becomes.
+// Without an embedding, its rarer values count as unseen.
 const maxCategories = 100
 
 // A fitting works out a schema from a frame's training rows.
@@ -24,6 +25,8 @@ type fitting struct {
 	*survey
 	normalize bool
 	brightest float64 // the largest input, if the inputs are bytes
+	encoding  *Encoding
+	spreads   map[int]spread // by column, with an encoding
 	verdicts  []verdict
 }
 
@@ -48,20 +51,12 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 			t.brightest = max(t.brightest, s.Summaries[j].Highest)
 		}
 	}
-	for j := range f.Columns {
-		if reserved[j] || f.Lists != "" {
-			continue
-		}
-		switch why := t.useless(j); {
-		case why != "":
-			t.say(j, "ignored", "%s", why)
-		case f.Columns[j].Mixed != nil:
-			return nil, f.Columns[j].Mixed
-		case f.Columns[j].Kind == literal.Text:
-			schema.Inputs = append(schema.Inputs, t.category(j))
-		default:
-			schema.Inputs = append(schema.Inputs, t.number(j))
-		}
+	if t.normalize && o.Encoding != nil && (t.isTable() || o.Encoding.Bins > 0) {
+		t.encoding = o.Encoding
+	}
+	schema.Inputs, err = t.inputs(l, reserved, rows, o.Seed)
+	if err != nil {
+		return nil, err
 	}
 	for _, j := range targets {
 		schema.Targets = append(schema.Targets, t.target(j, r.loss))
@@ -83,6 +78,47 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 		err = chooseVariants(schema, f, o.VariantBy)
 	}
 	return schema, err
+}
+
+// isTable reports whether the columns are of their own kinds, and are not pixels or the indices of sparse rows.
+func (t *fitting) isTable() bool { return t.brightest == 0 && t.Lists == "" }
+
+// inputs fits the columns that are not reserved. It is collective.
+func (t *fitting) inputs(g Group, reserved []bool, rows sampler.Split, seed uint64) (all []schema.Column, _ error) {
+	var used []int
+	whyNot := make([]string, len(t.Columns))
+	for j := range t.Columns {
+		if reserved[j] || t.Lists != "" {
+			continue
+		}
+		whyNot[j] = t.useless(j)
+		if whyNot[j] == "" {
+			used = append(used, j)
+		}
+	}
+	if t.encoding != nil {
+		if err := t.measureSpreads(g, used, rows, seed); err != nil {
+			return nil, err
+		}
+	}
+	for j := range t.Columns {
+		s, hasSpread := t.spreads[j]
+		switch {
+		case reserved[j] || t.Lists != "":
+		case whyNot[j] != "":
+			t.say(j, "ignored", "%s", whyNot[j])
+		case t.Columns[j].Mixed != nil:
+			return nil, t.Columns[j].Mixed
+		case t.Columns[j].Kind == literal.Text:
+			all = append(all, t.category(j))
+		case hasSpread:
+			all = append(all, t.encodedNumber(j, s))
+		default:
+			all = append(all, t.number(j))
+		}
+	}
+	embed(all)
+	return all, nil
 }
 
 func chooseVariants(s *schema.Schema, f *frame.Frame, name string) error {
@@ -185,6 +221,10 @@ func (t *fitting) number(j int) schema.Column {
 	case t.brightest > 0:
 		c.Scale = 1 / t.brightest
 		t.say(j, fmt.Sprintf("byte, divided by %g", t.brightest), "mean %.4g", s.Mean)
+	case s.constant() && t.encoding != nil && s.Missing > 0:
+		c.Centre, c.Scale = s.Mean, 0
+		c.Indicator = true
+		t.say(j, "constant, so only its absence counts", "%.4g; %d missing", s.Mean, s.Missing)
 	case s.constant():
 		c.Centre, c.Scale = s.Mean, 0
 		t.say(j, "constant, so it has no effect", "%.4g%s", s.Mean, missing)
@@ -203,8 +243,10 @@ func (t *fitting) category(j int) schema.Column {
 			kept = append(kept, i)
 		}
 	}
-	detail := ""
-	if len(kept) > maxCategories {
+	kind, detail := "category", ""
+	if len(kept) > maxCategories && t.encoding != nil {
+		kind = "category, embedded"
+	} else if len(kept) > maxCategories {
 		detail = fmt.Sprintf("the commonest of %d: ", len(kept))
 		slices.SortStableFunc(kept, func(a, b int) int { return cmp.Compare(uses[b], uses[a]) })
 		kept = kept[:maxCategories]
@@ -213,7 +255,7 @@ func (t *fitting) category(j int) schema.Column {
 	for _, i := range kept {
 		c.Categories = append(c.Categories, words[i])
 	}
-	t.say(j, "category", "%s%s%s", detail, frame.Abridged(c.Categories), t.missing(j, "none of them"))
+	t.say(j, kind, "%s%s%s", detail, frame.Abridged(c.Categories), t.missing(j, "none of them"))
 	return c
 }
 
