@@ -1,4 +1,4 @@
-"""Runs a dense convoy model, without variants or quantisation, in PyTorch.
+"""Runs a convoy model of a table, without variants or quantisation, in PyTorch.
 
     python torch_predict.py runs/parcels/model.safetensors new.csv > predictions.csv
 
@@ -12,6 +12,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal, InvalidOperation
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -97,8 +98,12 @@ class Categories:
         return [float(place == found) for place in range(len(self.numbers))]
 
 
+def clamp(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
+
 class Numbers:
-    """Turns a word into a standardised number. A missing one is the mean."""
+    """Turns a word into a standardised number, and any bins, indicator and cycles that its column has."""
 
     def __init__(self, column: Row, origin: Row) -> None:
         self.column = column
@@ -108,10 +113,10 @@ class Numbers:
         self.missing = MISSING_NUMBERS | {word.lower() for word in own_words}
         self.missing_numbers = {number_in(word) for word in own_words} - {None}
 
-    def read(self, word: str) -> float:
+    def read(self, word: str) -> float | None:
         number = number_in(word)
         if word.lower() in self.missing or number in self.missing_numbers:
-            return self.column.get("mean", 0)
+            return None
         if number is not None:
             return float(number)
         if self.time_unit is None:
@@ -120,7 +125,17 @@ class Numbers:
         return seconds_in(word, self.date_order) * per_second + epoch
 
     def __call__(self, word: str) -> list[float]:
-        return [(self.read(word) - self.column.get("centre", 0)) * self.column["scale"]]
+        column, number = self.column, self.read(word)
+        x = column.get("mean", 0) if number is None else number
+        centre = column.get("centre", 0)
+        inputs = [(clamp(x, *column.get("clip", (x, x))) - centre) * column["scale"]]
+        for a, b in pairwise(column.get("edges", [])):
+            inputs.append(column["bin_height"] * (clamp(x, a, b) - clamp(centre, a, b)) / (b - a))
+        if column.get("indicator"):
+            inputs.append(float(number is None))
+        for period in column.get("periods", []):
+            inputs += [math.sin(math.tau * x / period), math.cos(math.tau * x / period)]
+        return inputs
 
 
 class Model:
@@ -131,7 +146,7 @@ class Model:
         metadata = file.metadata()
         self.net = json.loads(metadata["architecture"])
         self.schema = json.loads(metadata["preprocessing"])
-        if any(self.net.get(key) for key in ("table", "variants", "grids")):
+        if "lists" in self.schema or any(self.net.get(key) for key in ("variants", "grids")):
             raise ValueError(f"{path} has sparse inputs, variants or quantisation")
         self.layers = [
             (file.get_tensor(f"layers.{n}.weight"), file.get_tensor(f"layers.{n}.bias"))

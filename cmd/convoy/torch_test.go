@@ -40,6 +40,7 @@ func TestThePyTorchFileAgreesWithPredict(t *testing.T) {
 		"classes": {"", "", "--probabilities"},
 		"sigmoid": {header, "--loss bce --activation gelu", "--probabilities"},
 		"numbers": {header, "--target pay --missing ?,-999 --precision f64", ""},
+		"bins":    {header, "--target pay --missing ?,-999 --hidden 8 --bins 5", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -119,6 +119,11 @@ func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 		optional(&a.Sparse))
 	g.StringVar(&a.Pool, "pool", "", "of a row's tokens: "+choices(train.Pools)+" (default sum)")
 	g.StringVar(&a.VariantBy, "variant-by", "", "`COLUMN` whose category chooses among variants of the later layers")
+	g.Func("bins", "`NUMBER` of quantile bins for each column of numbers", func(text string) error {
+		bins, err := strconv.Atoi(text)
+		a.Bins = &bins
+		return err
+	})
 	g.BoolFunc("quantise", "train for convoy export; --quantise=false not to (default: for nnue)",
 		optional(&a.Quantise))
 	g.Func("weight-scales", "`SCALES` of the integers, by layer, with the last for the rest (default 255,64)",

@@ -37,6 +37,7 @@ func (j *job) load() (err error) {
 		Categorical: j.Categorical,
 		Loss:        kernels.Loss(j.Loss),
 		Normalize:   j.Normalize,
+		Encoding:    j.encoding(),
 		Sparse:      j.Sparse,
 		Pool:        j.Pool,
 		VariantBy:   j.VariantBy,
@@ -190,6 +191,8 @@ func (j *job) checkInitFlags(columns *schema.Schema) error {
 	switch {
 	case j.Sparse != nil || j.Pool != "" || j.VariantBy != "":
 		return errors.New("--init keeps its own preprocessing, so --sparse, --pool and --variant-by are not for it")
+	case j.Bins != nil:
+		return errors.New("--init keeps its own preprocessing, so --bins is not for it")
 	case j.Arch == "mlp" && columns.IsChess():
 		return errors.New("--arch is mlp, but the model of --init is a chess network")
 	case j.MustNormalize && slices.ContainsFunc(columns.Inputs, isUnscaled):

@@ -20,6 +20,7 @@ type Architecture struct {
 	Sparse    *bool
 	Pool      string
 	VariantBy string
+	Bins      *int // of each column of numbers; nil: by the table, or none with Hidden or Init
 
 	Quantise                 *bool
 	WeightScales, BiasScales []int // by layer; the last stands for the rest
@@ -64,6 +65,8 @@ func (c *Config) validateArchitecture() error {
 		oneOf("--features", a.Features, Features),
 		oneOf("--pool", a.Pool, Pools),
 		oneOf("--accumulator", a.Accumulator, kernels.Joins),
+		within("--bins", pick(a.Bins, 0), 0, schema.MaxBins-2), // which leaves two for outliers
+		unless(pick(a.Bins, 0) == 0 || c.Normalize, "--bins is not for --normalize=false"),
 		within("--variants", a.Variants, 0, chess.MostPieces),
 		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
 		unless(resultWeight >= 0 && resultWeight <= 1, "--result-weight is not from 0 to 1"),

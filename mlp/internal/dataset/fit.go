@@ -51,8 +51,10 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 			t.brightest = max(t.brightest, s.Summaries[j].Highest)
 		}
 	}
-	if t.normalize && o.Encoding != nil && (t.isTable() || o.Encoding.Bins > 0) {
+	if t.normalize && t.isTable() {
 		t.encoding = o.Encoding
+	} else if o.Encoding != nil && o.Encoding.Bins > 0 {
+		return nil, fmt.Errorf("--bins is for a table's columns, and not for those of %s", cmp.Or(f.Source, "the sine set"))
 	}
 	schema.Inputs, err = t.inputs(l, reserved, rows, o.Seed)
 	if err != nil {

@@ -68,7 +68,9 @@ type Column struct {
 func NeedsFloat64(centre, spread float64) bool { return math.Abs(centre) > 1<<12*spread }
 
 // NeedsFloat64 reports whether float32 would blur the column's numbers.
-func (c *Column) NeedsFloat64() bool { return c.Scale > 0 && NeedsFloat64(c.Centre, 1/c.Scale) }
+func (c *Column) NeedsFloat64() bool {
+	return c.Periods != nil || (c.Scale > 0 && NeedsFloat64(c.Centre, 1/c.Scale))
+}
 
 // InputWidth returns the number of the network's inputs.
 func (s *Schema) InputWidth() (n int) {
@@ -173,6 +175,10 @@ func (s *Schema) Validate() error {
 		if c.Position < 0 || c.Position >= s.Width || !c.isSound() {
 			return fmt.Errorf("the preprocessing of column %q is damaged", c.Name)
 		}
+	}
+	isDense := func(c Column) bool { return c.Categories != nil && !c.Embedded }
+	if s.Embeds() && slices.ContainsFunc(s.Inputs, isDense) {
+		return errors.New("the preprocessing embeds only some of the categories")
 	}
 	if n := len(s.Origin.Profiles); n > 0 && (n != len(s.Inputs) || n > MostProfiles) {
 		return errors.New("the profiles of its inputs are damaged")
