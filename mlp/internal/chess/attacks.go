@@ -1,6 +1,9 @@
 package chess
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A set of squares is 64 bits, from a1 to h8.
 
@@ -11,14 +14,22 @@ type step struct{ files, ranks int }
 type line struct{ below, above uint64 }
 
 var (
-	pawnAttacks = [2][64]uint64{
-		White: reach(1, step{-1, 1}, step{1, 1}),
-		Black: reach(1, step{-1, -1}, step{1, -1}),
-	}
-	knightAttacks = reach(1, bothWays(step{1, 2}, step{2, 1}, step{-1, 2}, step{-2, 1})...)
-	kingAttacks   = reach(1, bothWays(step{1, 0}, step{1, 1}, step{0, 1}, step{-1, 1})...)
-	diagonals     = [2][64]line{linesAlong(step{1, 1}), linesAlong(step{-1, 1})}
-	straights     = [2][64]line{linesAlong(step{1, 0}), linesAlong(step{0, 1})}
+	// openAttacks has the squares that each piece attacks from each square of an empty board.
+	openAttacks = func() (all [16][64]uint64) {
+		straight, diagonal := bothWays(step{1, 0}, step{0, 1}), bothWays(step{1, 1}, step{-1, 1})
+		for side, forward := range []int{White: 1, Black: -1} {
+			own := all[Kinds*side:]
+			own[Pawn] = reach(1, step{-1, forward}, step{1, forward})
+			own[Knight] = reach(1, bothWays(step{1, 2}, step{2, 1}, step{-1, 2}, step{-2, 1})...)
+			own[Bishop] = reach(7, diagonal...)
+			own[Rook] = reach(7, straight...)
+			own[Queen] = reach(7, slices.Concat(straight, diagonal)...)
+			own[King] = reach(1, slices.Concat(straight, diagonal)...)
+		}
+		return all
+	}()
+	ranks, files      = linesAlong(step{1, 0}), linesAlong(step{0, 1})
+	rising, declining = linesAlong(step{1, 1}), linesAlong(step{-1, 1})
 )
 
 func bothWays(steps ...step) (all []step) {
@@ -53,27 +64,17 @@ func linesAlong(up step) (lines [64]line) {
 
 // attacks returns the line's squares as far as the nearest occupied one each way.
 func (l *line) attacks(occupied uint64) uint64 {
-	lowest := uint64(1) << (bits.Len64(l.below&occupied|1) - 1)
+	lowest := uint64(1) << ((bits.Len64(l.below&occupied|1) - 1) & 63)
 	blockers := l.above & occupied
 	return l.below&-lowest | l.above&(blockers^(blockers-1))
 }
 
-// attacks returns the squares that a piece attacks from a square.
-func attacks(piece, square int, occupied uint64) uint64 {
+// inSight returns the squares that a queen or a knight attacks from a square.
+func inSight(square int, occupied uint64) uint64 {
 	square &= 63
-	switch piece % Kinds {
-	case Pawn:
-		return pawnAttacks[piece/Kinds][square]
-	case Knight:
-		return knightAttacks[square]
-	case Bishop:
-		return diagonals[0][square].attacks(occupied) | diagonals[1][square].attacks(occupied)
-	case Rook:
-		return straights[0][square].attacks(occupied) | straights[1][square].attacks(occupied)
-	case Queen:
-		return attacks(Bishop, square, occupied) | attacks(Rook, square, occupied)
-	}
-	return kingAttacks[square]
+	straight := ranks[square].attacks(occupied) | files[square].attacks(occupied)
+	diagonal := rising[square].attacks(occupied) | declining[square].attacks(occupied)
+	return straight | diagonal | openAttacks[Knight][square]
 }
 
 // InCheck reports whether the side to move is.
@@ -81,12 +82,10 @@ func (p *Position) InCheck() bool { return p.attacked(p.KingSquare(p.Mover()), 1
 
 // attacked reports whether a side attacks a square.
 func (p *Position) attacked(square, by int) bool {
-	occupied := p.Occupied()
-	inSight := (attacks(Queen, square, occupied) | knightAttacks[square]) & occupied
-	for ; inSight != 0; inSight &= inSight - 1 {
-		from := bits.TrailingZeros64(inSight)
+	for seen := inSight(square, p.Occupied()) & p.Occupied(); seen != 0; seen &= seen - 1 {
+		from := bits.TrailingZeros64(seen)
 		piece := p.At(from)
-		if piece/Kinds == by && attacks(piece, from, occupied)>>square&1 != 0 {
+		if openAttacks[piece][from]>>square&1 != 0 && sideOf(piece) == by {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package chess
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/bits"
 )
@@ -23,31 +24,77 @@ const (
 	Black
 )
 
-var errPieces = fmt.Errorf("a position has one king of each side, and up to %d pieces", MostPieces)
+// sideOf and kindOf divide a piece by Kinds, faster than a division does.
+func sideOf(piece int) int { return (piece + 2) >> 3 & 1 }
+func kindOf(piece int) int { return piece - Kinds*sideOf(piece) }
 
-// Set makes the position from the occupied squares and the pieces on them, from a1 to h8.
-func (p *Position) Set(occupied uint64, pieces *[MostPieces]byte, mover int) error {
-	if bits.OnesCount64(occupied) > MostPieces {
+var (
+	errPieces = fmt.Errorf("a position has one king of each side, and up to %d pieces", MostPieces)
+	// ErrNoKind is the error of a piece whose number is not one of the twelve.
+	ErrNoKind = errors.New("a piece is of no kind")
+)
+
+// A PieceList has four bits for each piece of a position, from a1 to h8, low bits first.
+type PieceList [2]uint64
+
+// Add puts a piece in the list's place of that number, which is empty.
+func (l *PieceList) Add(place, piece int) { l[place>>4&1] |= uint64(piece) << (place & 15 * 4) }
+
+// EachPiece has the lowest of each piece's four bits.
+const EachPiece = 0x1111_1111_1111_1111
+
+// find returns the first place that has a piece, and how many have it.
+func (l *PieceList) find(piece uint64) (place, count int) {
+	var matches PieceList
+	for half, pieces := range l {
+		differences := pieces ^ piece*EachPiece
+		differences |= differences >> 2
+		matches[half] = ^(differences | differences>>1) & EachPiece
+	}
+	// At most one half has a match, if the place is to be of use.
+	place = bits.TrailingZeros64(matches[0]|matches[1])/4 + bits.TrailingZeros64(matches[0])/64*16
+	return place, bits.OnesCount64(matches[0] | matches[1]<<1)
+}
+
+// Set makes the position from the occupied squares and the pieces on them.
+func (p *Position) Set(occupied uint64, pieces PieceList, mover int) error {
+	count := uint(bits.OnesCount64(occupied))
+	pieces[0] &= 1<<(4*count) - 1
+	pieces[1] &= 1<<(4*(max(count, 16)-16)) - 1
+	if (pieces[0]&(pieces[0]>>1)|pieces[1]&(pieces[1]>>1))&(4*EachPiece) != 0 {
+		return ErrNoKind
+	}
+	white, whiteKings := pieces.find(King)
+	black, blackKings := pieces.find(Kinds + King)
+	if count > MostPieces || whiteKings != 1 || blackKings != 1 {
 		return errPieces
 	}
-	*p = Position{sideAt: byte(mover)}
-	binary.LittleEndian.PutUint64(p[:], occupied)
-	var kings [2]int
-	for i := 0; occupied != 0; i, occupied = i+1, occupied&(occupied-1) {
-		piece := pieces[i%MostPieces]
-		p[piecesAt+i%MostPieces/2] |= piece << (i % 2 * 4)
-		switch {
-		case piece >= 2*Kinds:
-			return fmt.Errorf("the piece on %s is of no kind", SquareName(bits.TrailingZeros64(occupied)))
-		case piece == King || piece == Kinds+King:
-			kings[piece/Kinds]++
-			p[kingsAt+piece/Kinds] = byte(bits.TrailingZeros64(occupied))
+	p.setList(occupied, pieces[0], pieces[1])
+	rest := mover | NthSquare(occupied, white)<<8 | NthSquare(occupied, black)<<16
+	binary.LittleEndian.PutUint64(p[sideAt:], uint64(rest))
+	return nil
+}
+
+// nthBits has, for each byte, the places of its bits that are set.
+var nthBits = func() (places [256][8]uint8) {
+	for set := range places {
+		for n, rest := 0, uint8(set); rest != 0; n, rest = n+1, rest&(rest-1) {
+			places[set][n] = uint8(bits.TrailingZeros8(rest))
 		}
 	}
-	if kings != [2]int{1, 1} {
-		return errPieces
-	}
-	return nil
+	return places
+}()
+
+// NthSquare returns a set's square of a number from 0, which is less than the set's size. It does not branch.
+func NthSquare(set uint64, n int) int {
+	const eachRank = 0x0101_0101_0101_0101
+	counts := set - set>>1&(0x55*eachRank)
+	counts = counts&(0x33*eachRank) + counts>>2&(0x33*eachRank)
+	counts = (counts + counts>>4) & (0x0f * eachRank)
+	totals := counts * eachRank // each byte counts the squares up to its rank's end
+	passed := (uint64(n|0x80)*eachRank - totals) >> 7 & eachRank
+	first := passed * eachRank >> 56 * 8 & 63 // square of the rank
+	return int(first) + int(nthBits[uint8(set>>first)][(uint8(n)-uint8(totals<<8>>first))&7])
 }
 
 // SquareName returns a name such as e4.
@@ -105,9 +152,6 @@ func (p *Position) put(square, piece int) {
 	low = low&lowBefore | lowAfter<<4 | uint64(piece)<<place
 	high = high&highBefore | highAfter<<4 | lowAfter>>60 | uint64(piece)<<(place-64) // which is 0 below 64
 	p.setList(p.Occupied()|1<<(square&63), low, high)
-	if piece == King || piece == Kinds+King {
-		p[kingsAt+piece/Kinds] = byte(square)
-	}
 }
 
 // AppendFEN appends the fields of a FEN that a position holds: the board and the side to move.

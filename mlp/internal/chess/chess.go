@@ -57,14 +57,14 @@ func (p *Position) Parse(fen []byte) error {
 	case len(side) != 1 || (side[0]|0x20 != 'w' && side[0]|0x20 != 'b'):
 		return errors.New("w or b must follow the board, for the side to move")
 	}
-	var pieces [MostPieces]byte
+	var pieces PieceList
 	for i, rest := 0, occupied; rest != 0; i, rest = i+1, rest&(rest-1) {
-		pieces[i%MostPieces] = board[bits.TrailingZeros64(rest)]
+		pieces.Add(i, int(board[bits.TrailingZeros64(rest)]))
 	}
 	if side[0]|0x20 == 'b' {
-		return p.Set(occupied, &pieces, Black)
+		return p.Set(occupied, pieces, Black)
 	}
-	return p.Set(occupied, &pieces, White)
+	return p.Set(occupied, pieces, White)
 }
 
 // Ply returns the half-moves that were played before the position, by its FEN's sixth field, or else -1.

@@ -15,9 +15,9 @@ type Move struct {
 // Captures reports whether a move of the side to move takes a piece.
 func (p *Position) Captures(m Move) bool {
 	if p.Occupied()>>m.To&1 != 0 {
-		return p.At(m.To)/Kinds != p.Mover()
+		return sideOf(p.At(m.To)) != p.Mover()
 	}
-	isPawn := p.Occupied()>>m.From&1 != 0 && p.At(m.From)%Kinds == Pawn
+	isPawn := p.Occupied()>>m.From&1 != 0 && kindOf(p.At(m.From)) == Pawn
 	return isPawn && m.From%8 != m.To%8
 }
 
@@ -53,23 +53,21 @@ type Game struct {
 func (g *Game) Start(rooks, passedPawn uint64) {
 	g.sides = [2]uint64{}
 	for rest := g.Occupied(); rest != 0; rest &= rest - 1 {
-		g.sides[g.At(bits.TrailingZeros64(rest))/Kinds] |= rest & -rest
+		g.sides[sideOf(g.At(bits.TrailingZeros64(rest)))] |= rest & -rest
 	}
 	g.rooks = rooks
 	fifthRank := uint64(0xff) << (32 - 8*g.Mover())
 	g.passant = g.ahead(passedPawn&fifthRank&g.sides[1-g.Mover()]) &^ g.Occupied()
 }
 
-// ahead moves a set of squares one rank up the board, as the side to move sees it.
+// ahead moves a set of pawns one rank up the board, as the side to move sees it.
 func (g *Game) ahead(set uint64) uint64 {
-	if g.Mover() == White {
-		return set << 8
-	}
-	return set >> 8
+	const innerRanks = 1<<56 - 1<<8
+	return bits.RotateLeft64(set&innerRanks, 8-16*g.Mover())
 }
 
 // rankOf returns a square's rank from 0, as the side to move sees it.
-func (g *Game) rankOf(square int) int { return square/8 ^ 7*g.Mover() }
+func (g *Game) rankOf(square int) int { return square>>3 ^ 7*g.Mover() }
 
 // Own returns the squares of the side to move.
 func (g *Game) Own() uint64 { return g.sides[g.Mover()] }
@@ -78,12 +76,12 @@ func (g *Game) Own() uint64 { return g.sides[g.Mover()] }
 // the rooks that it has the right to castle with.
 func (g *Game) Targets(from int) (targets, rooks uint64) {
 	piece, occupied := g.At(from), g.Occupied()
-	targets = attacks(piece, from, occupied) &^ g.Own()
-	switch piece % Kinds {
+	targets = openAttacks[piece][from&63] & inSight(from, occupied) &^ g.Own()
+	switch kindOf(piece) {
 	case King:
 		rooks = g.rooks & g.Own()
 	case Pawn:
-		pushes := g.ahead(1<<from) &^ occupied
+		pushes := g.ahead(1<<(from&63)) &^ occupied
 		if g.rankOf(from) == 1 {
 			pushes |= g.ahead(pushes) &^ occupied
 		}
@@ -93,12 +91,12 @@ func (g *Game) Targets(from int) (targets, rooks uint64) {
 }
 
 // Promotes reports whether the piece on a square is a pawn one move from the last rank.
-func (g *Game) Promotes(from int) bool { return g.rankOf(from) == 6 && g.At(from)%Kinds == Pawn }
+func (g *Game) Promotes(from int) bool { return g.rankOf(from) == 6 && kindOf(g.At(from)) == Pawn }
 
 // Play makes a move that [Game.Targets] has given.
 func (g *Game) Play(m Move) error {
 	mover, piece := g.Mover(), g.At(m.From)
-	kind, target := piece%Kinds, uint64(1)<<m.To
+	kind, target := kindOf(piece), uint64(1)<<(m.To&63)
 	if kind == Pawn && g.rankOf(m.To) == 7 {
 		piece += m.Promotion
 	}
@@ -132,13 +130,16 @@ func (g *Game) Play(m Move) error {
 
 func (g *Game) remove(side, square int) {
 	g.take(square)
-	g.sides[side] &^= 1 << square
-	g.rooks &^= 1 << square
+	g.sides[side] &^= 1 << (square & 63)
+	g.rooks &^= 1 << (square & 63)
 }
 
 func (g *Game) add(square, piece int) {
 	g.put(square, piece)
-	g.sides[g.Mover()] |= 1 << square
+	g.sides[g.Mover()] |= 1 << (square & 63)
+	if kindOf(piece) == King {
+		g.Position[kingsAt+g.Mover()] = byte(square)
+	}
 }
 
 // castle goes on from where the king has been lifted.
@@ -161,9 +162,9 @@ func (g *Game) castle(m Move) error {
 // and not be left in check.
 func (g *Game) canTakeInPassing(square int) bool {
 	mover, target := g.Mover(), square^8
-	for takers := pawnAttacks[1-mover][target] & g.Own(); takers != 0; takers &= takers - 1 {
+	for takers := openAttacks[Kinds*(1-mover)+Pawn][target] & g.Own(); takers != 0; takers &= takers - 1 {
 		from, after := bits.TrailingZeros64(takers), g.Position
-		if after.At(from)%Kinds != Pawn {
+		if kindOf(after.At(from)) != Pawn {
 			continue
 		}
 		after.take(from)

@@ -21,13 +21,16 @@ var pointsOfScores = sync.OnceValue(func() *[1 << 16]float64 {
 	return &points
 })
 
-// cutBytes cuts a file anywhere. It is for formats whose records take at least the given bytes.
+// cutBytes cuts a file, or the part of it that is wanted, anywhere.
+// A chunk's Rows are right if every record has the given size.
 func (f *file) cutBytes(recordBytes int64) (chunks []shard.Chunk) {
 	step := max(lines.ChunkBytes/bulletBytes*recordBytes, 1) // about as many positions in any format
-	for start := int64(0); start < f.Size(); start += step {
-		end := min(start+step, f.Size())
-		rows := (end+recordBytes-1)/recordBytes - (start+recordBytes-1)/recordBytes
-		chunks = append(chunks, shard.Chunk{Start: start, End: end, Rows: int(rows)})
+	for _, span := range f.Ranges(f.Size(), nil) {
+		for start := span.Start; start < span.End; start += step {
+			end := min(start+step, span.End)
+			rows := (end+recordBytes-1)/recordBytes - (start+recordBytes-1)/recordBytes
+			chunks = append(chunks, shard.Chunk{Start: start, End: end, Rows: int(rows)})
+		}
 	}
 	return chunks
 }

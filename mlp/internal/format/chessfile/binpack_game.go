@@ -47,7 +47,7 @@ type packedGame struct {
 	score       int16
 	result, ply int
 	left        int // positions after this one
-	bits        bitReader
+	bitsRead    int
 }
 
 // decodeGame visits the positions of the game that content starts with, and returns its size.
@@ -56,7 +56,7 @@ func decodeGame(content []byte, r *reading) (size int, err error) {
 	if err := g.decodeStem(content); err != nil {
 		return 0, err
 	}
-	g.bits = bitReader{content: content, at: 8 * stemBytes}
+	g.bitsRead = 8 * stemBytes
 	e, points := &r.entry, pointsOfScores()
 	for {
 		e.Position = g.Position
@@ -64,14 +64,14 @@ func decodeGame(content []byte, r *reading) (size int, err error) {
 		e.unscored = g.score == noScore
 		e.result = float64(g.result+1) / 2
 		e.ply = g.ply
-		e.captures = g.Captures(g.move)
+		e.captures = r.findsCaptures && g.Captures(g.move)
 		if !r.visitDecoded() {
 			return 0, errEnough
 		}
 		if g.left == 0 {
-			return (g.bits.at + 7) / 8, nil
+			return (g.bitsRead + 7) / 8, nil
 		}
-		if err := g.advance(); err != nil {
+		if err := g.advance(content); err != nil {
 			return 0, err
 		}
 	}
@@ -110,33 +110,30 @@ func (g *packedGame) decodeStem(content []byte) error {
 }
 
 func (g *packedGame) decodeBoard(occupied uint64, codes *[16]byte) error {
-	var pieces [chess.MostPieces]byte
+	var pieces chess.PieceList
 	var rooks, passed uint64
 	mover, rest := chess.White, occupied
-	for i := range pieces {
-		code, square := codes[i/2]>>(i%2*4)&15, rest&-rest
+	for i := range chess.MostPieces {
+		code, square := int(codes[i/2]>>(i%2*4)&15), rest&-rest
 		rest ^= square
 		if square == 0 && code != 0 {
 			return errStem
 		}
+		side, kind := code&1, code>>1
 		switch code {
 		case passedPawn:
 			passed = square
-			pieces[i] = chess.Pawn
-			if square >= 1<<32 {
-				pieces[i] += chess.Kinds
-			}
+			side, kind = bits.TrailingZeros64(square)/32, chess.Pawn
 		case whiteCastlingRook, blackCastlingRook:
 			rooks |= square
-			pieces[i] = chess.Rook + chess.Kinds*(code-whiteCastlingRook)
+			side, kind = code-whiteCastlingRook, chess.Rook
 		case blackKingToMove:
 			mover = chess.Black
-			pieces[i] = chess.Kinds + chess.King
-		default:
-			pieces[i] = code/2 + chess.Kinds*(code%2)
+			side, kind = chess.Black, chess.King
 		}
+		pieces.Add(i, chess.Kinds*side+kind)
 	}
-	if err := g.Set(occupied, &pieces, mover); err != nil {
+	if err := g.Set(occupied, pieces, mover); err != nil {
 		return err
 	}
 	g.Start(rooks, passed)
@@ -144,17 +141,19 @@ func (g *packedGame) decodeBoard(occupied uint64, codes *[16]byte) error {
 }
 
 // advance makes the move, and decodes the next position's move and score.
-func (g *packedGame) advance() error {
+func (g *packedGame) advance(content []byte) error {
 	if err := g.Play(g.move); err != nil {
 		return err
 	}
-	isMove := g.decodeMove()
-	g.score = unfold(g.bits.groups()) - g.score
+	window := windowAt(content, g.bitsRead)
+	isMove := g.decodeMove(&window)
+	g.score = unfold(window.groups()) - g.score
 	g.result = -g.result
 	g.ply++
 	g.left--
+	g.bitsRead += window.taken
 	switch {
-	case g.bits.at > 8*len(g.bits.content):
+	case g.bitsRead > 8*len(content):
 		return errShort
 	case !isMove:
 		return errMove
@@ -162,68 +161,60 @@ func (g *packedGame) advance() error {
 	return nil
 }
 
-func (g *packedGame) decodeMove() (isMove bool) {
-	from := nthSquare(g.Own(), g.bits.choice(bits.OnesCount64(g.Own())))
-	if from == 64 {
+func (g *packedGame) decodeMove(window *bitWindow) (isMove bool) {
+	piece, isPiece := window.choice(bits.OnesCount64(g.Own()))
+	if !isPiece {
 		return false
 	}
+	from := chess.NthSquare(g.Own(), piece)
 	targets, rooks := g.Targets(from)
 	steps := bits.OnesCount64(targets)
 	g.move.From = from
 	if g.Promotes(from) {
-		choice := g.bits.choice(4 * steps)
-		g.move.To = nthSquare(targets, choice/4)
+		choice, isMove := window.choice(4 * steps)
+		g.move.To = chess.NthSquare(targets, choice/4)
 		g.move.Promotion = chess.Knight + choice%4
-		return g.move.To < 64
+		return isMove
 	}
-	choice := g.bits.choice(steps + bits.OnesCount64(rooks))
+	choice, isMove := window.choice(steps + bits.OnesCount64(rooks))
 	if choice >= steps {
 		targets, choice = rooks, choice-steps
 	}
-	g.move.To = nthSquare(targets, choice)
-	return g.move.To < 64
+	g.move.To = chess.NthSquare(targets, choice)
+	return isMove
 }
 
-// nthSquare returns a set's square of that number from 0, or 64 if it has too few.
-func nthSquare(set uint64, n int) int {
-	for range n {
-		set &= set - 1
-	}
-	return bits.TrailingZeros64(set)
+// A bitWindow holds at least 57 bits from some place on, which are more than a move and a score take.
+type bitWindow struct {
+	bits  uint64
+	taken int
 }
 
-// A bitReader gives zeros after the end of its content.
-type bitReader struct {
-	content []byte
-	at      int // in bits
-}
-
-// take returns up to 32 bits.
-func (b *bitReader) take(n int) int {
-	var word uint64
-	if start := b.at / 8; start+8 <= len(b.content) {
-		word = binary.BigEndian.Uint64(b.content[start:])
-	} else {
+// windowAt gives zeros after the end of the content.
+func windowAt(content []byte, bit int) bitWindow {
+	rest := content[bit>>3:]
+	if len(rest) < 8 {
 		var padded [8]byte
-		copy(padded[:], b.content[min(start, len(b.content)):])
-		word = binary.BigEndian.Uint64(padded[:])
+		copy(padded[:], rest)
+		rest = padded[:]
 	}
-	word <<= b.at & 7
-	b.at += n
-	return int(word >> (64 - n))
+	return bitWindow{bits: binary.BigEndian.Uint64(rest) << (bit & 7)}
 }
 
-// choice returns a number that was written for a choice among so many.
-func (b *bitReader) choice(among int) int { return b.take(bits.Len(uint(max(among, 1) - 1))) }
+// choice takes a number that was written for a choice among so many, and reports whether it is one of them.
+func (w *bitWindow) choice(among int) (int, bool) {
+	width := bits.Len(uint(max(among, 1) - 1))
+	choice := int(w.bits >> 32 << (width & 31) >> 32)
+	w.bits <<= width & 31
+	w.taken += width
+	return choice, choice < among
+}
 
-// groups returns a number of up to four groups.
-func (b *bitReader) groups() (number uint16) {
-	for shift := 0; shift < 16; shift += 4 {
-		group := b.take(5)
-		number |= uint16(group&15) << shift
-		if group < 16 {
-			break
-		}
-	}
-	return number
+// groups takes a number of up to four groups, which is the last thing in a window.
+func (w *bitWindow) groups() uint16 {
+	const moreFollow = 1<<63 | 1<<58 | 1<<53
+	n := bits.LeadingZeros64(^w.bits&moreFollow|1<<48)/5 + 1
+	w.taken += 5 * n
+	all := w.bits>>59&0xf | w.bits>>50&0xf0 | w.bits>>41&0xf00 | w.bits>>32&0xf000
+	return uint16(all & (1<<(4*n&31) - 1))
 }

@@ -25,13 +25,13 @@ func randomGame(random *rand.Rand, plies int) (turns []turn) {
 	_ = t.Parse([]byte("rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w"))
 	t.Start(firstRooks, 0)
 	for tries := 0; len(turns) < plies && tries < 1000; tries++ {
-		from := nthSquare(t.Own(), random.IntN(bits.OnesCount64(t.Own())))
+		from := chess.NthSquare(t.Own(), random.IntN(bits.OnesCount64(t.Own())))
 		targets, rooks := t.Targets(from)
-		to := nthSquare(targets|rooks, random.IntN(max(bits.OnesCount64(targets|rooks), 1)))
+		to := chess.NthSquare(targets|rooks, random.IntN(max(bits.OnesCount64(targets|rooks), 1)))
 		t.move = chess.Move{From: from, To: to, Promotion: chess.Knight + random.IntN(4)}
 		t.score = 100*t.Material()*int(t.ForWhite()) + random.IntN(40)
 		next := t
-		if to == 64 || next.Play(t.move) != nil {
+		if targets|rooks == 0 || next.Play(t.move) != nil {
 			continue
 		}
 		turns = append(turns, t)
@@ -59,7 +59,7 @@ func fold(n int) uint16 { return uint16(n<<1 ^ n>>63) }
 func packedPieces(p *chess.Position, code func(square, piece int) int) []byte {
 	packed := make([]byte, 16)
 	for i := range p.Pieces() {
-		square := nthSquare(p.Occupied(), i)
+		square := chess.NthSquare(p.Occupied(), i)
 		packed[i/2] |= byte(code(square, p.At(square))) << (i % 2 * 4)
 	}
 	return packed

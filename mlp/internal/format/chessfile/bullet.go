@@ -55,19 +55,19 @@ func (f *file) readBullet(r *reading) error {
 	return nil
 }
 
-// bulletPieces has the piece for each code, and 15 for none.
-var bulletPieces = [16]byte{0, 1, 2, 3, 4, 5, 15, 15, 6, 7, 8, 9, 10, 11, 15, 15}
-
 func decodeBullet(e *entry, record []byte) error {
 	if len(record) < bulletBytes {
 		return errors.New("the file ends within a record of 32 bytes")
 	}
-	var pieces [chess.MostPieces]byte
-	for i, pair := range (*[16]byte)(record[8:]) {
-		pieces[2*i] = bulletPieces[pair&15]
-		pieces[2*i+1] = bulletPieces[pair>>4]
+	var pieces chess.PieceList
+	for half := range pieces {
+		codes := binary.LittleEndian.Uint64(record[8+8*half:])
+		if codes>>1&(codes>>2)&chess.EachPiece != 0 { // a kind of 6 or 7
+			return chess.ErrNoKind
+		}
+		pieces[half] = codes - codes>>3&chess.EachPiece*(8-chess.Kinds)
 	}
-	if err := e.Set(binary.LittleEndian.Uint64(record), &pieces, chess.White); err != nil {
+	if err := e.Set(binary.LittleEndian.Uint64(record), pieces, chess.White); err != nil {
 		return err
 	}
 	if int(record[27]) != e.KingSquare(chess.White) || int(record[28]^56) != e.KingSquare(chess.Black) {

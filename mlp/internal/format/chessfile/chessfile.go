@@ -66,6 +66,8 @@ type reading struct {
 	copier *frame.Copier // nil if no column is kept
 	visit  func(e *entry) (more bool)
 	entry  entry
+	// findsCaptures says that a filter looks at them.
+	findsCaptures bool
 }
 
 // A file is an input that has been opened as positions.
@@ -78,7 +80,7 @@ type file struct {
 	// A file of text has a body, whose lines are its chunks. Another has cut.
 	body *lines.Body
 	cut  func() []shard.Chunk
-	// uncounted says that the Rows of its chunks mean nothing.
+	// uncounted says that the Rows of its chunks are only a guess.
 	uncounted bool
 
 	hasMoves, hasPlies bool

@@ -27,7 +27,9 @@ func (alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
 
 const resultWeight = 0.25
 
-func newEnv() *input.Env { return &input.Env{Store: frame.NewStore(alone{}, 1<<30)} }
+func newEnv() *input.Env {
+	return &input.Env{Store: frame.NewStore(alone{}, 1<<30), Source: input.Source{Memory: 1 << 30}}
+}
 
 func save(t testing.TB, content string) string {
 	path := filepath.Join(t.TempDir(), "positions")
@@ -45,6 +47,9 @@ func options(filter Filter) *Options {
 func tryLoad(t testing.TB, content string, filter Filter) (rows []string, err error) {
 	env := newEnv()
 	defer env.Close()
+	if lines.ChunkBytes < 1000 { // these are also decoded twice
+		env.Memory = 0
+	}
 	p, err := Read(env, save(t, content), options(filter))
 	if err != nil {
 		return nil, err
@@ -272,7 +277,7 @@ func FuzzRead(f *testing.F) {
 	})
 }
 
-// BenchmarkRead loads a file of a million positions on one core, with both passes.
+// BenchmarkRead loads a file of a million positions on one core.
 func BenchmarkRead(b *testing.B) {
 	games := slices.Repeat(randomGames(100, 200), 100)
 	records, _ := bulletOf(games)

@@ -192,6 +192,6 @@ func (r *row) finish() bool {
 	case r.moves == 0 && math.IsNaN(e.score): // beside a score, it means no mate
 		e.mate = -1
 	}
-	e.captures = e.CapturesAsWritten(r.movesText)
+	e.captures = r.findsCaptures && e.CapturesAsWritten(r.movesText)
 	return r.visit(e)
 }

@@ -3,7 +3,7 @@ package chessfile
 import (
 	"cmp"
 	"errors"
-	"fmt"
+	"runtime/debug"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/format/input"
@@ -20,14 +20,7 @@ type Positions struct {
 	Origin schema.Origin
 }
 
-// A part is a chunk of a file.
-type part struct {
-	shard.Chunk
-	file *file
-}
-
-// Read loads the positions in a path's files. It passes over them twice: to count them and to see whose side the
-// values are for, which takes only the first rows of a chunk whose size is known; and then to store them.
+// Read loads the positions in a path's files. It surveys each chunk, and then stores it.
 func Read(env *input.Env, path string, o *Options) (*Positions, error) {
 	o = new(*o)
 	o.Filter.unscored = !env.EveryRow
@@ -39,8 +32,11 @@ func Read(env *input.Env, path string, o *Options) (*Positions, error) {
 	if err != nil {
 		return nil, err
 	}
+	if heldBytes := chooseHeld(env, parts); heldBytes > 1<<26 {
+		defer debug.FreeOSMemory()
+	}
 	tallies, err := frame.Each(env, len(parts), func(i int, w *frame.Worker) (tally, error) {
-		return parts[i].survey(w, env.EveryRow, &o.Filter)
+		return parts[i].survey(w, env.EveryRow, o)
 	})
 	if err != nil {
 		return nil, err
@@ -113,42 +109,10 @@ func cut(env *input.Env, files []*file) (parts []part, err error) {
 			chunks = f.cut()
 		}
 		for _, c := range chunks {
-			parts = append(parts, part{c, f})
+			parts = append(parts, part{Chunk: c, file: f})
 		}
 	}
 	return parts, nil
-}
-
-// A tally is what the first pass finds in a chunk.
-type tally struct {
-	Rows          int // the most that are kept
-	Skipped       int
-	Score, Result evidence
-}
-
-func (p *part) survey(w *frame.Worker, everyRow bool, filter *Filter) (t tally, err error) {
-	const enoughRows = 1 << 12 // to tell the sides by
-	counts := p.file.uncounted || filter.skipsAny()
-	judges := !everyRow && (p.file.score.inDoubt || p.file.result.inDoubt)
-	visit := func(e *entry) bool {
-		isEarly := t.Rows+t.Skipped < enoughRows
-		if judges && isEarly {
-			t.observe(e)
-		}
-		if filter.keeps(e) {
-			t.Rows++
-		} else {
-			t.Skipped++
-		}
-		return counts || isEarly
-	}
-	if counts || judges {
-		err = p.file.read(&reading{Chunk: p.Chunk, worker: w, visit: visit})
-	}
-	if !counts {
-		t.Rows = p.Rows
-	}
-	return t, err
 }
 
 // store reads the parts into a frame.
@@ -176,7 +140,7 @@ func store(env *input.Env, path string, header *frame.Header, parts []part, o *O
 	copiers := make([]*frame.Copier, len(parts))
 	rows, err := frame.Each(env, len(parts), func(i int, w *frame.Worker) (int, error) {
 		copiers[i] = frame.NewCopier(parts[i].file.header.Copied)
-		return parts[i].fill(f, places[i].First, &reading{worker: w, copier: copiers[i]}, o)
+		return parts[i].fill(f, places[i].First, w, copiers[i], o)
 	})
 	if err != nil {
 		return nil, err
@@ -185,33 +149,4 @@ func store(env *input.Env, path string, header *frame.Header, parts []part, o *O
 		return nil, err
 	}
 	return f, shard.CloseGaps(env, f, places, func(i int) int { return rows[i] })
-}
-
-// fill writes the part's rows of a frame, and returns their number.
-func (p *part) fill(f *frame.Frame, first int, r *reading, o *Options) (rows int, err error) {
-	lists := o.Schema.Lists
-	r.Chunk = p.Chunk
-	r.visit = func(e *entry) bool {
-		if !o.Filter.keeps(e) {
-			return true
-		}
-		row := first + rows
-		rows++
-		if rows > p.Rows {
-			return false
-		}
-		position := schema.PositionAt(&f.Tables[0], row)
-		*position = e.Position
-		lists.Kings.Apply(position)
-		f.Tables[1].Set(row, 0, p.file.target(e, lists.ResultWeight))
-		if r.copier != nil {
-			r.copier.EndRow()
-		}
-		return true
-	}
-	err = p.file.read(r)
-	if rows > p.Rows {
-		return 0, fmt.Errorf("%s has more positions than when reading began", p.file.Name)
-	}
-	return rows, err
 }

@@ -19,6 +19,8 @@ type value struct {
 // forMover is a value that its format defines as being for the side to move.
 var forMover = value{given: true, forMover: true}
 
+func (f *file) inDoubt() bool { return f.score.inDoubt || f.result.inDoubt }
+
 func (v value) forWhite(e *entry, points float64) float64 {
 	if v.forMover && e.Mover() == chess.Black {
 		return 1 - points
