@@ -4,7 +4,6 @@ package parquet
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -23,19 +22,20 @@ import (
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
-// A parquetColumn is a top-level column that holds one value a row.
-type parquetColumn struct {
+// A column is a top-level column that holds one value a row.
+type column struct {
 	leaf   int
 	number func(parquet.Value) float64 // nil if its values are text
 	unit   literal.TimeUnit
 	typ    parquet.Type
+	plain  bool // its values are the numbers that its physical type says
 }
 
-// Open reads each file's metadata, and makes a chunk of each row group.
+// Open reads each file's metadata, and cuts its row groups into chunks.
 func Open(_ *input.Env, inputs []*input.File) (shards []*shard.Shard, err error) {
 	for _, in := range inputs {
 		err = guard(in.Name, func() error {
-			s, err := parquetShard(in)
+			s, err := openShard(in)
 			shards = append(shards, s)
 			return err
 		})
@@ -60,43 +60,92 @@ func damaged(name string, cause any) error {
 	return fmt.Errorf("%s is truncated or damaged: %v", name, cause)
 }
 
-func parquetShard(in *input.File) (*shard.Shard, error) {
+// A footer is what a file's metadata says. It does not change, so all readers of the file can share it.
+type footer struct {
+	file    *parquet.File
+	header  []frame.Column
+	columns []column
+	starts  []int64 // the first row of each row group, and then the number of rows
+}
+
+func openShard(in *input.File) (*shard.Shard, error) {
+	f, err := input.Once(in, footerMemory(in), func() (*footer, error) { return readFooter(in) })
+	if err != nil {
+		return nil, err
+	}
+	s := &shard.Shard{Source: in.Name, Columns: slices.Clone(f.header), Named: true, Unit: "row"}
+	groups := len(f.starts) - 1
+	for _, wanted := range in.Ranges(f.starts[groups], f.starts[:groups]) {
+		for i := range groups {
+			rows := input.Span{Start: max(wanted.Start, f.starts[i]), End: min(wanted.End, f.starts[i+1])}
+			s.Chunks = append(s.Chunks, cutGroup(i, rows)...)
+		}
+	}
+	s.Read = func(c shard.Chunk, out *shard.Sink, w *frame.Worker) error {
+		return guard(in.Name, func() error { return f.read(in, c, out, w) })
+	}
+	return s, nil
+}
+
+// ChunkRows is about the most rows in a chunk, so that threads can share a large row group. Tests lower it.
+var ChunkRows int64 = 1 << 18
+
+// cutGroup cuts some rows of a row group evenly.
+func cutGroup(group int, rows input.Span) (chunks []shard.Chunk) {
+	const mostChunks = 16 // each passes over the headers of all the pages before it
+	length := rows.End - rows.Start
+	n := min((length+ChunkRows-1)/ChunkRows, mostChunks)
+	for k := range n {
+		lo := rows.Start + k*length/n
+		hi := rows.Start + (k+1)*length/n
+		chunks = append(chunks, shard.Chunk{Start: int64(group), Line: int(lo) + 1, Rows: int(hi - lo)})
+	}
+	return chunks
+}
+
+// footerMemory estimates the memory of a file's footer from its stored length, which is in the file's last 8 bytes.
+func footerMemory(in *input.File) int {
+	const expansion = 10
+	var length [4]byte
+	_, _ = in.ReadAt(length[:], in.Size()-8) // an error is left for the reading of the footer
+	return expansion * int(binary.LittleEndian.Uint32(length[:]))
+}
+
+func readFooter(in *input.File) (*footer, error) {
+	// A small buffer has most of a page read straight into its place.
 	file, err := parquet.OpenFile(in, in.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
-		parquet.ReadBufferSize(1<<16), parquet.FileCompressionCodecs(snappyOrEmpty{&parquet.Snappy}))
+		parquet.ReadBufferSize(1<<13), parquet.FileCompressionCodecs(snappyOrEmpty{&parquet.Snappy}))
 	if err != nil {
 		return nil, damaged(in.Name, err)
 	}
-	s, groups := &shard.Shard{Source: in.Name, Named: true, Unit: "row"}, file.RowGroups()
-	var columns []parquetColumn
+	f := &footer{file: file, starts: []int64{0}}
 	indices := pandasIndices(file)
 	durations, err := durationUnits(file)
 	if err != nil {
 		return nil, damaged(in.Name, err)
 	}
 	for _, node := range file.Root().Columns() {
-		c, p := describeParquet(node, groups)
+		c, p := describe(node, file.RowGroups())
 		if unit := durations[c.Name]; unit != "" {
 			c.Unit, p.unit = unit, unit
 		}
 		c.Index = unnamedIndex.MatchString(c.Name) || slices.Contains(indices, any(c.Name))
-		s.Columns, columns = append(s.Columns, c), append(columns, p)
+		f.header = append(f.header, c)
+		f.columns = append(f.columns, p)
 	}
-	if len(columns) == 0 {
+	if len(f.columns) == 0 {
 		return nil, fmt.Errorf("%s has no columns", in.Name)
 	}
 	const mostRowsPerByte = 1 << 12
 	rows := int64(0)
-	for i, group := range groups {
+	for _, group := range file.RowGroups() {
 		if n := group.NumRows(); n < 0 || n > min(frame.MaxRows, in.Size()*mostRowsPerByte)-rows {
 			return nil, damaged(in.Name, fmt.Sprintf("it claims %d rows in %d bytes", n, in.Size()))
 		}
-		s.Chunks = append(s.Chunks, shard.Chunk{Start: int64(i), Line: int(rows) + 1, Rows: int(group.NumRows())})
 		rows += group.NumRows()
+		f.starts = append(f.starts, rows)
 	}
-	s.Read = func(c shard.Chunk, out *shard.Sink, _ *frame.Worker) error {
-		return guard(in.Name, func() error { return readRowGroup(groups[c.Start], columns, out) })
-	}
-	return s, nil
+	return f, nil
 }
 
 // snappyOrEmpty also takes no bytes at all, which is how some writers store a page of nulls.
@@ -121,17 +170,18 @@ func pandasIndices(file *parquet.File) []any {
 	return metadata.Indices
 }
 
-func describeParquet(node *parquet.Column, groups []parquet.RowGroup) (frame.Column, parquetColumn) {
+func describe(node *parquet.Column, groups []parquet.RowGroup) (frame.Column, column) {
 	c := frame.Column{Name: node.Name()}
 	if !node.Leaf() || node.Repeated() {
 		c.Nested = true
-		return c, parquetColumn{}
+		return c, column{}
 	}
-	p := parquetColumn{leaf: node.Index(), number: numberOf(node.Type()), unit: unitOf(node.Type()), typ: node.Type()}
+	p := column{leaf: node.Index(), number: numberOf(node.Type()), unit: unitOf(node.Type()), typ: node.Type()}
 	if p.number == nil {
 		c.Kind, c.Boolean = literal.Text, node.Type().Kind() == parquet.Boolean
 		return c, p
 	}
+	p.plain = isPlain(node.Type())
 	c.Unit, c.Wide = p.unit, node.Type().Kind() == parquet.Int96
 	if c.Wide {
 		return c, p
@@ -152,7 +202,7 @@ func describeParquet(node *parquet.Column, groups []parquet.RowGroup) (frame.Col
 
 // sampleBounds stands in for statistics: it reads the first values, and more while they are all equal.
 // Errors are left for the reading of the rows.
-func (p parquetColumn) sampleBounds(values parquet.ColumnChunk) (lowest, highest float64) {
+func (p column) sampleBounds(values parquet.ColumnChunk) (lowest, highest float64) {
 	const sampleValues = 1000
 	reader := parquet.NewColumnChunkValueReader(values)
 	buffer := make([]parquet.Value, sampleValues)
@@ -218,6 +268,19 @@ func numberOf(t parquet.Type) func(parquet.Value) float64 {
 	}
 }
 
+// isPlain reports whether [numberOf] leaves the values of a type of numbers as they are stored.
+func isPlain(t parquet.Type) bool {
+	switch l := logicalType(t).(type) {
+	case *format.DecimalType, *format.Float16Type:
+		return false
+	case *format.IntType:
+		if !l.IsSigned {
+			return false
+		}
+	}
+	return t.Kind() != parquet.Int96
+}
+
 // wholeNumber reads an integer, or bytes in big-endian two's complement.
 func wholeNumber(v parquet.Value) float64 {
 	switch v.Kind() {
@@ -232,75 +295,4 @@ func wholeNumber(v parquet.Value) float64 {
 		}
 		return x
 	}
-}
-
-// A cursor steps through the values of one column of a row group.
-type cursor struct {
-	parquetColumn
-	into           int                   // column of the frame
-	convert        func(float64) float64 // into that column's unit, if it is another
-	reader         parquet.ColumnChunkValueReader
-	buffer, unread []parquet.Value
-}
-
-func readRowGroup(group parquet.RowGroup, columns []parquetColumn, out *shard.Sink) (err error) {
-	var cursors []cursor
-	for k, j := range out.Place.Columns {
-		into := &out.Frame.Columns[j]
-		if into.Kind == literal.Skipped && !into.Copied {
-			continue
-		}
-		reader := parquet.NewColumnChunkValueReader(group.ColumnChunks()[columns[k].leaf])
-		defer func() { err = errors.Join(err, reader.Close()) }()
-		cursors = append(cursors, cursor{
-			parquetColumn: columns[k],
-			into:          j,
-			convert:       columns[k].unit.Converter(into.Unit),
-			reader:        reader,
-			buffer:        make([]parquet.Value, 128),
-		})
-	}
-	for end := out.Line + out.Place.Rows; out.Line < end && err == nil; out.Line++ {
-		for i := 0; i < len(cursors) && err == nil; i++ {
-			err = cursors[i].next(out)
-		}
-		if err == nil {
-			err = out.EndRow()
-		}
-	}
-	return err
-}
-
-func (c *cursor) next(out *shard.Sink) error {
-	if len(c.unread) == 0 {
-		n, err := c.reader.ReadValues(c.buffer)
-		if n == 0 {
-			return damaged(out.Where(), err)
-		}
-		c.unread = c.buffer[:n]
-	}
-	v := c.unread[0]
-	c.unread = c.unread[1:]
-	into := &out.Frame.Columns[c.into]
-	err := c.store(&v, into, out)
-	if into.Copied {
-		out.Copier.Set(c.into, c.written(v))
-	}
-	return err
-}
-
-func (c *cursor) store(v *parquet.Value, into *frame.Column, out *shard.Sink) error {
-	switch {
-	case into.Kind == literal.Skipped:
-		return nil
-	case v.IsNull():
-		return out.Cell(c.into, nil)
-	case into.Kind == literal.Numbers && c.number != nil && c.convert != nil:
-		return out.Number(c.into, c.convert(c.number(*v)))
-	case into.Kind == literal.Numbers && c.number != nil:
-		return out.Number(c.into, c.number(*v))
-	case into.Kind == literal.Numbers && v.Kind() == parquet.Boolean:
-		return out.Number(c.into, float64(v.Byte()))
-	}
-	return out.Cell(c.into, c.label(*v, into.Widened))
 }

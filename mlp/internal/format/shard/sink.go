@@ -19,13 +19,15 @@ const sampleWords = 64
 
 // A Sink takes the cells of one chunk, and writes its rows into a frame.
 type Sink struct {
-	Frame  *frame.Frame
-	Place  *PlacedChunk
-	Row    []float64
-	Line   int
-	Format literal.NumberFormat
-	Copier *frame.Copier
-	seen   []distinctValues // by column, shared with the other sinks of this process
+	Frame   *frame.Frame
+	Place   *PlacedChunk
+	Row     []float64
+	Line    int
+	Format  literal.NumberFormat
+	Copier  *frame.Copier
+	seen    []distinctValues // by column, shared with the other sinks of this process
+	tallies []*tally         // those of Columns, for a quick look-up
+	taken   entry            // the last cell that was not a number
 	chunkTally
 }
 
@@ -72,6 +74,7 @@ func newSink(f *frame.Frame, place *PlacedChunk, seen []distinctValues) *Sink {
 		Format:  literal.NumberFormat{Rough: f.Tables[0].Element == simd.Float32},
 		Copier:  frame.NewCopier(f.Copied),
 		seen:    seen,
+		tallies: make([]*tally, len(f.Columns)),
 		Columns: map[int]*tally{},
 	}
 }
@@ -95,12 +98,11 @@ func (s *Sink) sight(first *sighting, j int, content []byte) {
 }
 
 func (s *Sink) tallyOf(j int) *tally {
-	t := s.Columns[j]
-	if t == nil {
-		t = &tally{entries: map[string]entry{}}
-		s.Columns[j] = t
+	if s.tallies[j] == nil {
+		s.tallies[j] = &tally{entries: map[string]entry{}}
+		s.Columns[j] = s.tallies[j]
 	}
-	return t
+	return s.tallies[j]
 }
 
 // isOmitted reports whether the current line is to be left out.
@@ -140,6 +142,12 @@ func (s *Sink) Cell(j int, content []byte) error {
 		e = s.learn(j, t, content)
 	}
 	s.Row[j] = e.code
+	s.taken = e
+	t.count(e)
+	return nil
+}
+
+func (t *tally) count(e entry) {
 	if e.missing {
 		t.Missing++
 	}
@@ -149,7 +157,6 @@ func (s *Sink) Cell(j int, content []byte) error {
 	if e.formatted {
 		t.Formatted++
 	}
-	return nil
 }
 
 // quantity reads a cell of a column of numbers or times.
@@ -225,9 +232,13 @@ func (s *Sink) Number(j int, x float64) error {
 	if slices.Contains(s.Frame.Missing.Numbers, x) {
 		s.Row[j] = math.NaN()
 	} else if math.Abs(x) > math.MaxFloat32 {
-		return fmt.Errorf("%s, column %q: %g is too large", s.Where(), s.Frame.Columns[j].Name, x)
+		return s.tooLarge(j, x)
 	}
 	return nil
+}
+
+func (s *Sink) tooLarge(j int, x float64) error {
+	return fmt.Errorf("%s, column %q: %g is too large", s.Where(), s.Frame.Columns[j].Name, x)
 }
 
 // EmptyRow stores a row in which every cell is missing.

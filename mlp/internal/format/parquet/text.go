@@ -16,7 +16,7 @@ import (
 )
 
 // label spells a value as a class or category. Widened gives a float32 all the digits of a float64.
-func (p *parquetColumn) label(v parquet.Value, widened bool) []byte {
+func (p *column) label(v parquet.Value, widened bool) []byte {
 	switch {
 	case v.Kind() == parquet.Boolean:
 		return strconv.AppendBool(nil, v.Boolean())
@@ -38,7 +38,7 @@ func (p *parquetColumn) label(v parquet.Value, widened bool) []byte {
 }
 
 // exactDigits spells an integer or a decimal without rounding it. It returns "" for other types.
-func (p *parquetColumn) exactDigits(v parquet.Value) string {
+func (p *column) exactDigits(v parquet.Value) string {
 	switch logical := logicalType(p.typ).(type) {
 	case *format.DecimalType:
 		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(logical.Scale)), nil)
@@ -71,7 +71,7 @@ func bigInteger(v parquet.Value) *big.Int {
 }
 
 // written spells a value as a person would write it in a CSV file.
-func (p *parquetColumn) written(v parquet.Value) []byte {
+func (p *column) written(v parquet.Value) []byte {
 	if v.IsNull() {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (p *parquetColumn) written(v parquet.Value) []byte {
 }
 
 // instant returns a value of a column of times, without rounding it.
-func (p *parquetColumn) instant(v parquet.Value) time.Time {
+func (p *column) instant(v parquet.Value) time.Time {
 	const day = 86400
 	switch {
 	case v.Kind() == parquet.Int96:
