@@ -106,55 +106,40 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // running sums a column's values less the first, which keeps the variance accurate.
 type running struct{ first, sum, squares, lowest, highest float64 }
 
+// A blockSurvey goes through a block in tiles of rows that stay in the cache, and through each tile column by column,
+// so that a column's sums stay in registers.
+type blockSurvey struct {
+	survey
+	frame *frame.Frame
+	sums  []running
+	// The rows of the current tile: those that train, and those that are held out.
+	kept, held []int
+}
+
 func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (survey, error) {
-	result := survey{Summaries: newSummaries(f)}
-	sums := make([]running, len(f.Columns))
-	row := make([]float64, len(f.Columns))
-	var worded []int
-	for j, c := range f.Columns {
-		sums[j].first = math.NaN()
-		if c.Words != nil {
-			worded = append(worded, j)
-		}
-	}
+	const tileRows = 128
+	b := &blockSurvey{Summaries: newSummaries(f), frame: f}
+	b.sums = slices.Repeat([]running{{first: math.NaN(), lowest: math.Inf(1), highest: math.Inf(-1)}}, len(f.Columns))
 	for _, t := range f.Tables {
-		result.Fingerprint = sampler.Mix(result.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
+		b.Fingerprint = sampler.Mix(b.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
 	}
 	kept := 0
-	for i := lo; i < hi; i++ {
-		f.EachTable(func(t *simd.Table, first int) { t.Read(row[first:], i) })
-		held := s.IsHeld(i)
-		if !held {
-			kept++
-		}
-		for j := 0; j < len(row); j++ {
-			if !held {
-				j += accumulate(sums[j:], row[j:])
-				if j == len(row) {
-					break
-				}
-			}
-			switch x, column := row[j], &result.Summaries[j]; {
-			case math.Abs(x) > math.MaxFloat32 && f.Columns[j].Kind != literal.Skipped:
-				return result, fmt.Errorf("%s, row %d, column %q: %g is too large",
-					f.Source, f.Original(i)+1, f.Columns[j].Name, x)
-			case !(math.Abs(x) <= math.MaxFloat32):
-				column.Missing++
-				if !held {
-					column.Count--
-				}
-			case !held:
-				sums[j] = running{first: x, lowest: x, highest: x}
+	for first := lo; first < hi; first += tileRows {
+		b.kept, b.held = b.kept[:0], b.held[:0]
+		for row := first; row < min(first+tileRows, hi); row++ {
+			if s.IsHeld(row) {
+				b.held = append(b.held, row)
+			} else {
+				b.kept = append(b.kept, row)
 			}
 		}
-		for _, j := range worded {
-			if !held && row[j] >= 0 {
-				result.Summaries[j].Uses[int(row[j])]++
-			}
+		kept += len(b.kept)
+		if err := b.addTile(); err != nil {
+			return b.survey, err
 		}
 	}
-	for j, r := range sums {
-		c := &result.Summaries[j]
+	for j, r := range b.sums {
+		c := &b.Summaries[j]
 		c.Count += kept
 		if c.Count > 0 {
 			shift := r.sum / float64(c.Count)
@@ -164,23 +149,91 @@ func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (survey, error) {
 			c.Highest = r.highest
 		}
 	}
-	return result, nil
+	return b.survey, nil
 }
 
-// accumulate stops at a value that is missing, too large, or its column's first, and returns its index.
-func accumulate(sums []running, row []float64) int {
-	sums = sums[:len(row)]
-	for j, x := range row {
-		r := &sums[j]
-		d := x - r.first
-		if !(x >= r.lowest && x <= r.highest) || math.IsNaN(d) {
-			if math.IsNaN(d) || math.Abs(x) > math.MaxFloat32 {
-				return j
+func (b *blockSurvey) addTile() (err error) {
+	b.frame.EachTable(func(t *simd.Table, first int) {
+		for j := 0; j < t.Columns && err == nil; j++ {
+			switch t.Element {
+			case simd.Uint8:
+				err = b.addColumn(first+j, t.Bytes[j:], t.Stride)
+			case simd.Float32:
+				err = b.addColumn(first+j, simd.As[float32](t.Bytes)[j:], t.Stride)
+			default:
+				err = b.addColumn(first+j, simd.As[float64](t.Bytes)[j:], t.Stride)
+			}
+		}
+	})
+	return err
+}
+
+// addColumn takes the tile's cells of column j, which lie a stride apart.
+func (b *blockSurvey) addColumn[T simd.Number](j int, cells []T, stride int) error {
+	summary := &b.Summaries[j]
+	for rows := b.kept; ; rows = rows[1:] {
+		rows = accumulate(&b.sums[j], cells, stride, rows)
+		if len(rows) == 0 {
+			break
+		}
+		x := float64(cells[rows[0]*stride])
+		if isUsable(x) {
+			b.sums[j] = running{first: x, lowest: x, highest: x}
+			continue
+		}
+		summary.Count--
+		if err := b.addMissing(rows[0], j, x); err != nil {
+			return err
+		}
+	}
+	for _, row := range b.held {
+		if x := float64(cells[row*stride]); !isUsable(x) {
+			if err := b.addMissing(row, j, x); err != nil {
+				return err
+			}
+		}
+	}
+	if b.frame.Columns[j].Words != nil {
+		for _, row := range b.kept {
+			if word := cells[row*stride]; word >= 0 {
+				summary.Uses[int(word)]++
+			}
+		}
+	}
+	return nil
+}
+
+// isUsable reports whether a value is neither missing nor too large for a float32.
+func isUsable(x float64) bool { return x >= -math.MaxFloat32 && x <= math.MaxFloat32 }
+
+// addMissing counts a value that is not usable. One that is too large is an error, unless its column is skipped.
+func (b *blockSurvey) addMissing(row, j int, x float64) error {
+	f := b.frame
+	if !math.IsNaN(x) && f.Columns[j].Kind != literal.Skipped {
+		return fmt.Errorf("%s, row %d, column %q: %g is too large", f.Source, f.Original(row)+1, f.Columns[j].Name, x)
+	}
+	b.Summaries[j].Missing++
+	return nil
+}
+
+// accumulate adds the cells of some rows. It stops at a value that is not usable, or is its column's first,
+// and returns the rows from there on.
+func accumulate[T simd.Number](r *running, cells []T, stride int, rows []int) []int {
+	first := r.first
+	sum, squares := r.sum, r.squares
+	i := 0
+	for ; i < len(rows); i++ {
+		x := float64(cells[rows[i]*stride])
+		if !(x >= r.lowest && x <= r.highest) {
+			if math.IsNaN(first) || !isUsable(x) {
+				break
 			}
 			r.lowest, r.highest = min(r.lowest, x), max(r.highest, x)
 		}
-		r.sum += d
-		r.squares += d * d
+		d := x - first
+		sum += d
+		squares += d * d
 	}
-	return len(row)
+	r.sum, r.squares = sum, squares
+	return rows[i:]
 }

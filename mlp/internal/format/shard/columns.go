@@ -170,13 +170,17 @@ type Number interface {
 
 // Numbers stores a run of cells, in a column of which [Sink.TakesPlainNumbers] holds.
 func (c *ColumnSink) Numbers[T Number](values []T) error {
+	_, areFloat32 := any(T(0)).(float32)
 	for len(values) > 0 {
 		n := min(c.room(), len(values))
 		var stored int
-		if c.run.Element == simd.Float32 {
-			stored = convertInRange(simd.As[float32](c.run.Bytes)[c.filled:], values[:n])
-		} else {
+		switch {
+		case c.run.Element == simd.Float64:
 			stored = convertInRange(simd.As[float64](c.run.Bytes)[c.filled:], values[:n])
+		case areFloat32:
+			stored = copyFinite(simd.As[uint32](c.run.Bytes)[c.filled:], simd.As[uint32](values[:n]))
+		default:
+			stored = convertInRange(simd.As[float32](c.run.Bytes)[c.filled:], values[:n])
 		}
 		c.advance(stored)
 		if stored < n {
@@ -196,6 +200,18 @@ func convertInRange[To simd.Float, From Number](dst []To, src []From) int {
 			return i
 		}
 		dst[i] = To(x)
+	}
+	return len(src)
+}
+
+// copyFinite is convertInRange for the bits of float32s.
+func copyFinite(dst, src []uint32) int {
+	const infinity = 0xff << 24 // without its sign
+	copy(dst, src)
+	for i, bits := range src {
+		if bits<<1 == infinity {
+			return i
+		}
 	}
 	return len(src)
 }
