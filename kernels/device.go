@@ -18,6 +18,8 @@ type Samples struct {
 	Variant func(row int) int
 	// Weights, unless nil, has a factor for each row, of its loss and gradient and of its terms in a [Score].
 	Weights []float32
+	// Transient says that the content changes between batches, so a device must keep no copy. The widths do not.
+	Transient bool
 }
 
 // Sparse gives each row's bags of inputs. Several threads call its functions at once.

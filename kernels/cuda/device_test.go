@@ -119,7 +119,7 @@ func TestEveryAllocationMayFail(t *testing.T) {
 	cudatest.UseStandIn(t)
 	want, _ := train()
 	outcomes := ""
-	for n := 1; n <= 50; n++ {
+	for n := 1; n <= 55; n++ {
 		t.Setenv("STANDIN_REFUSE", fmt.Sprint(n))
 		switch got, err := train(); {
 		case err == nil && got == want:

@@ -16,8 +16,8 @@ const stagingBuffers = 4
 type feed struct {
 	samples  *kernels.Samples
 	x, y     table
-	inputs   simd.Table // dense rows or positions
-	resident step       // has the addresses of the samples, if they are on the GPU
+	inputs   *simd.Table // dense rows or positions; empty for lists
+	resident step        // has the addresses of the samples, if they are on the GPU
 	lists    *residentLists
 
 	isResident, shuffles bool
@@ -92,8 +92,12 @@ func (d *Device[T]) feedOf(samples *kernels.Samples, pass kernels.Pass) *feed {
 	if f := d.feeds[key]; f != nil {
 		return f
 	}
-	f := &feed{samples: samples}
-	d.keepSamples(f)
+	f := &feed{samples: samples, inputs: &samples.X}
+	if d.listsBags() {
+		f.inputs = new(simd.Table)
+	}
+	f.isResident = !samples.Transient && d.keepSamples(f)
+	d.describeTables(f)
 	// The host knows the lengths of lists, and which variant a row has, except for positions.
 	if pass != nil && f.isResident && (d.bag.positions || !d.selection.Orders()) {
 		f.shuffles = int(pass.Shuffle().Rows) == samples.X.Rows
@@ -107,24 +111,29 @@ func (d *Device[T]) feedOf(samples *kernels.Samples, pass kernels.Pass) *feed {
 	return f
 }
 
-func (d *Device[T]) keepSamples(f *feed) {
+// keepSamples copies the feed's samples to the GPU, and reports whether there was room for all their parts.
+func (d *Device[T]) keepSamples(f *feed) (kept bool) {
 	samples := f.samples
 	if d.listsBags() {
 		f.lists = d.keepLists(samples)
-		f.isResident = f.lists != nil
+		kept = f.lists != nil
 	} else {
-		f.inputs = samples.X
 		f.resident.X = d.keepTable(&samples.X)
-		f.isResident = f.resident.X != 0
+		kept = f.resident.X != 0
 	}
 	if samples.Y.Columns > 0 {
 		f.resident.Y = d.keepTable(&samples.Y)
-		f.isResident = f.isResident && f.resident.Y != 0
+		kept = kept && f.resident.Y != 0
 	}
 	if samples.Weights != nil {
 		f.resident.Weights = d.keepOnce(simd.As[byte](samples.Weights))
-		f.isResident = f.isResident && f.resident.Weights != 0
+		kept = kept && f.resident.Weights != 0
 	}
+	return kept
+}
+
+func (d *Device[T]) describeTables(f *feed) {
+	samples := f.samples
 	if d.net.EmbeddingBag == nil {
 		f.x = d.describeTable(&samples.X, samples.XScale, d.X.Padded)
 	}
@@ -141,7 +150,7 @@ func (d *Device[T]) makeStaging(f *feed) {
 	if !f.shuffles {
 		f.batchBytes = d.chosenBytes()
 		if !f.isResident {
-			f.batchBytes += d.room*(rowBytes(&f.inputs)+rowBytes(&f.samples.Y)+4) + d.bag.entries*(4+d.size)
+			f.batchBytes += d.room*(rowBytes(f.inputs)+rowBytes(&f.samples.Y)+4) + d.bag.entries*(4+d.size)
 		}
 		f.steps = max(1, min(f.steps, min(mostBytes, d.freeBytes()/64)/f.batchBytes))
 	}
@@ -209,7 +218,7 @@ func (d *Device[T]) chooseRows(s *step, batch kernels.Batch, n int) int {
 	} else {
 		s.Origins = numbersAt
 		s.Weights = d.packWeights(f.samples.Weights, rows)
-		s.X = d.packRows(&f.inputs, rows)
+		s.X = d.packRows(f.inputs, rows)
 		s.Y = d.packRows(&f.samples.Y, rows)
 	}
 	if d.listsBags() {

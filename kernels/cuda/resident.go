@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"math"
 	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -118,10 +119,13 @@ func (d *Device[T]) describeTable(t *simd.Table, scaling *simd.Scaling, padded i
 	described.Source = d.keepPadded[int32](sources, padded)
 	described.Centre = d.keepPadded[float64](scaling.Centre[:described.Columns], padded)
 	described.Scale = d.keepPadded[float64](scaling.Scale[:described.Columns], padded)
-	if scaling.Source != nil {
-		described.Low = d.keepPadded[T](scaling.Low, padded)
-		described.High = d.keepPadded[T](scaling.High, padded)
+	low, high := scaling.Low, scaling.High
+	if scaling.Source == nil {
+		low = slices.Repeat([]float64{math.Inf(-1)}, t.Columns)
+		high = slices.Repeat([]float64{math.Inf(1)}, t.Columns)
 	}
+	described.Low = d.keepPadded[T](low, padded)
+	described.High = d.keepPadded[T](high, padded)
 	return described
 }
 

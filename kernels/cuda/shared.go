@@ -101,7 +101,7 @@ type table struct {
 	Centre address `c:"const double*"`
 	Scale  address `c:"const double*"`
 	Source address `c:"const int*"`
-	Low    address `c:"const T*"` // 0 unless the scaling widens
+	Low    address `c:"const T*"`
 	High   address `c:"const T*"`
 	Stride int64
 

@@ -15,26 +15,12 @@ INLINE void failStep(const Argument& a, bool counted) {
   a.tally->sound -= counted;
 }
 
-// clamped keeps NaN as NaN.
-INLINE Quad clamped(Quad x, const Quad& low, const Quad& high) {
-#pragma unroll
-  for (int e = 0; e < 4; e++) x.at[e] = x.at[e] < low.at[e] ? low.at[e] : x.at[e] > high.at[e] ? high.at[e] : x.at[e];
-  return x;
-}
-
 // gatherQuads has a thread make four inputs of every `down`th row, from row `top` of those that the block has listed
 // in shared memory. Row -1 is zeros. It reports whether all values are finite.
 template <class Element, class Value>
 INLINE bool gatherQuads(const Table& table, const Element* from, int column, int top, int down, int count, Value* to) {
-  double centre[4], scale[4];
-  int source[4];
-#pragma unroll
-  for (int e = 0; e < 4; e++) {
-    centre[e] = table.centre[column + e];
-    scale[e] = table.scale[column + e];
-    source[e] = table.source[column + e];
-  }
   bool finite = true;
+#pragma unroll 1
   for (; top < count; top += ROWS_AHEAD * down) {
     int rows[ROWS_AHEAD];
     Element raw[ROWS_AHEAD][4];
@@ -42,17 +28,26 @@ INLINE bool gatherQuads(const Table& table, const Element* from, int column, int
     for (int n = 0; n < ROWS_AHEAD; n++) {
       rows[n] = top + n * down < count ? ((const int*)shared)[top + n * down] : -1;
 #pragma unroll
-      for (int e = 0; e < 4; e++)
-        raw[n][e] = rows[n] >= 0 && column + e < table.columns ? from[rows[n] * table.stride + source[e]] : 0;
+      for (int e = 0; e < 4; e++) {
+        const bool isInput = rows[n] >= 0 && column + e < table.columns;
+        raw[n][e] = isInput ? from[rows[n] * table.stride + table.source[column + e]] : 0;
+      }
+    }
+    Quad inputs[ROWS_AHEAD];
+#pragma unroll
+    for (int e = 0; e < 4; e++) {
+      const double centre = table.centre[column + e], scale = table.scale[column + e];
+      const T low = table.low[column + e], high = table.high[column + e];
+#pragma unroll
+      for (int n = 0; n < ROWS_AHEAD; n++) {
+        const T x = (raw[n][e] - centre) * scale;
+        inputs[n].at[e] = rows[n] < 0 ? 0 : x < low ? low : x > high ? high : x;
+      }
     }
 #pragma unroll
     for (int n = 0; n < ROWS_AHEAD; n++) {
-      Quad x;
-#pragma unroll
-      for (int e = 0; e < 4; e++) x.at[e] = rows[n] >= 0 ? (T)((raw[n][e] - centre[e]) * scale[e]) : 0;
-      if (table.low && rows[n] >= 0) x = clamped(x, load(table.low + column), load(table.high + column));
-      finite &= allFinite(x);
-      if (top + n * down < count) store(to + (top + n * down) * (Index)table.padded + column, x);
+      finite &= allFinite(inputs[n]);
+      if (top + n * down < count) store(to + (top + n * down) * (Index)table.padded + column, inputs[n]);
     }
   }
   return finite;
