@@ -16,10 +16,25 @@ type Samples struct {
 	Sparse *Sparse
 	// Variant returns the one that a row uses, for a net that has several.
 	Variant func(row int) int
-	// Weights, unless nil, has a factor for each row, of its loss and gradient and of its terms in a [Score].
+	// Weights, unless nil, has a factor for each row, of its loss and gradient. A GPU's [Score] has it in all terms.
 	Weights []float32
 	// Transient says that the content changes between batches, so a device must keep no copy. The widths do not.
 	Transient bool
+	// GivenWeights, unless nil, are those that the user gave, without the classes'. Only the host's metrics read them.
+	GivenWeights []float32
+}
+
+// Weight returns that of a row in the loss.
+func (s *Samples) Weight(row int) float64 { return weightIn(s.Weights, row) }
+
+// GivenWeight returns that of a row in the other metrics.
+func (s *Samples) GivenWeight(row int) float64 { return weightIn(s.GivenWeights, row) }
+
+func weightIn(weights []float32, row int) float64 {
+	if weights == nil {
+		return 1
+	}
+	return float64(weights[row])
 }
 
 // Sparse gives each row's bags of inputs. Several threads call its functions at once.
@@ -157,9 +172,18 @@ type Device[T simd.Float] interface {
 }
 
 // A Score holds sums over rows. With several targets, a row counts their mean. The error is in the targets' own units.
-type Score struct{ Rows, Loss, Correct, SquaredError float64 }
+type Score struct {
+	Rows, Loss, Correct, SquaredError float64
+	// LossWeight is the sum of the rows' weights in Loss, and Weight that in Correct and SquaredError.
+	LossWeight, Weight float64
+}
 
 // Add adds other's rows.
 func (s *Score) Add(other Score) {
-	*s = Score{s.Rows + other.Rows, s.Loss + other.Loss, s.Correct + other.Correct, s.SquaredError + other.SquaredError}
+	s.Rows += other.Rows
+	s.Loss += other.Loss
+	s.Correct += other.Correct
+	s.SquaredError += other.SquaredError
+	s.LossWeight += other.LossWeight
+	s.Weight += other.Weight
 }

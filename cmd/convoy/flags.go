@@ -64,7 +64,7 @@ func (f *flags) parse(args []string) error {
 		"data", "test", "init", "model", "out", "target", "variant-by", "precision",
 		"activation", "loss", "arch", "pool", "features",
 		"val", "val-group", "keep", "decimal", "dates", "accumulator", "optimizer", "schedule", "device",
-		"aggregate", "wire", "mode", "stale-scaling", "delay-scaling",
+		"aggregate", "wire", "mode", "stale-scaling", "delay-scaling", "weight", "class-weight",
 	} {
 		if f.Changed(name) && strings.Trim(f.Lookup(name).Value.String(), "[]") == "" {
 			return usagef("--%s is empty", name)

@@ -28,6 +28,8 @@ func declareTraining(f *flags) *train.Config {
 	g.StringSliceVar(&c.Targets, "target", nil, "`COLUMNS` to predict, by name or from 1 (default: the last)")
 	g.StringSliceVar(&c.Ignore, "ignore", nil, "`COLUMNS` to leave out")
 	g.StringSliceVar(&c.Categorical, "categorical", nil, "`COLUMNS` whose numbers are categories")
+	g.StringVar(&c.Weight, "weight", "", "`COLUMN` that says how much each row counts")
+	g.StringVar(&c.ClassWeight, "class-weight", "", "balanced has all classes count alike in the loss; or none")
 	g.BoolVar(&c.Normalize, "normalize", true, "standardise inputs and numeric targets; --normalize=false not to")
 	g.BoolVar(&c.Shuffle, "shuffle", true, "take the rows in a new order each epoch; --shuffle=false not to")
 

@@ -41,9 +41,16 @@ func TestWeightsMatchPyTorch(t *testing.T) {
 		if strings.HasPrefix(optimizer, "lion") { // in float32, a sign near zero could fall either way
 			optimizer += " --precision f64"
 		}
+		loss, weights := kernels.Losses[i%len(kernels.Losses)], ""
+		if i/len(kernels.Losses) > 0 && loss == kernels.CrossEntropy {
+			weights = " --class-weight balanced"
+		}
+		if i/len(kernels.Losses) == 1 {
+			weights += " --weight 1"
+		}
 		cases = append(cases, fmt.Sprintf(
 			"--steps 50 --batch 32 --hidden 140,9 --loss %s --optimizer %s --activation %s %s %s",
-			kernels.Losses[i%len(kernels.Losses)], optimizer,
+			loss, optimizer+weights,
 			activations[i%len(activations)], regularisers[i%len(regularisers)], extras[i%len(extras)]))
 	}
 	folder := t.TempDir()

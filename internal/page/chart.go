@@ -29,11 +29,15 @@ type Chart struct {
 type Series struct {
 	Name   string
 	Guide  bool // drawn as a grey, dashed line
+	Ringed bool // its points are marked with rings, and not joined
 	points plotter.XYs
 }
 
 // Add adds a point.
 func (s *Series) Add(x, y float64) { s.points = append(s.points, plotter.XY{X: x, Y: y}) }
+
+// Extend adds the points of another series.
+func (s *Series) Extend(other Series) { s.points = append(s.points, other.points...) }
 
 // Empty reports whether there is nothing to draw.
 func (c Chart) Empty() bool {
@@ -98,6 +102,12 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 		}
 		line.Color, line.Width = palette[i%len(palette)], 1.5
 		dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
+		if s.Ringed {
+			dots.GlyphStyle = draw.GlyphStyle{Color: color.Black, Radius: 4.5, Shape: draw.RingGlyph{}}
+			p.Add(dots)
+			legend.Add(s.Name, dots)
+			continue
+		}
 		if s.Guide {
 			line.Color = color.Gray{150}
 			line.Width = 1

@@ -15,6 +15,13 @@ type Page struct {
 	Table        [][]string // the first row is the header
 	Notes        []string
 	Charts       []Chart
+	Tables       []Table
+}
+
+// A Table has a caption. The first of its rows is the header.
+type Table struct {
+	Caption string
+	Rows    [][]string
 }
 
 //go:embed page.html

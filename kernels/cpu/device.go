@@ -191,6 +191,9 @@ func (d *Device[T]) Forward() (float64, simd.Matrix[T]) {
 	return d.pass(false, nil), d.layers[len(d.layers)-1].out.at(0, 0)
 }
 
+// Outputs returns what a layer passed on in [Device.Forward].
+func (d *Device[T]) Outputs(layer int) simd.Matrix[T] { return d.layers[layer].out.at(0, 0) }
+
 // Position returns the place in its batch of the device's ith sample, and its row.
 func (d *Device[T]) Position(i int) (position, row int) { return d.selection.Position(i) }
 

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
 )
@@ -80,16 +79,8 @@ func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
 	}
 	defer a.close()
 	set := a.data.Test
-	return sumFinite(world, a.runner.Score(set), set, a.data.Schema.Loss)
-}
-
-// sumFinite adds up the ranks' scores of a finished model.
-func sumFinite(team *spmd.Team, own kernels.Score, set *sampler.Set, loss kernels.Loss) (Metrics, error) {
-	scores, finite := metrics.Sum(team, own, set, loss)
-	if !finite {
-		return Metrics{}, errors.New("the loss is not finite; look for extreme values in the data")
-	}
-	return scores, nil
+	tally := quality.New(a.data.Schema)
+	return metrics.Sum(world, a.runner.Score(set, tally), tally, set, a.data.Schema.Loss)
 }
 
 // Predict writes, on rank 0, a CSV header and then a row for each row of the data: its

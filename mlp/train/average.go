@@ -37,6 +37,14 @@ func (t *trainer[T]) averageDue() bool { return t.average != nil && t.average.Du
 // updateAverage needs the last step's update to be complete.
 func (t *trainer[T]) updateAverage() { t.average.Update(t.weightsToAverage(), t.state.Step) }
 
+// averageOnServer keeps the average of an asynchronous run, on rank 0.
+func (t *trainer[T]) averageOnServer() {
+	if t.averageDue() {
+		t.store.Collect()
+		t.updateAverage()
+	}
+}
+
 func (t *trainer[T]) weightsToAverage() []T {
 	if t.plan.WeightsOnGPUs() && len(t.average.Values) > 0 {
 		t.device.Fetch()

@@ -41,6 +41,7 @@ type Config struct {
 	Architecture
 	Precision string
 
+	Weighting
 	Regularisation
 	Optimizer optim.Config
 	Batch     int

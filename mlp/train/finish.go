@@ -11,6 +11,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
@@ -47,11 +48,15 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 		if err := t.addMetrics(s, weights, history); err != nil {
 			return nil, err
 		}
+		if err := t.checkLayers(s, weights); err != nil {
+			return nil, err
+		}
 		if t.Patience > 0 && t.Epochs == 0 && t.Steps == 0 && !t.outOfPatience() {
 			t.log.Warnf("the default of %d epochs ended the run before --patience did; give more in --epochs", s.Epochs)
 		}
 	}
 	report := t.report(history)
+	report.BestEpoch = s.BestEpoch
 	if t.member != nil {
 		return s, ranks.OnRoot(t.team, func() error {
 			m, err := t.modelOf(weights)
@@ -75,12 +80,18 @@ func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 // addMetrics gives the summary the scores of the model's weights.
 func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Epoch) (err error) {
 	s.Metrics = history[cmp.Or(s.BestEpoch, len(history))-1].Metrics
+	if t.watched() != nil && t.member == nil { // an ensemble's folds are assessed together
+		isLatest := s.BestEpoch == 0 || s.BestEpoch == len(history)
+		if s.TestQuality, err = t.qualityOf(weights, isLatest); err != nil {
+			return err
+		}
+	}
 	if t.data.Validation == nil {
 		return nil
 	}
 	s.ValidationMetrics = asValidation(s.Metrics)
 	if t.data.Test != nil {
-		s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test)
+		s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test, quality.New(t.data.Schema))
 	}
 	return err
 }
@@ -105,7 +116,8 @@ func (j *job) writeReports(s *Summary, report *metrics.Report) ([]byte, error) {
 		j.log.Info("the run had finished already; this is its summary")
 		return earlier, nil
 	}
-	report.Summary = s.String()
+	report.Summary = s.describeRun()
+	s.eachQuality(report.AddQuality)
 	if err := report.Write(j.folder); err != nil {
 		return nil, err
 	}

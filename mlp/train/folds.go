@@ -17,6 +17,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
@@ -227,21 +228,23 @@ func (f *foldsRun[T]) score(s *Summary, content []byte) error {
 		options.Device = "auto"
 	}
 	var held kernels.Score
+	tally := quality.New(whole.Schema)
 	for i, member := range whole.Members() {
-		own, err := inference.Score(f.team, member, f.data.Folds[i].Validation, options)
+		own, err := inference.Score(f.team, member, f.data.Folds[i].Validation, tally, options)
 		if err != nil {
 			return err
 		}
 		held.Add(own)
 	}
-	s.Metrics, err = sumFinite(f.team, held, f.data.Train, f.net.Loss)
+	s.Metrics, err = metrics.Sum(f.team, held, tally, f.data.Train, f.net.Loss)
 	s.ValidationMetrics = asValidation(s.Metrics)
 	if err != nil || f.data.Test == nil {
 		return err
 	}
-	own, err := inference.Score(f.team, whole, f.data.Test, options)
+	tally = quality.New(whole.Schema)
+	own, err := inference.Score(f.team, whole, f.data.Test, tally, options)
 	if err == nil {
-		s.Metrics, err = sumFinite(f.team, own, f.data.Test, f.net.Loss)
+		s.Metrics, err = metrics.Sum(f.team, own, tally, f.data.Test, f.net.Loss)
 	}
 	return err
 }
@@ -264,12 +267,14 @@ func (f *foldsRun[T]) summarise() *Summary {
 	s.BestEpoch = 0
 	s.BytesSent = 0
 	s.Shares = nil
+	s.StuckLayers = nil
 	returned := slices.DeleteFunc(slices.Clone(f.outcomes), func(o *outcome) bool { return o == nil })
 	s.Stopped = len(returned) < f.Folds
 	for _, o := range returned {
 		s.Stopped = s.Stopped || o.Summary.Stopped
 		s.Loss += o.Summary.Loss / float64(len(returned))
 		s.Epochs = max(s.Epochs, o.Summary.Epochs)
+		s.StuckLayers = append(s.StuckLayers, o.Summary.StuckLayers...)
 		s.BytesSent += o.Summary.BytesSent
 		s.Members = append(s.Members, memberOf(o.Summary))
 	}

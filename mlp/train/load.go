@@ -42,6 +42,7 @@ func (j *job) load() (err error) {
 		Pool:        j.Pool,
 		VariantBy:   j.VariantBy,
 		Validation:  dataset.Validation{Share: j.validationShare, Path: j.Val, Group: j.ValGroup, Last: j.ValLast > 0},
+		Weights:     j.weights(),
 		Seed:        j.Seed,
 	}
 	options.Validation.Folds = j.Folds

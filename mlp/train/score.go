@@ -1,6 +1,8 @@
 package train
 
 import (
+	"errors"
+
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
@@ -8,6 +10,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
@@ -53,7 +56,13 @@ func (t *trainer[T]) beatsBest(epoch checkpoint.Epoch) bool {
 // measure returns the row of metrics for the epoch so far.
 func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 	s := &t.state
-	scores, err := t.scoreLatest(t.watched())
+	var tally *quality.Tally
+	if s.Step == t.schedule.LastStep && t.exchange == nil && t.member == nil && !t.plan.WeightsOnGPUs() {
+		tally = quality.New(t.data.Schema) // which saves a pass, unless an earlier epoch was better
+	}
+	scores, err := t.scoreLatest(t.watched(), tally)
+	t.lastQuality = scores.TestQuality
+	scores.TestQuality = nil
 	return checkpoint.Epoch{
 		Step:    s.Step,
 		Samples: s.Samples,
@@ -65,7 +74,8 @@ func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 }
 
 // scoreLatest scores the weights that are being trained, or their average, where they are.
-func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
+// The tally must be nil if that is on GPUs.
+func (t *trainer[T]) scoreLatest(set *sampler.Set, tally *quality.Tally) (Metrics, error) {
 	if set == nil {
 		return Metrics{}, nil
 	}
@@ -75,7 +85,13 @@ func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
 			t.store.Collect()
 		}
 		t.netWeights(t.scored()) // which the predictor reads
-		return t.scoreOnCPUs(t.predictor, set)
+		return t.scoreOnCPUs(t.predictor, set, tally)
+	}
+	if t.ClassWeight == balanced { // a GPU's own sums would have the classes' weights in the accuracy too
+		if t.average == nil {
+			t.store.Collect()
+		}
+		return t.scoreOnce(t.netWeights(t.scored()), set, nil)
 	}
 	var own kernels.Score
 	if !t.device.Idle() {
@@ -89,35 +105,36 @@ func (t *trainer[T]) scoreLatest(set *sampler.Set) (Metrics, error) {
 			defer t.swapAverageOnGPU()
 		}
 		own = t.device.CUDA.Score(&set.Samples, &order, hi-lo)
+		metrics.AddWeights(&own, &set.Samples, &order, hi-lo)
 	}
-	return t.sumScores(own, set)
+	return t.sumScores(own, nil, set)
 }
 
 // scoreOnce scores a set with any weights of the whole net: on the run's GPUs, if that pays and they have room.
-func (t *trainer[T]) scoreOnce(weights []T, set *sampler.Set) (Metrics, error) {
+func (t *trainer[T]) scoreOnce(weights []T, set *sampler.Set, tally *quality.Tally) (Metrics, error) {
 	if t.devices.OnGPUs && inference.RepaysGPUs(t.team, t.threads(t.team), t.net, set) {
 		runner, err := inference.OnGPUs(t.team, t.net, t.data.Schema, weights, set)
 		if err == nil {
 			defer runner.Close()
-			return t.sumScores(runner.Score(set), set)
+			return t.sumScores(runner.Score(set, tally), tally, set)
 		}
-		t.log.Debugf("the test set is scored on CPUs: %v", err)
+		t.log.Debugf("the held-out rows are scored on CPUs: %v", err)
 	}
 	predictor, err := model.NewPredictor(t.net, t.data.Schema, weights)
 	if err != nil {
 		return Metrics{}, err
 	}
-	return t.scoreOnCPUs(predictor, set)
+	return t.scoreOnCPUs(predictor, set, tally)
 }
 
-func (t *trainer[T]) scoreOnCPUs(p model.Predictor, set *sampler.Set) (Metrics, error) {
-	return t.sumScores(inference.OnCPUs(t.team, t.threads(t.team), p).Score(set), set)
+func (t *trainer[T]) scoreOnCPUs(p model.Predictor, set *sampler.Set, tally *quality.Tally) (Metrics, error) {
+	return t.sumScores(inference.OnCPUs(t.team, t.threads(t.team), p).Score(set, tally), tally, set)
 }
 
-func (t *trainer[T]) sumScores(own kernels.Score, set *sampler.Set) (Metrics, error) {
-	scores, finite := metrics.Sum(t.team, own, set, t.net.Loss)
-	if !finite {
+func (t *trainer[T]) sumScores(own kernels.Score, tally *quality.Tally, set *sampler.Set) (Metrics, error) {
+	scores, err := metrics.Sum(t.team, own, tally, set, t.net.Loss)
+	if errors.Is(err, metrics.ErrNotFinite) {
 		return Metrics{}, t.diverged(t.state.Step, "the loss on held-out rows")
 	}
-	return scores, nil
+	return scores, err
 }

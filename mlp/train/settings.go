@@ -91,6 +91,8 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--target", c.Targets,
 		"--ignore", c.Ignore,
 		"--categorical", c.Categorical,
+		"--weight", c.Weight,
+		"--class-weight", c.ClassWeight,
 		"--val-split", c.ValSplit,
 		"--val", c.Val,
 		"--val-group", c.ValGroup,

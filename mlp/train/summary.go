@@ -22,10 +22,11 @@ type ValidationMetrics struct {
 	ValLoss     *float64 `json:"val_loss,omitempty"`
 	ValAccuracy *float64 `json:"val_accuracy,omitempty"`
 	ValRMSE     *float64 `json:"val_rmse,omitempty"`
+	ValQuality  *Quality `json:"val_quality,omitzero"`
 }
 
 func asValidation(m Metrics) ValidationMetrics {
-	return ValidationMetrics{m.TestSamples, m.TestLoss, m.TestAccuracy, m.TestRMSE}
+	return ValidationMetrics{m.TestSamples, m.TestLoss, m.TestAccuracy, m.TestRMSE, m.TestQuality}
 }
 
 func (v ValidationMetrics) metrics() Metrics {
@@ -46,6 +47,8 @@ type Summary struct {
 	Metrics
 	ValidationMetrics
 	HasTestSet bool `json:"has_test_set"`
+	// StuckLayers are those that a warning has named.
+	StuckLayers []StuckLayer `json:"stuck_layers,omitzero"`
 
 	Phases      Phases   `json:"phases"` // the mean of the ranks'
 	RankPhases  []Phases `json:"rank_phases"`
@@ -120,6 +123,22 @@ type Pushes = async.Pushes
 
 // String gives the summary as a person reads it.
 func (s *Summary) String() string {
+	text := s.describeRun()
+	s.eachQuality(func(set string, q *Quality) { text += q.Describe("  ", set) })
+	return text
+}
+
+// eachQuality visits that of the validation rows and that of the test set, where there is one.
+func (s *Summary) eachQuality(visit func(set string, q *Quality)) {
+	if s.ValQuality != nil {
+		visit("validation", s.ValQuality)
+	}
+	if s.HasTestSet && s.TestQuality != nil {
+		visit("test", s.TestQuality)
+	}
+}
+
+func (s *Summary) describeRun() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Training took %.3f seconds for %d processes.\n", s.Seconds, s.Ranks)
 	scores := metrics.Describe(s.metrics(), ", ", "validation")
@@ -162,4 +181,10 @@ func (s *Summary) String() string {
 }
 
 // DescribeMetrics gives the metrics as a person reads them.
-func DescribeMetrics(m Metrics) string { return metrics.Describe(m, "", "test") }
+func DescribeMetrics(m Metrics) string {
+	text := metrics.Describe(m, "", "test")
+	if m.TestQuality != nil {
+		text += "\n" + strings.TrimSuffix(m.TestQuality.Describe("  ", "test"), "\n")
+	}
+	return text
+}

@@ -48,6 +48,8 @@ type trainer[T simd.Float] struct {
 	merged    []T             // the net's weights, with adapters
 	predictor model.Predictor
 
+	lastQuality *Quality // of the watched set after the last step, if it has been worked out
+
 	average  *average.Average[T] // the rank's range of it
 	averaged []T                 // all of it, when it is scored or saved
 
@@ -258,6 +260,7 @@ func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
 	if world.Rank() == 0 {
 		t.team = apart // so that scoring and saving wait for no worker
 		t.pushes, stopped, err = t.exchange.Serve(ctx, apart, async.Hooks{
+			Counted:  t.averageOnServer,
 			Record:   t.record,
 			EndEpoch: t.endEpoch,
 			Finished: t.finished,

@@ -3,7 +3,7 @@
     python reference.py FOLDER "FLAGS" "FLAGS" ...
 
 For the flags of case N it writes N.npz, N-init.safetensors and N-trained.safetensors.
---stored, which convoy does not have, is the type of the first weights.
+--stored, which convoy does not have, is the type of the first weights. --weight must be 1: the first column.
 """
 
 import argparse
@@ -29,11 +29,11 @@ ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "silu": functional.silu,
     "identity": lambda x: x,
 }
-LOSSES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
+LOSSES: dict[str, Callable[..., torch.Tensor]] = {
     "mse": functional.mse_loss,
     "xent": functional.cross_entropy,
     "bce": functional.binary_cross_entropy_with_logits,
-    "sigmoid-mse": lambda z, y: functional.mse_loss(z.sigmoid(), y),
+    "sigmoid-mse": lambda z, y, **options: functional.mse_loss(z.sigmoid(), y, **options),
     "huber": functional.huber_loss,
 }
 
@@ -94,11 +94,11 @@ class Average:
 
 def parse(flags: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser()
-    for name in ("hidden", "activation", "loss", "optimizer", "schedule", "precision", "freeze", "stored"):
+    for name in ("hidden", "activation", "loss", "optimizer", "schedule", "precision", "freeze", "stored", "class-weight"):
         parser.add_argument(f"--{name}")
     for name in ("lr", "momentum", "weight-decay", "clip", "dropout", "average"):
         parser.add_argument(f"--{name}", type=float)
-    for name in ("batch", "steps", "warmup"):
+    for name in ("batch", "steps", "warmup", "weight"):
         parser.add_argument(f"--{name}", type=int, default=0)
     parser.add_argument("--betas", type=lambda text: tuple(map(float, text.split(","))))
     return parser.parse_args(flags.split())
@@ -111,7 +111,12 @@ def train(stem: str, args: argparse.Namespace) -> None:
     y = x[:, :OUTPUTS].argmax(1) if args.loss == "xent" else x[:, :OUTPUTS].sigmoid()
     if args.loss == "huber":  # so that errors fall on both sides of its bend
         y = 4 * y - 2
-    np.savez(f"{stem}.npz", x=x.numpy(), y=y.numpy())
+    given = torch.randint(4, (ROWS,)) / 2 if args.weight else torch.ones(ROWS)
+    np.savez(f"{stem}.npz", x=torch.column_stack([given, x] if args.weight else [x]).numpy(), y=y.numpy())
+    weights = given / given.mean()
+    if args.class_weight:
+        weights *= ROWS / (OUTPUTS * y.bincount(weights))[y]
+    weights = weights.float()  # as convoy stores them
 
     widths = [INPUTS, *map(int, args.hidden.split(",")), OUTPUTS]
     layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(widths))
@@ -140,7 +145,8 @@ def train(stem: str, args: argparse.Namespace) -> None:
             if args.dropout:
                 values = dropout(values, args.dropout, step, rows, i)
         optimizer.zero_grad()
-        LOSSES[args.loss](layers[-1](values), targets).backward()
+        losses = LOSSES[args.loss](layers[-1](values), targets, reduction="none")
+        (losses.view(len(rows), -1).mean(1) * weights[rows]).mean().backward()
         if args.clip:
             nn.utils.clip_grad_norm_(layers.parameters(), args.clip)
         optimizer.step()

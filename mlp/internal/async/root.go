@@ -15,6 +15,7 @@ import (
 
 // Hooks are what rank 0 has the trainer do as the run goes on. None may wait for a worker.
 type Hooks struct {
+	Counted  func() // after each batch that is done
 	Record   func(metrics.Stretch)
 	EndEpoch func() error
 	Finished func() bool
@@ -152,6 +153,7 @@ func (s *root[T]) count(push *header) error {
 		s.stretch.Loss.Sum += done.Loss
 		s.stretch.Loss.Samples += samples
 		s.stretch.Steps++
+		s.hooks.Counted()
 
 		step := s.State.Step
 		endsEpoch := schedule.EndsEpoch(plan.Position{Step: step})

@@ -155,6 +155,7 @@ func (w *worker[T]) latestVersion() int {
 // compute leaves the step's gradient, clipped, and notes its loss. It reports whether both are finite.
 func (w *worker[T]) compute() (samples int, sound bool) {
 	w.Clock.Enter(metrics.Loading)
+	w.Device.SetStepKey(kernels.StepKey(w.Seed, w.step))
 	samples = w.Device.Load(w.batchOf(w.step))
 
 	w.Clock.Enter(metrics.Computing)

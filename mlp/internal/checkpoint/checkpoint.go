@@ -15,6 +15,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/quality"
 )
 
 // A State is how far a run has come. The order of the data is a function of
@@ -101,6 +102,8 @@ type Metrics struct {
 	TestLoss     *float64 `json:"test_loss,omitempty"`
 	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
 	TestRMSE     *float64 `json:"test_rmse,omitempty"` // in the targets' own units
+	// TestQuality has further metrics, and a constant's. It is worked out only for a finished model, never for an epoch.
+	TestQuality *quality.Report `json:"test_quality,omitzero"`
 }
 
 // A Point is the mean training loss of the steps up to this one, since the last point.

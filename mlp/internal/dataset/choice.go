@@ -64,7 +64,7 @@ func (o *Options) checkFlags(h *frame.Header) error {
 	switch lists := h.Lists != ""; {
 	case lists && (o.namesColumns() || (o.Sparse != nil && !*o.Sparse)):
 		return fmt.Errorf("%s is read as sparse rows, which have no columns for "+
-			"--target, --ignore, --categorical, --variant-by or --sparse=false", h.Source)
+			"--target, --ignore, --categorical, --variant-by, --weight or --sparse=false", h.Source)
 	case !lists && (o.Pool != "" || (o.Sparse != nil && *o.Sparse)):
 		return fmt.Errorf("%s is read as columns, and --sparse and --pool are for LIBSVM and token files", h.Source)
 	}
@@ -73,5 +73,5 @@ func (o *Options) checkFlags(h *frame.Header) error {
 
 func (o *Options) namesColumns() bool {
 	namesOther := slices.ContainsFunc(o.Targets, func(name string) bool { return literal.Fold(name) != "label" })
-	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || namesOther
+	return o.Ignore != nil || o.Categorical != nil || o.VariantBy != "" || o.Weights.Column != "" || namesOther
 }

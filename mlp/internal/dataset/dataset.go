@@ -35,6 +35,7 @@ type Options struct {
 	Sparse                       *bool     // whether LIBSVM rows stay lists; nil: if that is faster
 	Pool                         string    // of a row's list: "sum" or "mean"; empty: sum
 	VariantBy                    string
+	Weights                      Weights
 	Validation                   Validation
 	Seed                         uint64
 
@@ -142,6 +143,9 @@ type reading struct {
 
 func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) {
 	if o.Schema != nil && o.Schema.IsChess() {
+		if o.Weights != (Weights{}) {
+			return false, errors.New("--weight and --class-weight are not for chess positions")
+		}
 		return false, l.loadTrainingPositions(d, o)
 	}
 	read := l.readNew
@@ -173,6 +177,9 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 		d.Schema.Origin.DateOrder = r.DateOrder
 	}
 	samples, err := l.encode(r.Frame, d.Schema, r.bound, found)
+	if err == nil {
+		err = l.weighTraining(r.Frame, d.Schema, &samples, rows, o.Weights)
+	}
 	d.Fingerprint = found.Fingerprint
 	d.divide(samples, rows)
 	return r.HasTest, err
@@ -220,7 +227,7 @@ func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
 	if o.Schema != nil {
 		l.expect(o.Schema)
 	}
-	f, err := format.Read(l.Env, &input.Request{Path: o.Path, Plan: chosen.plan(o)})
+	f, err := format.Read(l.Env, &input.Request{Path: o.Path, Plan: o.withWeightColumn(chosen.plan(o))})
 	if err != nil {
 		return nil, err
 	}
@@ -280,6 +287,9 @@ func (l *loader) loadWhole(d *Dataset, r *input.Request) (*sampler.Set, error) {
 	}
 	var b binding
 	r.Plan = b.plan(d.Schema, !l.EveryRow)
+	if !l.EveryRow {
+		r.Plan = withStoredWeightColumn(d.Schema, r.Plan)
+	}
 	f, err := l.readAs(d.Schema, &b, r)
 	if err != nil {
 		return nil, err
@@ -296,6 +306,9 @@ func (l *loader) loadWhole(d *Dataset, r *input.Request) (*sampler.Set, error) {
 		return nil, err
 	}
 	samples, err := l.encode(f, d.Schema, b, found)
+	if err == nil {
+		err = l.weighScored(f, d.Schema, &samples)
+	}
 	d.Fingerprint = sampler.Mix(d.Fingerprint, found.Fingerprint)
 	d.Copies = f.Copies
 	set := sampler.Whole(samples)

@@ -16,6 +16,10 @@ import (
 func (l *loader) encode(
 	f *frame.Frame, s *schema.Schema, b binding, found *survey,
 ) (samples kernels.Samples, err error) {
+	weights, err := l.givenWeights(f)
+	if err != nil {
+		return samples, err
+	}
 	var targets simd.Table
 	if b.targets != nil {
 		targets, err = l.encodeTargets(f, s, b.targets)
@@ -31,6 +35,7 @@ func (l *loader) encode(
 		records, err = l.inputTable(f, s, b, found)
 		samples = s.RecordSamples()(records)
 	}
+	samples.GivenWeights = weights
 	samples.Y = targets
 	samples.YScale = s.TargetScaling()
 	return samples, err

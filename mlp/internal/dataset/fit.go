@@ -46,6 +46,9 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	for _, j := range slices.Concat(targets, f.Targets) {
 		reserved[j] = true
 	}
+	if j := weightColumn(f); j >= 0 {
+		reserved[j] = true
+	}
 	for j := 0; f.Tables[0].Element == simd.Uint8 && j < f.Tables[0].Columns; j++ {
 		if !reserved[j] && f.Columns[j].Kind == literal.Numbers {
 			t.brightest = max(t.brightest, s.Summaries[j].Highest)

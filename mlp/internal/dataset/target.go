@@ -24,7 +24,7 @@ func chooseTargets(f *frame.Frame, named []int) ([]int, error) {
 		return f.Targets, nil
 	}
 	for j, c := range slices.Backward(f.Columns) {
-		if c.Kind == literal.Skipped || c.Index || c.Partition {
+		if c.Kind == literal.Skipped || c.Index || c.Partition || c.Weights {
 			continue
 		}
 		// A separator at the end of each line makes a last column with no name and no values.

@@ -35,7 +35,7 @@ func (l *loader) readForTuning(o *Options) (*reading, error) {
 		return settled, o.checkKept(h, columns, slices.Concat(r.bound.inputs, r.bound.targets))
 	}
 	var err error
-	r.Frame, err = l.readAs(o.Schema, &r.bound, &input.Request{Path: o.Path, Plan: plan})
+	r.Frame, err = l.readAs(o.Schema, &r.bound, &input.Request{Path: o.Path, Plan: o.withWeightColumn(plan)})
 	return r, err
 }
 
@@ -170,7 +170,7 @@ func (l *loader) noteUnused(r *reading, o *Options) {
 	}
 	var names []string
 	for j, c := range r.Columns {
-		if !used[j] {
+		if !used[j] && !c.Weights {
 			names = append(names, c.Name)
 		}
 	}

@@ -63,6 +63,7 @@ type Column struct {
 
 	// What the plan says.
 	Asked   bool            // named in --categorical
+	Weights bool            // it holds the rows' weights
 	Bound   bool            // to a column of a model
 	Spelled bool            // its numbers are labels, which must keep all their digits
 	Copied  bool            // its text is wanted

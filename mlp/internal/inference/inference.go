@@ -18,6 +18,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
@@ -163,14 +164,14 @@ func Open(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (*Runner
 	return OnCPUs(team, o.Threads, p), err
 }
 
-// Score returns a stored model's score on the rank's share of a set.
-func Score(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (kernels.Score, error) {
+// Score returns a stored model's score on the rank's share of a set, which it also adds to the tally.
+func Score(team *spmd.Team, m *model.Model, set *sampler.Set, tally *quality.Tally, o Options) (kernels.Score, error) {
 	r, err := Open(team, m, set, o)
 	if err != nil {
 		return kernels.Score{}, err
 	}
 	defer r.Close()
-	return r.Score(set), nil
+	return r.Score(set, tally), nil
 }
 
 func modelOnGPUs(team *spmd.Team, m *model.Model, set *sampler.Set) (*Runner, error) {
@@ -209,11 +210,11 @@ func (r *Runner) run(work func()) {
 // workers returns the number of ranks that take rows.
 func (r *Runner) workers() int { return r.team.Size() - r.first }
 
-// Score returns the score of the rank's share of a set.
-func (r *Runner) Score(set *sampler.Set) (own kernels.Score) {
+// Score returns the score of the rank's share of a set, and adds those rows to the tally unless it is nil.
+func (r *Runner) Score(set *sampler.Set, tally *quality.Tally) (own kernels.Score) {
 	if worker := r.team.Rank() - r.first; worker >= 0 {
 		lo, hi := ranks.EvenShare(set.Rows(), worker, r.workers())
-		r.run(func() { own = r.predictor.Score(set, lo, hi, r.threads) })
+		r.run(func() { own = r.predictor.Score(set, lo, hi, r.threads, tally) })
 	}
 	return own
 }

@@ -24,9 +24,12 @@ func (r *Report) membersTable() (text []byte) {
 // membersCharts has a chart for each curve of a member's page, with a line for each of the first members.
 func (r *Report) membersCharts() (charts []page.Chart) {
 	const mostLines = 10
+	bests := map[int]*page.Series{} // by the chart of held-out rows that they mark
 	for i, member := range r.Members[:min(len(r.Members), mostLines)] {
 		at := 0
 		for _, chart := range member.page().Charts {
+			best := chart.Series[len(chart.Series)-1]
+			chart.Series = chart.Series[:len(chart.Series)-1]
 			for _, series := range chart.Series {
 				if i == 0 {
 					charts = append(charts, chartOfOne(chart, series))
@@ -35,7 +38,14 @@ func (r *Report) membersCharts() (charts []page.Chart) {
 				charts[at].Series = append(charts[at].Series, series)
 				at++
 			}
+			if i == 0 {
+				bests[at-1] = &page.Series{Name: "best epochs", Ringed: true}
+			}
+			bests[at-1].Extend(best)
 		}
+	}
+	for at, best := range bests {
+		charts[at].Series = append(charts[at].Series, *best)
 	}
 	return charts
 }

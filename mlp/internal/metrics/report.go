@@ -25,12 +25,15 @@ type Report struct {
 	Schedule       *plan.Schedule
 	History        []checkpoint.Epoch
 	Curve          []checkpoint.Point
+	BestEpoch      int // from 1, or 0
 	Trace          Trace
 
 	HasValidation, HasTest bool
 
 	// Members has the reports of an ensemble's networks, in place of a schedule, a history and a curve.
 	Members []*Report
+
+	tables []page.Table
 }
 
 // Write writes the table, the page and any trace.
@@ -78,7 +81,7 @@ func (r *Report) table() []byte {
 
 func (r *Report) page() *page.Page {
 	if r.Members != nil {
-		return &page.Page{Title: r.Title, Preformatted: r.Summary, Charts: r.membersCharts()}
+		return &page.Page{Title: r.Title, Preformatted: r.Summary, Charts: r.membersCharts(), Tables: r.tables}
 	}
 	const mostEpochs = 1000 // that are drawn
 	axis, unit := "epoch", float64(r.Schedule.EpochSteps)
@@ -91,26 +94,34 @@ func (r *Report) page() *page.Page {
 	}
 	heldOut := page.Series{Name: "held out"}
 	quality := page.Series{Name: "held out"}
+	bestLoss := page.Series{Name: fmt.Sprint("best epoch, ", r.BestEpoch), Ringed: true}
+	bestQuality := bestLoss
 	metric := "accuracy"
 	for i, e := range r.History {
-		if e.TestLoss == nil || i%(len(r.History)/mostEpochs+1) > 0 {
+		isBest := i+1 == r.BestEpoch
+		if e.TestLoss == nil || (i%(len(r.History)/mostEpochs+1) > 0 && !isBest) {
 			continue
 		}
 		x := float64(e.Step) / unit
-		heldOut.Add(x, *e.TestLoss)
+		score := e.TestAccuracy
 		if e.TestRMSE != nil {
 			metric = "RMSE"
-			quality.Add(x, *e.TestRMSE)
-		} else {
-			quality.Add(x, *e.TestAccuracy)
+			score = e.TestRMSE
+		}
+		heldOut.Add(x, *e.TestLoss)
+		quality.Add(x, *score)
+		if isBest {
+			bestLoss.Add(x, *e.TestLoss)
+			bestQuality.Add(x, *score)
 		}
 	}
 	return &page.Page{
 		Title:        r.Title,
 		Preformatted: r.Summary,
 		Charts: []page.Chart{
-			{Title: "Loss", X: axis, Y: string(r.Loss), Series: []page.Series{training, heldOut}, LogY: true},
-			{Title: "Held-out " + metric, X: axis, Y: metric, Series: []page.Series{quality}},
+			{Title: "Loss", X: axis, Y: string(r.Loss), Series: []page.Series{training, heldOut, bestLoss}, LogY: true},
+			{Title: "Held-out " + metric, X: axis, Y: metric, Series: []page.Series{quality, bestQuality}},
 		},
+		Tables: r.tables,
 	}
 }

@@ -93,7 +93,7 @@ func TestAPredictorComputesWhatTheTensorsSay(t *testing.T) {
 		t.Errorf("it predicts %v, not %v", got[0], want)
 	}
 	squared := (want - target) * (want - target)
-	if s := p.Score(set, 0, 1, 1); s.Rows != 1 || math.Abs(s.Loss-squared)+math.Abs(s.SquaredError-squared) > 1e-10 {
+	if s := p.Score(set, 0, 1, 1, nil); s.Rows != 1 || math.Abs(s.Loss-squared)+math.Abs(s.SquaredError-squared) > 1e-10 {
 		t.Errorf("the score is %+v, for a squared error of %v", s, squared)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
@@ -17,8 +18,8 @@ type Predictor interface {
 	// Predict writes each row's class and its [schema.Values], where those slices are not nil.
 	// It returns the first row whose outputs overflowed, or -1.
 	Predict(set *sampler.Set, lo, hi, threads int, classes []int, values []float64) (overflow int)
-	// Score compares the predictions with the targets.
-	Score(set *sampler.Set, lo, hi, threads int) kernels.Score
+	// Score compares the predictions with the targets. It also adds the rows to the tally, unless that is nil.
+	Score(set *sampler.Set, lo, hi, threads int, tally *quality.Tally) kernels.Score
 }
 
 // Overflow returns the error for a row, counted from 0, whose outputs overflowed.
@@ -219,35 +220,4 @@ func (p *predictor[T]) Predict(set *sampler.Set, lo, hi, threads int, classes []
 		return first
 	}
 	return -1
-}
-
-func (p *predictor[T]) Score(set *sampler.Set, lo, hi, threads int) (total kernels.Score) {
-	scores := make([]kernels.Score, threads)
-	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]) {
-		s := kernels.Score{Rows: float64(n), Loss: loss}
-		var values []float64
-		for i := range n {
-			_, row := r.Position(i)
-			predicted := outputs.Row(i, p.outputs)
-			if p.schema.Loss == kernels.CrossEntropy {
-				if schema.Class(predicted) == int(set.Y.At(row, 0)) {
-					s.Correct++
-				}
-				continue
-			}
-			values = schema.Values(p.schema, values[:0], predicted)
-			for j, value := range values[len(values)-p.outputs:] {
-				target := set.Y.At(row, j)
-				if (predicted[j] > 0) == (target > 0.5) {
-					s.Correct += 1 / float64(p.outputs)
-				}
-				s.SquaredError += (value - target) * (value - target) / float64(p.outputs)
-			}
-		}
-		scores[thread].Add(s)
-	})
-	for _, s := range scores {
-		total.Add(s)
-	}
-	return total
 }

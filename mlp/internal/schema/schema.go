@@ -27,6 +27,8 @@ type Schema struct {
 	Lists *Lists `json:"lists,omitempty"`
 	// VariantBy names the input whose category chooses a row's variant of the network, if one does.
 	VariantBy string `json:"variant_by,omitempty"`
+	// Weighting is set if the rows of the training set did not count alike.
+	Weighting *Weighting `json:"weighting,omitzero"`
 
 	// Origin is stored beside the rest, whose JSON a checkpoint must match to be resumed.
 	Origin Origin `json:"-"`
@@ -186,6 +188,9 @@ func (s *Schema) Validate() error {
 	classes := len(s.Targets[0].Categories)
 	if classes > 0 && (len(s.Targets) > 1 || s.Loss.OfNumbers() || (s.Loss.OfSigmoids() && classes != 2)) {
 		return fmt.Errorf("the loss %s does not go with %d classes", s.Loss, classes)
+	}
+	if err := s.validateWeighting(); err != nil {
+		return err
 	}
 	if s.Lists != nil {
 		return s.Lists.validate()

@@ -1,0 +1,18 @@
+package train
+
+import "github.com/convoy/convoy/mlp/internal/dataset"
+
+// Weighting holds the settings by which rows count unequally. docs/training.md explains them.
+type Weighting struct {
+	Weight      string // the column of the rows' weights
+	ClassWeight string // one of [ClassWeights]; empty: none
+}
+
+const balanced = "balanced"
+
+// ClassWeights are the ways of weighting classes.
+var ClassWeights = []string{"none", balanced}
+
+func (w Weighting) weights() dataset.Weights {
+	return dataset.Weights{Column: w.Weight, Balanced: w.ClassWeight == balanced}
+}
