@@ -22,6 +22,9 @@ type table struct {
 	reduce                                       func(*updateArgs)
 	update                                       [ruleCount]func(*updateArgs)
 	gather, widen                                [Float64 + 1]func(*gatherArgs)
+	// only in the tables of float64
+	moments  [Float64 + 1]func(*momentsArgs)
+	decimals func(*decimalsArgs)
 	// nil where the CPU has no instruction
 	combine [unsigned + 1][Max + 1]func(*combineArgs)
 }

@@ -16472,6 +16472,58 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f64_moments_Uint8(args *byte)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·avx512f64_moments_Uint8(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    $0x00000000, CX
+	PCALIGN $0x00000020
+
+sweep1:
+	MOVQ    momentsArgs_first+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z0
+	MOVQ    momentsArgs_sum+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z1
+	MOVQ    momentsArgs_squares+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z2
+	MOVQ    momentsArgs_lowest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z3
+	MOVQ    momentsArgs_highest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z4
+	MOVQ    momentsArgs_table+0(AX), DX
+	LEAQ    (DX)(CX*1), DX
+	MOVQ    momentsArgs_index+0(AX), BX
+	MOVQ    momentsArgs_rows+0(AX), SI
+	PCALIGN $0x00000020
+
+repeat2:
+	MOVQ      (BX), DI
+	IMULQ     momentsArgs_tableRow+0(AX), DI
+	VPMOVZXBD (DX)(DI*1), Y5
+	VCVTDQ2PD Y5, Z5
+	VMINPD    Z3, Z5, Z3
+	VMAXPD    Z4, Z5, Z4
+	VSUBPD    Z0, Z5, Z5
+	VADDPD    Z5, Z1, Z1
+	VMULPD    Z5, Z5, Z5
+	VADDPD    Z5, Z2, Z2
+	ADDQ      $0x00000008, BX
+	DECQ      SI
+	JNZ       repeat2
+	MOVQ      momentsArgs_sum+0(AX), DX
+	VMOVUPS   Z1, (DX)(CX*8)
+	MOVQ      momentsArgs_squares+0(AX), DX
+	VMOVUPS   Z2, (DX)(CX*8)
+	MOVQ      momentsArgs_lowest+0(AX), DX
+	VMOVUPS   Z3, (DX)(CX*8)
+	MOVQ      momentsArgs_highest+0(AX), DX
+	VMOVUPS   Z4, (DX)(CX*8)
+	ADDQ      $0x00000008, CX
+	CMPQ      CX, momentsArgs_columns+0(AX)
+	JLT       sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f64_gather_Float32(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float32(SB), NOSPLIT, $0-8
@@ -16584,6 +16636,57 @@ sweep2:
 	VZEROUPPER
 	RET
 
+// func avx512f64_moments_Float32(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·avx512f64_moments_Float32(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    $0x00000000, CX
+	PCALIGN $0x00000020
+
+sweep1:
+	MOVQ    momentsArgs_first+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z0
+	MOVQ    momentsArgs_sum+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z1
+	MOVQ    momentsArgs_squares+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z2
+	MOVQ    momentsArgs_lowest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z3
+	MOVQ    momentsArgs_highest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z4
+	MOVQ    momentsArgs_table+0(AX), DX
+	LEAQ    (DX)(CX*4), DX
+	MOVQ    momentsArgs_index+0(AX), BX
+	MOVQ    momentsArgs_rows+0(AX), SI
+	PCALIGN $0x00000020
+
+repeat2:
+	MOVQ      (BX), DI
+	IMULQ     momentsArgs_tableRow+0(AX), DI
+	VCVTPS2PD (DX)(DI*1), Z5
+	VMINPD    Z3, Z5, Z3
+	VMAXPD    Z4, Z5, Z4
+	VSUBPD    Z0, Z5, Z5
+	VADDPD    Z5, Z1, Z1
+	VMULPD    Z5, Z5, Z5
+	VADDPD    Z5, Z2, Z2
+	ADDQ      $0x00000008, BX
+	DECQ      SI
+	JNZ       repeat2
+	MOVQ      momentsArgs_sum+0(AX), DX
+	VMOVUPS   Z1, (DX)(CX*8)
+	MOVQ      momentsArgs_squares+0(AX), DX
+	VMOVUPS   Z2, (DX)(CX*8)
+	MOVQ      momentsArgs_lowest+0(AX), DX
+	VMOVUPS   Z3, (DX)(CX*8)
+	MOVQ      momentsArgs_highest+0(AX), DX
+	VMOVUPS   Z4, (DX)(CX*8)
+	ADDQ      $0x00000008, CX
+	CMPQ      CX, momentsArgs_columns+0(AX)
+	JLT       sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f64_gather_Float64(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Float64(SB), NOSPLIT, $0-8
@@ -16693,6 +16796,57 @@ sweep2:
 	ADDQ         gatherArgs_dstRow+0(AX), R9
 	DECQ         R10
 	JNZ          repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_moments_Float64(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·avx512f64_moments_Float64(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    $0x00000000, CX
+	PCALIGN $0x00000020
+
+sweep1:
+	MOVQ    momentsArgs_first+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z0
+	MOVQ    momentsArgs_sum+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z1
+	MOVQ    momentsArgs_squares+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z2
+	MOVQ    momentsArgs_lowest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z3
+	MOVQ    momentsArgs_highest+0(AX), DX
+	VMOVUPS (DX)(CX*8), Z4
+	MOVQ    momentsArgs_table+0(AX), DX
+	LEAQ    (DX)(CX*8), DX
+	MOVQ    momentsArgs_index+0(AX), BX
+	MOVQ    momentsArgs_rows+0(AX), SI
+	PCALIGN $0x00000020
+
+repeat2:
+	MOVQ    (BX), DI
+	IMULQ   momentsArgs_tableRow+0(AX), DI
+	VMOVUPS (DX)(DI*1), Z5
+	VMINPD  Z3, Z5, Z3
+	VMAXPD  Z4, Z5, Z4
+	VSUBPD  Z0, Z5, Z5
+	VADDPD  Z5, Z1, Z1
+	VMULPD  Z5, Z5, Z5
+	VADDPD  Z5, Z2, Z2
+	ADDQ    $0x00000008, BX
+	DECQ    SI
+	JNZ     repeat2
+	MOVQ    momentsArgs_sum+0(AX), DX
+	VMOVUPS Z1, (DX)(CX*8)
+	MOVQ    momentsArgs_squares+0(AX), DX
+	VMOVUPS Z2, (DX)(CX*8)
+	MOVQ    momentsArgs_lowest+0(AX), DX
+	VMOVUPS Z3, (DX)(CX*8)
+	MOVQ    momentsArgs_highest+0(AX), DX
+	VMOVUPS Z4, (DX)(CX*8)
+	ADDQ    $0x00000008, CX
+	CMPQ    CX, momentsArgs_columns+0(AX)
+	JLT     sweep1
 	VZEROUPPER
 	RET
 
@@ -16982,6 +17136,90 @@ sweep1:
 	VZEROUPPER
 	RET
 
+// func avx512f64_decimals(args *byte)
+// Requires: AVX, AVX2, AVX512F, BMI, FMA3
+TEXT ·avx512f64_decimals(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	VPBROADCASTB decimalsArgs_separator+0(AX), X0
+	VPBROADCASTB decimalsArgs_newline+0(AX), X1
+	VPBROADCASTB decimalsArgs_mark+0(AX), X2
+	VBROADCASTSD constants<>+552(SB), Z3
+	VBROADCASTSD constants<>+560(SB), Z4
+	VBROADCASTSD constants<>+568(SB), Z5
+	VBROADCASTSD constants<>+576(SB), Z6
+	VBROADCASTSD constants<>+584(SB), Z7
+	VBROADCASTSD constants<>+592(SB), Z8
+	MOVQ         decimalsArgs_text+0(AX), CX
+	MOVQ         decimalsArgs_at+0(AX), DX
+	MOVQ         decimalsArgs_dst+0(AX), BX
+	MOVQ         $0x00000000, SI
+	PCALIGN      $0x00000020
+
+field2:
+	CMPQ        DX, decimalsArgs_last+0(AX)
+	JGT         done1
+	VMOVDQU     (CX)(DX*1), X9
+	VPCMPEQB    X1, X9, X10
+	VPCMPEQB    X0, X9, X11
+	VORPS       X11, X10, X11
+	VPMOVMSKB   X11, DI
+	TESTQ       DI, DI
+	JZ          done1
+	TZCNTQ      DI, R8
+	LEAQ        -1(DI), R9
+	XORQ        DI, R9
+	SHRQ        $0x01, R9
+	VPSUBB      X3, X9, X11
+	VPMINUB     X4, X11, X12
+	VPCMPEQB    X12, X11, X12
+	VPMOVMSKB   X12, R10
+	ANDQ        R9, R10
+	JZ          done1
+	VPCMPEQB    X2, X9, X9
+	VPMOVMSKB   X9, R11
+	ANDQ        R9, R11
+	LEAQ        -1(R11), R12
+	ANDQ        R11, R12
+	JNZ         done1
+	MOVQ        $0x00000000, R12
+	CMPB        (CX)(DX*1), $0x2d
+	SETEQ       R12
+	ORQ         R11, R10
+	ORQ         R12, R10
+	CMPQ        R10, R9
+	JNE         done1
+	ORQ         DI, R11
+	MOVQ        R8, DI
+	SHLQ        $0x04, DI
+	TZCNTQ      R11, R9
+	ADDQ        R9, DI
+	SHLQ        $0x05, DI
+	ADDQ        decimalsArgs_shapes+0(AX), DI
+	VANDPS      X12, X11, X9
+	VPSHUFB     (DI), X9, X9
+	VPMADDUBSW  X5, X9, X9
+	VPMADDWD    X6, X9, X9
+	VPACKUSDW   X9, X9, X9
+	VPMADDWD    X7, X9, X9
+	VCVTDQ2PD   X9, X9
+	VUNPCKHPD   X9, X9, X11
+	VFMADD231SD X8, X9, X11
+	VDIVSD      16(DI)(R12*8), X11, X11
+	VMOVSD      X11, (BX)(SI*8)
+	INCQ        SI
+	LEAQ        1(DX)(R8*1), DX
+	VPMOVMSKB   X10, DI
+	BTQ         R8, DI
+	JCS         done1
+	CMPQ        SI, decimalsArgs_room+0(AX)
+	JLT         field2
+
+done1:
+	MOVQ SI, decimalsArgs_count+0(AX)
+	MOVQ DX, decimalsArgs_at+0(AX)
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0x0000000000000001
 DATA constants<>+8(SB)/8, $0x3ff0000000000000
 DATA constants<>+16(SB)/8, $0x4086200000000000
@@ -17051,4 +17289,10 @@ DATA constants<>+520(SB)/8, $0x3fd2492492492492
 DATA constants<>+528(SB)/8, $0x3fd999999999999a
 DATA constants<>+536(SB)/8, $0x3fe5555555555555
 DATA constants<>+544(SB)/8, $0xbff0000000000000
-GLOBL constants<>(SB), RODATA|NOPTR, $552
+DATA constants<>+552(SB)/8, $0x3030303030303030
+DATA constants<>+560(SB)/8, $0x0909090909090909
+DATA constants<>+568(SB)/8, $0x010a010a010a010a
+DATA constants<>+576(SB)/8, $0x0001006400010064
+DATA constants<>+584(SB)/8, $0x0001271000012710
+DATA constants<>+592(SB)/8, $0x4197d78400000000
+GLOBL constants<>(SB), RODATA|NOPTR, $600

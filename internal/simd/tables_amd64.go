@@ -611,16 +611,25 @@ func avx512f64_gather_Uint8(args *gatherArgs)
 func avx512f64_widen_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx512f64_moments_Uint8(args *momentsArgs)
+
+//go:noescape
 func avx512f64_gather_Float32(args *gatherArgs)
 
 //go:noescape
 func avx512f64_widen_Float32(args *gatherArgs)
 
 //go:noescape
+func avx512f64_moments_Float32(args *momentsArgs)
+
+//go:noescape
 func avx512f64_gather_Float64(args *gatherArgs)
 
 //go:noescape
 func avx512f64_widen_Float64(args *gatherArgs)
+
+//go:noescape
+func avx512f64_moments_Float64(args *momentsArgs)
 
 //go:noescape
 func avx512f64_combine_floats_Sum(args *combineArgs)
@@ -657,6 +666,9 @@ func avx512f64_combine_unsigned_Min(args *combineArgs)
 
 //go:noescape
 func avx512f64_combine_unsigned_Max(args *combineArgs)
+
+//go:noescape
+func avx512f64_decimals(args *decimalsArgs)
 
 func avx512f64() *table {
 	t := &table{lanes: 8, tileRows: [9]int{0, 6, 6, 6, 6, 5, 4, 3, 3}}
@@ -735,10 +747,13 @@ func avx512f64() *table {
 	t.update[Lion] = avx512f64_update_Lion
 	t.gather[Uint8] = avx512f64_gather_Uint8
 	t.widen[Uint8] = avx512f64_widen_Uint8
+	t.moments[Uint8] = avx512f64_moments_Uint8
 	t.gather[Float32] = avx512f64_gather_Float32
 	t.widen[Float32] = avx512f64_widen_Float32
+	t.moments[Float32] = avx512f64_moments_Float32
 	t.gather[Float64] = avx512f64_gather_Float64
 	t.widen[Float64] = avx512f64_widen_Float64
+	t.moments[Float64] = avx512f64_moments_Float64
 	t.combine[floats][Sum] = avx512f64_combine_floats_Sum
 	t.combine[floats][Prod] = avx512f64_combine_floats_Prod
 	t.combine[floats][Min] = avx512f64_combine_floats_Min
@@ -751,6 +766,7 @@ func avx512f64() *table {
 	t.combine[signed][Max] = avx512f64_combine_signed_Max
 	t.combine[unsigned][Min] = avx512f64_combine_unsigned_Min
 	t.combine[unsigned][Max] = avx512f64_combine_unsigned_Max
+	t.decimals = avx512f64_decimals
 	return t
 }
 
@@ -1193,16 +1209,25 @@ func avx2f64_gather_Uint8(args *gatherArgs)
 func avx2f64_widen_Uint8(args *gatherArgs)
 
 //go:noescape
+func avx2f64_moments_Uint8(args *momentsArgs)
+
+//go:noescape
 func avx2f64_gather_Float32(args *gatherArgs)
 
 //go:noescape
 func avx2f64_widen_Float32(args *gatherArgs)
 
 //go:noescape
+func avx2f64_moments_Float32(args *momentsArgs)
+
+//go:noescape
 func avx2f64_gather_Float64(args *gatherArgs)
 
 //go:noescape
 func avx2f64_widen_Float64(args *gatherArgs)
+
+//go:noescape
+func avx2f64_moments_Float64(args *momentsArgs)
 
 //go:noescape
 func avx2f64_combine_floats_Sum(args *combineArgs)
@@ -1221,6 +1246,9 @@ func avx2f64_combine_signed_Sum(args *combineArgs)
 
 //go:noescape
 func avx2f64_combine_unsigned_Sum(args *combineArgs)
+
+//go:noescape
+func avx2f64_decimals(args *decimalsArgs)
 
 func avx2f64() *table {
 	t := &table{lanes: 4, tileRows: [9]int{0, 6, 6, 4, 3, 2, 2, 1, 1}}
@@ -1275,15 +1303,19 @@ func avx2f64() *table {
 	t.update[Lion] = avx2f64_update_Lion
 	t.gather[Uint8] = avx2f64_gather_Uint8
 	t.widen[Uint8] = avx2f64_widen_Uint8
+	t.moments[Uint8] = avx2f64_moments_Uint8
 	t.gather[Float32] = avx2f64_gather_Float32
 	t.widen[Float32] = avx2f64_widen_Float32
+	t.moments[Float32] = avx2f64_moments_Float32
 	t.gather[Float64] = avx2f64_gather_Float64
 	t.widen[Float64] = avx2f64_widen_Float64
+	t.moments[Float64] = avx2f64_moments_Float64
 	t.combine[floats][Sum] = avx2f64_combine_floats_Sum
 	t.combine[floats][Prod] = avx2f64_combine_floats_Prod
 	t.combine[floats][Min] = avx2f64_combine_floats_Min
 	t.combine[floats][Max] = avx2f64_combine_floats_Max
 	t.combine[signed][Sum] = avx2f64_combine_signed_Sum
 	t.combine[unsigned][Sum] = avx2f64_combine_unsigned_Sum
+	t.decimals = avx2f64_decimals
 	return t
 }

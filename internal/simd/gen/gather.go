@@ -35,6 +35,9 @@ func (t *target) gathersOf(name string, stored int, load func(src mem) vector) {
 	g := &gatherer{target: t, stored: stored, working: max(stored, t.size), read: load}
 	t.kernel("gather["+name+"]", "gatherArgs", g.gather)
 	t.kernel("widen["+name+"]", "gatherArgs", g.widen)
+	if t.size == 8 {
+		t.kernel("moments["+name+"]", "momentsArgs", g.moments)
+	}
 }
 
 // A gatherer emits the kernels for one stored type. They compute in the wider of that type and the target's.

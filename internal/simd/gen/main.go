@@ -45,6 +45,7 @@ func main() {
 			t.updates()
 			t.gathers()
 			t.combiners()
+			t.decimals()
 			write(t.name+"_amd64.s", t.assembly())
 			t.declare(&tables)
 		}

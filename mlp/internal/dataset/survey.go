@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -103,137 +104,93 @@ func (l *loader) checksum(blocks ...[]byte) (sum uint64, err error) {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// running sums a column's values less the first, which keeps the variance accurate.
-type running struct{ first, sum, squares, lowest, highest float64 }
-
-// A blockSurvey goes through a block in tiles of rows that stay in the cache, and through each tile column by column,
-// so that a column's sums stay in registers.
-type blockSurvey struct {
-	survey
-	frame *frame.Frame
-	sums  []running
-	// The rows of the current tile: those that train, and those that are held out.
-	kept, held []int
-}
-
-func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (survey, error) {
-	const tileRows = 128
-	b := &blockSurvey{Summaries: newSummaries(f), frame: f}
-	b.sums = slices.Repeat([]running{{first: math.NaN(), lowest: math.Inf(1), highest: math.Inf(-1)}}, len(f.Columns))
-	for _, t := range f.Tables {
-		b.Fingerprint = sampler.Mix(b.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
-	}
-	kept := 0
-	for first := lo; first < hi; first += tileRows {
-		b.kept, b.held = b.kept[:0], b.held[:0]
-		for row := first; row < min(first+tileRows, hi); row++ {
-			if s.IsHeld(row) {
-				b.held = append(b.held, row)
-			} else {
-				b.kept = append(b.kept, row)
-			}
-		}
-		kept += len(b.kept)
-		if err := b.addTile(); err != nil {
-			return b.survey, err
-		}
-	}
-	for j, r := range b.sums {
-		c := &b.Summaries[j]
-		c.Count += kept
-		if c.Count > 0 {
-			shift := r.sum / float64(c.Count)
-			c.Mean = r.first + shift
-			c.Squares = max(0, r.squares-shift*r.sum)
-			c.Lowest = r.lowest
-			c.Highest = r.highest
-		}
-	}
-	return b.survey, nil
-}
-
-func (b *blockSurvey) addTile() (err error) {
-	b.frame.EachTable(func(t *simd.Table, first int) {
-		for j := 0; j < t.Columns && err == nil; j++ {
-			switch t.Element {
-			case simd.Uint8:
-				err = b.addColumn(first+j, t.Bytes[j:], t.Stride)
-			case simd.Float32:
-				err = b.addColumn(first+j, simd.As[float32](t.Bytes)[j:], t.Stride)
-			default:
-				err = b.addColumn(first+j, simd.As[float64](t.Bytes)[j:], t.Stride)
-			}
-		}
+func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (result survey, err error) {
+	result.Summaries = newSummaries(f)
+	f.EachTable(func(t *simd.Table, first int) {
+		result.Fingerprint = sampler.Mix(result.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
+		part := &tableSurvey{frame: f, table: t, first: first, summaries: result.Summaries[first:]}
+		part.run(&s, lo, hi)
+		err = cmp.Or(err, part.err)
 	})
-	return err
+	return result, err
 }
 
-// addColumn takes the tile's cells of column j, which lie a stride apart.
-func (b *blockSurvey) addColumn[T simd.Number](j int, cells []T, stride int) error {
-	summary := &b.Summaries[j]
-	for rows := b.kept; ; rows = rows[1:] {
-		rows = accumulate(&b.sums[j], cells, stride, rows)
-		if len(rows) == 0 {
-			break
-		}
-		x := float64(cells[rows[0]*stride])
-		if isUsable(x) {
-			b.sums[j] = running{first: x, lowest: x, highest: x}
-			continue
-		}
-		summary.Count--
-		if err := b.addMissing(rows[0], j, x); err != nil {
-			return err
-		}
-	}
-	for _, row := range b.held {
-		if x := float64(cells[row*stride]); !isUsable(x) {
-			if err := b.addMissing(row, j, x); err != nil {
-				return err
-			}
-		}
-	}
-	if b.frame.Columns[j].Words != nil {
-		for _, row := range b.kept {
-			if word := cells[row*stride]; word >= 0 {
-				summary.Uses[int(word)]++
-			}
-		}
-	}
-	return nil
+// A tableSurvey fills in the summaries of one of a frame's tables, for a block of rows.
+type tableSurvey struct {
+	frame     *frame.Frame
+	table     *simd.Table
+	first     int       // the table's first column in the frame
+	summaries []summary // from that column on
+	err       error
 }
 
-// isUsable reports whether a value is neither missing nor too large for a float32.
-func isUsable(x float64) bool { return x >= -math.MaxFloat32 && x <= math.MaxFloat32 }
-
-// addMissing counts a value that is not usable. One that is too large is an error, unless its column is skipped.
-func (b *blockSurvey) addMissing(row, j int, x float64) error {
-	f := b.frame
-	if !math.IsNaN(x) && f.Columns[j].Kind != literal.Skipped {
-		return fmt.Errorf("%s, row %d, column %q: %g is too large", f.Source, f.Original(row)+1, f.Columns[j].Name, x)
+func (t *tableSurvey) run(s *sampler.Split, lo, hi int) {
+	const tileRows = 128 // which stay in the cache
+	moments := simd.NewMoments(simd.InUse(), t.table.Columns)
+	var worded []int
+	for j := range t.table.Columns {
+		if len(t.summaries[j].Uses) > 0 {
+			worded = append(worded, j)
+		}
 	}
-	b.Summaries[j].Missing++
-	return nil
+	var kept []int
+	cells := make([]float64, t.table.Columns)
+	allKept := 0
+	for start := lo; start < hi; start += tileRows {
+		kept = kept[:0]
+		for row := start; row < min(start+tileRows, hi); row++ {
+			if s.IsHeld(row) {
+				t.checkHeld(row, cells)
+			} else {
+				kept = append(kept, row)
+			}
+		}
+		allKept += len(kept)
+		moments.Add(t.table, kept, func(row, j int) {
+			t.summaries[j].Count--
+			t.addMissing(row, j)
+		})
+		for _, j := range worded {
+			t.countWords(kept, j)
+		}
+	}
+	for j := range t.table.Columns {
+		c := &t.summaries[j]
+		c.Count += allKept
+		if c.Count > 0 {
+			shift := moments.Sum[j] / float64(c.Count)
+			c.Mean = moments.First[j] + shift
+			c.Squares = max(0, moments.Squares[j]-shift*moments.Sum[j])
+			c.Lowest = moments.Lowest[j]
+			c.Highest = moments.Highest[j]
+		}
+	}
 }
 
-// accumulate adds the cells of some rows. It stops at a value that is not usable, or is its column's first,
-// and returns the rows from there on.
-func accumulate[T simd.Number](r *running, cells []T, stride int, rows []int) []int {
-	first := r.first
-	sum, squares := r.sum, r.squares
-	i := 0
-	for ; i < len(rows); i++ {
-		x := float64(cells[rows[i]*stride])
-		if !(x >= r.lowest && x <= r.highest) {
-			if math.IsNaN(first) || !isUsable(x) {
-				break
-			}
-			r.lowest, r.highest = min(r.lowest, x), max(r.highest, x)
+// checkHeld counts what is missing in a row that is held out. It reads the row into cells.
+func (t *tableSurvey) checkHeld(row int, cells []float64) {
+	t.table.Read(cells, row)
+	for j, x := range cells {
+		if !simd.FitsFloat32(x) {
+			t.addMissing(row, j)
 		}
-		d := x - first
-		sum += d
-		squares += d * d
 	}
-	r.sum, r.squares = sum, squares
-	return rows[i:]
+}
+
+// addMissing counts a cell that does not fit a float32. One that is too large is an error, in a column that is used.
+func (t *tableSurvey) addMissing(row, j int) {
+	t.summaries[j].Missing++
+	x := t.table.At(row, j)
+	if c := &t.frame.Columns[t.first+j]; !math.IsNaN(x) && c.Kind != literal.Skipped && t.err == nil {
+		t.err = fmt.Errorf("%s, row %d, column %q: %g is too large", t.frame.Source, t.frame.Original(row)+1, c.Name, x)
+	}
+}
+
+func (t *tableSurvey) countWords(rows []int, j int) {
+	uses := t.summaries[j].Uses
+	for _, row := range rows {
+		if word := t.table.At(row, j); word >= 0 {
+			uses[int(word)]++
+		}
+	}
 }

@@ -3,6 +3,7 @@ package literal
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"regexp"
 	"strconv"
@@ -29,7 +30,7 @@ var powersOfTen = [...]float64{
 }
 
 // Scan reads a number of the common, short kind at text[i], and returns where it ends.
-// It reads no further than the end of a line. The result is less than 1e38.
+// It stops at the end of a line. The result is less than 1e38.
 func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 	mark := byte('.')
 	if f.Comma {
@@ -57,7 +58,14 @@ func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 	}
 	if i < len(text) && text[i] == mark {
 		point := i + 1
-		for i = point; i < len(text) && text[i]-'0' < 10; i++ {
+		for i = point; i+8 <= len(text); i += 8 {
+			eight, ok := eightDigits(text[i:])
+			if !ok {
+				break
+			}
+			mantissa = mantissa*1e8 + eight
+		}
+		for ; i < len(text) && text[i]-'0' < 10; i++ {
 			mantissa = mantissa*10 + uint64(text[i]-'0')
 		}
 		digits, exponent = digits+i-point, point-i
@@ -79,6 +87,17 @@ func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 		return sign * float64(mantissa) / 1e22 / powersOfTen[-exponent-22], i, true
 	}
 	return 0, i, false
+}
+
+// eightDigits reads the first 8 bytes of text at once, if they are all digits.
+func eightDigits(text []byte) (uint64, bool) {
+	const eachByte = 0x0101010101010101
+	x := binary.LittleEndian.Uint64(text) ^ '0'*eachByte
+	areDigits := (x|(x+6*eachByte))&(0xf0*eachByte) == 0
+	// Neighbours are joined into numbers of 2, 4 and then 8 digits.
+	x = (x*10 + x>>8) & 0x00ff00ff00ff00ff
+	x = (x*100 + x>>16) & 0x0000ffff0000ffff
+	return (x*10000 + x>>32) & 0xffffffff, areDigits
 }
 
 // Parse reads a cell that is one number, in any form. One that is out of range is infinite.

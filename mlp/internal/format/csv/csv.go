@@ -68,23 +68,19 @@ func (f *File) read(c shard.Chunk, out *shard.Sink, w *frame.Worker) error {
 	out.Format.Comma = f.format.Comma
 	out.Format.Grouped = f.format.Grouped
 	out.Format.Unmarked = f.unmarked
-	separatorIsClear := f.Separator != ' ' && (f.Separator != ',' || !f.format.Comma)
-	plain := make([]bool, len(out.Place.Columns))
-	for k, j := range out.Place.Columns {
-		plain[k] = separatorIsClear && out.TakesPlainNumbers(j)
-	}
+	r := newRecordReader(s, out)
 	lastText := len(bytes.TrimRight(content, " \t\r\n"))
 	for !s.Done() {
 		out.Line = s.Line
 		end, hasFields := s.BlankLine()
 		if end < 0 {
-			if err := readRecord(s, out, plain); err != nil {
+			if err := r.read(); err != nil {
 				return err
 			}
 			continue
 		}
 		// With one column, an empty line is an empty cell, unless it is below the table.
-		isCell := len(plain) == 1 && (s.At < lastText || c.End < f.Size())
+		isCell := len(out.Place.Columns) == 1 && (s.At < lastText || c.End < f.Size())
 		s.At = end
 		s.Line++
 		if f.EveryRow && (hasFields || isCell) {
@@ -94,39 +90,4 @@ func (f *File) read(c shard.Chunk, out *shard.Sink, w *frame.Worker) error {
 		}
 	}
 	return nil
-}
-
-// readRecord takes a short cut for plain numbers that end at a separator or line break.
-func readRecord(s *lines.Scanner, out *shard.Sink, plain []bool) error {
-	columns, fields := out.Place.Columns, 0
-	for last := false; !last; fields++ {
-		if fields < len(plain) && plain[fields] {
-			x, end, ok := out.Format.Scan(s.Text, s.At)
-			if ok && (s.Text[end] == s.Separator || s.Text[end] == s.Newline) {
-				out.Row[columns[fields]] = x
-				s.At = end + 1
-				last = s.Text[end] == s.Newline
-				if last {
-					s.Line++
-				}
-				continue
-			}
-		}
-		var content []byte
-		content, last = s.Field()
-		switch {
-		case s.Problem != "":
-			return out.Errorf("%s in field %d", s.Problem, fields+1)
-		case fields < len(columns):
-			if err := out.Cell(columns[fields], content); err != nil {
-				return err
-			}
-		case len(bytes.TrimSpace(content)) > 0:
-			return out.Errorf("there are more than the expected %d fields", len(columns))
-		}
-	}
-	if fields < len(columns) {
-		return out.Errorf("there are %d fields, not the expected %d", fields, len(columns))
-	}
-	return out.EndRow()
 }
