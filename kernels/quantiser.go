@@ -12,6 +12,8 @@ type Quantiser struct {
 	Weight float64 `json:"weight_scale"`
 	Bias   float64 `json:"bias_scale"`
 	Bits   int     `json:"bits"` // 8 or 16
+	// Terms, if it is not 0, is how many weights and biases must fit those bits when they are added up.
+	Terms int `json:"terms,omitzero"`
 }
 
 // MaxScale is the largest of a quantiser's scales.
@@ -21,11 +23,15 @@ const MaxScale = 1 << 24
 func (q Quantiser) BiasBits() int { return 256 / q.Bits }
 
 // Limit returns the largest weight that the integers hold.
-func (q Quantiser) Limit() float64 { return float64(int(1)<<(q.Bits-1)-1) / q.Weight }
+func (q Quantiser) Limit() float64 { return float64((1<<(q.Bits-1)-1)/max(q.Terms, 1)) / q.Weight }
 
 // BiasLimit returns the largest bias that the integers hold, with a margin for float32's rounding.
 func (q Quantiser) BiasLimit() float64 {
-	return min(float64(int(1)<<(q.BiasBits()-1)-1), 1<<30) / q.Bias
+	limit := min(float64(int(1)<<(q.BiasBits()-1)-1), 1<<30) / q.Bias
+	if q.Terms > 0 {
+		return min(limit, q.Limit())
+	}
+	return limit
 }
 
 // SharedLimit returns the largest weight in a table's shared row. The other rows have the rest of the range.
@@ -36,6 +42,9 @@ func (n Net) validateQuantisers() error {
 		return errors.New("a quantised network needs relu or crelu as its one activation, and scales for each layer")
 	}
 	for l, q := range n.Quantisers {
+		if q.Terms < 0 || q.Terms > math.MaxInt8 {
+			return fmt.Errorf("layer %d: a sum has up to %d terms, not %d", l, math.MaxInt8, q.Terms)
+		}
 		if (q.Bits != 8 && q.Bits != 16) || min(q.Weight, q.Bias) < 1 || max(q.Weight, q.Bias) > MaxScale ||
 			q.Weight != math.Trunc(q.Weight) || q.Bias != math.Trunc(q.Bias) {
 			return fmt.Errorf("layer %d: the scales %v and %v are not whole numbers from 1 to %d, or the bits are "+

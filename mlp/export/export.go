@@ -11,6 +11,7 @@ import (
 
 var formats = []*model.Format{
 	model.Integers,
+	model.Engine,
 }
 
 // Formats returns the values of convoy export --format. The first is its default.

@@ -53,6 +53,12 @@ func export[T simd.Float](m *Model) (*Model, error) {
 	}
 	net, weights := cpu.Fold(m.Net, weights)
 	net.Quantisers = m.Net.Quantisers
+	if m.Schema.IsChess() {
+		scale := net.Quantisers[0].Weight
+		if err := checkAccumulators(net, weights, scale, scale); err != nil {
+			return nil, err
+		}
+	}
 	exported, err := New(net, m.Schema, weights)
 	for i := range exported.Tensors { // each layer's weight, and then its bias
 		t, g := &exported.Tensors[i], net.Quantisers[i/2]
@@ -97,9 +103,16 @@ func IsExport(content []byte) bool {
 // IsInteger reports whether the model is an exported one.
 func (m *Model) IsInteger() bool { return m.storedElement() > simd.Float64 }
 
-func (m *Model) integerPredictor() (Predictor, error) {
+func (m *Model) checkExported() error {
 	if m.Net.Quantisers == nil || m.Net.Parameters() != m.Net.Folded().Parameters() {
-		return nil, errors.New("its weights are integers, but its architecture is not that of an exported network")
+		return errors.New("its weights are integers, but its architecture is not that of an exported network")
+	}
+	return nil
+}
+
+func (m *Model) integerPredictor() (Predictor, error) {
+	if err := m.checkExported(); err != nil {
+		return nil, err
 	}
 	all, err := m.EachMember(func(member *Model) (*cpu.IntegerWeights, error) {
 		weights, err := WeightsOf[float64](member)

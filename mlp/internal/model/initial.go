@@ -25,16 +25,17 @@ func HalfGlorot(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	return Glorot(random, s, row) / 2
 }
 
-// He draws a table from N(0, 0.1²), and other weights from N(0, 2/in).
-// Hidden units start in the middle of a clipped ReLU.
+// He is for a chess network. It draws the head's weights from N(0, 2/in), and the table's from N(0, 0.02²).
+// Accumulators start small, since Adam moves all of a unit's weights at once: hundreds of inputs near 1/2 would
+// push the head's first layer out of a clipped ReLU's range within a few steps, and for good.
 func He(random *rand.Rand, s *kernels.Shape, row int) float64 {
 	switch {
 	case row == 0 && s.Out > 1:
-		return 0.5
+		return 0.1
 	case row == 0:
 		return 0
 	case s.Table:
-		return 0.1 * random.NormFloat64()
+		return 0.02 * random.NormFloat64()
 	}
 	return math.Sqrt(2/float64(s.In)) * random.NormFloat64()
 }

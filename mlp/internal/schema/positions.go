@@ -35,14 +35,17 @@ func PositionAt(records *simd.Table, row int) *chess.Position {
 
 // PositionSamples returns records of positions as samples, without targets.
 func (s *Schema) PositionSamples(records simd.Table) kernels.Samples {
-	buckets, variants := s.Lists.Width > chess.Features, s.Lists.Variants
+	lists := s.Lists // whose width and variants may be settled once the positions have been counted
+	expand := func(row int, inputs []int32, _ []float64) {
+		PositionAt(&records, row).Inputs(inputs, lists.Width > chess.Features)
+	}
 	return kernels.Samples{
 		X:       records,
 		YScale:  s.TargetScaling(),
-		Variant: func(row int) int { return PositionAt(&records, row).Variant(variants) },
+		Variant: func(row int) int { return PositionAt(&records, row).Variant(lists.Variants) },
 		Sparse: &kernels.Sparse{
 			Length:  func(row int) int { return PositionAt(&records, row).Pieces() },
-			Expand:  func(row int, inputs []int32, _ []float64) { PositionAt(&records, row).Inputs(inputs, buckets) },
+			Expand:  expand,
 			Longest: chess.MostPieces, Total: chess.MostPieces * records.Rows,
 		},
 	}
