@@ -86,6 +86,9 @@ func (p *Position) PlyOfMove(number []byte) int {
 
 var errBoard = errors.New("the board is not 8 ranks of 8 squares")
 
+// FENPattern matches a FEN of four fields or six.
+const FENPattern = `(?:[1-8A-Za-z]+/){7}[1-8A-Za-z]+ +[wb] +[-KQkqA-Ha-h]+ +(?:-|[a-h][1-8])(?: +\d+ +\d+)?`
+
 // LooksLikeFEN reports whether text was meant as a position.
 func LooksLikeFEN(text string) bool {
 	return strings.Count(text, "/") >= 5 && !strings.Contains(text, "//")

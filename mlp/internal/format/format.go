@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/convoy/convoy/mlp/internal/chess"
 	"github.com/convoy/convoy/mlp/internal/format/array"
 	"github.com/convoy/convoy/mlp/internal/format/csv"
 	"github.com/convoy/convoy/mlp/internal/format/input"
@@ -35,6 +36,7 @@ var formats = []Format{
 	{Name: "npz", sniff: magic(input.ZipMagic), read: array.ReadNPZ},
 	{Name: "Parquet", sniff: magic("PAR1\x15"), open: parquet.Open},
 	{Name: "IDX", sniff: array.SniffIDX, read: array.ReadFiles},
+	{Name: "a binpack of chess positions, which is for --arch nnue", sniff: matches(`^(?s)BINP.{0,64}\x00`)},
 	{Name: "an Excel workbook (xls)", sniff: magic("\xd0\xcf\x11\xe0")},
 	{Name: "an Arrow or Feather file", sniff: magic("ARROW1\x00")},
 	{Name: "an HDF5 file", sniff: magic("\x89HDF")},
@@ -52,6 +54,8 @@ var formats = []Format{
 
 // CSV is the name of the format of delimited text, whatever its separator.
 const CSV = "CSV"
+
+var hasFEN = matches(chess.FENPattern)
 
 func magic(prefix string) func([]byte) bool {
 	return func(head []byte) bool { return bytes.HasPrefix(head, []byte(prefix)) }
@@ -145,6 +149,9 @@ func readFiles(env *input.Env, r *input.Request) (*frame.Frame, error) {
 		env.Notef("%s: %d files, from %s to %s", r.Path, len(inputs), inputs[0].Name, inputs[len(inputs)-1].Name)
 	}
 	f, err := format.readAll(env, r, inputs)
+	if err != nil && env.Schema == nil && hasFEN(inputs[0].Head()) {
+		err = fmt.Errorf("%w; for a chess network on its positions, add --arch nnue", err)
+	}
 	partitioned := slices.ContainsFunc(inputs[0].Partitions, func(p input.Partition) bool { return !p.Given })
 	if err == nil && partitioned && (f.Numeric || f.Sparse) {
 		env.Warnf("%s: key=value folders are not columns of %s files", r.Path, format.Name)

@@ -37,6 +37,7 @@ var chessFormats = []chessFormat{
 // tableFormats are those of package format in which a column can have positions.
 var tableFormats = map[string]func(f *file, env *input.Env, o *Options) error{
 	format.CSV: openDelimited,
+	"Parquet":  openParquet,
 }
 
 // Options say how positions become samples.
@@ -86,12 +87,6 @@ type file struct {
 	hasMoves, hasPlies bool
 	score, result      value
 	columns            *columns // of a table
-}
-
-// Holds reports whether a file is one of positions.
-func Holds(env *input.Env, in *input.File) bool {
-	_, err := open(env, in, &Options{Schema: &schema.Schema{}})
-	return err == nil
 }
 
 func open(env *input.Env, in *input.File, o *Options) (*file, error) {

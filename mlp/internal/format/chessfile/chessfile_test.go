@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/convoy/convoy/mlp/internal/chess"
 	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/format/lines"
@@ -17,18 +19,10 @@ import (
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
-type alone struct{}
-
-func (alone) Rank() int                       { return 0 }
-func (alone) Size() int                       { return 1 }
-func (alone) Cores() int                      { return 1 }
-func (alone) Busy(work func() error) error    { return work() }
-func (alone) Allgather(block []byte) [][]byte { return [][]byte{block} }
-
 const resultWeight = 0.25
 
 func newEnv() *input.Env {
-	return &input.Env{Store: frame.NewStore(alone{}, 1<<30), Source: input.Source{Memory: 1 << 30}}
+	return &input.Env{Store: frame.NewStore(frame.Alone{}, 1<<30), Source: input.Source{Memory: 1 << 30}}
 }
 
 func save(t testing.TB, content string) string {
@@ -124,9 +118,29 @@ func textOf(header string, write func(t *turn) string) func([][]turn) string {
 	}
 }
 
+// parquetOf has columns that are not needed too, and row groups of 100.
+func parquetOf(games [][]turn) string {
+	type record struct {
+		Line, FEN string
+		Depths    []int32
+		CP        *int32
+		Mate      *float64
+		Result    string
+	}
+	var records []record
+	for _, t := range slices.Concat(games...) {
+		score := int32(t.white(t.score))
+		records = append(records, record{t.uci(), t.fen(), []int32{1, 2}, &score, nil, t.outcome()})
+	}
+	var content strings.Builder
+	_ = parquet.Write(&content, records, parquet.MaxRowsPerRowGroup(100))
+	return content.String()
+}
+
 // writers has the formats that hold whole positions. All but the book have moves.
 var writers = map[string]func(games [][]turn) string{
 	"binpack": func(games [][]turn) string { return string(binpackOf(games)) },
+	"Parquet": parquetOf,
 	"plain": textOf("", func(t *turn) string {
 		return fmt.Sprintf("fen %s\nmove %s\nscore %d\nply %d\nresult %d\ne\n",
 			t.fen(), t.uci(), t.score, t.ply, t.result)

@@ -11,34 +11,55 @@ import (
 	"github.com/convoy/convoy/mlp/internal/format/lines"
 )
 
-// openDelimited opens text with a FEN in each row. The row above the first is a header if it has as many fields.
+// A dialect is what the first rows of delimited text show.
+type dialect struct {
+	separator byte
+	start     int64
+	line      int
+	names     []string // nil if there is no header
+	rows      [][]string
+}
+
+// openDelimited opens text with a FEN in each row.
 func openDelimited(f *file, env *input.Env, o *Options) error {
+	const usualBytes = 1 << 18
 	f.body = lines.NewBody(f.File)
-	text := csv.File{Body: f.body, EveryRow: env.EveryRow}
-	sample, err := text.Sample()
+	d, err := input.Once(f.File, usualBytes, func() (*dialect, error) {
+		return findDialect(&csv.File{Body: f.body, EveryRow: env.EveryRow})
+	})
 	if err != nil {
 		return err
 	}
-	records, _ := text.ChooseSeparator(sample)
-	if f.body.Separator == ' ' { // those of the FEN itself
-		f.body.Separator = ','
-		records = text.Split(sample, f.body.Separator)
-	}
-	var rows [][]string
-	for _, r := range records {
-		rows = append(rows, r.Fields)
-	}
-	first := slices.IndexFunc(rows, hasFEN)
-	if first < 0 {
-		return noFEN(f.Name)
-	}
-	f.body.Start, f.body.Line = records[first].Start, records[first].Line
-	var names []string
-	if first > 0 && len(rows[first-1]) == len(rows[first]) {
-		names = rows[first-1]
-	}
+	f.body.Separator = d.separator
+	f.body.Start, f.body.Line = d.start, d.line
 	f.read = func(r *reading) error { return f.readDelimited(r, env.EveryRow) }
-	return f.findColumns(names, rows[first:], env.EveryRow, o)
+	return f.findColumns(d.names, d.rows, env.EveryRow, o)
+}
+
+// findDialect finds the first position. The row above it is a header if it has as many fields.
+func findDialect(text *csv.File) (*dialect, error) {
+	sample, err := text.Sample()
+	if err != nil {
+		return nil, err
+	}
+	records, _ := text.ChooseSeparator(sample)
+	d := &dialect{separator: text.Separator}
+	if d.separator == ' ' { // those of the FEN itself
+		d.separator = ','
+		records = text.Split(sample, d.separator)
+	}
+	first := slices.IndexFunc(records, func(r csv.Record) bool { return hasFEN(r.Fields) })
+	if first < 0 {
+		return nil, noFEN(text.Name)
+	}
+	d.start, d.line = records[first].Start, records[first].Line
+	if first > 0 && len(records[first-1].Fields) == len(records[first].Fields) {
+		d.names = records[first-1].Fields
+	}
+	for _, r := range records[first:] {
+		d.rows = append(d.rows, r.Fields)
+	}
+	return d, nil
 }
 
 func (f *file) readDelimited(r *reading, everyRow bool) error {

@@ -3,6 +3,7 @@ package chessfile
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -79,6 +80,9 @@ func openAll(env *input.Env, path string, o *Options) (files []*file, err error)
 	}
 	for _, in := range inputs {
 		f, err := open(env, in, o)
+		if errors.Is(err, input.ErrNoRows) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -86,6 +90,9 @@ func openAll(env *input.Env, path string, o *Options) (files []*file, err error)
 			return nil, err
 		}
 		files = append(files, f)
+	}
+	if files == nil {
+		return nil, fmt.Errorf("%s: %w", path, input.ErrNoRows)
 	}
 	return files, nil
 }

@@ -13,7 +13,7 @@ import (
 // A record of Stockfish's plain text is a line for each of fen, move, score, ply and result, which starts with that
 // word, and then the line "e". The score, and the result of 1, 0 or -1, are for the side to move.
 
-var plainStart = regexp.MustCompile(`^\x{feff}?\s*fen +` + fenPattern + `\s+(move|score|ply|result|e)\b`)
+var plainStart = regexp.MustCompile(`^\x{feff}?\s*fen +` + chess.FENPattern + `\s+(move|score|ply|result|e)\b`)
 
 const longestPlainRecord = 1 << 12
 

@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/convoy/convoy/mlp/internal/chess"
 	"github.com/convoy/convoy/mlp/internal/format/lines"
 )
 
-// fenPattern matches a FEN of four fields or six.
-const fenPattern = `(?:[1-8A-Za-z]+/){7}[1-8A-Za-z]+ +[wb] +[-KQkqA-Ha-h]+ +(?:-|[a-h][1-8])( +\d+ +\d+)?`
-
 // firstLinePattern returns a pattern for a text whose first line is a FEN and then the given rest.
 func firstLinePattern(rest string) *regexp.Regexp {
-	return regexp.MustCompile(`^\x{feff}?\s*` + fenPattern + ` +` + rest)
+	return regexp.MustCompile(`^\x{feff}?\s*` + chess.FENPattern + ` +` + rest)
 }
 
 // within returns an error at a place, such as a line.
