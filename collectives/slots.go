@@ -57,6 +57,9 @@ type piece struct {
 type SlotOptions struct {
 	// Sharded deals the pieces out among all ranks. Otherwise rank 0 owns them all.
 	Sharded bool
+	// ByNode has Sharded deal them to the nodes in turn, and within each to its ranks. It then takes only as many
+	// pieces as there are nodes, or ranks on one, to spread both the sums and the traffic.
+	ByNode bool
 	// BF16 rounds the sums that cross between nodes to bfloat16. Results cross exactly.
 	BF16 bool
 }
@@ -85,7 +88,11 @@ func NewSlots[T float32 | float64](t *spmd.Team, cuts []int, options SlotOptions
 	longest := 0
 	for i := range len(cuts) - 1 {
 		p := piece{lo: cuts[i], hi: cuts[i+1], collector: i % len(node)}
-		if options.Sharded {
+		switch {
+		case options.Sharded && options.ByNode:
+			home := t.Nodes()[i%len(t.Nodes())]
+			p.owner, s.lag = home[i%len(home)], len(node)
+		case options.Sharded:
 			p.owner, s.lag = i%t.Size(), t.Size()
 		}
 		if at := slices.Index(node, p.owner); at >= 0 {
@@ -128,6 +135,9 @@ func checkCuts[T any](t *spmd.Team, cuts []int, options SlotOptions) {
 // Result returns the node's copy of the result. An owner writes a piece of it between
 // Consume and Publish. Others may read that piece from Await until they enter the next round.
 func (s *Slots[T]) Result() []T { return s.copy }
+
+// Owner returns the rank that aggregates a piece.
+func (s *Slots[T]) Owner(piece int) int { return s.pieces[piece].owner }
 
 // Owns reports whether the caller aggregates the piece.
 func (s *Slots[T]) Owns(piece int) bool { return s.pieces[piece].owner == s.team.Rank() }

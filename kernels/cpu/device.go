@@ -107,8 +107,8 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	if o.TensorParallel != nil {
 		d.batches = &memory.Account{Arena: o.TensorParallel.Memory, Trial: o.Memory != nil && o.Memory.Trial}
 		d.threads = o.TensorParallel.Size
-	} else if net.EmbeddingBag == nil && !cost.Repays(o.Threads, min(cost.Gradients, cost.Activations)) {
-		d.threads = 1
+	} else if net.EmbeddingBag == nil {
+		d.threads, _ = cost.Threads(o.Threads)
 	}
 	d.spans = o.Spans(net, d.layout)
 	d.replayed = d.small()
@@ -135,14 +135,11 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	return d
 }
 
-// minWork is the number of multiplications that repays waking another thread.
-const minWork = 1 << 17
-
 func (d *Device[T]) threadsFor(work int) int {
 	if d.options.TensorParallel != nil {
 		return d.threads
 	}
-	return max(1, min(d.threads, work/minWork))
+	return max(1, min(d.threads, threadsForWork(work)))
 }
 
 // worker returns a thread's. A member of a tensor-parallel group has only its own.

@@ -29,7 +29,7 @@ func (d *Device[T]) planTiles(cost Cost) {
 	d.leastTiled = d.dense(0, d.layout.Size)/d.rowElements() + 1
 	if !d.narrow() {
 		d.tileRows = max(d.tileRows, leastWideRows)
-		if d.threads == 1 || d.table != nil || cost.Gradients > cost.Activations {
+		if d.threads == 1 || d.table != nil || cost.ByGradients(d.threads) > cost.ByActivations(d.threads) {
 			d.leastTiled += d.tileRows
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/mlp/internal/plan"
 )
 
 // Settings are those of the modes in which ranks do not keep in step. docs/asynchronous.md explains them.
@@ -55,6 +56,12 @@ func Defaults() Settings {
 }
 
 func (s *Settings) servers() int { return max(s.Servers, 1) }
+
+// Pushing returns what a plan must know of the mode.
+func Pushing(s Settings) plan.Pushing {
+	m := findMode[float32](s.Mode)
+	return plan.Pushing{Servers: s.servers(), Period: m.period(&s), Overlaps: m.lanes > 1, SharesWeights: m.sharesWeights}
+}
 
 // forWorkers fills in the defaults that depend on the number of workers.
 // With w of them, a push is normally w-1 steps stale, and a delayed one twice that.

@@ -38,11 +38,22 @@ type Settings struct {
 
 	Aggregate     string // empty: the plan chooses
 	Asynchronous  bool
+	Pushing       Pushing // of an asynchronous mode
 	DedicatedRoot bool
 	BF16Wire      bool
 
 	// LegacyRules keeps the defaults of the first two releases, for a run that one of them started.
 	LegacyRules bool
+}
+
+// Pushing is what a step's cost depends on in an asynchronous mode.
+type Pushing struct {
+	Servers int `json:"servers"`
+	Period  int `json:"period"` // batches in a push
+	// Overlaps says that a worker goes on before its push is answered.
+	Overlaps bool `json:"overlaps,omitzero"`
+	// SharesWeights says that the workers update the servers' weights themselves.
+	SharesWeights bool `json:"shares_weights,omitzero"`
 }
 
 // Data is the shape of the training set.
@@ -70,6 +81,8 @@ func ListsOf(s *kernels.Samples) *Lists {
 // A Cluster is the ranks' layout.
 type Cluster struct {
 	Ranks, Nodes int
+	// Threads is the fewest that any rank runs; 0 stands for 1.
+	Threads int
 	// OneCoreEach says that every rank runs one thread, on a core of its own.
 	OneCoreEach bool
 	// GPUs says that every worker has one. Rank 0 is a worker only if it is alone.
@@ -77,6 +90,9 @@ type Cluster struct {
 	// MostPeers is the most GPUs that can share slots in device memory.
 	MostPeers int
 }
+
+// NodeRanks returns the ranks on a node, if they are spread evenly.
+func (c Cluster) NodeRanks() int { return ceilDiv(c.Ranks, c.Nodes) }
 
 // A Plan is a request and what follows from it. Treat it as read-only.
 // Its Aggregate is never empty, and its DedicatedRoot also holds where GPUs or the mode need it.
@@ -99,6 +115,8 @@ func New(r Request) *Plan {
 	if r.Asynchronous || (r.Cluster.GPUs && r.Cluster.Ranks > 1) {
 		p.DedicatedRoot = true
 	}
+	p.Pushing.Servers = max(p.Pushing.Servers, 1)
+	p.Pushing.Period = max(p.Pushing.Period, 1)
 	p.Schedule = p.firstSchedule()
 	p.LargestBatch = p.largestBatch()
 	if p.automatic {
@@ -107,6 +125,14 @@ func New(r Request) *Plan {
 	p.Sharded = p.Aggregate == aggregateSharded
 	p.Strategy = p.chooseStrategy()
 	return p
+}
+
+// batch returns the size of batch that the strategy is chosen for.
+func (p *Plan) batch() int {
+	if p.AutoBatch {
+		return p.LargestBatch
+	}
+	return p.Schedule.FullBatch()
 }
 
 // SparseGradient reports whether the parameters that are trained include a table.

@@ -75,7 +75,7 @@ func TestStrategies(t *testing.T) {
 		{"a small batch", []change{oneCoreEach, onRanks(2), batchOf(64)}, TensorParallel, "activations"},
 		{"a large batch", []change{oneCoreEach, onRanks(2)}, Slots, "root"},
 		{"a small batch, with threads", []change{onRanks(2), batchOf(64)}, Slots, "root"},
-		{"a small batch, on two nodes", []change{oneCoreEach, onRanks(2), batchOf(64), onTwoNodes}, Slots, "root"},
+		{"a small batch, on two nodes", []change{oneCoreEach, onRanks(2), batchOf(64), onTwoNodes}, SingleDevice, "root"},
 		{"a small batch, clipped", []change{oneCoreEach, onRanks(2), batchOf(64), clipping}, Slots, "root"},
 		{"no room", []change{oneCoreEach, onRanks(2), batchOf(64), rulingOut(TensorParallel)}, Slots, "root"},
 
@@ -87,9 +87,11 @@ func TestStrategies(t *testing.T) {
 
 		{"one GPU", []change{onGPUs, onRanks(2), clipping}, SingleDevice, "root"},
 		{"a node's GPUs", []change{onGPUs, sparse}, GPUSlots, "root"},
-		{"too many GPUs", []change{onGPUs, onRanks(10)}, SlotAllreduce, "root"},
-		{"GPUs on two nodes", []change{onGPUs, onTwoNodes}, SlotAllreduce, "root"},
-		{"GPUs without peers", []change{onGPUs, sparse, rulingOut(GPUSlots)}, SparseSlots, "root"},
+		{"too many GPUs", []change{onGPUs, onRanks(10)}, SlotAllreduce, "sharded"},
+		{"GPUs on two nodes", []change{onGPUs, onTwoNodes}, SlotAllreduce, "sharded"},
+		{"the same, on request", []change{onGPUs, onTwoNodes, asking("root")}, SlotAllreduce, "root"},
+		{"the same, with a tiny net", []change{onGPUs, onTwoNodes, tiny}, SlotAllreduce, "root"},
+		{"GPUs without peers", []change{onGPUs, sparse, rulingOut(GPUSlots)}, SparseSlots, "sharded"},
 		{"GPUs by MPI", []change{onGPUs, asking("mpi")}, MPIAllreduce, "mpi"},
 		{"NCCL, even alone", []change{onGPUs, onRanks(1), asking("nccl")}, NCCL, "nccl"},
 	} {

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"slices"
-
-	"github.com/convoy/convoy/kernels/cpu"
-)
+import "slices"
 
 // A Strategy names a way in which gradients become an update. Package strategy has a file for each synchronous one.
 type Strategy string
@@ -60,12 +56,34 @@ func FindAggregate(name string) Aggregate {
 	return Aggregate{BF16Wire: name == "", OnRoot: name == ""}
 }
 
+// chooseAggregate keeps to rank 0 unless another way is predicted to be clearly quicker.
 func (p *Plan) chooseAggregate() string {
-	switch {
-	case p.suitsTensorParallel():
-		return aggregateActivations
-	case p.SparseGradient() && !p.Cluster.GPUs && !p.Asynchronous:
+	rootIsSettled := p.Asynchronous || (p.DedicatedRoot && !p.Cluster.GPUs)
+	gpusSumThemselves := p.Cluster.GPUs && (p.suitsSingleDevice() || p.suitsGPUSlots())
+	if rootIsSettled || gpusSumThemselves {
+		return aggregateRoot
+	}
+	if p.SparseGradient() && !p.Cluster.GPUs {
+		if p.allowsTensorParallel() && p.tableOutweighsBags() {
+			return aggregateActivations
+		}
 		return aggregateSharded // a rank then updates the pieces that it has just merged
+	}
+	if p.Cluster.Ranks == 1 {
+		return aggregateRoot
+	}
+	cost := p.costOf(p.batch())
+	_, onRoot := cost.quickest(false)
+	_, sharded := cost.quickest(true)
+	if p.LegacyRules { // such a run began on rank 0
+		sharded = onRoot
+	}
+	mayPassActivations := p.allowsTensorParallel() && p.weightsOutweighActivations()
+	switch {
+	case mayPassActivations && cost.ByActivations(p.Cluster.Ranks) < min(onRoot, sharded):
+		return aggregateActivations
+	case onRoot > nearTheBest*sharded:
+		return aggregateSharded
 	}
 	return aggregateRoot
 }
@@ -97,7 +115,7 @@ func (p *Plan) suitsSingleDevice() bool {
 	if p.Cluster.GPUs {
 		return p.Cluster.Ranks <= 2
 	}
-	return p.RootTakesAll(p.LargestBatch) && !p.Clips()
+	return p.Sharers(p.batch()) == 1 && !p.Clips()
 }
 
 func (p *Plan) suitsGPUSlots() bool {
@@ -105,47 +123,57 @@ func (p *Plan) suitsGPUSlots() bool {
 	return c.GPUs && c.Nodes == 1 && c.Ranks-1 <= c.MostPeers && !slices.Contains(p.RuledOut, GPUSlots)
 }
 
-// RootTakesAll reports whether rank 0 runs a batch of this size alone, since it has no others or they would slow it.
-func (p *Plan) RootTakesAll(samples int) bool {
-	switch {
-	case p.DedicatedRoot:
-		return false
-	case p.Cluster.Ranks == 1:
-		return true
-	case !p.automatic || p.Aggregate != aggregateRoot || p.LoRARank > 0:
-		return false
+// Sharers returns how many ranks, from rank 0 on, share a batch of this size. More would slow it.
+// The count includes a dedicated rank 0, whose share is empty.
+func (p *Plan) Sharers(samples int) int {
+	if p.Cluster.Ranks == 1 || !p.mayLeaveRanksOut() || p.Aggregate == aggregateActivations {
+		return p.Cluster.Ranks
 	}
-	cost := cpu.CostOf(p.Net, p.Element, samples)
-	return !cost.Repays(p.Cluster.Ranks, cost.Gradients)
+	workers, _ := p.costOf(samples).quickest(p.Sharded)
+	return workers
 }
 
-// suitsTensorParallel reports whether the ranks should exchange activations, as a rank's threads do. With a small
+// mayLeaveRanksOut reports whether the plan decides which ranks take samples. A flag for the strategy means them all.
+func (p *Plan) mayLeaveRanksOut() bool {
+	return p.automatic && !p.DedicatedRoot && p.LoRARank == 0 && p.Net.EmbeddingBag == nil
+}
+
+// Pieces returns about how many pieces a dense gradient of this size is cut into, for the slot protocol.
+// Small pieces let ranks overlap, and each costs a handover: far more between nodes.
+func (p *Plan) Pieces(bytes int, sharded bool) int {
+	c := p.Cluster
+	if c.Ranks == 1 {
+		return 1
+	}
+	pieces := max(bytes/(96<<10), min(bytes/(16<<10), 4))
+	if c.Nodes > 1 {
+		pieces = bytes >> 20
+	}
+	pieces = min(max(pieces, 1), 64)
+	if !sharded {
+		return pieces
+	}
+	// Each rank of a node sums some, and each node owns some. One for every rank would only add handovers.
+	owners := max(c.NodeRanks(), c.Nodes)
+	return ceilDiv(pieces, owners) * owners
+}
+
+// allowsTensorParallel reports whether the ranks could exchange activations, as a rank's threads do. With a small
 // batch on a large network, handing over the gradient and the weights would take longer than computing them.
-func (p *Plan) suitsTensorParallel() bool {
+func (p *Plan) allowsTensorParallel() bool {
 	c := p.Cluster
 	likeThreads := c.Ranks > 1 && c.Nodes == 1 && c.OneCoreEach && !p.DedicatedRoot
 	plainSteps := p.LoRARank == 0 && !p.Clips() && p.Batching == Batching{}
-	switch {
-	case !likeThreads || !plainSteps || slices.Contains(p.RuledOut, TensorParallel):
-		return false
-	case p.Net.EmbeddingBag != nil:
-		return p.tableOutweighsBags()
-	}
-	return p.weightsOutweighActivations()
+	return likeThreads && plainSteps && !slices.Contains(p.RuledOut, TensorParallel)
 }
 
 func (p *Plan) weightsOutweighActivations() bool {
 	const leastRatio = 2.5
-	samples, ranks := p.Schedule.FullBatch(), p.Cluster.Ranks
 	activations := 0
 	for _, width := range p.Net.Widths {
-		activations += samples * width
+		activations += p.batch() * width
 	}
-	if leastRatio*float64(activations) > float64(p.Net.Parameters()) {
-		return false
-	}
-	cost := cpu.CostOf(p.Net, p.Element, samples)
-	return cost.Repays(ranks, cost.Activations*float64(ranks)/2)
+	return leastRatio*float64(activations) <= float64(p.Net.Parameters())
 }
 
 // tableOutweighsBags compares the first batch's bags with the rows that they touch. Every rank lists

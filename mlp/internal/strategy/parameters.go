@@ -71,12 +71,17 @@ type nodeParameters[T simd.Float] struct {
 
 func nodeParameterBytes(p *plan.Plan, s Sizes) int { return s.Array * (1 + p.Moments()) }
 
-func newNodeParameters[T simd.Float](e Env[T]) *nodeParameters[T] {
-	size, count := e.Device.Layout.Size, 1+e.Plan.Moments()
-	window := ranks.RootWindow[T](e.Team.Node(), count*size)
-	var arrays [3][]T
-	for i := range count {
-		arrays[i] = window.At(0, i*size).Shared(size)
+// newNodeParameters also makes the weights, if it is given none.
+func newNodeParameters[T simd.Float](e Env[T], weights []T) *nodeParameters[T] {
+	arrays := [3][]T{weights}
+	missing := arrays[:1+e.Plan.Moments()]
+	if weights != nil {
+		missing = missing[1:]
+	}
+	size := e.Device.Layout.Size
+	window := ranks.RootWindow[T](e.Team.Node(), len(missing)*size)
+	for i := range missing {
+		missing[i] = window.At(0, i*size).Shared(size)
 	}
 	return &nodeParameters[T]{simd.State[T]{W: arrays[0], M: arrays[1], V: arrays[2]}, window}
 }

@@ -9,23 +9,12 @@ import (
 
 // cut returns the bounds of the pieces in which a dense gradient goes through slots.
 func (e *Env[T]) cut() []int {
-	// Small pieces let ranks overlap, and each costs a handover: far more between nodes.
 	bytes := e.Device.Layout.Size * simd.ElementOf[T]().Size()
-	pieces := max(bytes/(96<<10), min(bytes/(16<<10), 4))
-	if e.Plan.Cluster.Nodes > 1 {
-		pieces = bytes >> 20
-	}
-	pieces = min(max(pieces, 1), 64)
-	if size := e.Team.Size(); size == 1 {
-		pieces = 1
-	} else if e.Plan.Sharded {
-		pieces = (pieces + size - 1) / size * size
-	}
-	return e.Device.Layout.Cut(pieces)
+	return e.Device.Layout.Cut(e.Plan.Pieces(bytes, e.Plan.Sharded))
 }
 
 func (e *Env[T]) allocateSlots(cuts []int) *collectives.Slots[T] {
-	options := collectives.SlotOptions{Sharded: e.Plan.Sharded, BF16: e.Plan.BF16Wire}
+	options := collectives.SlotOptions{Sharded: e.Plan.Sharded, ByNode: true, BF16: e.Plan.BF16Wire}
 	slots := collectives.NewSlots[T](e.Team, cuts, options)
 	if e.Team.Size() > 1 {
 		slots.OnWait = e.Clock.Wait

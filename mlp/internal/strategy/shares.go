@@ -17,6 +17,7 @@ type Shares struct {
 	traits    Traits
 	rank      int
 	fullBatch int
+	sharers   int     // the ranks from 0 on that have a share
 	root      float64 // rank 0's share
 }
 
@@ -34,19 +35,21 @@ func NewShares(p *plan.Plan, traits Traits, rank int) *Shares {
 // SetBatch follows a change in the size of a full batch.
 func (s *Shares) SetBatch(samples int) {
 	s.fullBatch = samples
+	s.sharers = s.plan.Sharers(samples)
 	s.root = s.rootShare(samples)
 }
 
 func (s *Shares) rootShare(samples int) float64 {
+	sharers := s.plan.Sharers(samples)
 	switch {
 	case s.plan.DedicatedRoot:
 		return 0
-	case s.plan.RootTakesAll(samples):
+	case sharers == 1:
 		return 1
 	case s.traits.RootShare != nil:
 		return s.traits.RootShare(s.plan, samples)
 	}
-	return 1 / float64(s.plan.Cluster.Ranks)
+	return 1 / float64(sharers)
 }
 
 // Of returns the rank's samples in a batch of n.
@@ -61,7 +64,10 @@ func (s *Shares) Of(n int) (lo, hi int) {
 	if s.rank == 0 {
 		return 0, root
 	}
-	lo, hi = ranks.EvenShare(n-root, s.rank-1, s.plan.Cluster.Ranks-1)
+	if s.rank >= s.sharers {
+		return n, n
+	}
+	lo, hi = ranks.EvenShare(n-root, s.rank-1, s.sharers-1)
 	return root + lo, root + hi
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // slots runs the slot protocol with the weights as its result. A piece's owner sums the piece and applies the step.
-// The owner is rank 0, or each rank in turn if the plan is sharded.
+// The owner is rank 0, or a rank of each node in turn if the plan is sharded.
 type slots[T simd.Float] struct {
 	Env[T]
 	cuts  []int
@@ -18,6 +18,8 @@ type slots[T simd.Float] struct {
 	// master has rank 0's weights if it updates them all, and the result is then a copy. A core that reads
 	// a cache line takes it out of rank 0's cache, and rank 0 needs each line twice more.
 	master []T
+	// shared has a sharded node's moments, of which each rank uses its own pieces.
+	shared *nodeParameters[T]
 	total  *total[T] // when clipping, until the norm is known
 
 	step    *Step
@@ -26,19 +28,29 @@ type slots[T simd.Float] struct {
 }
 
 var slotsTraits = Traits{
-	// Beside the weights and moments, there are a slot for each other rank and rank 0's own copy.
-	Bytes:         func(p *plan.Plan, s Sizes) int { return s.Array * (1 + p.Moments() + s.NodeRanks) },
+	Bytes:         slotsBytes,
 	RootShare:     updatingRootShare,
 	ShardsWeights: true,
 }
 
+// slotsBytes counts the weights and moments, a slot for each other rank of the node, and one more array: rank 0's own
+// copy, or all of a sharded node's slots for other nodes. Rank 0 alone has a whole slot for each of those.
+func slotsBytes(p *plan.Plan, s Sizes) int {
+	arrays := 1 + p.Moments() + s.NodeRanks
+	if !p.Sharded {
+		arrays += p.Cluster.Nodes - 1
+	}
+	return arrays * s.Array
+}
+
 // updatingRootShare returns the share of a batch that makes rank 0, which also updates, as quick as the others.
 func updatingRootShare(p *plan.Plan, samples int) float64 {
-	size, n := float64(p.Cluster.Ranks), float64(samples)
+	size, n := float64(p.Sharers(samples)), float64(samples)
 	if p.Sharded {
 		return 1 / size
 	}
-	update := 6 + 2*float64(p.Moments()) + 2*size // its cost, in samples
+	parts := min(size, float64(p.Cluster.NodeRanks()+p.Cluster.Nodes-1))
+	update := 6 + 2*float64(p.Moments()) + 2*parts // its cost, in samples
 	if p.LoRARank > 0 {
 		update = 0
 	}
@@ -51,7 +63,9 @@ func newSlots[T simd.Float](e Env[T]) Strategy[T] {
 	if e.Plan.Clips() && s.updates() {
 		s.total = newTotal(simd.Alloc[T](e.Device.Layout.Size))
 	}
-	if !e.Plan.Sharded && e.Team.Rank() == 0 {
+	if e.Plan.Sharded {
+		s.shared = newNodeParameters(e, s.slots.Result())
+	} else if e.Team.Rank() == 0 {
 		s.master = simd.Alloc[T](e.Device.Layout.Size)
 	}
 	return s
@@ -64,17 +78,27 @@ func (s *slots[T]) Parameters() simd.State[T] {
 	switch {
 	case s.master != nil:
 		return WithMoments(s.master, s.Plan.Moments())
-	case s.updates():
-		return WithMoments(s.slots.Result(), s.Plan.Moments())
+	case s.shared != nil:
+		return s.shared.state
 	}
 	return simd.State[T]{W: s.slots.Result()}
 }
 
-func (s *slots[T]) Borrows() (weights, moments bool) { return s.Team.Node().Rank() > 0, false }
-func (s *slots[T]) Begin()                           { s.mirror(0, s.Device.Layout.Size) }
-func (s *slots[T]) Await(n int)                      { s.slots.Await(n) }
-func (s *slots[T]) BytesSent() int                   { return 0 }
-func (s *slots[T]) Free()                            { s.slots.Free() }
+func (s *slots[T]) Borrows() (weights, moments bool) {
+	borrows := s.Team.Node().Rank() > 0
+	return borrows, borrows
+}
+
+func (s *slots[T]) Begin()         { s.mirror(0, s.Device.Layout.Size) }
+func (s *slots[T]) Await(n int)    { s.slots.Await(n) }
+func (s *slots[T]) BytesSent() int { return 0 }
+
+func (s *slots[T]) Free() {
+	if s.shared != nil {
+		s.shared.window.Free()
+	}
+	s.slots.Free()
+}
 
 // mirror copies a range of the master weights to where the other ranks read them.
 func (s *slots[T]) mirror(lo, hi int) {
@@ -134,8 +158,12 @@ func (s *slots[T]) Collect() {
 		return
 	}
 	for piece, hi := range s.cuts[1:] {
+		owner := s.slots.Owner(piece)
+		if s.Team.Link().NodeOf(owner) == 0 {
+			continue
+		}
 		for _, moment := range s.moments() {
-			ranks.PassToRoot(s.Team, piece%s.Team.Size(), moment[s.cuts[piece]:hi])
+			ranks.PassToRoot(s.Team, owner, moment[s.cuts[piece]:hi])
 		}
 	}
 }

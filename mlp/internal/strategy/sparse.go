@@ -72,7 +72,7 @@ func newSparse[T simd.Float](e Env[T]) Strategy[T] {
 		s.cuts = layout.CutDense(layout.Size)
 	} else {
 		s.cuts = layout.CutDense(1 << 15)
-		s.shared = newNodeParameters(e)
+		s.shared = newNodeParameters(e, nil)
 	}
 	s.listPieces()
 	options := collectives.SparseOptions{Sharded: e.Plan.Sharded, Most: mostSent(e.Plan, layout)}
@@ -86,8 +86,9 @@ func (s *sparse[T]) listPieces() {
 	table := s.Device.Layout.Table()
 	if !slices.Contains(s.Plan.Frozen, 0) {
 		// Ranks take pieces in turn, and the rows in use lie together, so there are many.
-		bySize := max(table.End()>>16, s.Team.Size())
-		byUse := s.Plan.MostTouched(s.Plan.LargestBatch)/16 + s.Team.Size()
+		owners := max(s.Plan.Cluster.NodeRanks(), s.Plan.Cluster.Nodes)
+		bySize := max(table.End()>>16, owners)
+		byUse := s.Plan.MostTouched(s.Plan.LargestBatch)/16 + owners
 		s.tablePieces = min(table.Rows, bySize, byUse, 256)
 	}
 	for i := range s.tablePieces {

@@ -18,7 +18,7 @@ type tensorParallel[T simd.Float] struct {
 var tensorParallelTraits = Traits{Bytes: nodeParameterBytes, WholeBatch: true}
 
 func newTensorParallel[T simd.Float](e Env[T]) Strategy[T] {
-	s := &tensorParallel[T]{Env: e, parameters: newNodeParameters(e)}
+	s := &tensorParallel[T]{Env: e, parameters: newNodeParameters(e, nil)}
 	group := e.Device.Options.TensorParallel
 	group.Barrier = func() { e.Clock.Barrier(e.Team) }
 	bytes := cpu.SharedBytes[T](e.Plan.Net, e.Device.OptionsFor(e.Plan.LargestBatch))
