@@ -76,7 +76,7 @@ func onOneNode(t *spmd.Team) bool { return len(t.Nodes()) == 1 }
 
 // callMPI checks that the ranks agree, and then leaves the work to MPI, whose root may be numbered differently.
 func callMPI(t *spmd.Team, c call.Call, root int, dst, src []byte) {
-	t.Link().Exchange(c, 0)
+	t.Link().Agree(c)
 	c.Root = int32(root)
 	t.Link().CallMPI(c, dst, src)
 }

@@ -103,6 +103,22 @@ func (l *Link) Exchange(c call.Call, n int) [][]byte {
 	return l.blocks
 }
 
+// Agree is an exchange of no blocks. What passes between nodes then does not grow with the ranks on each.
+func (l *Link) Agree(c call.Call) {
+	if l.shared != nil || l.bruck != nil {
+		l.Exchange(c, 0)
+		return
+	}
+	l.oneWay = 0
+	// The steps are those of exchangeByNodes, so that ranks in different calls still meet.
+	node := &l.team.node.link
+	node.Exchange(c, 0)
+	if leaders := l.team.leaders; leaders != nil {
+		leaders.link.Exchange(c, 0)
+	}
+	node.Exchange(c, 0)
+}
+
 // Keep has the caller's last block stay valid through one more exchange.
 // All ranks call it alike, on a team of one node.
 func (l *Link) Keep() { l.shared.trade() }

@@ -27,7 +27,7 @@ func (t *Team) reclaim() {
 		}
 		j.retired = slices.Delete(j.retired, i, i+1)
 		r.team.link.enter(r.call)
-		r.team.link.Exchange(r.call, 0)
+		r.team.link.Agree(r.call)
 		if r.call.Kind() == call.FreeTeam {
 			r.team.drain(r.call, func() flow { return r.team.mailbox.calls })
 			r.team.node.drain(r.call, func() flow { return r.team.node.mailbox.calls })

@@ -30,7 +30,7 @@ func (l *Link) Begin(c call.Call) {
 // Meet is a whole collective that moves no data.
 func (l *Link) Meet(c call.Call) {
 	l.Begin(c)
-	l.Exchange(c, 0)
+	l.Agree(c)
 }
 
 // Check refuses a collective where the caller may not make one.
@@ -106,7 +106,7 @@ func (l *Link) OneWayRound() Round {
 	l.team.job.noteProgress()
 	l.oneWay++
 	if l.oneWay >= mostOneWay {
-		l.Exchange(r.call, 0)
+		l.Agree(r.call)
 	}
 	return r
 }

@@ -145,7 +145,7 @@ func (j *job) quiesce(world *Team) {
 		return j.channel.flow
 	})
 	j.checkNoStrays()
-	world.link.Exchange(c, 0)
+	world.link.Agree(c)
 }
 
 // A resource is freed by all its ranks together, at the latest when the job finishes.

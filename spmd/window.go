@@ -51,7 +51,7 @@ func NewWindow[T any](t *Team, n int) *Window[T] {
 	before := len(t.job.resources)
 	t.job.block("NewWindow", nobody, func() { w.open(sizes) })
 	w.resources = t.job.ownedSince(before)
-	t.link.Exchange(c, 0)
+	t.link.Agree(c)
 	return w
 }
 

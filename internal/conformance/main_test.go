@@ -61,6 +61,7 @@ var programs = map[string]func(){
 	"progress":   runs(servesPromptly),
 	"caches":     runs(showCacheSettings),
 	"join":       joinGompi,
+	"traffic":    runs(trafficFollowsNodes),
 	"patience":   healthySlowRanks,
 }
 

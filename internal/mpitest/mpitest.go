@@ -3,6 +3,7 @@ package mpitest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 type Job struct {
 	Ranks    int      // 0 runs it without a launcher
 	TwoHosts bool     // puts half of the ranks on each of two network hosts
+	Hosts    int      // spreads them over so many instead
 	Env      []string // added to the environment
 	Wrapper  []string // a command that runs the launcher
 	Dir      string
@@ -61,15 +63,27 @@ func NeedRoot(t testing.TB, programs ...string) {
 	}
 }
 
+// BytesSent returns how much a host has sent over the network, given its /proc/net/dev.
+func BytesSent(devices string) (int, error) {
+	_, counters, _ := strings.Cut(devices, "eth0:")
+	const receivingCounters = 8
+	fields := strings.Fields(counters)
+	if len(fields) <= receivingCounters {
+		return 0, fmt.Errorf("there is no eth0 in %q", devices)
+	}
+	return strconv.Atoi(fields[receivingCounters])
+}
+
 // Command returns the job's command, which is stopped if it hangs.
 func (j Job) Command(t testing.TB, program ...string) *exec.Cmd {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	t.Cleanup(cancel)
 	switch {
-	case j.TwoHosts:
+	case j.TwoHosts || j.Hosts > 0:
 		NeedRoot(t, "ip")
-		program = append([]string{Root("scripts/testbed/two-hosts"), strconv.Itoa(j.Ranks)}, program...)
+		testbed := []string{Root("scripts/testbed/hosts"), strconv.Itoa(cmp.Or(j.Hosts, 2)), strconv.Itoa(j.Ranks)}
+		program = append(testbed, program...)
 	case j.Ranks > 0:
 		program = launch.Command(ctx, j.Ranks, program...).Args
 	}

@@ -9,14 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
+	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/internal/async"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/device"
@@ -122,10 +123,14 @@ func (j *job) request[T simd.Float]() plan.Request {
 		Cluster: plan.Cluster{
 			Ranks:       j.team.Size(),
 			Nodes:       len(j.team.Nodes()),
+			Threads:     collectives.AllreduceValue(j.team, j.threads(j.team), spmd.Min),
 			OneCoreEach: ranks.All(j.team, hasOneCore),
 			GPUs:        j.devices.OnGPUs,
 			MostPeers:   cuda.MostPeers,
 		},
+	}
+	if r.Asynchronous {
+		r.Pushing = async.Pushing(j.Asynchrony)
 	}
 	if j.data.Train.Sparse != nil {
 		r.Data.Lists = plan.ListsOf(&j.data.Train.Samples)
@@ -164,11 +169,12 @@ func (j *job) watched() *sampler.Set { return cmp.Or(j.data.Validation, j.data.T
 // warnOfThreads names the first rank that is to run more threads than it has cores. It is collective.
 func (c *Common) warnOfThreads(team *spmd.Team) {
 	type load struct{ threads, cores int }
-	loads := ranks.Gather(team, load{c.threads(team), team.Cores()})
-	rank := slices.IndexFunc(loads, func(l load) bool { return l.threads > l.cores })
-	if rank >= 0 {
+	own := load{c.threads(team), team.Cores()}
+	rank, found := ranks.First(team, own.threads > own.cores)
+	if found {
+		theirs := collectives.BroadcastValue(team, own, rank)
 		c.logger(team).Warnf("--threads is %d, but rank %d's share of the cores that it is bound to is %d, "+
 			"so its threads take turns; lower --threads, or give it more cores, as with mpirun --bind-to none "+
-			"or srun --cpus-per-task", loads[rank].threads, rank, loads[rank].cores)
+			"or srun --cpus-per-task", theirs.threads, rank, theirs.cores)
 	}
 }

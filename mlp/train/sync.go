@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -169,12 +170,8 @@ func (l *syncLoop[T]) sumAgenda(ctx context.Context) {
 
 // reportFailure names the first step whose loss was not finite. That step was not applied.
 func (l *syncLoop[T]) reportFailure() error {
-	step, rank := math.MaxInt, 0
-	for other, failedAt := range ranks.Gather(l.team, l.device.FailedAt) {
-		if failedAt > 0 && failedAt < step {
-			step, rank = failedAt, other
-		}
-	}
+	step := collectives.AllreduceValue(l.team, cmp.Or(l.device.FailedAt, math.MaxInt), spmd.Min)
+	rank, _ := ranks.First(l.team, l.device.FailedAt == step)
 	what := "the loss or its gradient"
 	if l.team.Size() > 1 {
 		what += fmt.Sprint(" on rank ", rank)

@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--two-hosts", action="store_true", help="put the ranks on two network hosts; needs root")
     args = parser.parse_args()
 
-    launcher = [str(HERE.parent / "testbed/two-hosts")] if args.two_hosts else ["mpirun", "-np"]
+    launcher = [str(HERE.parent / "testbed/hosts"), "2"] if args.two_hosts else ["mpirun", "-np"]
     # Debian's Open MPI 4 has no windows over TCP unless it is told to, as convoy tells it.
     version = subprocess.run(["mpirun", "--version"], check=True, capture_output=True, text=True).stdout
     peer_settings = {"OMPI_MCA_osc": "sm,pt2pt"} if args.two_hosts and ") 4." in version else {}

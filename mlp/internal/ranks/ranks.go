@@ -22,7 +22,7 @@ func Count(team *spmd.Team, yes bool) int {
 	return count[0]
 }
 
-// Gather returns every rank's value, on every rank.
+// Gather returns every rank's value, on every rank. Its cost grows with the ranks, so in a step use a reduction.
 func Gather[T any](team *spmd.Team, own T) []T {
 	all := make([]T, team.Size())
 	collectives.Allgather(team, all, []T{own})
@@ -40,14 +40,33 @@ func GatherBytes(team *spmd.Team, block []byte) [][]byte {
 	return blocks
 }
 
+// First returns the first rank that says yes, if any does.
+func First(team *spmd.Team, yes bool) (rank int, found bool) {
+	rank = team.Size()
+	if yes {
+		rank = team.Rank()
+	}
+	rank = collectives.AllreduceValue(team, rank, spmd.Min)
+	return rank % team.Size(), rank < team.Size()
+}
+
 // FirstText returns the first rank's text that is not empty, if there is one.
 func FirstText(team *spmd.Team, own string) (rank int, text string) {
-	for rank, text := range GatherBytes(team, []byte(own)) {
-		if len(text) > 0 {
-			return rank, string(text)
-		}
+	rank, found := First(team, own != "")
+	if !found {
+		return 0, ""
 	}
-	return 0, ""
+	return rank, string(broadcastBytes(team, []byte(own), rank))
+}
+
+// broadcastBytes returns root's content, of any length.
+func broadcastBytes(team *spmd.Team, content []byte, root int) []byte {
+	length := collectives.BroadcastValue(team, len(content), root)
+	if team.Rank() != root {
+		content = make([]byte, length)
+	}
+	collectives.Broadcast(team, content, root)
+	return content
 }
 
 // FirstError returns, on every rank, the first rank that has an error and a copy of that error, or else nil.
@@ -75,13 +94,7 @@ func FromRoot(team *spmd.Team, read func() ([]byte, error)) ([]byte, error) {
 			return nil, err
 		}
 	}
-	length := []int{len(content)}
-	collectives.Broadcast(team, length, 0)
-	if team.Rank() > 0 {
-		content = make([]byte, length[0])
-	}
-	collectives.Broadcast(team, content, 0)
-	return content, nil
+	return broadcastBytes(team, content, 0), nil
 }
 
 // ValueFromRoot is [FromRoot] for a value that JSON can carry.

@@ -3,8 +3,10 @@ package strategy
 import (
 	"fmt"
 
+	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/spmd"
 )
@@ -14,11 +16,15 @@ import (
 type gpuSlots[T simd.Float] struct {
 	gpuSum[T]
 	tickets *spmd.Window[int64]
-	filled  []int // slots, in rank order
+	marks   []mark // by rank
+	filled  []int  // slots, in rank order
 }
 
+// A mark says what a worker has put, and where.
+type mark struct{ Slot, Samples int }
+
 func openGPUSlots[T simd.Float](e Env[T]) (Strategy[T], error) {
-	s := &gpuSlots[T]{gpuSum: newGPUSum(e)}
+	s := &gpuSlots[T]{gpuSum: newGPUSum(e), marks: make([]mark, e.Team.Size())}
 	rank, err := ranks.FirstError(e.Team, s.connect())
 	if err != nil {
 		s.gpuSum.Free()
@@ -64,6 +70,18 @@ func (s *gpuSlots[T]) Round(step *Step) {
 	}
 	s.Team.Barrier()
 	s.applySum(step)
+}
+
+// exchangeMarks reports whether the ranks have all of a step's samples between them.
+func (s *gpuSlots[T]) exchangeMarks(step *Step, own mark) bool {
+	s.Clock.Enter(metrics.Waiting)
+	collectives.Allgather(s.Team, s.marks, []mark{own})
+	s.Clock.Enter(metrics.Communicating)
+	samples := 0
+	for _, m := range s.marks {
+		samples += m.Samples
+	}
+	return samples == step.Samples
 }
 
 func (s *gpuSlots[T]) sumSlots() {

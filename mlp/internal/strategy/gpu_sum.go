@@ -1,7 +1,6 @@
 package strategy
 
 import (
-	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -14,12 +13,8 @@ type gpuSum[T simd.Float] struct {
 	replica[T]
 	worker, workers int            // this rank's number among them, which is -1 on an idle rank 0
 	exchange        *cuda.Exchange // nil on an idle rank
-	marks           []mark         // by rank
 	partsSum        []T            // the gradient of a batch that ran in parts
 }
-
-// A mark says what a worker has put, and where.
-type mark struct{ Slot, Samples int }
 
 var gpuSumTraits = Traits{Bytes: replicaBytes, DeviceClips: true, Note: ", summed on the GPUs"}
 
@@ -29,7 +24,6 @@ func newGPUSum[T simd.Float](e Env[T]) gpuSum[T] {
 		Env:     e,
 		worker:  e.Team.Rank() - first,
 		workers: e.Team.Size() - first,
-		marks:   make([]mark, e.Team.Size()),
 	}
 }
 
@@ -55,18 +49,6 @@ func (s *gpuSum[T]) stageGradient(step *Step) bool {
 		d.CUDA.SetGradient(s.partsSum)
 	}
 	return true
-}
-
-// exchangeMarks reports whether the ranks have all of a step's samples between them.
-func (s *gpuSum[T]) exchangeMarks(step *Step, own mark) bool {
-	s.Clock.Enter(metrics.Waiting)
-	collectives.Allgather(s.Team, s.marks, []mark{own})
-	s.Clock.Enter(metrics.Communicating)
-	samples := 0
-	for _, m := range s.marks {
-		samples += m.Samples
-	}
-	return samples == step.Samples
 }
 
 func (s *gpuSum[T]) applySum(step *Step) {

@@ -6,8 +6,10 @@ import (
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/spmd"
 )
 
 // nccl sums the workers' gradients with NCCL's allreduce, on any number of nodes.
@@ -66,16 +68,19 @@ func (s *nccl[T]) checkOwnGPUs() error {
 }
 
 func (s *nccl[T]) Round(step *Step) {
-	var own mark
+	samples := 0
 	if !s.Device.Idle() {
 		s.stageGradient(step)
-		own.Samples = s.contribution(step)
+		samples = s.contribution(step)
 	}
-	if !s.exchangeMarks(step, own) {
+	s.Clock.Enter(metrics.Waiting)
+	total := collectives.AllreduceValue(s.Team, samples, spmd.Sum)
+	s.Clock.Enter(metrics.Communicating)
+	if total != step.Samples {
 		return
 	}
 	if !s.Device.Idle() {
-		s.Device.CUDA.Allreduce(s.exchange, own.Samples > 0)
+		s.Device.CUDA.Allreduce(s.exchange, samples > 0)
 	}
 	s.applySum(step)
 }
