@@ -20,6 +20,7 @@ import torch
 from safetensors import safe_open
 
 Row = Mapping[str, Any]
+Layers = list[tuple[torch.Tensor, torch.Tensor]]  # each one's weight and bias
 
 ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "relu": torch.relu,
@@ -139,7 +140,7 @@ class Numbers:
 
 
 class Model:
-    """A model file's network and preprocessing. A row maps the names of columns to values; None is missing."""
+    """A model file's networks and preprocessing. A row maps the names of columns to values; None is missing."""
 
     def __init__(self, path: str) -> None:
         file = safe_open(path, "pt")
@@ -148,9 +149,13 @@ class Model:
         self.schema = json.loads(metadata["preprocessing"])
         if "lists" in self.schema or any(self.net.get(key) for key in ("variants", "grids")):
             raise ValueError(f"{path} has sparse inputs, variants or quantisation")
-        self.layers = [
-            (file.get_tensor(f"layers.{n}.weight"), file.get_tensor(f"layers.{n}.bias"))
-            for n in range(len(self.net["widths"]) - 1)
+        prefixes = [f"members.{k}." for k in range(int(metadata.get("members", 0)))] or [""]
+        self.members: list[Layers] = [
+            [
+                (file.get_tensor(f"{prefix}layers.{n}.weight"), file.get_tensor(f"{prefix}layers.{n}.bias"))
+                for n in range(len(self.net["widths"]) - 1)
+            ]
+            for prefix in prefixes
         ]
         origin = json.loads(metadata.get("origin", "{}"))
         self.encoders: dict[str, Callable[[str], list[float]]] = {
@@ -174,13 +179,17 @@ class Model:
             inputs += encoder("" if is_missing else str(value).strip())
         return inputs
 
+    def forward(self, layers: Layers, x: torch.Tensor) -> torch.Tensor:
+        """Returns the outputs of one network's last layer."""
+        names = self.net["activation"].split(",")  # the last stands for the rest
+        for i, (weight, bias) in enumerate(layers[:-1]):
+            x = ACTIVATIONS[names[min(i, len(names) - 1)]](torch.nn.functional.linear(x, weight, bias))
+        return torch.nn.functional.linear(x, *layers[-1])
+
     def predict(self, rows: Iterable[Row]) -> torch.Tensor:
         """Returns, for each row, the probability of each class, or else each target in its own units."""
-        x = torch.tensor([self.encode(row) for row in rows], dtype=self.layers[0][0].dtype)
-        names = self.net["activation"].split(",")  # the last stands for the rest
-        for i, (weight, bias) in enumerate(self.layers[:-1]):
-            x = ACTIVATIONS[names[min(i, len(names) - 1)]](torch.nn.functional.linear(x, weight, bias))
-        x = torch.nn.functional.linear(x, *self.layers[-1]).double()
+        x = torch.tensor([self.encode(row) for row in rows], dtype=self.members[0][0][0].dtype)
+        x = torch.stack([self.forward(layers, x) for layers in self.members]).double().mean(0)
         if self.net["loss"] == "xent":
             return x.softmax(1)
         if self.net["loss"] in ("bce", "sigmoid-mse"):

@@ -38,7 +38,7 @@ func TestThePyTorchFileAgreesWithPredict(t *testing.T) {
 	const header = "age, work, grade, version, born, seen, spent, share, pay, band\n"
 	for name, c := range map[string]struct{ header, trainFlags, predictFlags string }{
 		"classes": {"", "", "--probabilities"},
-		"sigmoid": {header, "--loss bce --activation gelu", "--probabilities"},
+		"sigmoid": {header, "--loss bce --folds 3 --activation gelu", "--probabilities"},
 		"numbers": {header, "--target pay --missing ?,-999 --precision f64", ""},
 		"bins":    {header, "--target pay --missing ?,-999 --hidden 8 --bins 5", ""},
 	} {

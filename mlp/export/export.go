@@ -7,11 +7,13 @@ import (
 
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/onnx"
 )
 
 var formats = []*model.Format{
 	model.Integers,
 	model.Engine,
+	onnx.Format,
 }
 
 // Formats returns the values of convoy export --format. The first is its default.

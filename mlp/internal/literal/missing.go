@@ -32,14 +32,18 @@ func KindOf(field string, format NumberFormat) Kind {
 
 // IsMissing reports whether a word usually stands for a missing value in a column of some kind.
 func IsMissing(word string, kind Kind) bool {
-	switch Fold(word) {
-	case "", "na", "n/a", "#n/a", "<na>", "nan", "null", `\n`, "?":
-		return true
-	case "none", "nat":
-		return kind == Numbers
-	}
-	return false
+	word = Fold(word)
+	return slices.Contains(usuallyMissing, word) || (kind == Numbers && slices.Contains(missingNumbers, word))
 }
+
+// These words are folded. The second list could be categories.
+var (
+	usuallyMissing = []string{"", "na", "n/a", "#n/a", "<na>", "nan", "null", `\n`, "?"}
+	missingNumbers = []string{"none", "nat"}
+)
+
+// MissingAmongNumbers lists the usual words for a missing number or time, in lower case.
+func MissingAmongNumbers() []string { return slices.Concat(usuallyMissing, missingNumbers) }
 
 // MissingWords are the user's words for a missing value. The zero value has the usual ones.
 type MissingWords struct {
