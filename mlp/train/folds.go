@@ -58,12 +58,18 @@ func (j *job) trainFolds[T simd.Float](ctx context.Context) (_ *Summary, err err
 
 // prepare deals out the members, and takes up any checkpoint.
 func (f *foldsRun[T]) prepare() error {
+	servers := 0
+	if f.asynchronous() {
+		servers = max(f.Servers, 1)
+	} else if f.DedicatedRoot {
+		servers = 1
+	}
 	f.layout = ensemble.NewLayout(ensemble.Request{
-		Members:       f.Folds,
-		Ranks:         f.team.Size(),
-		DedicatedRoot: f.DedicatedRoot || f.asynchronous(),
-		OneTeam:       f.aggregate().ByMPI,
-		GPUs:          f.devices.OnGPUs,
+		Members: f.Folds,
+		Ranks:   f.team.Size(),
+		Servers: servers,
+		OneTeam: f.aggregate().ByMPI,
+		GPUs:    f.devices.OnGPUs,
 	})
 	const arrays = 16 // of a member's weights, moments and best weights, and the copies that are on their way to a file
 	memberBytes := arrays * simd.Allocated[T](kernels.NewLayout[T](f.net).Size)

@@ -5,8 +5,8 @@ package ensemble
 // A Request is all that a layout depends on.
 type Request struct {
 	Members, Ranks int
-	// DedicatedRoot says that a team's first rank takes no samples, so that a team needs two.
-	DedicatedRoot bool
+	// Servers is the number of a team's ranks that take no samples. A team needs one more than that.
+	Servers int
 	// OneTeam says that a member needs all the ranks.
 	OneTeam bool
 	// GPUs says that every rank has one, except rank 0 if there are others.
@@ -32,8 +32,8 @@ func NewLayout(r Request) Layout {
 	switch {
 	case r.OneTeam:
 		l.Teams = 1
-	case r.DedicatedRoot:
-		l.Teams = min(r.Members, r.Ranks/2)
+	case r.Servers > 0:
+		l.Teams = min(r.Members, r.Ranks/(r.Servers+1))
 	case r.GPUs && r.Ranks > 1 && r.Ranks < 3*r.Members: // a team of two would use no more GPUs than one rank does
 		return Layout{Request: r, Teams: min(r.Members, r.Ranks-1), Size: 1, first: 1}
 	}
