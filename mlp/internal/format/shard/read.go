@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/format/input"
@@ -98,9 +99,11 @@ func readChunks(env *input.Env, f *frame.Frame, chunks []PlacedChunk) ([]chunkTa
 		f.Tables = []simd.Table{table}
 	}
 	seen := make([]distinctValues, len(f.Columns))
+	var vocabularies sync.Map // by worker, and then by column
 	copiers := make([]*frame.Copier, len(chunks))
 	tallies, err := frame.Each(env, len(chunks), func(i int, w *frame.Worker) (chunkTally, error) {
-		s := newSink(f, &chunks[i], seen)
+		own, _ := vocabularies.LoadOrStore(w, make([]*vocabulary, len(f.Columns)))
+		s := newSink(f, &chunks[i], seen, own.([]*vocabulary))
 		copiers[i] = s.Copier
 		err := chunks[i].shard.Read(chunks[i].Chunk, s, w)
 		return s.finish(), err
@@ -128,52 +131,6 @@ func align(h *frame.Header, other *frame.Header) ([]int, error) {
 		taken[columns[j]] = true
 	}
 	return columns, nil
-}
-
-// join gives each text column one list of words, and closes the gaps between chunks.
-func join(env *input.Env, f *frame.Frame, chunks []PlacedChunk, tallies []chunkTally) error {
-	codes := map[int]*literal.Lookup{}
-	for j := range f.Columns {
-		if c := &f.Columns[j]; c.Kind == literal.Text {
-			for _, t := range tallies {
-				if column := t.Columns[j]; column != nil {
-					c.Words, c.TooMany = append(c.Words, column.Dictionary...), c.TooMany || column.TooMany
-				}
-			}
-			if !c.TooMany {
-				c.Words = literal.DistinctWords(c.Words)
-			}
-			c.TooMany = c.TooMany || len(c.Words) > frame.MaxWords
-			if c.TooMany {
-				c.Words = nil
-			}
-			codes[j] = literal.NewLookup(c.Words)
-		}
-	}
-	table := &f.Tables[0]
-	err := frame.Do(env, len(chunks), func(i int, _ *frame.Worker) error {
-		for j, column := range tallies[i].Columns {
-			if c := &f.Columns[j]; c.Kind != literal.Text {
-				continue
-			} else if c.TooMany {
-				for row := range tallies[i].Rows {
-					table.Set(chunks[i].First+row, j, frame.OtherWord)
-				}
-				continue
-			}
-			recoded := codes[j].All(column.Dictionary)
-			for row := chunks[i].First; row < chunks[i].First+tallies[i].Rows; row++ {
-				if code := table.At(row, j); code >= 0 {
-					table.Set(row, j, float64(recoded[int(code)]))
-				}
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return CloseGaps(env, f, chunks, func(i int) int { return tallies[i].Rows })
 }
 
 // CloseGaps moves up each chunk's rows, which may be fewer than it has room for.

@@ -19,15 +19,16 @@ const sampleWords = 64
 
 // A Sink takes the cells of one chunk, and writes its rows into a frame.
 type Sink struct {
-	Frame   *frame.Frame
-	Place   *PlacedChunk
-	Row     []float64
-	Line    int
-	Format  literal.NumberFormat
-	Copier  *frame.Copier
-	seen    []distinctValues // by column, shared with the other sinks of this process
-	tallies []*tally         // those of Columns, for a quick look-up
-	taken   entry            // the last cell that was not a number
+	Frame        *frame.Frame
+	Place        *PlacedChunk
+	Row          []float64
+	Line         int
+	Format       literal.NumberFormat
+	Copier       *frame.Copier
+	seen         []distinctValues // by column, shared with the other sinks of this process
+	vocabularies []*vocabulary    // by column, kept by the thread
+	tallies      []*tally         // those of Columns, for a quick look-up
+	taken        entry            // the last cell that was not a number
 	chunkTally
 }
 
@@ -55,8 +56,6 @@ type tally struct {
 	Dictionary     []string
 	TooMany        bool
 	Padded         bool // a number has leading zeros
-
-	entries map[string]entry
 }
 
 // An entry is what a text cell means.
@@ -65,17 +64,18 @@ type entry struct {
 	missing, word, formatted bool
 }
 
-func newSink(f *frame.Frame, place *PlacedChunk, seen []distinctValues) *Sink {
+func newSink(f *frame.Frame, place *PlacedChunk, seen []distinctValues, vocabularies []*vocabulary) *Sink {
 	return &Sink{
-		Frame:   f,
-		Place:   place,
-		Row:     make([]float64, len(f.Columns)),
-		Line:    place.Line,
-		Format:  literal.NumberFormat{Rough: f.Tables[0].Element == simd.Float32},
-		Copier:  frame.NewCopier(f.Copied),
-		seen:    seen,
-		tallies: make([]*tally, len(f.Columns)),
-		Columns: map[int]*tally{},
+		Frame:        f,
+		Place:        place,
+		Row:          make([]float64, len(f.Columns)),
+		Line:         place.Line,
+		Format:       literal.NumberFormat{Rough: f.Tables[0].Element == simd.Float32},
+		Copier:       frame.NewCopier(f.Copied),
+		seen:         seen,
+		vocabularies: vocabularies,
+		tallies:      make([]*tally, len(f.Columns)),
+		Columns:      map[int]*tally{},
 	}
 }
 
@@ -97,10 +97,14 @@ func (s *Sink) sight(first *sighting, j int, content []byte) {
 	}
 }
 
+// tallyOf also readies the column's vocabulary, and starts it anew if it has grown large.
 func (s *Sink) tallyOf(j int) *tally {
 	if s.tallies[j] == nil {
-		s.tallies[j] = &tally{entries: map[string]entry{}}
+		s.tallies[j] = new(tally)
 		s.Columns[j] = s.tallies[j]
+		if v := s.vocabularies[j]; v == nil || v.format != s.Format || v.used >= maxSpellings/2 {
+			s.vocabularies[j] = newVocabulary(s.Format)
+		}
 	}
 	return s.tallies[j]
 }
@@ -137,9 +141,10 @@ func (s *Sink) Cell(j int, content []byte) error {
 		}
 	}
 	t := s.tallyOf(j)
-	e, seen := t.entries[string(content)]
-	if !seen {
-		e = s.learn(j, t, content)
+	known := s.vocabularies[j].find(content)
+	e := known.entry
+	if known.tally != t {
+		e = s.learn(j, known, content)
 	}
 	s.Row[j] = e.code
 	s.taken = e
@@ -192,38 +197,61 @@ func (s *Sink) quantity(j int, content []byte) (float64, bool) {
 	return x, ok
 }
 
-func (s *Sink) learn(j int, t *tally, content []byte) entry {
-	c := &s.Frame.Columns[j]
-	word := strings.TrimSpace(frame.Decode(content))
-	_, isNumber := s.Format.Parse(content)
-	e := entry{code: frame.OtherWord, missing: s.Frame.Missing.Has(word, c.Kind)}
-	e.word = !e.missing && (!isNumber || c.Kind == literal.Numbers)
+// learn takes a spelling that is new to the chunk, given its slot in the vocabulary.
+func (s *Sink) learn(j int, known *spelling, content []byte) entry {
+	t := s.tallies[j]
+	m := known.meaning
+	if m == nil {
+		m = s.interpret(&s.Frame.Columns[j], content)
+	}
+	e := m.entry
 	if e.word {
-		e.formatted = isAmount(word)
 		s.sight(&t.First, j, content)
 		if len(t.Sample) < sampleWords {
-			t.Sample = append(t.Sample, word)
+			t.Sample = append(t.Sample, m.decoded)
 		}
 	}
-	t.Padded = t.Padded || (isNumber && frame.IsPadded(word))
-	if isNumber && s.Format.Comma && strings.Contains(word, ",") {
-		word = string(s.Format.Plain(content))
-	}
+	t.Padded = t.Padded || m.padded
 	switch {
-	case e.missing:
-		e.code = math.NaN()
-	case c.Kind == literal.Numbers:
-	case c.Known != nil && c.Known.Find(word) < 0:
+	case !m.isKept:
 	case len(t.Dictionary) >= maxSpellings:
 		t.TooMany = true
 	default:
 		e.code = float64(len(t.Dictionary))
-		t.Dictionary = append(t.Dictionary, word)
+		t.Dictionary = append(t.Dictionary, m.plain)
 	}
-	if len(t.entries) < maxSpellings || e.code >= 0 {
-		t.entries[string(content)] = e
+	if known.meaning == nil {
+		v := s.vocabularies[j]
+		if v.used >= maxSpellings && !(e.code >= 0) {
+			return e
+		}
+		known = v.add(content, m)
 	}
+	known.tally = t
+	known.entry = e
 	return e
+}
+
+// interpret works out what a cell of a column stands for.
+func (s *Sink) interpret(c *frame.Column, content []byte) *meaning {
+	m := &meaning{content: string(content), decoded: strings.TrimSpace(frame.Decode(content))}
+	if m.decoded == m.content {
+		m.decoded = m.content // so that they share memory
+	}
+	_, isNumber := s.Format.Parse(content)
+	m.padded = isNumber && frame.IsPadded(m.decoded)
+	m.plain = m.decoded
+	if isNumber && s.Format.Comma && strings.Contains(m.decoded, ",") {
+		m.plain = string(s.Format.Plain(content))
+	}
+	if s.Frame.Missing.Has(m.decoded, c.Kind) {
+		m.entry = entry{code: math.NaN(), missing: true}
+		return m
+	}
+	isWord := !isNumber || c.Kind == literal.Numbers
+	m.entry = entry{code: frame.OtherWord, word: isWord, formatted: isWord && isAmount(m.decoded)}
+	m.isKept = c.Kind != literal.Numbers && (c.Known == nil || c.Known.Find(m.plain) >= 0)
+	return m
 }
 
 // Number takes a number for column j, which holds numbers.
@@ -280,7 +308,6 @@ func (s *Sink) EndRow() error {
 // finish returns the chunk's tally.
 func (s *Sink) finish() chunkTally {
 	for j, t := range s.Columns {
-		t.entries = nil
 		if !s.seen[j].add(t.Dictionary) {
 			t.Dictionary = nil
 			t.TooMany = true
