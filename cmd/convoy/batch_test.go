@@ -28,7 +28,7 @@ func TestABatchThatDoesNotFitIsSplit(t *testing.T) {
 		parcelFlags(t, 45_000) + "--hidden 700,8 --batch 40000 --steps 3 --clip 0.5 ",
 		"--data " + write(t, "a", sparseRows(45_000, 500)) + " --hidden 700 --batch 40000 --steps 3 ",
 	} {
-		flags += "--precision f64 --optimizer sgd --momentum 0.5 "
+		flags += "--precision f64 --optimizer sgd --momentum 0.5 --dropout 0.2 --class-weight balanced "
 		want, whole := peakOf(t, flags)
 		got, peak := peakOf(t, flags+fmt.Sprint("--memory-limit ", whole/4))
 		expectSameRun(t, got, want, 1e-9)

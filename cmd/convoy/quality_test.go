@@ -11,9 +11,10 @@ import (
 	"github.com/convoy/convoy/mlp/train"
 )
 
-func evaluate(t *testing.T, job mpitest.Job, model, data string) train.Metrics {
+func evaluate(t *testing.T, job mpitest.Job, model, data string, flags ...string) train.Metrics {
 	t.Helper()
-	return decode[train.Metrics](t, job.Succeed(t, convoy("eval --json --model", model, "--data", data)...).Stdout)
+	command := convoy("eval --json", append(flags, "--model", model, "--data", data)...)
+	return decode[train.Metrics](t, job.Succeed(t, command...).Stdout)
 }
 
 func expectSameMetrics(t *testing.T, got, want train.Metrics) {
@@ -42,7 +43,8 @@ func TestBalancedClassesFindARareOne(t *testing.T) {
 	flags := "--hidden 8 --lr 0.01 --epochs 12 --patience 3 --data " + data + " --test " + data
 	plain, balanced := trainNew(t, alone, flags), trainNew(t, ranks(2), flags+" --class-weight balanced")
 	q := balanced.TestQuality
-	if missed := q.Confusion[1][0]; missed >= plain.TestQuality.Confusion[1][0] || missed+q.Confusion[1][1] != 63 ||
+	missed := q.Confusion[1][0]
+	if missed >= plain.TestQuality.Confusion[1][0] || missed+q.Confusion[1][1] != 63 ||
 		*q.Constant.Accuracy != 0.9 || *q.Accuracy != *balanced.TestAccuracy || balanced.ValQuality == nil {
 		t.Error(&plain, &balanced)
 	}
@@ -81,7 +83,8 @@ func TestARowCountsAsOftenAsItsWeightSays(t *testing.T) {
 	expectSameMetrics(t, evaluate(t, ranks(2), got.Out, weighted), evaluate(t, alone, got.Out, repeated))
 	expectText(t, alone.Succeed(t, convoy("eval --model", got.Out, "--data", repeated)...).Stderr, `lacks the column "w"`)
 	o := alone.Succeed(t, convoy("predict --model", got.Out, "--data", write(t, "c.csv", "x\n11\n"))...)
-	if expectText(t, o.Stdout, "rare"); strings.Contains(o.Stderr, `"w"`) {
+	expectText(t, o.Stdout, "rare")
+	if strings.Contains(o.Stderr, `"w"`) {
 		t.Error(o.Stderr)
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/mpitest"
 )
 
 // regularised has the average updated every 4 steps.
@@ -63,12 +65,17 @@ func TestOneAsynchronousWorkerIsRegularisedAsASynchronousOne(t *testing.T) {
 	}
 }
 
-func TestCUDAAveragesAsTheCPUDoes(t *testing.T) {
+func TestCUDAIsRegularisedAsTheCPUIs(t *testing.T) {
 	cudatest.Use(t)
-	flags := parcelFlags(t, 200) + "--average 0.97 --precision f64 --hidden 9 --steps 14 --patience 9 --device "
-	want := trainNew(t, alone, flags+"cpu")
-	expectSameRun(t, trainNew(t, alone, flags+"cuda"), want, 1e-9)
-	expectSameRun(t, trainNew(t, ranks(3), flags+"cuda"), want, 1e-9)
+	flags := parcelFlags(t, 200) + regularised + "--weight id --hidden 9 --steps 14 --patience 9 "
+	for classes, job := range map[string]mpitest.Job{"none": ranks(3), "balanced": alone} {
+		flags := flags + "--class-weight " + classes
+		got, want := trainNew(t, job, flags+" --device cuda"), trainNew(t, alone, flags+" --device cpu")
+		expectSameRun(t, got, want, 1e-9)
+		expectSameMetrics(t, got.Metrics, want.Metrics)
+		data := strings.Fields(flags)[1]
+		expectSameMetrics(t, evaluate(t, job, got.Out, data, "--device", "cuda"), evaluate(t, alone, got.Out, data))
+	}
 }
 
 func TestARunFromBeforeDropoutDoesNotTakeItUp(t *testing.T) {
