@@ -105,15 +105,24 @@ func (f *flags) declareSource(g *pflag.FlagSet, c *train.Common) {
 func (f *flags) declareMachine(g *pflag.FlagSet, c *train.Common) {
 	g.IntVar(&c.Threads, "threads", 0, "threads of each rank (default: its share of the cores)")
 	usage := "memory to use on a node, a `SIZE` such as 512MiB (default: the machine's or job's)"
-	g.Func("memory-limit", usage, func(text string) error {
+	g.Func("memory-limit", usage, size(&c.MemoryLimit))
+	g.BoolFunc("stream", "read the data a window at a time; --stream=false not to (default: if it does not fit)",
+		optional(&c.Stream))
+	g.Func("stream-window", "`SIZE` of the rows that a stream holds (default: a tenth of the memory, up to 256MiB)",
+		size(&c.StreamWindow))
+	f.declareTimeout(g)
+}
+
+// size parses a number of bytes.
+func size(dst *int) func(string) error {
+	return func(text string) error {
 		bytes, err := humanize.ParseBytes(text)
-		c.MemoryLimit = int(min(bytes, math.MaxInt))
+		*dst = int(min(bytes, math.MaxInt))
 		if err != nil || bytes == 0 {
 			return errors.New("not a size such as 512MiB")
 		}
 		return nil
-	})
-	f.declareTimeout(g)
+	}
 }
 
 func (f *flags) declareTimeout(g *pflag.FlagSet) {

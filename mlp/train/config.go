@@ -72,6 +72,9 @@ type Common struct {
 	Decimal, Dates string   // empty: worked out
 	Missing        []string // nil: the model's words for a missing value, or else the usual ones
 
+	Stream       *bool // nil: if the data does not fit in memory
+	StreamWindow int   // in bytes; 0: by the memory
+
 	Device      string      // empty: auto
 	Threads     int         // 0: the rank's share of the cores
 	MemoryLimit int         // in bytes, for a node; 0: the machine's or the cgroup's

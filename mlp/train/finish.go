@@ -158,7 +158,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		ResumedAt:        t.firstStep,
 		Stopped:          stopped,
 		Out:              t.Out,
-		Rows:             t.data.Train.Rows(),
+		Rows:             t.rows(),
 		Widths:           t.net.Widths,
 		Activation:       string(t.net.Activation),
 		LossFunction:     string(t.net.Loss),
@@ -182,6 +182,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	s.Memory = t.budget.Report()
 	s.Utilisation = t.utilisation(s)
 	s.Packing = t.packing()
+	t.summariseStream(s)
 	return s
 }
 
@@ -221,12 +222,15 @@ func (t *trainer[T]) phases() Phases {
 		busy := min(t.device.Busy().Seconds()*float64(t.state.Step)/float64(steps), seconds)
 		return Phases{Data: seconds - busy, Compute: busy}
 	}
-	return t.clock.Split(seconds)
+	waited := t.waitedSeconds()
+	phases := t.clock.Split(seconds - waited)
+	phases.Data += waited
+	return phases
 }
 
 // packing counts the first epoch's batches, up to a million rows.
 func (t *trainer[T]) packing() *Packing {
-	if lists := t.data.Schema.Lists; lists == nil || lists.Format != schema.Tokens {
+	if lists := t.data.Schema.Lists; lists == nil || lists.Format != schema.Tokens || t.streamed != nil {
 		return nil
 	}
 	p := &Packing{}

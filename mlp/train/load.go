@@ -58,8 +58,7 @@ func (j *job) load() (err error) {
 			return err
 		}
 	}
-	j.data, err = dataset.Load(j.group(j.team), options)
-	if err != nil {
+	if err := j.loadData(options); err != nil {
 		return err
 	}
 	if j.data.Revived != nil {

@@ -40,7 +40,10 @@ func (t *trainer[T]) showProgress(loss, speed float64) {
 // describe logs what is about to run. It is collective.
 func (t *trainer[T]) describe() {
 	devices := t.describeDevices()
-	rows := fmt.Sprintf("%d training rows", t.data.Train.Rows())
+	rows := fmt.Sprintf("%d training rows", t.rows())
+	if t.streamed != nil {
+		rows = "about " + rows
+	}
 	if set := t.data.Validation; set != nil {
 		rows += fmt.Sprintf(", %d for validation", set.Rows())
 	}
@@ -67,6 +70,8 @@ func (t *trainer[T]) describeBatch() string {
 	switch {
 	case t.AutoBatch:
 		return fmt.Sprintf("an automatic batch from %d to %d", s.Batch, t.plan.LargestBatch)
+	case t.streamed != nil:
+		return fmt.Sprintf("batch %d, about %d steps", s.Batch, s.LastStep)
 	case t.BatchTokens > 0:
 		return fmt.Sprintf("batches of %d tokens, about %d samples", t.BatchTokens, s.Batch)
 	}

@@ -73,10 +73,11 @@ func (t *trainer[T]) resume(state checkpoint.State) error {
 	t.state = state
 	t.firstStep = state.Step
 	t.applyChanges(&t.state, current)
+	t.checkMendedData(current)
 	t.request.ResumedBatch = state.Batch
 	t.adoptPlan()
 	last := t.schedule.LastStep
-	if state.Step+len(state.Unfinished) > last || state.Samples > t.schedule.MostSamples {
+	if state.Step+len(state.Unfinished) > last || t.position().Samples > t.schedule.MostSamples {
 		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; "+
 			"choose another --out, or more --epochs or --steps", t.Out, state.Step, last)
 	}

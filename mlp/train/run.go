@@ -36,6 +36,7 @@ type job struct {
 
 	stored       []checkpoint.Setting // those of the checkpoint in the output folder, if it has one
 	data         *dataset.Dataset
+	streamed     *streaming // if it is set, the training set is only a sample
 	loadSeconds  float64
 	init         *model.Model
 	initChecksum string
@@ -119,7 +120,7 @@ func (j *job) request[T simd.Float]() plan.Request {
 			BF16Wire:      j.Wire == "bf16",
 			LegacyRules:   j.legacyRules(),
 		},
-		Data: plan.Data{Rows: j.data.Train.Rows(), BuiltIn: j.Data == ""},
+		Data: plan.Data{Rows: j.rows(), BuiltIn: j.Data == ""},
 		Cluster: plan.Cluster{
 			Ranks:       j.team.Size(),
 			Nodes:       len(j.team.Nodes()),
@@ -139,6 +140,9 @@ func (j *job) request[T simd.Float]() plan.Request {
 			r.Data.Lists.LongestScored = set.Sparse.Longest
 		}
 	}
+	if j.streamed != nil {
+		j.describeStream(&r.Data)
+	}
 	return r
 }
 
@@ -147,7 +151,7 @@ func (j *job) touchedRows(n, entries int) int {
 	options := kernels.Options{Capacity: n, Entries: entries, Threads: 1}
 	selection := kernels.NewSelection[float32](j.net, &options, nil)
 	order := j.orderOf(0, 0)
-	chosen := selection.Choose(&j.data.Train.Samples, &order, n)
+	chosen := selection.Choose(&j.data.Train.Samples, &order, min(n, j.data.Train.Rows()))
 	selection.Expand(j.data.Train.Sparse, 0, chosen, nil)
 	selection.Invert(0, 1, func(int) {})
 	return len(selection.Touched)

@@ -67,7 +67,7 @@ func (t *trainer[T]) measure() (checkpoint.Epoch, error) {
 		Step:    s.Step,
 		Samples: s.Samples,
 		Seconds: s.Seconds,
-		Rate:    t.schedule.Rate(plan.Position{Step: s.Step - 1, Samples: s.Samples}),
+		Rate:    t.schedule.Rate(plan.Position{Step: s.Step - 1, Samples: t.position().Samples}),
 		Loss:    s.EpochLoss.Sum / float64(s.EpochLoss.Samples),
 		Metrics: scores,
 	}, err

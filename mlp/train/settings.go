@@ -27,6 +27,7 @@ func settings(pairs ...any) (list []checkpoint.Setting) {
 // The names of stored settings that other code looks for.
 const (
 	freezeSetting     = "--freeze"
+	dataSetting       = "the data's checksum"
 	foldsSetting      = "--folds"
 	scalesRateSetting = "whether the rate follows the batch, as it does without --lr,"
 	holdOutSetting    = "the choice of validation rows" // which the first two releases did not store
@@ -79,6 +80,8 @@ func (c *Common) shared() []checkpoint.Setting {
 		"--data", c.Data,
 		"--header", header,
 		"--memory-limit", c.MemoryLimit,
+		streamSetting, asJSON(c.Stream),
+		windowSetting, c.StreamWindow,
 		"--decimal", c.Decimal,
 		"--dates", c.Dates,
 		"--missing", asJSON(c.Missing),
@@ -121,12 +124,12 @@ func (c *Config) shared() []checkpoint.Setting {
 func (j *job) identity(scalesRate bool) ([]checkpoint.Setting, error) {
 	preprocessing, err := json.Marshal(j.data.Schema)
 	architecture := fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)
-	return slices.Concat(settings("the architecture", architecture), j.recipe(), settings(
+	return slices.Concat(settings("the architecture", architecture), j.recipe(), j.streamSettings(), settings(
 		holdOutSetting, j.describeHoldOut(),
 		scalesRateSetting, scalesRate,
 		"the network", asJSON(j.net),
-		"the data's checksum", fmt.Sprintf("%016x", j.data.Fingerprint),
-		"the number of training rows", j.data.Train.Rows(),
+		dataSetting, fmt.Sprintf("%016x", j.data.Fingerprint),
+		"the number of training rows", j.rows(),
 		"the preprocessing's checksum", checksum(preprocessing),
 		"the checksum of --init", j.initChecksum,
 	)), err

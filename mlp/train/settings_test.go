@@ -20,7 +20,7 @@ var notInRecipe = map[string][]string{
 		"Hidden", "Activation", "Loss", "Init", "Arch", "Quantise", "WeightScales", "BiasScales",
 		"Features", "Accumulator", "Variants", "Factorizer",
 	},
-	"the identity has its effect": {"ScaleRate"},
+	"the identity has its effect": {"ScaleRate", "Stream", "StreamWindow"},
 	"a resumed run may change it": {
 		"Epochs", "Steps", "Aggregate", "DedicatedRoot", "Wire", "Device", "MemoryLimit", "Trace", "Change",
 		"MinBatch", "MaxBatch", "Balance", "LookAhead", "MaxStaleness", "StaleScaling", "StaleFactor", "PushEvery",

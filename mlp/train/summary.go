@@ -59,6 +59,7 @@ type Summary struct {
 
 	Memory      Memory      `json:"memory"`
 	Utilisation Utilisation `json:"utilisation"`
+	Stream      *Streamed   `json:"stream,omitempty"`
 	Packing     *Packing    `json:"packing,omitempty"`
 	// Shares are the ranks' parts of a batch, with Balance.
 	// BytesSent is all ranks' traffic for sparse gradients since the run last started.

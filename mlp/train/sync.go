@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/collectives"
-	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/batch"
@@ -25,10 +24,10 @@ import (
 // changes no weight.
 type syncLoop[T simd.Float] struct {
 	*trainer[T]
-	await func(n int) // the strategy's
-	order sampler.Order
-	step  strategy.Step
-	tuner *batch.Tuner // with --batch auto
+	await  func(n int) // the strategy's
+	source source
+	step   strategy.Step
+	tuner  *batch.Tuner // with --batch auto
 
 	stretchSteps int // that take about the interval
 	stretchStart plan.Position
@@ -51,13 +50,21 @@ func (t *trainer[T]) runSync(ctx context.Context) (stopped bool, err error) {
 	if t.AutoBatch {
 		l.tuner = &batch.Tuner{Batch: t.schedule.Batch, Most: t.plan.LargestBatch, Settled: t.state.BatchSettled}
 	}
-	rows := t.schedule.Rows
+	l.source = &loadedSource[T]{trainer: t}
+	if t.stream != nil {
+		l.source = &streamedSource[T]{trainer: t}
+	}
 	t.start()
 	for !t.finished() && !stopped {
-		position := t.state.Samples % rows
-		l.order = t.orderOf(t.state.Samples/rows, position)
-		for left := l.beginStretch(); left > 0 && position < rows; left-- {
-			position += l.takeStep(position)
+		left := l.beginStretch()
+		if err := l.source.prepare(); err != nil {
+			return false, err
+		}
+		if !l.source.hasStep() { // a window had no rows
+			continue
+		}
+		for ; left > 0 && l.source.hasStep(); left-- {
+			l.takeStep()
 		}
 		l.await(t.device.Layout.Size)
 		stopped, err = l.syncPoint(ctx)
@@ -68,40 +75,36 @@ func (t *trainer[T]) runSync(ctx context.Context) (stopped bool, err error) {
 	return !t.finished(), nil
 }
 
-// takeStep trains on the batch that starts at a position of the epoch, and returns its size.
-func (l *syncLoop[T]) takeStep(position int) int {
+// takeStep trains on the next batch.
+func (l *syncLoop[T]) takeStep() {
 	t := l.trainer
 	t.clock.StartStep()
-	l.order.Start = position
-	samples := t.batchAt(&l.order)
-	lo, hi := t.shares.Of(samples)
-	if hi > lo && t.device.FailedAt == 0 {
-		l.order.Start = position + lo
-		l.order.Foresee(samples)
+	rate := t.schedule.Rate(t.position())
+	p := l.source.next()
+	if p.own > 0 && t.device.FailedAt == 0 {
 		t.device.SetStepKey(kernels.StepKey(t.Seed, t.state.Step))
-		t.device.Load(&t.data.Train.Samples, &l.order, hi-lo)
+		t.device.Load(p.samples, p.rows, p.own)
 		t.clock.Enter(metrics.Computing)
 		t.device.Compute(l.await) // overlaps with the last step's update
 	}
 	t.clock.Enter(metrics.Communicating)
-	l.step.Update = t.Optimizer.Step(t.state.Step, t.schedule.Rate(t.position()), samples)
+	l.step.Update = t.Optimizer.Step(t.state.Step, rate, p.all)
 	t.state.Step++
-	t.state.Samples += samples
+	t.state.Samples += p.all
 	l.step.Number = t.state.Step
-	l.step.Samples = samples
-	l.step.Own = hi - lo
+	l.step.Samples = p.all
+	l.step.Own = p.own
 	t.strategy.Round(&l.step)
 	if t.averageDue() {
 		l.await(t.device.Layout.Size)
 		t.clock.Enter(metrics.Computing)
 		t.updateAverage()
 	}
-	return samples
 }
 
-// beginStretch returns the steps until the next sync point, unless the epoch ends sooner.
+// beginStretch returns the steps until the next sync point, unless the epoch or a window ends sooner.
 func (l *syncLoop[T]) beginStretch() int {
-	l.stretchStart = l.position()
+	l.stretchStart = plan.Position{Step: l.state.Step, Samples: l.state.Samples}
 	l.startedAt = time.Now()
 	steps := min(l.stretchSteps, l.schedule.CurveSteps())
 	if l.tuning() {

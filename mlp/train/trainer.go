@@ -24,6 +24,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/strategy"
+	"github.com/convoy/convoy/mlp/internal/stream"
 )
 
 // A trainer is one rank's part in a run.
@@ -42,6 +43,8 @@ type trainer[T simd.Float] struct {
 	store    strategy.Store[T]
 	strategy strategy.Strategy[T] // the store, in synchronous training
 	exchange *async.Exchange[T]   // the store, in an asynchronous mode
+
+	stream *stream.Stream // if the data is streamed
 
 	whole     *kernels.Layout // of the net, which is not the device's with adapters
 	best      []T             // weights, when stopping early
@@ -75,7 +78,7 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 		defer closeGPU()
 	}
 	t := &trainer[T]{job: j, request: j.request[T](), whole: kernels.NewLayout[T](j.net)}
-	t.budget = budget.Manager[T]{Team: j.team, NodeLimit: j.memory(), Log: j.log}
+	t.budget = budget.Manager[T]{Team: j.team, NodeLimit: j.memory(), Coming: j.streamBytes(), Log: j.log}
 	if j.member != nil {
 		t.budget.Sharers = j.member.sharers
 	}
@@ -84,6 +87,13 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 		return nil, err
 	}
 	t.describe()
+	if t.streamed != nil {
+		t.openStream()
+		defer t.stream.Close()
+		if err := t.loadFirstWindow(); err != nil {
+			return nil, err
+		}
+	}
 	stopped, err := t.run(ctx)
 	if err != nil {
 		return nil, err
@@ -139,7 +149,7 @@ func (t *trainer[T]) adoptPlan() {
 	} else {
 		t.traits = strategy.Find[T](t.plan.Strategy).Traits
 	}
-	if t.state.Samples <= t.schedule.MostSamples { // or else resume refuses the run
+	if t.position().Samples <= t.schedule.MostSamples { // or else resume refuses the run
 		t.schedule = t.schedule.At(t.schedule.Batch, t.position())
 	}
 	t.shares = strategy.NewShares(t.plan, t.traits, t.team.Rank())
@@ -288,6 +298,9 @@ func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
 }
 
 func (t *trainer[T]) position() plan.Position {
+	if s := t.streamed; s != nil {
+		return plan.Position{Step: t.state.Step, Samples: s.layout.Progress(t.state.Place, s.layout.Rows)}
+	}
 	return plan.Position{Step: t.state.Step, Samples: t.state.Samples}
 }
 

@@ -49,8 +49,10 @@ type Manager[T simd.Float] struct {
 	Traits    strategy.Traits
 	Shares    *strategy.Shares
 	NodeLimit int
-	Sharers   int // the members of an ensemble that use the node at once; 0 for a run that has it alone
-	Log       *zap.SugaredLogger
+	// Coming is memory of the node that the data has yet to take.
+	Coming  int
+	Sharers int // the members of an ensemble that use the node at once; 0 for a run that has it alone
+	Log     *zap.SugaredLogger
 
 	memory  Memory
 	fixed   int // the estimate without the ranks' batches
@@ -101,6 +103,7 @@ func (m *Manager[T]) Allot(network string) error {
 	}
 	own, host := m.measure()
 	kept, reserve := m.modelBytes()
+	kept += m.Coming
 	needed := host.used - host.code + kept + reserve
 	if m.Traits.WholeBatch && !ranks.All(m.Team, needed+own.wanted <= host.limit) {
 		return ErrCannotSplit

@@ -12,6 +12,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/tensors"
 	"github.com/convoy/convoy/mlp/internal/model"
@@ -25,6 +26,9 @@ type State struct {
 	Step     int       `json:"step"`
 	Samples  int       `json:"samples"`
 	Seconds  float64   `json:"seconds"`
+
+	// Place is the position of a run that streams, whose windows have numbers of rows that nobody knows beforehand.
+	Place sampler.Place `json:"place,omitzero"`
 
 	// EpochLoss covers the current epoch, and EarlyLoss the part of it that the summary leaves out.
 	EpochLoss Tally   `json:"epoch_loss"`
@@ -49,6 +53,14 @@ type State struct {
 
 	// Members has those of an ensemble, with nil for one that has not begun. Step and Samples are then their sums.
 	Members []*State `json:"members,omitzero"`
+}
+
+// StartsEpoch reports whether the latest epoch began after so many steps.
+func (s *State) StartsEpoch(steps int) bool {
+	if n := len(s.History); n > 0 {
+		return steps == s.History[n-1].Step
+	}
+	return steps == 0
 }
 
 // CountMissed brings Starts up to so many updates, given the layers that have been frozen since its last call.

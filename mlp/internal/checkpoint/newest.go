@@ -72,6 +72,12 @@ func isNewer(path, other string) bool {
 	return err == nil && otherErr == nil && info.ModTime().After(otherInfo.ModTime())
 }
 
+// Newest returns the content of the checkpoint that a run in the folder would go on from.
+func Newest(folder string) ([]byte, error) {
+	_, content, err := readSound(folder)
+	return content, err
+}
+
 // readSound returns the folder's newest sound checkpoint, and its content. With no checkpoint at all, both are nil.
 func readSound(folder string) (*Checkpoint, []byte, error) {
 	var damage error

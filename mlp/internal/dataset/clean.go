@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
@@ -22,6 +23,9 @@ func (l *loader) dropUntargeted(f *frame.Frame, targets []int) error {
 		return err
 	}
 	target := &f.Columns[targets[0]]
+	if f.Rows == 0 && l.Arena != nil {
+		return input.ErrNoRows
+	}
 	if f.Rows == 0 {
 		return fmt.Errorf("%s: no row has a value for the target %q", f.Source, target.Name)
 	}
@@ -29,8 +33,11 @@ func (l *loader) dropUntargeted(f *frame.Frame, targets []int) error {
 	if target.Kind == literal.Text && !f.Missing.Given {
 		remedy = "; if a word such as NA is a class, say in --missing which words are not"
 	}
-	l.Warnf("%s: %s without a target left out (the first is data row %d)%s",
-		f.Source, frame.Plural(n, "row"), f.Dropped[0]+1, remedy)
+	first := ""
+	if l.Parts == nil {
+		first = fmt.Sprintf(" (the first is data row %d)", f.Dropped[0]+1)
+	}
+	l.Warnf("%s: %s without a target left out%s%s", f.Source, frame.Plural(n, "row"), first, remedy)
 	return nil
 }
 
@@ -49,13 +56,19 @@ func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []
 	if unknown == nil {
 		return 0, nil
 	}
+	fate := "that the model lacks (%s) count as wrong, and are not in the loss"
+	if l.trains {
+		fate = "that the sample lacked (%s) are left out"
+		if err := strayClass(f, s, targets[0]); err != nil {
+			return 0, err
+		}
+	}
 	n, err := l.DropRows(f, targets, func(cells []float64) bool { return classes[int(cells[0])] < 0 })
-	if err == nil && f.Rows == 0 {
+	if err == nil && f.Rows == 0 && l.Arena == nil {
 		err = fmt.Errorf("%s: none of the classes %s is one of the model's: %s",
 			f.Source, frame.Abridged(unknown), frame.Abridged(s.Classes()))
 	}
-	l.Warnf("%s: %s of classes that the model lacks (%s) count as wrong, and are not in the loss",
-		f.Source, frame.Plural(n, "row"), frame.Abridged(unknown))
+	l.Warnf("%s: %s of classes "+fate, f.Source, frame.Plural(n, "row"), frame.Abridged(unknown))
 	return n, err
 }
 

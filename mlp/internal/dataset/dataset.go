@@ -70,6 +70,7 @@ func (d *Dataset) Close() { d.loader.Close() }
 // A loader is one process's part in loading.
 type loader struct {
 	*input.Env
+	trains bool     // it reads a block to train on
 	scores []string // the column of a chess file, if the user named it
 	folds  []sampler.Split
 }
@@ -219,7 +220,8 @@ func (l *loader) readNew(o *Options) (*reading, error) {
 	}
 }
 
-func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
+// readPlanned reads a frame as the flags say.
+func (l *loader) readPlanned(o *Options, chosen *choice) (*frame.Frame, error) {
 	l.Sparse = o.Sparse
 	if l.Sparse == nil && (o.Pool != "" || o.namesColumns()) {
 		l.Sparse = new(o.Pool != "")
@@ -227,7 +229,11 @@ func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
 	if o.Schema != nil {
 		l.expect(o.Schema)
 	}
-	f, err := format.Read(l.Env, &input.Request{Path: o.Path, Plan: o.withWeightColumn(chosen.plan(o))})
+	return format.Read(l.Env, &input.Request{Path: o.Path, Plan: o.withWeightColumn(chosen.plan(o))})
+}
+
+func (l *loader) readChosen(o *Options, chosen *choice) (*reading, error) {
+	f, err := l.readPlanned(o, chosen)
 	if err != nil {
 		return nil, err
 	}
@@ -298,11 +304,8 @@ func (l *loader) loadWhole(d *Dataset, r *input.Request) (*sampler.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := l.survey(f, sampler.Split{Rows: f.Rows})
+	found, err := l.examine(f, d.Schema, b)
 	if err != nil {
-		return nil, err
-	}
-	if err := l.warnOfDrift(f, d.Schema, b, found); err != nil {
 		return nil, err
 	}
 	samples, err := l.encode(f, d.Schema, b, found)

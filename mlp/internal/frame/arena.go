@@ -9,8 +9,11 @@ type Arena struct {
 	used   int // which may be more than the memory has
 }
 
-// Take returns n zeroed bytes, which last until the next Reset.
+// Take returns n zeroed bytes, which last until the next Reset. A nil arena takes them from the heap.
 func (a *Arena) Take(n int) []byte {
+	if a == nil {
+		return make([]byte, n)
+	}
 	start := a.used
 	a.used += simd.Padded[byte](n)
 	if a.used > len(a.memory) {

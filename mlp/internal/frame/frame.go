@@ -18,14 +18,18 @@ import (
 // Its columns run through its tables in turn. A missing value is NaN.
 type Frame struct {
 	Header
-	Tables  []simd.Table
-	Rows    int
-	First   int   // the rows before it in its file, if it is a part of one
+	Tables []simd.Table
+	Rows   int
+	// Jumps are set if it has parts of a file, and ascend.
+	Jumps   []Jump
 	Dropped []int // the rows that were removed, in order
 	HasTest bool  // its files hold a test set beside the training set
 	Missing literal.MissingWords
 	Copies  *Copies
 }
+
+// A Jump is where a part of a file starts: in a frame, and in the file.
+type Jump struct{ Row, InFile int }
 
 // A Header describes the columns of a file or frame.
 type Header struct {

@@ -35,6 +35,7 @@ func (s *Store) DropRows(f *Frame, columns []int, test func(cells []float64) boo
 	}
 	f.Dropped = append(f.Dropped, originals...)
 	slices.Sort(f.Dropped)
+	s.Dropped += len(rows)
 	f.Truncate(f.Rows - len(rows))
 	return len(rows), err
 }
@@ -61,5 +62,10 @@ func (f *Frame) Original(row int) int {
 			row++
 		}
 	}
-	return f.First + row
+	for _, jump := range slices.Backward(f.Jumps) {
+		if jump.Row <= row {
+			return jump.InFile + row - jump.Row
+		}
+	}
+	return row
 }

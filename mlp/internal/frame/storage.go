@@ -26,6 +26,8 @@ type Store struct {
 	Budget int // bytes that may still be held in memory
 	// Arena, if it is set, has the tables of a group of one, whatever the budget.
 	Arena *Arena
+	// Dropped counts the rows that have been removed from frames.
+	Dropped int
 	// Notes say what was decided, and Warnings what may be wrong, a line each.
 	Notes, Warnings []string
 

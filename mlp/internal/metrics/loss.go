@@ -21,8 +21,7 @@ type Stretch struct {
 // Record adds the stretch that ends with the state's step to the state's time, losses and curve.
 func Record(s *checkpoint.State, schedule *plan.Schedule, stretch Stretch) {
 	loss := stretch.Loss
-	start := plan.Position{Step: s.Step - stretch.Steps, Samples: s.Samples - loss.Samples}
-	if schedule.EndsEpoch(start) {
+	if s.StartsEpoch(s.Step - stretch.Steps) {
 		s.EpochLoss = checkpoint.Tally{}
 		s.EarlyLoss = checkpoint.Tally{}
 	}

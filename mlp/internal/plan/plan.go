@@ -58,9 +58,10 @@ type Pushing struct {
 
 // Data is the shape of the training set.
 type Data struct {
-	Rows    int  // for training
-	BuiltIn bool // the sine set
-	Lists   *Lists
+	Rows     int  // for training
+	Streamed bool // and Rows is an estimate
+	BuiltIn  bool // the sine set
+	Lists    *Lists
 }
 
 // Lists describe sparse inputs.

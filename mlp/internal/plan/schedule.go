@@ -36,6 +36,7 @@ type Position struct{ Step, Samples int }
 
 // A Schedule is how long a run is, at one size of batch. With a fixed batch, a step's number says where it is in the
 // data. If the batch varies, the samples seen say so, and the numbers of steps are estimates that [Schedule.At] renews.
+// That is so for a stream too, whose position counts the samples as if the estimate of its rows were exact.
 type Schedule struct {
 	Varies               bool
 	Rows                 int // in an epoch
@@ -44,21 +45,26 @@ type Schedule struct {
 	// MostSteps and MostSamples are the limits that end the run; math.MaxInt is none.
 	MostSteps, MostSamples int
 
-	settings *Settings
+	earlySteps int
+	settings   *Settings
 }
 
 func (p *Plan) firstSchedule() Schedule {
 	s := Schedule{
-		Varies:      p.AutoBatch || p.BatchTokens > 0,
+		Varies:      p.AutoBatch || p.BatchTokens > 0 || p.Data.Streamed,
 		Rows:        p.Data.Rows,
 		MostSteps:   cmp.Or(p.Steps, math.MaxInt),
 		MostSamples: math.MaxInt,
 		settings:    &p.Settings,
 	}
 	if p.Epochs > 0 || p.Steps == 0 {
-		s.MostSamples = cmp.Or(p.Epochs, min(p.usualEpochs(), MaxEpochs)) * s.Rows
+		s.MostSamples = min(cmp.Or(p.Epochs, min(p.usualEpochs(), MaxEpochs)), math.MaxInt/2/s.Rows) * s.Rows
 	}
-	return s.At(p.firstBatch(), Position{})
+	s = s.At(p.firstBatch(), Position{})
+	if fixed := !p.AutoBatch && p.BatchTokens == 0; fixed && s.LastStep <= s.EpochSteps {
+		s.earlySteps = s.LastStep - max(s.LastStep/10, 1)
+	}
+	return s
 }
 
 // usualEpochs is the length of a run that has neither --epochs nor --steps.
@@ -177,12 +183,7 @@ func (s *Schedule) Rate(at Position) float64 {
 }
 
 // EarlySteps returns the steps that the final loss leaves out in a run of one epoch, since they would swamp it.
-func (s *Schedule) EarlySteps() int {
-	if s.Varies || s.LastStep > s.EpochSteps {
-		return 0
-	}
-	return s.LastStep - max(s.LastStep/10, 1)
-}
+func (s *Schedule) EarlySteps() int { return s.earlySteps }
 
 // CurveSteps returns the most steps in a point of the loss curve, which leaves a short run enough points.
 func (s *Schedule) CurveSteps() int { return max(s.LastStep/100, 50) }

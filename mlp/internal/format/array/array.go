@@ -149,7 +149,7 @@ func readArrays(env *input.Env, source string, shards [][]*array, plan frame.Pla
 	if literal.NewMissingWords(env.Missing).Numbers != nil {
 		return nil, fmt.Errorf("%s holds arrays, and --missing is not for them; store a missing value as NaN", source)
 	}
-	f := &frame.Frame{Source: source, Numeric: true, First: shards[0][0].first}
+	f := &frame.Frame{Source: source, Numeric: true}
 	var firsts []int
 	for _, shard := range shards {
 		if len(shard) != len(shards[0]) {
@@ -162,6 +162,9 @@ func readArrays(env *input.Env, source string, shards [][]*array, plan frame.Pla
 			if a.rows != shard[0].rows {
 				return nil, fmt.Errorf("%s has %d rows, but %s has %d", shard[0].name, shard[0].rows, a.name, a.rows)
 			}
+		}
+		if env.Parts != nil {
+			f.Jumps = append(f.Jumps, frame.Jump{Row: f.Rows, InFile: shard[0].first})
 		}
 		firsts, f.Rows = append(firsts, f.Rows), f.Rows+shard[0].rows
 	}

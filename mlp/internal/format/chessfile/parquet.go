@@ -95,7 +95,7 @@ func (f *file) readCopies(r *reading, table *frame.Frame) error {
 		current.start()
 		for k, j := range table.Copied {
 			if err := current.set(j, bytes.TrimSpace(table.Copies.Cell(i, k))); err != nil {
-				return f.within("row", int64(table.First+i+1), err)
+				return f.within("row", int64(table.Original(i)+1), err)
 			}
 		}
 		if !current.finish() {

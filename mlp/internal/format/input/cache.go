@@ -70,9 +70,14 @@ func (c *cache) add(key cacheKey, entry cacheEntry) {
 	}
 }
 
-func (c *cache) clear() {
+// forget drops all but the files' heads.
+func (c *cache) forget() {
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	c.entries = nil
-	c.bytes = 0
+	for key, entry := range c.entries {
+		if _, isHead := entry.value.([]byte); !isHead {
+			c.bytes -= entry.bytes
+			delete(c.entries, key)
+		}
+	}
 }

@@ -26,6 +26,8 @@ type Catalog struct {
 	ends  []int64
 	cache cache
 	read  atomic.Int64
+	// unpacked is the size of the first file, or as much of it as was unpacked.
+	unpacked atomic.Int64
 }
 
 // A WholeError says why some data can only be read whole.
@@ -75,8 +77,11 @@ func (c *Catalog) Largest() (name string, size int64) {
 // BytesRead returns how many bytes this process has read from the files.
 func (c *Catalog) BytesRead() int64 { return c.read.Load() }
 
+// Unpacking returns how many times its size the first file has unpacked to, or 0 if it is not compressed.
+func (c *Catalog) Unpacking() float64 { return float64(c.unpacked.Load()) / float64(c.ends[0]) }
+
 // Forget drops what readers have cached of the files, which may depend on the schema that they were read for.
-func (c *Catalog) Forget() { c.cache.clear() }
+func (c *Catalog) Forget() { c.cache.forget() }
 
 func (c *Catalog) start(file int) int64 {
 	if file == 0 {
@@ -192,6 +197,9 @@ func (c *Catalog) open(env *Env, p *part, keepOpen bool) (*File, error) {
 func (c *Catalog) unpack(p *part, s *stream) (*File, error) {
 	var unpacked bytes.Buffer
 	size, err := s.copyTo(&unpacked, c.MostUnpacked+1)
+	if p.file == 0 {
+		c.unpacked.Store(size)
+	}
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s is truncated", s.name)

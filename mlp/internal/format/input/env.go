@@ -16,6 +16,8 @@ type Source struct {
 	DateOrder string   // DayFirst or MonthFirst; empty works it out
 	Missing   []string // the words for a missing value; nil: the model's, or else the usual ones
 	Float64   bool     // keep all the digits of numbers in text
+	// Parts, if it is set, has all that is read of the path.
+	Parts Opener
 	// Memory is the most bytes to hold in memory. The rest is mapped from a temporary file.
 	Memory int
 	// LegacyRules reads as the first two releases did, for a run that they started: shards are
@@ -37,7 +39,6 @@ type Env struct {
 	Sparse   *bool          // whether LIBSVM rows stay lists, if that is settled
 	EveryRow bool           // the rows are to be predicted, so none is left out
 	Copied   frame.Copying  // the columns whose text is wanted
-	Parts    Opener         // if it is set, only these are read of a path
 }
 
 // A Request is for the frame of a path.

@@ -33,10 +33,31 @@ func cutParts(env *input.Env, bodies []*Body) ([][]shard.Chunk, error) {
 			chunks[places[i].body] = append(chunks[places[i].body], c)
 		}
 	}
+	for i := 0; i < len(bodies) && err == nil; i++ {
+		if bodies[i].CountsLines() {
+			err = bodies[i].numberLines(env, chunks[i])
+		}
+	}
 	return chunks, err
 }
 
-// chunkOf reads a range to count its lines. With an arena, it keeps the text, so that the file is read only once.
+// numberLines gives chunks their true lines, which takes reading all the text before them.
+func (b *Body) numberLines(env *input.Env, chunks []shard.Chunk) error {
+	counts, err := frame.Each(env, len(chunks), func(k int, w *frame.Worker) (int, error) {
+		if k == 0 {
+			return b.countLines(b.Start, chunks[k].Start, w)
+		}
+		return b.countLines(chunks[k-1].Start, chunks[k].Start, w)
+	})
+	line := b.Line
+	for k, count := range counts {
+		line += count
+		chunks[k].Line = line
+	}
+	return err
+}
+
+// chunkOf reads a range to count its lines. It keeps the text, so that the file is read only once.
 func (b *Body) chunkOf(span input.Span, arena *frame.Arena, w *frame.Worker) (c shard.Chunk, err error) {
 	c.Start, err = b.recordEndBefore(span.Start, w)
 	if err != nil {
@@ -47,20 +68,8 @@ func (b *Body) chunkOf(span input.Span, arena *frame.Arena, w *frame.Worker) (c 
 		return c, err
 	}
 	c.Line = b.Line
-	if b.CountsLines() {
-		c.Line, err = b.lineAt(c.Start, w)
-		if err != nil {
-			return c, err
-		}
-	}
-	var content []byte
-	if arena != nil {
-		content = arena.Take(int(c.End - c.Start))
-		err = b.Hold(content, c.Start)
-	} else {
-		content = w.Bytes(int(c.End - c.Start))
-		err = b.Fill(content, c.Start)
-	}
+	content := arena.Take(int(c.End - c.Start))
+	err = b.Hold(content, c.Start)
 	c.Rows = bytes.Count(content, []byte{b.Newline}) + 1
 	return c, err
 }
@@ -75,7 +84,7 @@ func (b *Body) recordEndBefore(offset int64, w *frame.Worker) (int64, error) {
 	if b.SpansLines {
 		sureBytes = 1 << 18
 	}
-	for reach := int64(1 << 10); ; reach *= 4 {
+	for reach := int64(1 << 8); ; reach *= 4 {
 		origin := max(offset-reach, b.Start)
 		content := w.Bytes(int(offset - origin))
 		if err := b.Fill(content, origin); err != nil {
@@ -94,21 +103,19 @@ func (b *Body) recordEndBefore(offset int64, w *frame.Worker) (int64, error) {
 			return origin + outside.Offset, nil
 		}
 		if reach >= MaxLineBytes {
-			line, _ := b.lineAt(origin, w) // the line is only for the message
-			return 0, b.LineTooLong(line)
+			before, _ := b.countLines(b.Start, origin, w) // which is only for the message
+			return 0, b.LineTooLong(b.Line + before)
 		}
 	}
 }
 
-// lineAt counts the lines up to an offset.
-func (b *Body) lineAt(offset int64, w *frame.Worker) (int, error) {
-	line := b.Line
-	for start := b.Start; start < offset; start += ChunkBytes {
-		content := w.Bytes(int(min(ChunkBytes, offset-start)))
+func (b *Body) countLines(start, end int64, w *frame.Worker) (lines int, err error) {
+	for ; start < end; start += ChunkBytes {
+		content := w.Bytes(int(min(ChunkBytes, end-start)))
 		if err := b.Fill(content, start); err != nil {
 			return 0, err
 		}
-		line += bytes.Count(content, []byte{b.Newline})
+		lines += bytes.Count(content, []byte{b.Newline})
 	}
-	return line, nil
+	return lines, nil
 }

@@ -23,7 +23,7 @@ func ReadAll(env *input.Env, r *input.Request, shards []*Shard) (*frame.Frame, e
 		return nil, err
 	}
 	if env.Parts != nil && chunks != nil {
-		f.First = chunks[0].Line - 1
+		f.Jumps = []frame.Jump{{InFile: chunks[0].Line - 1}} // which is exact when an error is looked for
 	}
 	settled, err := r.Plan(&f.Header)
 	if err != nil {

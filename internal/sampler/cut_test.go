@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-func randomLanes(random *rand.Rand) Lanes {
+func randomCut(random *rand.Rand) Cut {
 	lanes := 1 + random.IntN(9)
-	return Lanes{
+	return Cut{
 		Bytes:   1 + random.Int64N(1<<(1+random.IntN(60))),
 		Windows: 1 + random.IntN(20),
 		Strata:  lanes * (1 + random.IntN(4)),
@@ -20,12 +20,12 @@ func randomLanes(random *rand.Rand) Lanes {
 func TestAnEpochsBlocksTileTheData(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
-		l, seed := randomLanes(random), random.Uint64()
+		c, seed := randomCut(random), random.Uint64()
 		var shuffled, inOrder []Span
-		for at := (Place{Epoch: 3}); at.Epoch == 3; at = l.After(at) {
-			for lane := range l.Lanes {
-				shuffled = append(shuffled, l.Shuffled(seed, at, lane)...)
-				inOrder = append(inOrder, l.InOrder(at, lane)...)
+		for at := (Place{Epoch: 3}); at.Epoch == 3; at = c.After(at) {
+			for lane := range c.Lanes {
+				shuffled = append(shuffled, c.Shuffled(seed, at, lane)...)
+				inOrder = append(inOrder, c.InOrder(at, lane)...)
 			}
 		}
 		slices.SortFunc(shuffled, func(a, b Span) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
@@ -33,26 +33,26 @@ func TestAnEpochsBlocksTileTheData(t *testing.T) {
 			end := 0
 			for _, block := range blocks {
 				if block.Start != end {
-					t.Fatalf("%+v: a block ends at %d, and the next is %v", l, end, block)
+					t.Fatalf("%+v: a block ends at %d, and the next is %v", c, end, block)
 				}
 				end = block.End
 			}
-			if int64(end) != l.Bytes {
-				t.Fatalf("%+v: the blocks end at %d", l, end)
+			if int64(end) != c.Bytes {
+				t.Fatalf("%+v: the blocks end at %d", c, end)
 			}
 		}
 	}
 }
 
 func TestEachWindowSpansTheDataAndEpochsDiffer(t *testing.T) {
-	l := Lanes{Bytes: 1 << 40, Windows: 1000, Strata: 8, Lanes: 1}
-	first := l.Shuffled(7, Place{Window: 5}, 0)
+	c := Cut{Bytes: 1 << 40, Windows: 1000, Strata: 8, Lanes: 1}
+	first := c.Shuffled(7, Place{Window: 5}, 0)
 	for stratum, block := range first {
 		if block.Start>>37 != stratum {
 			t.Errorf("the block %v is not in stratum %d", block, stratum)
 		}
 	}
-	for _, other := range [][]Span{l.Shuffled(8, Place{Window: 5}, 0), l.Shuffled(7, Place{Epoch: 1, Window: 5}, 0)} {
+	for _, other := range [][]Span{c.Shuffled(8, Place{Window: 5}, 0), c.Shuffled(7, Place{Epoch: 1, Window: 5}, 0)} {
 		if slices.Equal(first, other) {
 			t.Error("another seed or epoch has the same window")
 		}
@@ -62,14 +62,14 @@ func TestEachWindowSpansTheDataAndEpochsDiffer(t *testing.T) {
 func TestProgressIsWholeOnlyBetweenEpochs(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 300 {
-		l, rows := randomLanes(random), 2+random.IntN(1<<random.IntN(45))
+		c, rows := randomCut(random), 2+random.IntN(1<<random.IntN(45))
 		last := 0
-		for at := (Place{}); at.Epoch < 2; at = l.After(at) {
+		for at := (Place{}); at.Epoch < 2; at = c.After(at) {
 			at.Columns = 1 + random.IntN(5)
 			for at.Column = 0; at.Column < at.Columns; at.Column++ {
-				now := l.Progress(at, rows)
+				now := c.Progress(at, rows)
 				if now < last || now/rows != at.Epoch || (now%rows == 0) != (at.Window+at.Column == 0) {
-					t.Fatalf("%+v of %d rows: %+v is at %d, after %d", l, rows, at, now, last)
+					t.Fatalf("%+v of %d rows: %+v is at %d, after %d", c, rows, at, now, last)
 				}
 				last = now
 			}

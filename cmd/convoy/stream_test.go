@@ -1,0 +1,141 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/convoy/convoy/internal/cudatest"
+	"github.com/convoy/convoy/internal/mpitest"
+	"github.com/convoy/convoy/mlp/train"
+)
+
+// inWindows streams even a small file in several windows.
+const inWindows = " --stream --stream-window 32KiB "
+
+func streamedFlags(t *testing.T) map[string]string {
+	return map[string]string{
+		"table":  parcelFlags(t, 3000) + "--hidden 8 --dropout 0.2 --batch 50",
+		"sparse": "--data " + write(t, "a", sparseRows(2000, 500)) + " --hidden 8 --batch 50",
+		"chess":  "--data " + write(t, "a", positions(2000, 1)) + " --arch nnue --hidden 16,4 --batch 50",
+	}
+}
+
+func TestAStreamGivesTheSameWeightsOnAnyRanksAndResumes(t *testing.T) {
+	for name, flags := range streamedFlags(t) {
+		flags += inWindows + "--precision f64 --schedule constant "
+		want := trainNew(t, alone, flags+"--epochs 2")
+		if want.Stream == nil || want.Stream.Windows < 3 || want.Samples != 2*want.Rows {
+			t.Fatalf("%s: %+v in %v", name, want.Stream, &want)
+		}
+		threeNodes := withEnv(5, "CONVOY_RANKS_PER_NODE=2")
+		expectSameRun(t, trainNew(t, threeNodes, flags+"--epochs 2 --aggregate sharded"), want, 1e-9)
+
+		stopped := trainNew(t, alone, flags+"--steps", fmt.Sprint(want.Steps-5))
+		resumed := trainIn(t, alone, stopped.Out, strings.Replace(flags, inWindows, " ", 1)+"--epochs 2")
+		expectSameModel(t, resumed.Out, want.Out)
+		if resumed.ResumedAt != stopped.Steps {
+			t.Errorf("%s: %v", name, &resumed)
+		}
+	}
+}
+
+// With a rate of 0, an epoch's loss is that of the whole file only if it has each row once.
+func TestAStreamHasEachSampleOnceAnEpoch(t *testing.T) {
+	data := parcelFlags(t, 3000)
+	flags := data + "--target price --hidden 8 --lr 0 --val-split 0 --precision f64 --epochs 2" + inWindows
+	twoNodes := withEnv(3, "CONVOY_RANKS_PER_NODE=2")
+	want := 0.0
+	for _, more := range []string{"--batch 7 --dedicated-root", "--batch auto", "--shuffle=false"} {
+		s := trainNew(t, twoNodes, flags+more)
+		if want == 0 {
+			o := alone.Succeed(t, convoy("eval --json --stream=false "+data+"--model", s.Out)...)
+			want = *decode[train.Metrics](t, o.Stdout).TestLoss
+		}
+		if s.Samples != 6000 || s.Rows != 3000 || math.Abs(s.Loss-want) > 1e-12 {
+			t.Errorf("%s: want a loss of %v, got %v in %v", more, want, s.Loss, &s)
+		}
+	}
+}
+
+func TestEachHostReadsItsShareOfAStreamAndNothingDoneAlready(t *testing.T) {
+	const rows = 250_000
+	padding := strings.Repeat("p", 100)
+	path := tableOf(t, "x,note,y", rows, func(i int) string { return fmt.Sprint(i%97, ",", padding, ",", i%2) })
+	flags := "--ignore note --hidden 4 --batch 4096 --aggregate sharded --stream --stream-window 2MiB --data " + path
+	expectShares := func(s train.Summary, hosts int, least, most float64) {
+		t.Helper()
+		for _, bytes := range s.Stream.BytesRead {
+			share := float64(bytes) / float64(s.Stream.Bytes)
+			if len(s.Stream.BytesRead) != hosts || share < least || share > most {
+				t.Errorf("a host has read %.2f of the file: %+v", share, s.Stream)
+			}
+		}
+	}
+	whole := trainNew(t, mpitest.Job{Ranks: 2, TwoHosts: true}, flags+" --epochs 1")
+	expectShares(whole, 2, 0.5, 0.65)
+
+	stopped := trainNew(t, alone, flags+" --steps", fmt.Sprint(whole.Steps-2))
+	resumed := trainIn(t, alone, stopped.Out, flags+" --epochs 1")
+	expectShares(resumed, 1, 0.05, 0.25)
+	if resumed.Samples+resumed.ValSamples != rows || whole.Samples != resumed.Samples {
+		t.Error(&resumed, &whole)
+	}
+}
+
+func TestAFileSortedByClassTrainsAsAStream(t *testing.T) {
+	const rows, classes = 40_000, 40
+	random := rand.New(rand.NewPCG(1, 2))
+	path := tableOf(t, "a,b,y", rows, func(i int) string {
+		class := i * classes / rows
+		a, b := float64(class%8)+random.NormFloat64()/8, float64(class/8)+random.NormFloat64()/8
+		return fmt.Sprintf("%.2f,%.2f,kind%d", a, b, class)
+	})
+	s := trainNew(t, alone, "--hidden 32 --lr 0.01 --epochs 2 --stream --stream-window 64KiB --data", path)
+	if s.Widths[2] != classes || s.Stream.Windows < 8 || *s.ValAccuracy < 0.97 {
+		t.Errorf("%+v in %v", s.Stream, &s)
+	}
+}
+
+func TestABadRowStopsAStreamAtACheckpointUntilItIsMended(t *testing.T) {
+	const rows = 20_000
+	path := tableOf(t, "x,y", rows, func(i int) string { return fmt.Sprint(i, ",", i%2) })
+	sound := read(path)
+	flags := "--hidden 4 --epochs 1 --aggregate root --data " + path + inWindows
+	want := trainNew(t, ranks(3), flags)
+
+	out := t.TempDir()
+	write(t, path, strings.Replace(sound, "\n15000,", "\n15o00,", 1))
+	ranks(3).Run(t, convoy("train "+flags+"--out", out)...).FailedOnce(t, binary,
+		`a.csv, line 15002, column "x": "15o00" is not a number`, "has a checkpoint")
+	write(t, path, sound)
+	if s := trainIn(t, ranks(3), out, flags); s.ResumedAt == 0 || s.Samples != want.Samples {
+		t.Error(&s)
+	}
+	expectClose(t, weightsIn(out, modelFile), weightsIn(want.Out, modelFile), 0)
+
+	write(t, path, strings.Replace(sound, "\n1,", "\n2,", 1))
+	alone.Run(t, convoy("train "+flags+"--out", out)...).FailedOnce(t, binary, "of a different run")
+}
+
+func TestWhatCannotBeStreamedIsRefused(t *testing.T) {
+	data := parcelFlags(t, 200)
+	for flags, phrase := range map[string]string{
+		"":                           "sine set",
+		data + "--folds 3":           "--folds",
+		data + "--val-group carrier": "--val-group",
+	} {
+		alone.Run(t, convoy("train --stream "+flags, "--out", t.TempDir())...).FailedOnce(t, binary,
+			"cannot be streamed", phrase)
+	}
+}
+
+func TestCUDAStreams(t *testing.T) {
+	cudatest.Use(t)
+	for _, flags := range streamedFlags(t) {
+		flags += inWindows + "--steps 14 --precision f64 "
+		expectSameRun(t, trainNew(t, alone, flags+"--device cuda"), trainNew(t, alone, flags+"--device cpu"), 1e-9)
+	}
+}
