@@ -1,6 +1,6 @@
 """What tasks.py times beside convoy. A task that is not timed as a whole process prints its seconds as JSON.
 
-python other_peers.py load FILE.csv | matrix RUN ROWS.f32 | predict RUN FILE.csv | evaluate RUN FILE.csv
+python other_peers.py matrix RUN ROWS.f32 | predict RUN FILE.csv | evaluate RUN FILE.csv
 python other_peers.py start FILE | checkpoint RUN FILE | export RUN FILE
 """
 
@@ -45,12 +45,6 @@ class Model:
 
     def in_blocks(self, rows: torch.Tensor, block: int = 4096) -> torch.Tensor:
         return self.forward(rows) if len(rows) <= block else torch.cat([self.forward(x) for x in rows.split(block)])
-
-
-def load(path: str) -> None:
-    import pandas as pd
-
-    print(json.dumps({"seconds": seconds_of(partial(pd.read_csv, path))}))
 
 
 @torch.inference_mode()
@@ -108,5 +102,5 @@ def export(folder: str, path: str) -> None:
 
 
 if __name__ == "__main__":
-    tasks: list[Callable[..., None]] = [load, matrix, predict, evaluate, start, checkpoint, export]
+    tasks: list[Callable[..., None]] = [matrix, predict, evaluate, start, checkpoint, export]
     {task.__name__: task for task in tasks}[sys.argv[1]](*sys.argv[2:])

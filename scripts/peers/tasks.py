@@ -1,4 +1,4 @@
-"""Times what a user does beside training, against pandas and PyTorch."""
+"""Times what a user does beside training, against Polars, pandas and PyTorch."""
 
 import argparse
 import json
@@ -48,17 +48,22 @@ def wall(*command: object, result: Callable[[Path], float] | None = None, into: 
 
 
 def loading(args: argparse.Namespace, folder: Path) -> None:
-    path, rng = folder / "table.csv", np.random.default_rng(0)
-    rows = "".join(",".join(f"{x:.6f}" for x in row) + "\n" for row in rng.standard_normal((20_000, 50)))
-    with path.open("w") as file:
-        file.write(",".join(f"c{j}" for j in range(50)) + "\n")
-        file.writelines([rows] * (10**9 // len(rows) + 1))
+    import polars as pl
 
-    def convoy() -> Sample:
-        return train(args, [], ["--steps=1", f"--data={path}"], folder / "out")["load_seconds"], ""
+    inputs = np.random.default_rng(0).standard_normal((40, 1_600_000), np.float32)
+    table = pl.DataFrame({f"c{j}": column for j, column in enumerate(inputs)} | {"y": inputs[:4].argmax(0)})
+    for title, path, write in (
+        ("CSV", folder / "table.csv", table.write_csv),
+        ("Parquet in zstd", folder / "table.parquet", partial(table.write_parquet, compression="zstd")),
+        ("Parquet in Snappy", folder / "table.parquet", partial(table.write_parquet, compression="snappy")),
+    ):
 
-    contest(args, "Loading 1 GB of CSV", partial(reported, *PEER, "load", path), convoy)
-    path.unlink()
+        def convoy(path: Path = path) -> Sample:
+            return train(args, [], ["--steps=1", "--hidden=8", f"--data={path}"], folder / "out")["load_seconds"], ""
+
+        write(path)
+        contest(args, f"Loading {title}", partial(reported, sys.executable, HERE / "polars_peer.py", path), convoy)
+        path.unlink()
 
 
 def through_go(args: argparse.Namespace, folder: Path) -> None:
