@@ -29,6 +29,7 @@ func TestCUDAEvaluatesAndPredictsAsTheCPU(t *testing.T) {
 	}{
 		{table, "--ignore price --hidden 20", "--probabilities", 3},
 		{table, "--target price --hidden 9 --precision f64", "", 0},
+		{table, "--ignore price --hidden 9 --variant-by carrier --folds 3", "--probabilities", 2},
 		{write(t, "b.csv", positions(90, 1)), "--arch nnue --features plain --hidden 6,4", "", 2},
 		{write(t, "c", sequences(90)), "--hidden 5", "--probabilities", 3},
 	} {

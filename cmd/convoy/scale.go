@@ -89,8 +89,13 @@ func (s *sweep) check(args []string) error {
 		return usagef("--out goes before the --, since each run gets a folder inside it")
 	case s.weak && (s.config.AutoBatch || s.config.BatchTokens > 0):
 		return usagef("--weak needs a number in --batch, so it is not for --batch auto or --batch-tokens")
+	case s.weak && s.config.Folds > 1:
+		return usagef("--weak grows the work of one network, so it is not for --folds")
 	case !f.Changed("threads"): // or else one process would take all the cores
 		s.flags = append(s.flags, "--threads=1")
+	}
+	if s.weak {
+		s.flags = append(s.flags, "--folds=1")
 	}
 	if s.modes == nil {
 		s.modes = []string{s.config.Aggregate}

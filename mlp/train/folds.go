@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
@@ -91,11 +93,27 @@ func (f *foldsRun[T]) prepare() error {
 		current := f.state.Settings
 		f.state = resumed.State
 		f.applyChanges(&f.state, current)
+		f.changeMembers(current)
 		f.log.Infof("resuming %s at step %d of all its members together", f.Out, f.state.Step)
+	}
+	if spare := f.layout.Spare(); spare > 0 {
+		f.log.Warnf("%d of the %d ranks stay idle, since the %d members take teams of one size",
+			spare, f.team.Size(), f.Folds)
 	}
 	f.log.Infof("folds: %d members on %d rows, %d at a time; the first is as follows",
 		f.Folds, f.data.Train.Rows(), f.layout.Teams*f.lanes.Running)
 	return nil
+}
+
+// changeMembers applies --change to the members now, since this job may be stopped before it begins some of them.
+func (f *foldsRun[T]) changeMembers(current []checkpoint.Setting) {
+	quiet := new(*f.job)
+	quiet.log = zap.NewNop().Sugar()
+	for _, c := range f.resumed {
+		if c != nil {
+			quiet.applyChanges(&c.State, current)
+		}
+	}
 }
 
 func (f *foldsRun[T]) showProgress(p Progress) {
@@ -295,6 +313,14 @@ func (f *foldsRun[T]) summarise() *Summary {
 func (f *foldsRun[T]) addRanks(s *Summary) {
 	s.Phases = Phases{}
 	s.RankPhases = nil
+	s.DedicatedRoot = s.DedicatedRoot || f.layout.TeamOf(0) == ensemble.NoTeam
+	inTeam := s.Servers
+	s.Servers = nil
+	for team := range f.layout.Teams {
+		for _, server := range inTeam {
+			s.Servers = append(s.Servers, f.layout.FirstOf(team)+server)
+		}
+	}
 	for rank := range s.Ranks {
 		team := f.layout.TeamOf(rank)
 		first := f.layout.FirstOf(team)

@@ -52,6 +52,9 @@ func (l Layout) TeamOf(rank int) int {
 	return (rank - l.first) / l.Size
 }
 
+// Spare returns the number of ranks that come after the last team.
+func (l Layout) Spare() int { return l.Ranks - l.FirstOf(l.Teams) }
+
 // MembersOf returns those that a team trains, in order.
 func (l Layout) MembersOf(team int) (members []int) {
 	for member := team; team != NoTeam && member < l.Members; member += l.Teams {
@@ -76,7 +79,7 @@ func (l Layout) LanesOf(rank, threads, fitting int) Lanes {
 	if team == NoTeam || l.Size > 1 || l.OneTeam || l.GPUs || threads == 1 {
 		return Lanes{Open: 1, Running: 1, Threads: threads}
 	}
-	open := min(len(l.MembersOf(team)), max(fitting, 1), openPerThread*threads)
-	running := min(open, threads)
-	return Lanes{Open: open, Running: running, Threads: threads / running}
+	most := min(len(l.MembersOf(0)), max(fitting, 1), openPerThread*threads) // so that all members have equal threads
+	open := min(len(l.MembersOf(team)), most)
+	return Lanes{Open: open, Running: min(open, threads), Threads: max(threads/most, 1)}
 }

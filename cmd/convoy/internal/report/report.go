@@ -67,8 +67,11 @@ func launchOf(s *train.Summary) launch {
 }
 
 func workloadOf(s *train.Summary) string {
-	return fmt.Sprintf("a %s network (%s, %s, %s) on %d rows",
-		train.Shape(s.Widths), s.Activation, s.Optimizer, s.Precision, s.Rows)
+	networks := fmt.Sprintf("a %s network", train.Shape(s.Widths))
+	if s.Folds > 1 {
+		networks = fmt.Sprintf("%d folds of %s", s.Folds, networks)
+	}
+	return fmt.Sprintf("%s (%s, %s, %s) on %d rows", networks, s.Activation, s.Optimizer, s.Precision, s.Rows)
 }
 
 // Read makes the report of the runs in these folders, and below them.
