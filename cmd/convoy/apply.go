@@ -18,6 +18,7 @@ func declareApplying(f *flags) (g *pflag.FlagSet, model *string, c *train.Common
 	g, c = f.group("Flags"), &train.Common{}
 	model = g.String("model", "", "`DIR` of a run, or a model file")
 	f.declareSource(g, c)
+	g.Lookup("data").Usage += "; - for standard input"
 	f.declareMachine(g, c)
 	f.declareLogLevel(g)
 	g.StringVar(&c.Device, "device", "auto", choices(train.Devices)+"; auto takes GPUs if the job is large enough")

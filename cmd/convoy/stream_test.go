@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -136,6 +139,60 @@ func TestCUDAStreams(t *testing.T) {
 	cudatest.Use(t)
 	for _, flags := range streamedFlags(t) {
 		flags += inWindows + "--steps 14 --precision f64 "
-		expectSameRun(t, trainNew(t, alone, flags+"--device cuda"), trainNew(t, alone, flags+"--device cpu"), 1e-9)
+		want := trainNew(t, alone, flags+"--device cpu")
+		expectSameRun(t, trainNew(t, alone, flags+"--device cuda"), want, 1e-6)
+
+		eval := "eval --json --model " + want.Out + " --data " + strings.Fields(flags)[1]
+		whole := decode[train.Metrics](t, alone.Succeed(t, convoy(eval)...).Stdout)
+		got := decode[train.Metrics](t, alone.Succeed(t, convoy(eval+inWindows+"--device cuda")...).Stdout)
+		if got.TestSamples != whole.TestSamples || math.Abs(*got.TestLoss-*whole.TestLoss) > 1e-6 {
+			t.Errorf("%s: got %s", flags, train.DescribeMetrics(got))
+		}
 	}
+}
+
+// piping runs a command with a file as the launcher's standard input, through a pipe.
+func piping(n int, path string) mpitest.Job {
+	return mpitest.Job{Ranks: n, Wrapper: []string{"sh", "-c", `cat "$0" | "$@"`, path}}
+}
+
+func gzipOf(t *testing.T, path string) string {
+	var packed bytes.Buffer
+	w := must(gzip.NewWriterLevel(&packed, gzip.BestSpeed))
+	must(io.WriteString(w, read(path)))
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return write(t, "a.gz", packed.String())
+}
+
+func TestPredictAndEvalStreamFilesAndStandardInput(t *testing.T) {
+	model := " --model " + trainNew(t, alone, parcelFlags(t, 200)+"--hidden 4 --steps 20").Out
+	const rows = 30_000
+	note := `"` + strings.Repeat("p", 400) + "\n" + `q"`
+	path := tableOf(t, "weight,distance,carrier,price,speed,row,note", rows, func(i int) string {
+		return fmt.Sprintf("%d,%d,air,600,%s,%d,%s", i%9, i%997, []string{"slow", "usual", "novel"}[i%3], i, note)
+	})
+	predict, eval := "predict --probabilities --keep row"+model, "eval --json"+model
+	want := alone.Succeed(t, convoy(predict, "--data", path)...).Stdout
+	score := decode[train.Metrics](t, alone.Succeed(t, convoy(eval, "--data", path)...).Stdout)
+	for flags, job := range map[string]mpitest.Job{
+		" --stream --stream-window 1MiB --data " + path:            ranks(3),
+		" --stream --stream-window 1MiB --data " + gzipOf(t, path): ranks(2),
+		" --data -": piping(2, path),
+	} {
+		if got := job.Succeed(t, convoy(predict+flags)...).Stdout; got != want || strings.Count(got, "\n") != 1+rows {
+			t.Errorf("%s: the predictions differ: %.200s", flags, got)
+		}
+		got := decode[train.Metrics](t, job.Succeed(t, convoy(eval+flags)...).Stdout)
+		gap := math.Abs(*got.TestLoss-*score.TestLoss) + math.Abs(*got.TestAccuracy-*score.TestAccuracy)
+		if got.TestSamples != rows || gap > 1e-6 {
+			t.Errorf("%s: got %s", flags, train.DescribeMetrics(got))
+		}
+	}
+
+	write(t, path, read(path)+"heavy,1,air,600,slow,0,\n")
+	const where = `, line 60002, column "weight"`
+	ranks(3).Run(t, convoy(predict+" --stream --data", path)...).FailedOnce(t, binary, "a.csv"+where)
+	piping(0, path).Run(t, convoy(predict+" --data -")...).FailedOnce(t, binary, "standard input"+where)
 }

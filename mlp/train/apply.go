@@ -12,13 +12,20 @@ import (
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/quality"
+	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
 	"github.com/convoy/convoy/spmd"
 )
 
 // An application is a stored model, and data that it is to run on.
 type application struct {
-	data   *dataset.Dataset
+	*Common
+	world *spmd.Team
+	team  *spmd.Team // the ranks that work, which is only rank 0 if it reads a pipe
+
+	data   *dataset.Dataset // or a sample of it, if it is in blocks or piped
+	blocks *dataset.Blocks
+	piped  *dataset.Piped
 	runner *inference.Runner
 	bits   int // of the model's numbers
 }
@@ -42,31 +49,52 @@ func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*applica
 	if err != nil {
 		return nil, err
 	}
-	d, err := read(c.group(world), c.source(m.Element() == simd.Float64), m.Schema)
-	if err != nil {
-		return nil, err
+	a := &application{Common: c, world: world, team: world, bits: 8 * m.Element().Size()}
+	load := func(g dataset.Group, source dataset.Source) (*dataset.Dataset, error) {
+		return read(g, source, m.Schema)
+	}
+	if err := a.read(c.source(m.Element() == simd.Float64), load); err != nil || a.data == nil {
+		return a, err
 	}
 	log := c.logger(world)
-	logReading(log, d)
-	if err := agree(world, settings("the data's checksum", d.Fingerprint)); err != nil {
-		d.Close()
+	logReading(log, a.data)
+	if err := agree(a.team, settings("the data's checksum", a.data.Fingerprint)); err != nil {
+		a.close()
 		return nil, err
 	}
-	runner, err := inference.Open(world, m, d.Test, inference.Options{
-		Device:  c.Device,
-		Threads: c.threads(world),
-		Log:     log,
-	})
+	options := inference.Options{Device: c.Device, Threads: c.threads(world), Log: log}
+	if a.isStreamed() {
+		options.StreamedRows = 1
+	}
+	if a.blocks != nil {
+		options.StreamedRows = max(a.blocks.Rows, 1)
+	}
+	runner, err := inference.Open(a.team, m, a.data.Test, options)
 	if err != nil {
-		d.Close()
+		a.close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &application{data: d, runner: runner, bits: 8 * m.Element().Size()}, nil
+	a.runner = runner
+	return a, nil
 }
 
 func (a *application) close() {
-	a.runner.Close()
-	a.data.Close()
+	if a.runner != nil {
+		a.runner.Close()
+	}
+	if a.data != nil {
+		a.data.Close()
+	}
+}
+
+// rejoin has the ranks that had no part in reading a pipe wait for rank 0, and gives them its value.
+func (a *application) rejoin[V any](value V, err error) (V, error) {
+	if err != nil || a.team == a.world {
+		return value, err
+	}
+	value, err = ranks.ValueFromRoot(a.world, func() V { return value })
+	a.team.Free()
+	return value, err
 }
 
 // Evaluate scores the model in a folder or file on the data.
@@ -78,9 +106,18 @@ func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
 		return Metrics{}, err
 	}
 	defer a.close()
-	set := a.data.Test
-	tally := quality.New(a.data.Schema)
-	return metrics.Sum(world, a.runner.Score(set, tally), tally, set, a.data.Schema.Loss)
+	return a.rejoin(a.evaluate())
+}
+
+func (a *application) evaluate() (Metrics, error) {
+	if a.data == nil {
+		return Metrics{}, nil
+	}
+	set, tally := a.data.Test, quality.New(a.data.Schema)
+	if a.isStreamed() {
+		return a.evaluateBlocks(tally)
+	}
+	return metrics.Sum(a.team, a.runner.Score(set, tally), tally, set, a.data.Schema.Loss)
 }
 
 // Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
@@ -99,8 +136,20 @@ func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.W
 		return err
 	}
 	defer a.close()
+	_, err = a.rejoin(true, a.predict(w, probabilities))
+	return err
+}
+
+func (a *application) predict(w io.Writer, probabilities bool) error {
+	if a.data == nil {
+		return nil
+	}
 	if s := a.data.Schema; probabilities && (s.Loss.OfNumbers() || s.IsChess()) {
 		return UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
 	}
-	return a.runner.WriteCSV(w, inference.CSV{Data: a.data, Probabilities: probabilities, Bits: a.bits})
+	c := inference.CSV{Data: a.data, Probabilities: probabilities, Bits: a.bits}
+	if a.isStreamed() {
+		return a.predictBlocks(w, c)
+	}
+	return a.runner.WriteCSV(w, c)
 }

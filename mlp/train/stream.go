@@ -58,21 +58,28 @@ func (c *Common) streaming(team *spmd.Team) dataset.Streaming {
 	return dataset.Streaming{Use: c.Stream, Fits: limit / 2, Window: cmp.Or(c.StreamWindow, stream.DefaultWindow(limit))}
 }
 
-// openBlocks returns nil for data that is to be loaded whole. The obstacle, if any, is why the job cannot stream.
-func (c *Common) openBlocks(
-	team *spmd.Team, s dataset.Streaming, source dataset.Source, firstRows dataset.Loading, obstacle string,
-) (*dataset.Blocks, error) {
-	blocks, err := dataset.OpenBlocks(c.group(team), source, s, firstRows)
-	if whole, isWhole := errors.AsType[*dataset.WholeError](err); isWhole {
-		obstacle = whole.Reason
-	} else if blocks == nil || obstacle == "" {
-		return blocks, err
-	}
+// cannotStream refuses data that must be streamed, and otherwise warns that it will be mapped from a file.
+func (c *Common) cannotStream(team *spmd.Team, s dataset.Streaming, obstacle string) error {
 	if s.Use != nil {
-		return nil, fmt.Errorf("the data cannot be streamed: %s", obstacle)
+		return fmt.Errorf("the data cannot be streamed: %s", obstacle)
 	}
 	c.logger(team).Warnf("the data does not fit in memory, and cannot be streamed: %s", obstacle)
-	return nil, nil
+	return nil
+}
+
+// openBlocks returns nil for data that is to be loaded whole.
+func (j *job) openBlocks(s dataset.Streaming, options *dataset.Options) (*dataset.Blocks, error) {
+	if dataset.IsPipe(j.Data) {
+		return nil, fmt.Errorf("--data is %s, which can be read only once; training needs a file", j.Data)
+	}
+	blocks, err := dataset.OpenBlocks(j.group(j.team), options.Source, s, options.FirstRows)
+	if whole, isWhole := errors.AsType[*dataset.WholeError](err); isWhole {
+		return nil, j.cannotStream(j.team, s, whole.Reason)
+	}
+	if obstacle := j.obstacle(); blocks != nil && obstacle != "" {
+		return nil, j.cannotStream(j.team, s, obstacle)
+	}
+	return blocks, err
 }
 
 // obstacle returns the setting that rules out streaming, if one does.
@@ -101,7 +108,7 @@ func (j *job) loadData(options *dataset.Options) (err error) {
 			s.Window, _ = strconv.Atoi(window)
 		}
 	}
-	blocks, err := j.openBlocks(j.team, s, options.Source, options.FirstRows, j.obstacle())
+	blocks, err := j.openBlocks(s, options)
 	if err != nil {
 		return err
 	}

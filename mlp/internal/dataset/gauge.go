@@ -34,7 +34,7 @@ type gauge struct {
 	// Unpacking is how many times its size the first file unpacks to, or 0 if it is not compressed.
 	Unpacking float64
 	// Whole says why the data cannot be cut, if it cannot.
-	Whole string
+	Whole *WholeError
 }
 
 // OpenBlocks returns the blocks of a source, or nil if it is to be loaded whole. All of the group call it.
@@ -70,8 +70,8 @@ func OpenBlocks(g Group, source Source, s Streaming, firstRows Loading) (*Blocks
 	switch {
 	case !isForced && float64(catalog.Size())*b.gauge.MemoryPerByte <= float64(s.Fits):
 		return nil, nil
-	case b.gauge.Whole != "":
-		return nil, &WholeError{Reason: b.gauge.Whole}
+	case b.gauge.Whole != nil:
+		return nil, b.gauge.Whole
 	case float64(largest)*b.gauge.Unpacking > float64(catalog.MostUnpacked):
 		return nil, catalog.TooLargeToUnpack(name)
 	}
@@ -84,7 +84,7 @@ func measure(catalog *input.Catalog, source Source, firstRows Loading) gauge {
 	const enoughRows, mostBytes = 64, 1 << 26
 	found := gauge{RowsPerByte: 1.0 / 64, MemoryPerByte: 1}
 	if sets, _ := array.PairIDX(catalog.Path, catalog.Names()); sets != nil {
-		found.Whole = catalog.Path + " holds IDX files of images and labels, which cannot be read in parts"
+		found.Whole = &WholeError{Reason: catalog.Path + " holds pairs of IDX files, which cannot be read in parts"}
 		return found
 	}
 	source.Memory = math.MaxInt
@@ -94,7 +94,7 @@ func measure(catalog *input.Catalog, source Source, firstRows Loading) gauge {
 		before := catalog.BytesRead()
 		d, err := firstRows(frame.Alone{}, source)
 		if whole, isWhole := errors.AsType[*WholeError](err); isWhole {
-			found.Whole = whole.Reason
+			found.Whole = whole
 			found.MemoryPerByte = max(catalog.Unpacking(), 1)
 			return found
 		}

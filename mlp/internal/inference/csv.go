@@ -10,8 +10,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/sheet"
 	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/spmd"
@@ -28,33 +30,37 @@ type CSV struct {
 func (r *Runner) WriteCSV(w io.Writer, c CSV) (err error) {
 	f := newFormatter(r, c)
 	isRoot := r.team.Rank() == 0
-	write := func(text []byte) error {
-		return r.team.Busy(func() error {
-			_, err := w.Write(text)
-			return err
-		})
-	}
 	if isRoot {
-		err = write(f.header())
+		err = r.write(w, f.header())
 	}
 	// Ranks take blocks in turn, so that rank 0 can write as they go.
 	rows := c.Data.Test.Rows()
-	block := max(1<<16/c.Data.Schema.ValueWidth(), 1)
-	block = min(block, (rows+r.workers()-1)/r.workers())
+	block := min(f.mostRows(), (rows+r.workers()-1)/r.workers())
 	for lo := 0; lo < rows && err == nil; lo += block {
 		var text []byte
 		from := r.first + lo/block%r.workers()
 		if from == r.team.Rank() {
-			r.run(func() { text, err = f.format(lo, min(lo+block, rows)) })
+			overflow := -1
+			r.run(func() { text, overflow = f.appendRows(nil, lo, min(lo+block, rows)) })
+			if overflow >= 0 {
+				return model.Overflow(overflow)
+			}
 		}
-		if err == nil && from > 0 {
+		if from > 0 {
 			text = passTextToRoot(r.team, from, text)
 		}
-		if err == nil && isRoot {
-			err = write(text)
+		if isRoot {
+			err = r.write(w, text)
 		}
 	}
 	return err
+}
+
+func (r *Runner) write(w io.Writer, text []byte) error {
+	return r.team.Busy(func() error {
+		_, err := w.Write(text)
+		return err
+	})
 }
 
 func passTextToRoot(team *spmd.Team, from int, text []byte) []byte {
@@ -72,10 +78,18 @@ type formatter struct {
 	CSV
 	runner *Runner
 	labels []string // the classes, as fields
+
+	// The rows at hand, and memory for their lines.
+	set    *sampler.Set
+	copies *frame.Copies
+	text   []byte
 }
 
+// mostRows returns how many are predicted at once.
+func (f *formatter) mostRows() int { return max(1<<16/f.Data.Schema.ValueWidth(), 1) }
+
 func newFormatter(r *Runner, c CSV) *formatter {
-	f := &formatter{CSV: c, runner: r}
+	f := &formatter{CSV: c, runner: r, set: c.Data.Test, copies: c.Data.Copies}
 	for _, class := range c.Data.Schema.Classes() {
 		f.labels = append(f.labels, field(class))
 	}
@@ -101,8 +115,8 @@ func (f *formatter) header() []byte {
 			names = append(names, "p_"+class)
 		}
 	}
-	if f.Data.Copies != nil {
-		names = afterKept(f.Data.Copies.Names, names)
+	if f.copies != nil {
+		names = afterKept(f.copies.Names, names)
 	}
 	for i, name := range names {
 		names[i] = field(name)
@@ -126,8 +140,8 @@ var decimalComma = regexp.MustCompile(`^[-+][\d.]*,\d+$`)
 
 // appendKept appends a row's kept cells, each followed by a comma.
 func (f *formatter) appendKept(text []byte, row int) []byte {
-	for k := range f.Data.Copies.Names {
-		kept := string(f.Data.Copies.Cell(row, k))
+	for k := range f.copies.Names {
+		kept := string(f.copies.Cell(row, k))
 		if strings.Contains(kept, ",") && decimalComma.MatchString(kept) { // a number, and no formula
 			text = strconv.AppendQuote(text, kept)
 		} else {
@@ -149,8 +163,8 @@ func field(text string) string {
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
-// format returns the lines of rows [lo, hi).
-func (f *formatter) format(lo, hi int) (text []byte, err error) {
+// appendRows appends the lines of rows [lo, hi). It also returns the first row whose outputs overflowed, or -1.
+func (f *formatter) appendRows(text []byte, lo, hi int) (_ []byte, overflow int) {
 	classes := make([]int, hi-lo)
 	var values []float64
 	width := 0
@@ -158,11 +172,11 @@ func (f *formatter) format(lo, hi int) (text []byte, err error) {
 		width = f.Data.Schema.ValueWidth()
 		values = make([]float64, (hi-lo)*width)
 	}
-	if row := f.runner.predictor.Predict(f.Data.Test, lo, hi, f.runner.threads, classes, values); row >= 0 {
-		return nil, model.Overflow(row)
+	if row := f.runner.predictor.Predict(f.set, lo, hi, f.runner.threads, classes, values); row >= 0 {
+		return nil, row
 	}
 	for i, class := range classes {
-		if f.Data.Copies != nil {
+		if f.copies != nil {
 			text = f.appendKept(text, lo+i)
 		}
 		if f.labels != nil {
@@ -175,7 +189,7 @@ func (f *formatter) format(lo, hi int) (text []byte, err error) {
 		}
 		text[len(text)-1] = '\n'
 	}
-	return text, nil
+	return text, -1
 }
 
 // bitsOf gives all digits to a target, such as a time, that varies little about a large mean.

@@ -31,6 +31,11 @@ type Runner struct {
 	first     int // the first rank that takes rows
 	threads   int
 	closeGPU  func() // nil on CPUs
+
+	// For blocks on a GPU: the set that has each in turn, the samples that the GPU was opened for, and how it was.
+	onGPU     *sampler.Set
+	madeFor   kernels.Samples
+	openAgain func() error
 }
 
 // OnCPUs returns a runner for a predictor. It is not collective.
@@ -40,14 +45,14 @@ func OnCPUs(team *spmd.Team, threads int, p model.Predictor) *Runner {
 
 // RepaysGPUs reports whether the CPUs would take longer over a set than GPUs take to start.
 func RepaysGPUs(team *spmd.Team, threads int, net kernels.Net, set *sampler.Set) bool {
-	return repaysGPUs(team, threads, model.RowWork(net), set)
+	return repaysGPUs(team, threads, model.RowWork(net), set.Rows())
 }
 
-func repaysGPUs(team *spmd.Team, threads, rowWork int, set *sampler.Set) bool {
+func repaysGPUs(team *spmd.Team, threads, rowWork, rows int) bool {
 	const leastWork = 1 << 36 // multiplications for a thread, which take it over a second
 	all := []int{threads}
 	collectives.Allreduce(team, all, all, spmd.Sum)
-	return float64(set.Rows())*float64(rowWork) >= leastWork*float64(all[0])
+	return float64(rows)*float64(rowWork) >= leastWork*float64(all[0])
 }
 
 // OnGPUs readies the workers' GPUs for a set. It fails on all ranks if it does on one.
@@ -79,6 +84,8 @@ func (r *Runner) openGPU[T simd.Float](net kernels.Net, columns *schema.Schema, 
 	if err != nil {
 		return err
 	}
+	r.onGPU, r.madeFor = set, set.Samples
+	r.openAgain = func() error { return r.openGPU(net, columns, all, set) }
 	o := forwardOptions(r.team, net, set)
 	o.Positions = columns.IsChess()
 	var forwarders []*cuda.Forwarder[T]
@@ -114,7 +121,10 @@ type boundForwarder[T simd.Float] struct {
 	samples *kernels.Samples
 }
 
-func (f boundForwarder[T]) Load(_ *kernels.Samples, batch kernels.Batch, n int) int {
+func (f boundForwarder[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) int {
+	if samples.Transient {
+		*f.samples = *samples
+	}
 	return f.Forwarder.Load(f.samples, batch, n)
 }
 
@@ -140,14 +150,20 @@ func forwardOptions(team *spmd.Team, net kernels.Net, set *sampler.Set) cuda.Opt
 type Options struct {
 	Device  string // the value of --device
 	Threads int
-	Log     *zap.SugaredLogger
+	// StreamedRows is about how many the data has, if the set is only a sample of it.
+	StreamedRows int
+	Log          *zap.SugaredLogger
 }
 
 // Open readies a stored model for a set, on the device that was asked for or that is quicker.
 func Open(team *spmd.Team, m *model.Model, set *sampler.Set, o Options) (*Runner, error) {
 	triesGPUs := o.Device == "cuda"
 	if !triesGPUs && o.Device != "cpu" && !m.IsInteger() {
-		triesGPUs = repaysGPUs(team, o.Threads, len(m.Members())*model.RowWork(m.Net), set)
+		rowWork := len(m.Members()) * model.RowWork(m.Net)
+		triesGPUs = repaysGPUs(team, o.Threads, rowWork, max(set.Rows(), o.StreamedRows))
+	}
+	if o.StreamedRows > 0 {
+		set = transientCopy(set)
 	}
 	if triesGPUs {
 		r, err := modelOnGPUs(team, m, set)

@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,7 +36,11 @@ func (s *Stream) startFetch(at sampler.Place) {
 				if k >= len(s.own) {
 					return
 				}
-				s.read(&s.readers[i], &s.lanes[k], f.at, s.own[k])
+				l := &s.lanes[k]
+				l.err = catching(func() error { return s.read(&s.readers[i], l, f.at, s.own[k]) })
+				if l.err != nil {
+					l.Failed = 1
+				}
 			}
 		})
 	}
@@ -68,25 +71,18 @@ func (s *Stream) Stop() {
 	}
 }
 
-func (s *Stream) read(r *reader, l *lane, at sampler.Place, number int) {
-	defer func() {
-		if value := recover(); value != nil { // no other goroutine would name the rank
-			l.tally, l.err = tally{Failed: 1}, fmt.Errorf("reading a block: panic: %v", value)
-		}
-	}()
+func (s *Stream) read(r *reader, l *lane, at sampler.Place, number int) error {
 	r.arena.Reset()
 	l.tally = tally{}
 	block, err := s.Blocks.Read(s.spansOf(at, number), s.slack(), &r.arena)
-	l.err = err
 	if err != nil {
-		l.Failed = 1
-		return
+		return err
 	}
 	l.LeftOut = block.LeftOut
 	l.warnings = block.Warnings
 	l.Warned = min(len(l.warnings), 1)
 	if block.Set == nil {
-		return
+		return nil
 	}
 	r.order = slices.Grow(r.order[:0], block.Rows())[:block.Rows()]
 	if s.Shuffle {
@@ -95,6 +91,7 @@ func (s *Stream) read(r *reader, l *lane, at sampler.Place, number int) {
 		new(block.InOrder()).Rows(r.order, 0)
 	}
 	l.fill(s.window.form, &block.Samples, r.order)
+	return nil
 }
 
 func (s *Stream) spansOf(at sampler.Place, lane int) (spans []input.Span) {

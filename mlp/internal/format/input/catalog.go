@@ -2,7 +2,6 @@ package input
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,7 +30,11 @@ type Catalog struct {
 }
 
 // A WholeError says why some data can only be read whole.
-type WholeError struct{ Reason string }
+type WholeError struct {
+	Reason string
+	// Compressed says that it can still be read from start to end.
+	Compressed bool
+}
 
 func (e *WholeError) Error() string { return e.Reason }
 
@@ -182,7 +185,7 @@ func (c *Catalog) open(env *Env, p *part, keepOpen bool) (*File, error) {
 	}
 	in.Partitions = partitionsOf(c.Path, name)
 	if in.StartsWith(ZipMagic) {
-		return nil, &WholeError{name + " is a zip or npz file, which cannot be read in parts; unpack it"}
+		return nil, &WholeError{Reason: name + " is a zip or npz file, which cannot be read in parts; unpack it"}
 	}
 	streams, _ := in.streams() // which fails only for a zip file
 	if streams == nil {
@@ -201,10 +204,8 @@ func (c *Catalog) unpack(p *part, s *stream) (*File, error) {
 		c.unpacked.Store(size)
 	}
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return nil, fmt.Errorf("%s is truncated", s.name)
 	case err != nil:
-		return nil, fmt.Errorf("unpacking %s: %w", s.name, err)
+		return nil, unpackingError(s.name, err)
 	case size > c.MostUnpacked:
 		return nil, c.TooLargeToUnpack(s.name)
 	case size == 0:
@@ -221,8 +222,9 @@ func (c *Catalog) unpack(p *part, s *stream) (*File, error) {
 
 // TooLargeToUnpack is the error for a compressed file that unpacks to more than MostUnpacked.
 func (c *Catalog) TooLargeToUnpack(name string) error {
-	return &WholeError{fmt.Sprintf("%s is compressed, or in UTF-16, so it cannot be cut into blocks, "+
-		"and it holds over %s; unpack it, or split it into smaller files", name, humanize.IBytes(uint64(c.MostUnpacked)))}
+	reason := fmt.Sprintf("%s is compressed, or in UTF-16, so it cannot be cut into blocks, and it holds over %s; "+
+		"unpack it, or split it into smaller files", name, humanize.IBytes(uint64(c.MostUnpacked)))
+	return &WholeError{Reason: reason, Compressed: true}
 }
 
 // counted adds up the bytes that are read.

@@ -15,6 +15,7 @@ type part struct {
 	slack        int64
 	countsLines  bool
 	unpacked     bool
+	pipe         *Pipe // if the file is one
 	cache        *cache
 
 	content io.ReaderAt

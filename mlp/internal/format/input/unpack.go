@@ -189,10 +189,8 @@ func (s *stream) unpackInto(spool io.Writer, room int64) (int64, error) {
 	limit := unpackingLimit(s.packed)
 	size, err := s.copyTo(spool, min(limit, room)+1)
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return 0, fmt.Errorf("%s is truncated", s.name)
 	case err != nil:
-		return 0, fmt.Errorf("unpacking %s: %w", s.name, err)
+		return 0, unpackingError(s.name, err)
 	case size > limit:
 		return 0, expandsTooFar(s.name, s.packed)
 	case size > room:
@@ -207,18 +205,36 @@ func (s *stream) copyTo(spool io.Writer, most int64) (int64, error) {
 		return 0, err
 	}
 	defer stored.Close()
+	content, err := unpacking(stored)
+	if err != nil {
+		return 0, err
+	}
+	defer content.Close()
+	return io.Copy(spool, io.LimitReader(content, most))
+}
+
+// unpacking decompresses what is compressed, and turns UTF-16 into UTF-8.
+func unpacking(stored io.Reader) (_ io.ReadCloser, err error) {
 	buffered := bufio.NewReaderSize(stored, 1<<16)
 	opening, _ := buffered.Peek(8) // shorter content is not compressed
 	content := io.NopCloser(buffered)
 	if decompress := decompressorFor(opening); decompress != nil {
 		content, err = decompress(buffered)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
-	defer content.Close()
-	decoded := transform.NewReader(content, unicode.BOMOverride(transform.Nop))
-	return io.Copy(spool, io.LimitReader(decoded, most))
+	return struct {
+		io.Reader
+		io.Closer
+	}{transform.NewReader(content, unicode.BOMOverride(transform.Nop)), content}, nil
+}
+
+func unpackingError(name string, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s is truncated", name)
+	}
+	return fmt.Errorf("unpacking %s: %w", name, err)
 }
 
 // Unreadable is the error for a file of a format that has no reader.

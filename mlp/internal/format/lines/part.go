@@ -43,13 +43,16 @@ func cutParts(env *input.Env, bodies []*Body) ([][]shard.Chunk, error) {
 
 // numberLines gives chunks their true lines, which takes reading all the text before them.
 func (b *Body) numberLines(env *input.Env, chunks []shard.Chunk) error {
+	start, line := b.Start, b.Line
+	if dropped, lines := b.Dropped(b.Newline); dropped > start {
+		start, line = dropped, 1+lines
+	}
 	counts, err := frame.Each(env, len(chunks), func(k int, w *frame.Worker) (int, error) {
 		if k == 0 {
-			return b.countLines(b.Start, chunks[k].Start, w)
+			return b.countLines(start, chunks[k].Start, w)
 		}
 		return b.countLines(chunks[k-1].Start, chunks[k].Start, w)
 	})
-	line := b.Line
 	for k, count := range counts {
 		line += count
 		chunks[k].Line = line
