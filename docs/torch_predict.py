@@ -79,9 +79,11 @@ def key_of(word: str) -> str:
 
 
 class Categories:
-    """Turns a word into a 1 among zeros. A missing or unseen word is all zeros."""
+    """Turns a word into its column's scale among zeros. A missing or unseen word is all zeros."""
 
-    def __init__(self, words: list[str]) -> None:
+    def __init__(self, column: Row) -> None:
+        words = column["categories"]
+        self.scale = column["scale"]
         self.places = {key_of(word): place for place, word in enumerate(words)}
         self.numbers = [number_in(word) for word in words]
 
@@ -96,7 +98,7 @@ class Categories:
 
     def __call__(self, word: str) -> list[float]:
         found = self.find(word)
-        return [float(place == found) for place in range(len(self.numbers))]
+        return [self.scale * (place == found) for place in range(len(self.numbers))]
 
 
 def clamp(x: float, low: float, high: float) -> float:
@@ -159,7 +161,7 @@ class Model:
         ]
         origin = json.loads(metadata.get("origin", "{}"))
         self.encoders: dict[str, Callable[[str], list[float]]] = {
-            column["name"]: Categories(column["categories"]) if "categories" in column else Numbers(column, origin)
+            column["name"]: Categories(column) if "categories" in column else Numbers(column, origin)
             for column in self.schema["inputs"]
         }
 

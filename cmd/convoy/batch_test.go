@@ -107,7 +107,7 @@ func TestAnAutomaticBatchLeavesEnoughSteps(t *testing.T) {
 }
 
 func TestTheDefaultRateFollowsALargeAutomaticBatch(t *testing.T) {
-	flags := parcelFlags(t, 1000) + "--precision f64 --epochs 2 --val-split 0 "
+	flags := parcelFlags(t, 1000) + "--hidden 8 --precision f64 --epochs 2 --val-split 0 "
 	auto := flags + "--batch auto --min-batch 256 "
 	for given, rate := range map[string]string{"": "0.002", "--lr 0.001": "0.001"} {
 		got := trainNew(t, alone, auto+given)

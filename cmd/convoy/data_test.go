@@ -94,7 +94,7 @@ func TestAConstantColumnComesAliveAfterInit(t *testing.T) {
 			return fmt.Sprint(i%kinds, ",", i%9, ",", 1.5*float64(i%9)+50*float64(i%kinds))
 		})
 	}
-	first, varied := trainNew(t, alone, "--data", promotions(1)), promotions(2)
+	first, varied := trainNew(t, alone, "--folds 1 --data", promotions(1)), promotions(2)
 	if s := trainNew(t, ranks(2), "--epochs 300 --data", varied, "--init", first.Out); *s.ValRMSE > 0.5 {
 		t.Error(&s)
 	}

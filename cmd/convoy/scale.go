@@ -94,8 +94,8 @@ func (s *sweep) check(args []string) error {
 	case !f.Changed("threads"): // or else one process would take all the cores
 		s.flags = append(s.flags, "--threads=1")
 	}
-	if s.weak {
-		s.flags = append(s.flags, "--folds=1")
+	if !f.Changed("patience") { // a table's run would otherwise have a length of its own, and several members
+		s.flags = append(s.flags, "--patience=0")
 	}
 	if s.modes == nil {
 		s.modes = []string{s.config.Aggregate}
@@ -167,7 +167,11 @@ func (s *sweep) weakFlags(ranks int) (flags []string) {
 	}
 	workers, synchronous := s.workers(ranks), s.config.Mode == "sync"
 	if synchronous {
-		flags = append(flags, fmt.Sprint("--batch=", s.config.Batch*workers))
+		batch := s.config.Batch
+		if batch == train.Auto {
+			batch = train.PlainBatch
+		}
+		flags = append(flags, fmt.Sprint("--batch=", batch*workers))
 	}
 	if s.first == nil {
 		return flags

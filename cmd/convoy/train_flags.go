@@ -35,7 +35,8 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Model")
 	g.Func("hidden",
-		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue)",
+		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue); without it,\n"+
+			"a table gets its own widths, bins, activation, optimiser, batch, dropout, average, patience and folds",
 		numbers(&c.Hidden))
 	g.StringVar(&c.Activation, "activation", "",
 		choices(kernels.Activations)+"; or a list, by hidden layer (default relu; crelu for nnue)")
@@ -50,7 +51,8 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Optimiser")
 	settleOptimizer := declareOptimizer(f, g, c)
-	g.IntVar(&c.Epochs, "epochs", 0, "passes over the data (default 10; 1 on the sine set; up to 1000 with --patience)")
+	g.IntVar(&c.Epochs, "epochs", 0,
+		"passes over the data (default: by the table; else 10; 1 on the sine set; up to 1000 with --patience)")
 	g.IntVar(&c.Steps, "steps", 0, "stop after this many steps")
 	g.IntVar(&c.Patience, "patience", 0,
 		"stop after this many epochs with no better held-out loss, and keep the best model")
@@ -89,6 +91,8 @@ func declareTraining(f *flags) *train.Config {
 				return usagef("--%s is %d, not 1 or more", name, value)
 			}
 		}
+		leaveOpen(f, map[string]*int{"folds": &c.Folds, "patience": &c.Patience})
+		leaveOpen(f, map[string]*float64{"dropout": &c.Dropout, "average": &c.Average})
 		if f.Changed("val-split") {
 			c.ValSplit = *validation
 			if c.ValSplit < 0 {
@@ -113,6 +117,15 @@ func declareTraining(f *flags) *train.Config {
 		return cmp.Or(settleMode(), settleOptimizer())
 	}
 	return c
+}
+
+// leaveOpen has the data choose those of the settings whose flags were not given.
+func leaveOpen[V int | float64](f *flags, settings map[string]*V) {
+	for name, setting := range settings {
+		if !f.Changed(name) {
+			*setting = train.Auto
+		}
+	}
 }
 
 func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
@@ -146,7 +159,7 @@ func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 }
 
 func declareBatching(g *pflag.FlagSet, c *train.Config) {
-	usage := "`SAMPLES` in a step, on all ranks together, or auto (default 64; 1024 for nnue)"
+	usage := "`SAMPLES` in a step, on all ranks together, or auto (default: by the table; else 64; 1024 for nnue)"
 	g.Func("batch", usage, func(text string) (err error) {
 		c.AutoBatch = text == "auto"
 		if !c.AutoBatch {
@@ -179,7 +192,10 @@ func declareOptimizer(f *flags, g *pflag.FlagSet, run *train.Config) (settle fun
 	g.IntVar(&c.Warmup, "warmup", 0, "steps over which the rate rises")
 	g.Float64Var(&c.Clip, "clip", 0, "largest norm of the gradient")
 	return func() error {
-		usual := optim.Defaults(cmp.Or(c.Name, "adam"))
+		usual := train.Defaults().Optimizer
+		if c.Name != "" {
+			usual = optim.Defaults(c.Name)
+		}
 		if nnue := train.NNUEDefaults().Optimizer; run.Arch == "nnue" && (c.Name == "" || c.Name == nnue.Name) {
 			usual = nnue
 		}

@@ -32,7 +32,7 @@ type Config struct {
 	MustNormalize                bool // refuse an Init whose inputs are unscaled
 
 	Hidden     []int  // nil: by the data and Arch, or by Init
-	Activation string // empty: ReLU, clipped for nnue, or Init's
+	Activation string // empty: by the data and Arch, or Init's
 	Loss       string // empty: by the targets
 	Init       string
 	Freeze     []int
@@ -46,7 +46,7 @@ type Config struct {
 	Optimizer optim.Config
 	Batch     int
 	Batching
-	Epochs, Steps int // 0: no limit; both 0: 10 epochs, or 1 on the sine set, or up to 1000 with Patience
+	Epochs, Steps int // 0: no limit; both 0: by the data and Patience
 	Patience      int
 	Seed          uint64
 
@@ -114,20 +114,28 @@ const (
 )
 
 // Defaults returns the settings of convoy train without flags.
+// Those that depend on the data are [Auto] or empty, and a value that a program gives one is kept.
 func Defaults() Config {
 	c := Config{
 		ValSplit:        -1,
 		Normalize:       true,
 		Shuffle:         true,
 		Precision:       "f32",
+		Folds:           Auto,
+		Dropout:         Auto,
+		Average:         Auto,
 		Optimizer:       optim.Defaults("adam"),
-		Batch:           64,
+		Batch:           Auto,
+		Patience:        Auto,
 		Asynchrony:      async.Defaults(),
 		Wire:            "full",
 		CheckpointEvery: 30 * time.Second,
 		Device:          "auto",
 	}
 	c.Mode = syncMode
+	c.Optimizer.Name = ""
+	c.Optimizer.Rate = Auto
+	c.Optimizer.WeightDecay = Auto
 	return c
 }
 

@@ -37,7 +37,6 @@ func (j *job) load() (err error) {
 		Categorical: j.Categorical,
 		Loss:        kernels.Loss(j.Loss),
 		Normalize:   j.Normalize,
-		Encoding:    j.encoding(),
 		Sparse:      j.Sparse,
 		Pool:        j.Pool,
 		VariantBy:   j.VariantBy,
@@ -45,7 +44,9 @@ func (j *job) load() (err error) {
 		Weights:     j.weights(),
 		Seed:        j.Seed,
 	}
-	options.Validation.Folds = j.Folds
+	if err := j.adoptDefaults(options); err != nil {
+		return err
+	}
 	options.LegacyRules = j.legacyRules()
 	if j.Init != "" {
 		if err := j.loadInit(options); err != nil {

@@ -41,7 +41,7 @@ var (
 
 // NNUEDefaults returns the settings of convoy train --arch nnue.
 func NNUEDefaults() Config {
-	c := Defaults()
+	c := new(Defaults()).with(plainPreset)
 	c.Arch = "nnue"
 	c.Batch = 1024
 	c.Optimizer = optim.Defaults("adamw")

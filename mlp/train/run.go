@@ -35,6 +35,7 @@ type job struct {
 	devices device.Choice
 
 	stored       []checkpoint.Setting // those of the checkpoint in the output folder, if it has one
+	preset       *preset              // the table's defaults, if they apply
 	data         *dataset.Dataset
 	streamed     *streaming // if it is set, the training set is only a sample
 	loadSeconds  float64

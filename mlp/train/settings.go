@@ -127,6 +127,7 @@ func (j *job) identity(scalesRate bool) ([]checkpoint.Setting, error) {
 	return slices.Concat(settings("the architecture", architecture), j.recipe(), j.streamSettings(), settings(
 		holdOutSetting, j.describeHoldOut(),
 		scalesRateSetting, scalesRate,
+		presetSetting, asJSON(j.preset),
 		"the network", asJSON(j.net),
 		dataSetting, fmt.Sprintf("%016x", j.data.Fingerprint),
 		"the number of training rows", j.rows(),

@@ -57,6 +57,7 @@ func (c *Common) validate() error {
 
 // Validate returns a [UsageError] for the first setting that cannot work on this many ranks.
 func (c *Config) Validate(ranks int) error {
+	c = new(c.with(plainPreset))
 	errs := []error{
 		c.validate(),
 		c.validateMode(ranks),

@@ -39,6 +39,9 @@ type Options struct {
 	Validation                   Validation
 	Seed                         uint64
 
+	// OnTable, if the data is a table, is called once that is read. It may then change Encoding and Validation.
+	OnTable func(Size, *Options)
+
 	// Outputs is the width of the network's last layer, and Schema its preprocessing, if they are fixed already.
 	Outputs int
 	Schema  *schema.Schema
@@ -156,6 +159,9 @@ func (l *loader) loadTraining(d *Dataset, o *Options) (hasTest bool, err error) 
 	r, err := read(o)
 	if err != nil {
 		return false, err
+	}
+	if o.OnTable != nil && isTable(r.Frame) {
+		o.OnTable(r.size(), o)
 	}
 	rows, err := l.chooseSplit(r.Frame, o, nil)
 	if err != nil {

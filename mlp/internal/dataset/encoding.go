@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/convoy/convoy/internal/sampler"
+	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
@@ -15,20 +16,50 @@ import (
 // An Encoding asks for more than plain inputs: clipped outliers, quantile bins, indicators of missing values,
 // the cycles of times, and an embedding for many categories.
 type Encoding struct {
-	// Bins is about how many a column of numbers gets. If it is negative, the table's shape decides.
+	// Bins is about how many a column of numbers gets.
 	Bins int
 	// Forecast says that later times than the training rows' matter, which bins would hide the trend from.
 	Forecast bool
 }
 
-// chooseBins gives a column few enough bins that each has many rows, and that a wide table stays affordable.
-func chooseBins(rows, columns int) int {
-	const least, most, rowsInABin, mostInputs = 4, 24, 32, 512
-	bins := min(most, rows/rowsInABin, mostInputs/max(columns, 1))
-	if bins < least {
-		return 0
+// A Size is that of a table, before its columns are fitted.
+type Size struct {
+	Rows     int
+	Numbers  int // columns of them
+	Classes  int // or 0
+	Minority int // about how many rows lack the commonest class
+	Streamed bool
+}
+
+// streamed returns the size of a stream of about so many rows, given that of its sample.
+func (s Size) streamed(rows float64) Size {
+	rows = max(rows, float64(s.Rows))
+	s.Minority = int(rows * float64(s.Minority) / float64(s.Rows))
+	s.Rows = int(rows)
+	s.Streamed = true
+	return s
+}
+
+// isTable reports whether a frame has columns, and not pixels or sparse rows.
+func isTable(f *frame.Frame) bool { return f.Lists == "" && f.Tables[0].Element != simd.Uint8 }
+
+func (r *reading) size() Size {
+	target := r.bound.targets[0]
+	s := Size{Rows: r.Rows, Classes: len(r.Columns[target].Words)}
+	for j, c := range r.Columns {
+		if c.Kind == literal.Numbers && !slices.Contains(r.bound.targets, j) {
+			s.Numbers++
+		}
 	}
-	return bins
+	if s.Classes > 0 {
+		rows, class := sampleRows(r.Frame, sampler.Split{Rows: r.Rows}, 0), r.Cells(target)
+		counts := make([]int, s.Classes)
+		for _, row := range rows {
+			counts[int(class(row))]++
+		}
+		s.Minority = r.Rows - r.Rows*slices.Max(counts)/len(rows)
+	}
+	return s
 }
 
 // measureSpreads finds that of each input which holds numbers that vary. It is collective.
@@ -36,15 +67,11 @@ func (t *fitting) measureSpreads(g Group, inputs []int, split sampler.Split, see
 	varying := slices.DeleteFunc(slices.Clone(inputs), func(j int) bool {
 		return t.Columns[j].Kind == literal.Text || t.Summaries[j].constant()
 	})
-	bins := t.encoding.Bins
-	if bins < 0 {
-		bins = chooseBins(split.Rows-split.Held, len(varying))
-	}
 	rows := sampleRows(t.Frame, split, seed)
 	spreads, err := frame.Each(g, len(varying), func(k int, _ *frame.Worker) (spread, error) {
 		sorted := t.sortedSample(varying[k], rows)
 		grain := grainOf(sorted, t.Columns[varying[k]].Unit)
-		s := spreadOf(sorted, bins)
+		s := spreadOf(sorted, t.encoding.Bins)
 		s.Grain = grain
 		return s, nil
 	})
@@ -58,7 +85,7 @@ func (t *fitting) measureSpreads(g Group, inputs []int, split sampler.Split, see
 // encodedNumber fits a column of numbers that has a spread.
 func (t *fitting) encodedNumber(j int, s spread) schema.Column {
 	// The scaled input stays within reach, however rare its large values are.
-	const reach, binHeight = 5, 0.5
+	const reach = 5
 	c := schema.Column{Name: t.Columns[j].Name, Position: j, Mean: s.Median, Centre: s.Median}
 	c.Scale = 1 / max(s.Deviation, (s.High-s.Median)/reach, (s.Median-s.Low)/reach, 1/math.MaxFloat32)
 	c.Clip = []float64{s.Low, s.High}
@@ -134,12 +161,33 @@ func encodeTime(c *schema.Column, s spread, unit literal.TimeUnit) string {
 	return strings.Join(parts, ", ")
 }
 
-// embed has all categories choose rows of an embedding bag, if any column has too many for a dense layer.
-func embed(inputs []schema.Column) {
-	if !slices.ContainsFunc(inputs, func(c schema.Column) bool { return len(c.Categories) > maxCategories }) {
-		return
-	}
+// Adam moves a weight about as fast whatever its input, so these heights set how soon the network uses each kind.
+// The rows of an embedding have the fewest samples, and would be the first to overfit.
+const (
+	binHeight      = 0.7
+	categoryHeight = 0.5
+	embeddedHeight = 0.25
+)
+
+// encodeCategories scales them. If one column or all together have too many for a dense layer,
+// it has all choose rows of an embedding bag.
+func encodeCategories(inputs []schema.Column) {
+	const mostInAll = 512
+	total := 0
 	for i := range inputs {
-		inputs[i].Embedded = inputs[i].Categories != nil
+		total += len(inputs[i].Categories)
+	}
+	hasMany := func(c schema.Column) bool { return len(c.Categories) > maxCategories }
+	embeds := total > mostInAll || slices.ContainsFunc(inputs, hasMany)
+	for i := range inputs {
+		c := &inputs[i]
+		if c.Categories == nil {
+			continue
+		}
+		c.Embedded = embeds
+		c.Scale = categoryHeight
+		if hasMany(*c) {
+			c.Scale = embeddedHeight
+		}
 	}
 }

@@ -54,7 +54,7 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 			t.brightest = max(t.brightest, s.Summaries[j].Highest)
 		}
 	}
-	if t.normalize && t.isTable() {
+	if t.normalize && isTable(f) {
 		t.encoding = o.Encoding
 	} else if o.Encoding != nil && o.Encoding.Bins > 0 {
 		return nil, fmt.Errorf("--bins is for a table's columns, and not for those of %s", cmp.Or(f.Source, "the sine set"))
@@ -84,9 +84,6 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	}
 	return schema, err
 }
-
-// isTable reports whether the columns are of their own kinds, and are not pixels or the indices of sparse rows.
-func (t *fitting) isTable() bool { return t.brightest == 0 && t.Lists == "" }
 
 // inputs fits the columns that are not reserved. It is collective.
 func (t *fitting) inputs(g Group, reserved []bool, rows sampler.Split, seed uint64) (all []schema.Column, _ error) {
@@ -122,7 +119,9 @@ func (t *fitting) inputs(g Group, reserved []bool, rows sampler.Split, seed uint
 			all = append(all, t.number(j))
 		}
 	}
-	embed(all)
+	if t.encoding != nil {
+		encodeCategories(all)
+	}
 	return all, nil
 }
 

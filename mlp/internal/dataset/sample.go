@@ -28,6 +28,9 @@ const (
 // All of the group call it.
 func (b *Blocks) Load(g Group, o *Options) (*Dataset, error) {
 	b.Bytes = b.catalog.Size()
+	if onTable := o.OnTable; onTable != nil {
+		o.OnTable = func(sample Size, o *Options) { onTable(sample.streamed(float64(b.Bytes)*b.gauge.RowsPerByte), o) }
+	}
 	held := int64(0)
 	if v := &o.Validation; v.Share != nil && v.Path == "" {
 		held = int64(v.Share(o.Test != "") * float64(b.Bytes))
