@@ -85,6 +85,24 @@ func (t *Table) Read(dst []float64, i int) {
 	}
 }
 
+// ReadColumn converts column j into dst, from row i on.
+func (t *Table) ReadColumn(dst []float64, i, j int) {
+	switch rows := t.RowBytes(i, i+len(dst)); t.Element {
+	case Uint8:
+		readColumn(dst, rows, j, t.Stride)
+	case Float32:
+		readColumn(dst, As[float32](rows), j, t.Stride)
+	default:
+		readColumn(dst, As[float64](rows), j, t.Stride)
+	}
+}
+
+func readColumn[S uint8 | Float](dst []float64, rows []S, j, stride int) {
+	for i := range dst {
+		dst[i] = float64(rows[i*stride+j])
+	}
+}
+
 // Write converts src into the start of row i.
 func (t *Table) Write(i int, src []float64) {
 	switch row := t.RowBytes(i, i+1); t.Element {

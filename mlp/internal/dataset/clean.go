@@ -76,14 +76,24 @@ func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []
 func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 	var overflowed atomic.Bool
 	blocks, err := frame.EachBlock(l, f, func(lo, hi int) ([]float64, error) {
-		values, cell := map[float64]bool{}, f.Cells(j)
-		for i := lo; i < hi && len(values) <= frame.MaxWords && !overflowed.Load(); i++ {
-			if x := cell(i); !math.IsNaN(x) && !values[x] {
-				values[x] = true
+		values := map[float64]bool{}
+		var small [256]bool // says which of the usual classes are in values
+		for _, cells := range f.Scan([]int{j}, lo, hi) {
+			x := cells[0]
+			isSmall := x == float64(uint8(x))
+			if math.IsNaN(x) || (isSmall && small[uint8(x)]) {
+				continue
 			}
-		}
-		if len(values) > frame.MaxWords {
-			overflowed.Store(true)
+			if isSmall {
+				small[uint8(x)] = true
+			}
+			values[x] = true
+			if len(values) > frame.MaxWords {
+				overflowed.Store(true)
+			}
+			if overflowed.Load() {
+				break
+			}
 		}
 		return slices.Collect(maps.Keys(values)), nil
 	})
@@ -117,9 +127,17 @@ func (l *loader) categorise(f *frame.Frame, j int, values []float64) (err error)
 	for _, x := range values {
 		c.Words = append(c.Words, frame.FormatStored(x, table.Element))
 	}
+	if c.TooMany {
+		return nil
+	}
 	_, err = frame.EachBlock(l, f, func(lo, hi int) (bool, error) {
-		for i := lo; i < hi && !c.TooMany; i++ {
-			if code, found := slices.BinarySearch(values, table.At(i, at)); found {
+		for i, cells := range f.Scan([]int{j}, lo, hi) {
+			x := cells[0]
+			isOwnCode := !math.Signbit(x) && x < float64(len(values)) && values[int(x)] == x && x == float64(int(x))
+			if isOwnCode {
+				continue
+			}
+			if code, found := slices.BinarySearch(values, x); found {
 				table.Set(i, at, float64(code))
 			}
 		}

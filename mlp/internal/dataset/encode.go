@@ -112,23 +112,23 @@ func (l *loader) encodeTargets(f *frame.Frame, s *schema.Schema, sources []int) 
 		return dst, err
 	}
 	_, err = frame.EachBlock(l, f, func(lo, hi int) (bool, error) {
-		read := f.Reader(sources)
-		for i := lo; i < hi; i++ {
-			row := read(i)
+		limit := math.Inf(1)
+		if s.Loss.OfSigmoids() {
+			limit = 1
+		}
+		isBounded := !s.Loss.OfNumbers()
+		oneHot := s.OneHot()
+		for i, row := range f.Scan(sources, lo, hi) {
 			switch {
 			case classes != nil && classes[int(row[0])] < 0:
 				return false, fmt.Errorf("%s: the class %.60q is not one of the model's: %s",
 					f.Source, f.Columns[sources[0]].Words[int(row[0])], frame.Abridged(s.Classes()))
 			case classes != nil:
 				row[0] = float64(classes[int(row[0])])
-			case s.OneHot():
+			case oneHot:
 				row[0] = float64(hotColumn(row))
 			}
-			limit := math.Inf(1)
-			if s.Loss.OfSigmoids() {
-				limit = 1
-			}
-			if !s.Loss.OfNumbers() && (slices.Min(row) < 0 || slices.Max(row) > limit) {
+			if isBounded && (slices.Min(row) < 0 || slices.Max(row) > limit) {
 				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s",
 					f.Source, f.Original(i)+1, s.Loss)
 			}

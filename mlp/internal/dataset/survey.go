@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"hash/crc32"
@@ -107,9 +108,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func surveyBlock(f *frame.Frame, s sampler.Split, lo, hi int) (result survey, err error) {
 	result.Summaries = newSummaries(f)
 	f.EachTable(func(t *simd.Table, first int) {
-		result.Fingerprint = sampler.Mix(result.Fingerprint, uint64(crc32.Checksum(t.RowBytes(lo, hi), castagnoli)))
 		part := &tableSurvey{frame: f, table: t, first: first, summaries: result.Summaries[first:]}
 		part.run(&s, lo, hi)
+		result.Fingerprint = sampler.Mix(result.Fingerprint, uint64(part.checksum))
 		err = cmp.Or(err, part.err)
 	})
 	return result, err
@@ -121,6 +122,7 @@ type tableSurvey struct {
 	table     *simd.Table
 	first     int       // the table's first column in the frame
 	summaries []summary // from that column on
+	checksum  uint32
 	err       error
 }
 
@@ -135,10 +137,14 @@ func (t *tableSurvey) run(s *sampler.Split, lo, hi int) {
 	}
 	var kept []int
 	cells := make([]float64, t.table.Columns)
+	unhashed := bytes.NewBuffer(t.table.RowBytes(lo, hi))
+	rowBytes := t.table.Stride * t.table.Element.Size()
 	allKept := 0
 	for start := lo; start < hi; start += tileRows {
+		end := min(start+tileRows, hi)
+		t.checksum = crc32.Update(t.checksum, castagnoli, unhashed.Next((end-start)*rowBytes))
 		kept = kept[:0]
-		for row := start; row < min(start+tileRows, hi); row++ {
+		for row := start; row < end; row++ {
 			if s.IsHeld(row) {
 				t.checkHeld(row, cells)
 			} else {

@@ -245,9 +245,8 @@ func (h *Header) LacksTargets() error {
 
 // Any reports whether some cell of a column passes the test.
 func (f *Frame) Any(j int, test func(x float64) bool) bool {
-	cell := f.Cells(j)
-	for i := range f.Rows {
-		if test(cell(i)) {
+	for _, cells := range f.Scan([]int{j}, 0, f.Rows) {
+		if test(cells[0]) {
 			return true
 		}
 	}

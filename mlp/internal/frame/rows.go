@@ -8,9 +8,8 @@ import (
 // DropRows removes the rows whose cells in some columns pass a test, and returns their number.
 func (s *Store) DropRows(f *Frame, columns []int, test func(cells []float64) bool) (int, error) {
 	blocks, err := EachBlock(s, f, func(lo, hi int) (rows []int, _ error) {
-		read := f.Reader(columns)
-		for i := lo; i < hi; i++ {
-			if test(read(i)) {
+		for i, cells := range f.Scan(columns, lo, hi) {
+			if test(cells) {
 				rows = append(rows, i)
 			}
 		}
@@ -68,4 +67,31 @@ func (f *Frame) Original(row int) int {
 		}
 	}
 	return row
+}
+
+// Scan yields rows lo to hi-1 of some columns, in a slice that it reuses.
+func (f *Frame) Scan(columns []int, lo, hi int) iter.Seq2[int, []float64] {
+	return func(yield func(row int, cells []float64) bool) {
+		if len(columns) != 1 {
+			read := f.Reader(columns)
+			for row := lo; row < hi; row++ {
+				if !yield(row, read(row)) {
+					return
+				}
+			}
+			return
+		}
+		// Each cell of one column is in another cache line. A tight loop over many waits for them all at once.
+		table, at := f.Locate(columns[0])
+		batch := make([]float64, min(hi-lo, 256))
+		for first := lo; first < hi; first += len(batch) {
+			batch = batch[:min(len(batch), hi-first)]
+			table.ReadColumn(batch, first, at)
+			for i := range batch {
+				if !yield(first+i, batch[i:i+1]) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -208,6 +208,15 @@ func convertInRange[To simd.Float, From Number](dst []To, src []From) int {
 func copyFinite(dst, src []uint32) int {
 	const infinity = 0xff << 24 // without its sign
 	copy(dst, src)
+	// Adding 1 to the exponent of an infinity or a NaN carries into the sign. That shows for two numbers at once.
+	const exponents, lowestBits, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
+	var carries uint64
+	for _, pair := range simd.As[uint64](src) {
+		carries |= pair&exponents + lowestBits
+	}
+	if carries&signs == 0 && src[len(src)-1]<<1 != infinity {
+		return len(src)
+	}
 	for i, bits := range src {
 		if bits<<1 == infinity {
 			return i
