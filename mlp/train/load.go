@@ -153,7 +153,9 @@ func (j *job) loadInit(options *dataset.Options) error {
 	if members := j.init.Members(); len(members) > 1 && j.Folds <= 1 {
 		j.log.Infof("%s has %d members, and this run starts from the first; --folds %[2]d would go on with all",
 			j.Init, len(members))
-		j.init = members[0]
+	}
+	if j.Folds <= 1 {
+		j.init = j.init.Members()[0]
 	}
 	net, columns := j.init.Net, j.init.Schema
 	options.Outputs = net.Widths[net.Layers()]

@@ -35,7 +35,7 @@ func encodeEngine(m *Model) ([]byte, error) {
 		return nil, fmt.Errorf("it is an average of %d networks, and an engine takes one; train without --folds",
 			len(m.Members()))
 	}
-	m, err := m.asIntegers()
+	m, err := m.Members()[0].asIntegers()
 	if err != nil {
 		return nil, err
 	}

@@ -98,6 +98,33 @@ func TestAPredictorComputesWhatTheTensorsSay(t *testing.T) {
 	}
 }
 
+func TestAnEnsemblePredictsTheMeanOfItsMembers(t *testing.T) {
+	_, first := drawn[float64](t)
+	weights, second := drawn[float64](t)
+	for i := range weights {
+		weights[i] /= 2
+	}
+	set := sampler.Whole(kernels.Samples{X: simd.NewTable(simd.Float64, 300, 2), XScale: first.Schema.InputScaling()})
+	for row := range set.Rows() {
+		set.X.Set(row, row%2, float64(row)/100)
+	}
+	predictions := func(m *Model) []float64 {
+		p, err := reopen(t, m).Predictor()
+		if err != nil {
+			t.Fatal(err)
+		}
+		values := make([]float64, set.Rows())
+		p.Predict(set, 0, set.Rows(), 1, nil, values)
+		return values
+	}
+	a, b := predictions(first), predictions(second)
+	for row, got := range predictions(Join([]*Model{first, second})) {
+		if a[row] == b[row] || math.Abs(got-(a[row]+b[row])/2) > 1e-12 {
+			t.Fatalf("row %d: the ensemble predicts %v, and its members %v and %v", row, got, a[row], b[row])
+		}
+	}
+}
+
 func TestInconsistentFilesAreRefused(t *testing.T) {
 	edit := func(key, old, replacement string) func(*Model) {
 		return func(m *Model) { m.Metadata[key] = strings.Replace(m.Metadata[key], old, replacement, 1) }
@@ -107,6 +134,8 @@ func TestInconsistentFilesAreRefused(t *testing.T) {
 		"does not fit its architecture": edit("architecture", "[2,", "[3,"),
 		"metadata is damaged":           edit("preprocessing", "{", "["),
 		"a newer convoy":                edit("format_version", "2", "99"),
+		"from 1 to 100":                 func(m *Model) { m.Metadata[membersKey] = "101" },
+		"member 1: its metadata":        func(m *Model) { m.Metadata[membersKey] = "2" },
 		"only train --init":             func(m *Model) { clear(m.Metadata) },
 	} {
 		_, m := drawn[float32](t)
