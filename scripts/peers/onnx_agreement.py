@@ -31,13 +31,16 @@ def read(path: Path, has_header: bool) -> pd.DataFrame:
 
 def difference(binary: str, folder: Path, name: str, spec: dict[str, Any], out: str) -> float:
     def convoy(*arguments: str | Path) -> bytes:
-        return subprocess.run([binary, *arguments], check=True, stdout=subprocess.PIPE).stdout
+        done = subprocess.run([binary, *arguments], capture_output=True)
+        if done.returncode != 0:
+            sys.exit(done.stderr.decode())
+        return done.stdout
 
     training, test = (folder / f"{name}-{part}.csv.gz" for part in ("train", "test"))
     ignored = ["--ignore", ",".join(spec["ignore"])] if spec["ignore"] else []
     probabilities = ["--probabilities"] if spec["classes"] else []
-    convoy("train", "--data", training, "--target", spec["target"], "--out", out, "--log-level", "error", *ignored)
-    written = convoy("predict", "--model", out, "--data", test, "--log-level", "error", *probabilities)
+    convoy("train", "--data", training, "--target", spec["target"], "--out", out, *ignored)
+    written = convoy("predict", "--model", out, "--data", test, *probabilities)
     wanted = pd.read_csv(io.BytesIO(written))
 
     session = onnxruntime.InferenceSession(convoy("export", "--model", out, "--format", "onnx").decode().strip())
