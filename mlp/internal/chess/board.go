@@ -43,33 +43,34 @@ func (l *PieceList) Add(place, piece int) { l[place>>4&1] |= uint64(piece) << (p
 // EachPiece has the lowest of each piece's four bits.
 const EachPiece = 0x1111_1111_1111_1111
 
-// find returns the first place that has a piece, and how many have it.
-func (l *PieceList) find(piece uint64) (place, count int) {
-	var matches PieceList
-	for half, pieces := range l {
-		differences := pieces ^ piece*EachPiece
-		differences |= differences >> 2
-		matches[half] = ^(differences | differences>>1) & EachPiece
-	}
-	// At most one half has a match, if the place is to be of use.
-	place = bits.TrailingZeros64(matches[0]|matches[1])/4 + bits.TrailingZeros64(matches[0])/64*16
-	return place, bits.OnesCount64(matches[0] | matches[1]<<1)
+// matches returns the lowest bit of each place in half a list that has a piece.
+func matches(pieces, piece uint64) uint64 {
+	differences := pieces ^ piece*EachPiece
+	differences |= differences >> 2
+	return ^(differences | differences>>1) & EachPiece
+}
+
+// findOnly returns the place of a piece in the halves of a list, and whether just one place has it.
+func findOnly(low, high, piece uint64) (place int, found bool) {
+	both := matches(low, piece) | matches(high, piece)<<1
+	bit := bits.TrailingZeros64(both)
+	return bit>>2 | bit&1<<4, both != 0 && both&(both-1) == 0
 }
 
 // Set makes the position from the occupied squares and the pieces on them.
-func (p *Position) Set(occupied uint64, pieces PieceList, mover int) error {
+func (p *Position) Set(occupied uint64, pieces *PieceList, mover int) error {
 	count := uint(bits.OnesCount64(occupied))
-	pieces[0] &= 1<<(4*count) - 1
-	pieces[1] &= 1<<(4*(max(count, 16)-16)) - 1
-	if (pieces[0]&(pieces[0]>>1)|pieces[1]&(pieces[1]>>1))&(4*EachPiece) != 0 {
+	low := pieces[0] & (1<<(4*count) - 1)
+	high := pieces[1] & (1<<(4*(max(count, 16)-16)) - 1)
+	if (low&(low>>1)|high&(high>>1))&(4*EachPiece) != 0 { // a number from 12 up
 		return ErrNoKind
 	}
-	white, whiteKings := pieces.find(King)
-	black, blackKings := pieces.find(Kinds + King)
-	if count > MostPieces || whiteKings != 1 || blackKings != 1 {
+	white, hasWhite := findOnly(low, high, King)
+	black, hasBlack := findOnly(low, high, Kinds+King)
+	if count > MostPieces || !hasWhite || !hasBlack {
 		return errPieces
 	}
-	p.setList(occupied, pieces[0], pieces[1])
+	p.setList(occupied, low, high)
 	rest := mover | NthSquare(occupied, white)<<8 | NthSquare(occupied, black)<<16
 	binary.LittleEndian.PutUint64(p[sideAt:], uint64(rest))
 	return nil

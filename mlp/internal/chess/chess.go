@@ -62,9 +62,9 @@ func (p *Position) Parse(fen []byte) error {
 		pieces.Add(i, int(board[bits.TrailingZeros64(rest)]))
 	}
 	if side[0]|0x20 == 'b' {
-		return p.Set(occupied, pieces, Black)
+		return p.Set(occupied, &pieces, Black)
 	}
-	return p.Set(occupied, pieces, White)
+	return p.Set(occupied, &pieces, White)
 }
 
 // Ply returns the half-moves that were played before the position, by its FEN's sixth field, or else -1.

@@ -133,7 +133,7 @@ func (g *packedGame) decodeBoard(occupied uint64, codes *[16]byte) error {
 		}
 		pieces.Add(i, chess.Kinds*side+kind)
 	}
-	if err := g.Set(occupied, pieces, mover); err != nil {
+	if err := g.Set(occupied, &pieces, mover); err != nil {
 		return err
 	}
 	g.Start(rooks, passed)

@@ -67,7 +67,7 @@ func decodeBullet(e *entry, record []byte) error {
 		}
 		pieces[half] = codes - codes>>3&chess.EachPiece*(8-chess.Kinds)
 	}
-	if err := e.Set(binary.LittleEndian.Uint64(record), pieces, chess.White); err != nil {
+	if err := e.Set(binary.LittleEndian.Uint64(record), &pieces, chess.White); err != nil {
 		return err
 	}
 	if int(record[27]) != e.KingSquare(chess.White) || int(record[28]^56) != e.KingSquare(chess.Black) {

@@ -33,7 +33,8 @@ func Read(env *input.Env, path string, o *Options) (*Positions, error) {
 	if err != nil {
 		return nil, err
 	}
-	if heldBytes := chooseHeld(env, parts); heldBytes > 1<<26 {
+	heldBytes := chooseHeld(env, parts, &o.Filter)
+	if heldBytes > 1<<26 {
 		defer debug.FreeOSMemory()
 	}
 	tallies, err := frame.Each(env, len(parts), func(i int, w *frame.Worker) (tally, error) {

@@ -25,10 +25,12 @@ type sample struct {
 	target   float64
 }
 
+func (f *file) needsCount(filter *Filter) bool { return f.uncounted || filter.skipsAny() }
+
 // chooseHeld has the parts that must be decoded to be counted hold their samples, if memory has room for a second
 // copy of them. It returns about how many bytes they will hold.
-func chooseHeld(env *input.Env, parts []part) (bytes int) {
-	canHold := func(f *file) bool { return f.uncounted && !f.inDoubt() && f.header.Copied == nil }
+func chooseHeld(env *input.Env, parts []part, filter *Filter) (bytes int) {
+	canHold := func(f *file) bool { return f.needsCount(filter) && !f.inDoubt() && f.header.Copied == nil }
 	for _, p := range parts {
 		if canHold(p.file) {
 			bytes += p.Rows * int(unsafe.Sizeof(sample{}))
@@ -53,7 +55,7 @@ type tally struct {
 // survey counts the part's rows if their number is not known, and sees whose side the values of its first are for.
 func (p *part) survey(w *frame.Worker, everyRow bool, o *Options) (t tally, err error) {
 	const enoughRows = 1 << 12
-	counts := p.file.uncounted || o.Filter.skipsAny()
+	counts := p.file.needsCount(&o.Filter)
 	judges := !everyRow && p.file.inDoubt()
 	if p.holds {
 		p.held = make([]sample, 0, p.Rows)
