@@ -35,7 +35,7 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Model")
 	g.Func("hidden",
-		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; 256,16,32 for nnue); without it,\n"+
+		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; by the data for nnue); without it,\n"+
 			"a table gets its own widths, bins, activation, optimiser, batch, dropout, average, patience and folds",
 		numbers(&c.Hidden))
 	g.StringVar(&c.Activation, "activation", "",
@@ -52,7 +52,7 @@ func declareTraining(f *flags) *train.Config {
 	g = f.group("Optimiser")
 	settleOptimizer := declareOptimizer(f, g, c)
 	g.IntVar(&c.Epochs, "epochs", 0,
-		"passes over the data (default: by the table; else 10; 1 on the sine set; up to 1000 with --patience)")
+		"passes over the data (default: by the table or positions; else 10; 1 on the sine set; 1000 with --patience)")
 	g.IntVar(&c.Steps, "steps", 0, "stop after this many steps")
 	g.IntVar(&c.Patience, "patience", 0,
 		"stop after this many epochs with no better held-out loss, and keep the best model")
@@ -146,9 +146,10 @@ func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 	g.Func("bias-scales", "`SCALES` of the biases' integers (default: those of the sums)", numbers(&a.BiasScales))
 
 	g = f.group("Chess (--arch nnue)")
-	g.StringVar(&a.Features, "features", "", choices(train.Features)+" (default buckets)")
+	g.StringVar(&a.Features, "features", "", choices(train.Features)+" (default: by the data; buckets with --hidden)")
 	g.StringVar(&a.Accumulator, "accumulator", "", choices(kernels.Joins)+" (default plain)")
-	g.IntVar(&a.Variants, "variants", 0, "heads, chosen by the number of pieces (default 8)")
+	g.IntVar(&a.Variants, "variants", 0,
+		"heads, chosen by the number of pieces (default: by the data; 8 with --hidden)")
 	g.BoolFunc("factorizer", "weights shared by all king buckets, and by all heads; --factorizer=false for none",
 		optional(&a.Factorizer))
 	g.Func("result-weight", "the game result's `SHARE` of the target (default 0.25)", func(text string) error {
@@ -156,6 +157,10 @@ func declareArchitecture(f *flags, g *pflag.FlagSet, a *train.Architecture) {
 		a.ResultWeight = &share
 		return err
 	})
+	g.StringVar(&a.KingBuckets, "king-buckets", "", "`FILE` with the bucket for each square of the king")
+	g.StringSliceVar(&a.Skip, "skip", nil, "`KINDS` of position to leave out of --data: "+choices(train.Skips))
+	g.IntVar(&a.SkipPlies, "skip-plies", 0, "leave out this many half-moves from the start of each game")
+	g.Float64Var(&a.SkipShare, "skip-share", 0, "leave out this `SHARE` of the positions, at random")
 }
 
 func declareBatching(g *pflag.FlagSet, c *train.Config) {

@@ -48,7 +48,7 @@ func take[T any](r *reader, count int) []T {
 		return nil
 	}
 	array := make([]T, count)
-	_, _ = binary.Decode(r.content[r.at:], binary.LittleEndian, array) // the content is long enough
+	_, _ = binary.Decode(r.content[r.at:][:size], binary.LittleEndian, array) // the content is long enough
 	r.at += size
 	return array
 }

@@ -47,6 +47,7 @@ func (j *job) load() (err error) {
 	if err := j.adoptDefaults(options); err != nil {
 		return err
 	}
+	options.Filter = j.filter(j.Seed)
 	options.LegacyRules = j.legacyRules()
 	if j.Init != "" {
 		if err := j.loadInit(options); err != nil {

@@ -30,6 +30,8 @@ type Architecture struct {
 	Variants     int
 	Factorizer   *bool
 	ResultWeight *float64
+	KingBuckets  string // the file of a map
+	Filters
 }
 
 // The choices.
@@ -68,6 +70,7 @@ func (c *Config) validateArchitecture() error {
 		within("--bins", pick(a.Bins, 0), 0, schema.MaxBins-2), // which leaves two for outliers
 		unless(pick(a.Bins, 0) == 0 || c.Normalize, "--bins is not for --normalize=false"),
 		within("--variants", a.Variants, 0, chess.MostPieces),
+		c.validateChess(),
 		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
 		unless(resultWeight >= 0 && resultWeight <= 1, "--result-weight is not from 0 to 1"),
 		unless(nnue || !hasChessFlags,
@@ -91,42 +94,13 @@ func pick[V any](setting *V, usual V) V {
 // ofLayer returns a layer's value in a list whose last stands for the rest.
 func ofLayer[V any](list []V, layer int) V { return list[min(layer, len(list)-1)] }
 
-// chessSchema returns the schema of --arch nnue.
-func (j *job) chessSchema() (*schema.Schema, error) {
-	usual := schema.ForChess(true, 8, 0.25, "")
-	if j.init != nil {
-		usual = j.init.Schema
-		if usual == nil || !usual.IsChess() {
-			return nil, fmt.Errorf("--init: %s is not a chess network", j.Init)
-		}
-	}
-	if j.Loss != "" && !kernels.Loss(j.Loss).OfSigmoids() {
-		return nil, UsageError{fmt.Errorf("a chess network takes --loss sigmoid-mse or bce, not %s", j.Loss)}
-	}
-	buckets := j.Features == "buckets" || (j.Features == "" && usual.Lists.Width > chess.Features)
-	variants := cmp.Or(j.Variants, usual.Lists.Variants)
-	resultWeight := pick(j.ResultWeight, usual.Lists.ResultWeight)
-	s := schema.ForChess(buckets, variants, resultWeight, cmp.Or(kernels.Loss(j.Loss), usual.Loss))
-	if j.Targets == nil {
-		s.Origin = usual.Origin
-	}
-	return s, nil
-}
-
 // usualNet has what the flags do not say. Its first and last widths mean nothing.
 func (j *job) usualNet() kernels.Net {
 	switch {
 	case j.init != nil:
 		return j.init.Net
 	case j.data.Schema.IsChess():
-		table := &kernels.EmbeddingBag{Shared: chess.Features, Join: kernels.Plain}
-		return kernels.Net{
-			Widths:        []int{0, 256, 16, 32, 1},
-			Activation:    kernels.ClippedReLU,
-			EmbeddingBag:  table,
-			SharedVariant: true,
-			Quantisers:    []kernels.Quantiser{},
-		}
+		return j.sizeChess()
 	case j.Data == "":
 		return kernels.Net{Widths: []int{0, 8, 8, 8, 1}}
 	}
@@ -159,6 +133,7 @@ func (j *job) chooseNet() error {
 	if pick(j.Quantise, usual.Quantisers != nil || j.WeightScales != nil || j.BiasScales != nil) {
 		j.net.Quantisers = j.chooseGrids(usual.Quantisers)
 	}
+	j.boundAccumulators()
 	if j.init != nil && j.Reinit == nil && !slices.Equal(j.init.Net.Widths, j.net.Widths) {
 		return fmt.Errorf("--init: %s is a %s network, but the data and --hidden make a %s one",
 			j.Init, Shape(j.init.Net.Widths), Shape(j.net.Widths))

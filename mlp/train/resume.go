@@ -159,6 +159,9 @@ func (t *trainer[T]) initialise(layout *kernels.Layout, weights []T) error {
 			}
 		case t.data.Schema.IsChess():
 			model.Initialise(layout, l, t.Seed, model.He, weights)
+			if t.init == nil {
+				model.CountMaterial(t.net, layout, l, weights)
+			}
 		case l == 0 && t.Data != "":
 			model.Initialise(layout, l, t.Seed, model.HalfGlorot, weights)
 		default:

@@ -46,7 +46,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 	} else if c.BatchTokens > 0 {
 		batch = fmt.Sprint(c.BatchTokens, " tokens")
 	}
-	return append(c.Regularisation.stored(), settings(
+	return slices.Concat(c.Regularisation.stored(), c.Filters.stored(), settings(
 		"--precision", storage,
 		"--optimizer", o.Name,
 		"--lr", o.Rate,
@@ -67,7 +67,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 		"--lora-rank", c.LoRARank,
 		"--reinit", c.Reinit,
 		foldsSetting, c.Folds,
-	)...)
+	))
 }
 
 // shared lists the flags that all ranks must have alike.

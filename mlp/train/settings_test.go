@@ -18,7 +18,7 @@ var notInRecipe = map[string][]string{
 	},
 	"the stored network, or the checksum of --init, covers it": {
 		"Hidden", "Activation", "Loss", "Init", "Arch", "Quantise", "WeightScales", "BiasScales",
-		"Features", "Accumulator", "Variants", "Factorizer",
+		"Features", "Accumulator", "Variants", "Factorizer", "KingBuckets",
 	},
 	"the identity has its effect": {"ScaleRate", "Stream", "StreamWindow"},
 	"a resumed run may change it": {

@@ -13,6 +13,7 @@ import (
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/format"
+	"github.com/convoy/convoy/mlp/internal/format/chessfile"
 	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/schema"
@@ -37,6 +38,7 @@ type Options struct {
 	VariantBy                    string
 	Weights                      Weights
 	Validation                   Validation
+	Filter                       chessfile.Filter // of the positions in Path
 	Seed                         uint64
 
 	// OnTable, if the data is a table, is called once that is read. It may then change Encoding and Validation.
@@ -73,8 +75,9 @@ func (d *Dataset) Close() { d.loader.Close() }
 // A loader is one process's part in loading.
 type loader struct {
 	*input.Env
-	trains bool     // it reads a block to train on
-	scores []string // the column of a chess file, if the user named it
+	trains bool             // it reads a block to train on
+	scores []string         // the column of a chess file, if the user named it
+	filter chessfile.Filter // of the positions that it trains on
 	folds  []sampler.Split
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/format/chessfile"
+	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
@@ -15,12 +16,13 @@ func (l *loader) loadTrainingPositions(d *Dataset, o *Options) error {
 		return errors.New("--ignore, --categorical and --missing are not for a chess network")
 	}
 	d.Schema = o.Schema
-	p, samples, err := l.readPositions(d, o.Path, chessfile.Filter{})
+	l.filter = o.Filter
+	p, samples, err := l.readPositions(d, o.Path, o.Filter)
 	if err != nil {
 		return err
 	}
 	if p.Rows == 0 {
-		return fmt.Errorf("%s has no positions that are not skipped", o.Path)
+		return fmt.Errorf("%s: %w, or none that the filters keep", o.Path, input.ErrNoRows)
 	}
 	d.Schema.Origin = p.Origin
 	rows, err := l.chooseSplit(p.Frame, o, &p.Tables[0])
@@ -30,7 +32,11 @@ func (l *loader) loadTrainingPositions(d *Dataset, o *Options) error {
 
 func (l *loader) loadWholePositions(d *Dataset, path string) (*sampler.Set, error) {
 	earlier := d.Fingerprint
-	p, samples, err := l.readPositions(d, path, chessfile.Filter{})
+	var filter chessfile.Filter
+	if l.trains || (l.Parts != nil && path == l.Path) { // a block of streamed data, or its held-out pieces
+		filter = l.filter
+	}
+	p, samples, err := l.readPositions(d, path, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +60,8 @@ func (l *loader) readPositions(
 	if !l.EveryRow {
 		samples.Y = p.Tables[1]
 	}
-	d.Fingerprint, err = l.checksum(p.Tables[0].RowBytes(0, p.Rows), p.Tables[1].RowBytes(0, p.Rows))
+	if l.Arena == nil { // which a block has, and nothing compares a block's fingerprint
+		d.Fingerprint, err = l.checksum(p.Tables[0].RowBytes(0, p.Rows), p.Tables[1].RowBytes(0, p.Rows))
+	}
 	return p, samples, err
 }
