@@ -11,7 +11,8 @@ import (
 
 func multiply[T Float](p *GEMM[T]) {
 	for i := range p.Rows {
-		if row := p.C.Row(i, Padded[T](p.Cols)); p.Start.Data == nil {
+		row := p.C.Row(i, Padded[T](p.Cols))
+		if p.Start.Data == nil {
 			clear(row)
 		} else {
 			copy(row, p.Start.Row(i, len(row)))

@@ -72,7 +72,7 @@ func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []
 	return n, err
 }
 
-// distinct returns a numeric column's values in order, or nil if there are more than maxWords.
+// distinct returns a numeric column's values in order, or nil if there are more than [frame.MaxWords].
 func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 	var overflowed atomic.Bool
 	blocks, err := frame.EachBlock(l, f, func(lo, hi int) ([]float64, error) {

@@ -254,7 +254,11 @@ func (f *Frame) Any(j int, test func(x float64) bool) bool {
 }
 
 // A frame of lists has these columns. Its entries are packed end to end, and a row says where its own are.
-const StartColumn, LengthColumn, LabelColumn = 0, 1, 2
+const (
+	StartColumn = iota
+	LengthColumn
+	LabelColumn
+)
 
 // Span returns where a row's entries are, in a frame of lists.
 func (f *Frame) Span(row int) (first, end int) {

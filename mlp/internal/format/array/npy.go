@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	// NPYMagic starts an npy file.
 	NPYMagic     = "\x93NUMPY"
 	maxNPYHeader = 1 << 16
 	maxDeflation = 1032 // the most that one compressed byte can stand for

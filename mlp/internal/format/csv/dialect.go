@@ -25,6 +25,7 @@ type Record struct {
 }
 
 const (
+	// SampleRecords is the most records that a dialect is worked out from.
 	SampleRecords = 1000
 	leastRecords  = 8 // that the sample should have, however long the lines are
 )

@@ -19,11 +19,12 @@ type File struct {
 }
 
 const (
+	// OpeningBytes is how much of a file is searched for a magic number.
 	OpeningBytes = 1 << 10
 	headBytes    = 1 << 18
 	// mostOpenFiles is how many of a data set's files stay open. The others are opened for each read.
 	mostOpenFiles = 64
-	// Files of up to smallFileBytes are read whole, as far as they fit in mostHeldBytes.
+	// SmallFileBytes is the size up to which files are read whole, as far as they fit in mostHeldBytes.
 	SmallFileBytes = 1 << 15
 	mostHeldBytes  = 1 << 25
 )

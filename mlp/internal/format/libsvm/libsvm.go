@@ -22,6 +22,7 @@ var (
 	// libsvmLine starts with a label and any weight, or with a pair, and has a pair next.
 	libsvmLine = regexp.MustCompile(`(?m)^[ \t]*` + numberPattern + `(,\d+)*(:` + numberPattern + `)?` +
 		`[ \t]+(?i:qid:\S+[ \t]+)?\d+:[-+.\deE]+([ \t\r#]|$)`)
+	// LonePair matches the start of a file whose rows have no labels, which would also pass for CSV.
 	LonePair = regexp.MustCompile(`^\s*\d+:` + numberPattern + `\s`)
 )
 

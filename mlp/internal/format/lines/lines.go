@@ -21,7 +21,7 @@ var ChunkBytes int64 = 1 << 21
 type Body struct {
 	*input.File
 	Start   int64
-	Line    int // at start
+	Line    int // at Start
 	Newline byte
 	// Separator is that of fields, which may be quoted and then hold line breaks. It is 0 if quotes mean nothing.
 	Separator byte

@@ -55,11 +55,16 @@ func findPages(file io.ReaderAt, column *format.ColumnMetaData, lo, hi int) (*ex
 		if row <= lo {
 			e.start = e.end
 			e.firstRow = row
-		} else if encoding == format.RLEDictionary || encoding == format.PlainDictionary {
+		} else if usesDictionary(encoding) {
 			e.dictionaryEnd = dictionaryEnd
 		}
 	}
 	return e, nil
+}
+
+func usesDictionary(encoding format.Encoding) bool {
+	//nolint:staticcheck // files still have the deprecated encoding
+	return encoding == format.RLEDictionary || encoding == format.PlainDictionary
 }
 
 // contentOf returns the rows in a page of a flat column, and their encoding. A dictionary has no rows.

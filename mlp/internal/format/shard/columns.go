@@ -71,11 +71,10 @@ func (s *Sink) ByColumns(w *frame.Worker, read func(k int, c *ColumnSink) error)
 func (s *Sink) newColumnSink() *ColumnSink {
 	c := &ColumnSink{Sink: s, First: s.Place.Line, End: s.Place.Line + s.Place.Rows, copies: map[int]*columnText{}}
 	// Totals are at the top or the bottom of a chunk.
-	switch omitted := s.Place.omitted; {
-	case omitted.Start == omitted.End:
-	case omitted.Start == c.First:
+	omitted := s.Place.omitted
+	if omitted.Start == c.First {
 		c.First = omitted.End
-	default:
+	} else if omitted.Start < omitted.End {
 		c.End = omitted.Start
 	}
 	c.tiles = s.Frame.Tables[0]
