@@ -23,11 +23,12 @@ type application struct {
 	world *spmd.Team
 	team  *spmd.Team // the ranks that work, which is only rank 0 if it reads a pipe
 
-	data   *dataset.Dataset // or a sample of it, if it is in blocks or piped
-	blocks *dataset.Blocks
-	piped  *dataset.Piped
-	runner *inference.Runner
-	bits   int // of the model's numbers
+	data        *dataset.Dataset // or a sample of it, if it is in blocks or piped
+	blocks      *dataset.Blocks
+	restoreHeap func()
+	piped       *dataset.Piped
+	runner      *inference.Runner
+	bits        int // of the model's numbers
 }
 
 // A dataReader reads data as a model's schema says.
@@ -81,6 +82,9 @@ func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*applica
 func (a *application) close() {
 	if a.runner != nil {
 		a.runner.Close()
+	}
+	if a.restoreHeap != nil {
+		a.restoreHeap()
 	}
 	if a.data != nil {
 		a.data.Close()

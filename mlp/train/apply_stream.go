@@ -41,6 +41,7 @@ func (a *application) read(source dataset.Source, load dataset.Loading) (err err
 			a.piped, a.data, err = dataset.OpenPiped(a.group(a.team), source, load)
 		}
 	case a.blocks != nil:
+		a.restoreHeap = stream.LimitHeap(world.Node(), a.memory(), a.memory()/10)
 		a.data, err = a.blocks.LoadSample(a.group(world), source, load)
 	default:
 		a.data, err = load(a.group(world), source)

@@ -122,6 +122,7 @@ func (j *job) loadData(options *dataset.Options) (err error) {
 			return err
 		}
 	}
+	defer stream.LimitHeap(j.team.Node(), j.memory(), s.Window)()
 	j.data, err = blocks.Load(j.group(j.team), options)
 	if err != nil {
 		return err
@@ -224,8 +225,6 @@ func (j *job) streamBytes() int {
 func (t *trainer[T]) openStream() {
 	lo, hi := t.shares.Of(t.plan.LargestBatch)
 	layout := t.streamed.layout
-	const readerBytes, lanesOfReader = 4 << 20, 4 // the memory of a thread that reads
-	readers := t.memory() / 4 / (readerBytes + lanesOfReader*t.streamed.window/layout.Lanes)
 	c := stream.Config{
 		Team:     t.team,
 		Node:     t.group(t.team),
@@ -240,7 +239,8 @@ func (t *trainer[T]) openStream() {
 		Epochs:   t.schedule.MostSamples / layout.Rows,
 		Weight:   hi - lo,
 		AllLanes: len(t.team.Nodes()) == 1 || !t.Shuffle,
-		Readers:  max(readers, 1),
+		Limit:    t.memory(),
+		Window:   t.streamed.window,
 	}
 	if t.AutoBatch {
 		least, _ := plan.BatchBounds(t.Batching)

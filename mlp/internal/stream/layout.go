@@ -26,14 +26,15 @@ func DefaultWindow(limit int) int { return min(max(limit/10, 1<<20), 256<<20) }
 func NewLayout(s dataset.Shape, window int) Layout {
 	const (
 		leastBlockBytes         = 32 << 10
-		leastStrata, mostStrata = 8, 256
+		leastStrata, mostStrata = 4, 256
 		strataInRun             = 3
 		leastLaneBytes          = 512 << 10 // which repay setting up a reader
 		leastLanes, mostLanes   = 16, 256
 	)
 	windows := int(math.Ceil(float64(s.Bytes) * s.MemoryPerByte / float64(window)))
 	bytes := s.Bytes / int64(windows)
-	strata := max(min(int(bytes/max(s.Grain, leastBlockBytes)), mostStrata), leastStrata)
+	strata := max(min(int(bytes/leastBlockBytes), mostStrata), leastLanes)
+	strata = max(min(strata, int(bytes/max(s.Grain, 1))), leastStrata)
 	mostForRuns := 4096
 	if s.Grain > leastBlockBytes {
 		mostForRuns = 64

@@ -46,8 +46,8 @@ type Config struct {
 	// Weight is the rank's part of each batch, in any unit. With AllLanes, every node has every row, whatever that is.
 	Weight   int
 	AllLanes bool
-	// Readers is the most lanes that a node may read at once.
-	Readers int
+	// Limit is a node's memory, and Window that of a window.
+	Limit, Window int
 }
 
 // A Stream is one rank's part in streaming. Its methods are collective, except where they say otherwise.
@@ -65,10 +65,11 @@ type Stream struct {
 	readers []reader
 	fetch   *fetch
 
-	window     window
-	loaded     sampler.Place // whose window it is, if the deal has rows
-	first, end int           // the node's rows
-	warned     bool
+	window      window
+	loaded      sampler.Place // whose window it is, if the deal has rows
+	first, end  int           // the node's rows
+	restoreHeap func()
+	warned      bool
 }
 
 // Open reads nothing yet.
@@ -84,12 +85,15 @@ func Open(c Config) *Stream {
 	if c.AllLanes {
 		first, end = 0, c.Layout.Lanes
 	}
-	readingRanks := min(c.Node.Size(), c.Readers)
+	const readerBytes, lanesOfReader = 4 << 20, 3 // the memory of a thread that reads
+	readers := max(c.Limit/4/(readerBytes+lanesOfReader*c.Window/c.Layout.Lanes), 1)
+	readingRanks := min(c.Node.Size(), readers)
 	for lane := first + c.Node.Rank(); lane < end && c.Node.Rank() < readingRanks; lane += readingRanks {
 		s.own = append(s.own, lane)
 	}
+	s.restoreHeap = LimitHeap(c.Team.Node(), c.Limit, c.Window+c.Window/8)
 	s.lanes = make([]lane, len(s.own))
-	s.readers = make([]reader, min(c.Readers/readingRanks, c.Node.Cores(), len(s.own)))
+	s.readers = make([]reader, min(readers/readingRanks, c.Node.Cores(), len(s.own)))
 	return s
 }
 
@@ -230,4 +234,5 @@ func (s *Stream) warn() {
 func (s *Stream) Close() {
 	s.Stop()
 	s.window.close()
+	s.restoreHeap()
 }
