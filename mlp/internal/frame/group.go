@@ -31,24 +31,26 @@ func Each[R any](g Group, n int, task func(i int, w *Worker) (R, error)) ([]R, e
 	mine := make([]outcome[R], (n+g.Size()-1-g.Rank())/g.Size())
 	var next atomic.Int64
 	var failed atomic.Bool
-	err := g.Busy(func() error {
-		var threads sync.WaitGroup
-		for range min(g.Cores(), len(mine)) {
-			threads.Go(func() {
-				for w := new(Worker); !failed.Load(); {
-					k := int(next.Add(1)) - 1
-					if k >= len(mine) {
-						return
-					}
-					var err error
-					if mine[k].Result, err = task(k*g.Size()+g.Rank(), w); err != nil {
-						mine[k].Error = err.Error()
-						failed.Store(true)
-					}
-				}
-			})
+	work := func() {
+		for w := new(Worker); !failed.Load(); {
+			k := int(next.Add(1)) - 1
+			if k >= len(mine) {
+				return
+			}
+			var err error
+			if mine[k].Result, err = task(k*g.Size()+g.Rank(), w); err != nil {
+				mine[k].Error = err.Error()
+				failed.Store(true)
+			}
 		}
-		threads.Wait()
+	}
+	err := g.Busy(func() error {
+		var others sync.WaitGroup
+		for range min(g.Cores(), len(mine)) - 1 {
+			others.Go(work)
+		}
+		work()
+		others.Wait()
 		return nil
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/convoy/convoy/internal/simd"
@@ -178,12 +179,13 @@ func readArrays(env *input.Env, source string, shards [][]*array, plan frame.Pla
 			return nil, err
 		}
 		f.Tables = append(f.Tables, table)
+		f.Columns = slices.Grow(f.Columns, a.columns)
 		for range a.columns {
 			if i > 0 {
 				f.Targets = append(f.Targets, len(f.Columns))
 			}
 			f.Columns = append(f.Columns, frame.Column{
-				Name:     fmt.Sprint(len(f.Columns) + 1),
+				Name:     strconv.Itoa(len(f.Columns) + 1),
 				Integer:  a.dtype[1] != 'f' && i > 0,
 				Lossless: a.dtype[1] == 'f',
 			})
