@@ -19,7 +19,7 @@ func TestScaleAndReport(t *testing.T) {
 	command := convoy("scale --np 1,3 --repeats 2 --aggregate root,sharded --out", out, "--", "--steps=300")
 	o := alone.Succeed(t, command...)
 	expectText(t, o.Stdout, "Strong scaling", "efficiency", "sharded", "report.html")
-	r := decode[report.Report](t, alone.Succeed(t, convoy("report --json", out)...).Stdout)
+	r := decode[report.Report](t, alone.Succeed(t, convoy("report --json --project none", out)...).Stdout)
 	if len(r.Rows) != 4 || r.Bottleneck == "" || len(records(read(out, "report.csv"))) != 5 {
 		t.Fatalf("%+v", r)
 	}

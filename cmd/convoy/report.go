@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"github.com/spf13/pflag"
 
 	"github.com/convoy/convoy/cmd/convoy/internal/report"
 	"github.com/convoy/convoy/internal/durable"
@@ -14,11 +17,15 @@ func reportCommand(f *flags) action {
 	g := f.group("Flags")
 	out := g.String("out", "",
 		"`DIR` for report.html, .csv and .json (default: the one DIR, or else a new one under runs/)")
+	outlook := declareOutlook(g)
 	f.declareJSON(g)
 	f.takesArguments = true
 	return action{alone: func() error {
 		if f.NArg() == 0 {
 			return usagef("convoy report needs the folders of finished runs")
+		}
+		if err := checkOutlook(outlook); err != nil {
+			return err
 		}
 		r, err := report.Read(f.Args()...)
 		if err != nil {
@@ -35,8 +42,26 @@ func reportCommand(f *flags) action {
 		if err != nil {
 			return err
 		}
+		r.Project(*outlook)
 		return writeReport(r, *out, f.json)
 	}}
+}
+
+func declareOutlook(g *pflag.FlagSet) *report.Outlook {
+	o := &report.Outlook{}
+	g.Func("project", "process `COUNTS` to project to, or none (default: 2, 4 and 8 times the most that ran)",
+		numbers(&o.Counts))
+	g.IntVar(&o.NodeRanks, "project-per-node", 0,
+		"processes on a projected node (default: as in runs on several nodes, or else 128 cores' worth)")
+	return o
+}
+
+func checkOutlook(o *report.Outlook) error {
+	isWrong := func(n int) bool { return n < 1 || n > report.MostProjected }
+	if slices.ContainsFunc(o.Counts, isWrong) || isWrong(cmp.Or(o.NodeRanks, 1)) {
+		return usagef("--project and --project-per-node take numbers from 1 to %d", report.MostProjected)
+	}
+	return nil
 }
 
 // sameFolder reports whether both paths lead to one folder.

@@ -43,10 +43,11 @@ func scaleCommand(f *flags) action {
 	g.StringVar(&s.launcher, "launcher", "",
 		"`COMMAND` before the count, such as \"srun --mpi=pmix -n\" (default \"mpirun -np\")")
 	g.StringVar(&s.out, "out", "", "`DIR` for the runs and the report (default: a new one under runs/)")
+	outlook := declareOutlook(g)
 	f.declareJSON(g)
 	f.takesArguments = true
 	return action{alone: func() (err error) {
-		if err := s.check(f.Args()); err != nil {
+		if err := cmp.Or(checkOutlook(outlook), s.check(f.Args())); err != nil {
 			return err
 		}
 		if s.out == "" {
@@ -65,6 +66,7 @@ func scaleCommand(f *flags) action {
 		if err != nil {
 			return err
 		}
+		r.Project(*outlook)
 		return writeReport(r, s.out, f.json)
 	}}
 }

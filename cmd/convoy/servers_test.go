@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/convoy/convoy/internal/cudatest"
 	"github.com/convoy/convoy/internal/mpitest"
 	"github.com/convoy/convoy/mlp/train"
 )
@@ -32,6 +33,13 @@ func TestShardsAndRowsChangeNoWeight(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCUDAWorkersPushRowsToSeveralServers(t *testing.T) {
+	cudatest.Use(t)
+	flags := "--data " + write(t, "a", sparseRows(203, 300)) + " --hidden 20,7 --batch 20 --precision f64 --steps 9 "
+	got := trainNew(t, ranks(3), flags+"--mode async --servers 2 --device cuda")
+	expectSameRun(t, got, trainNew(t, alone, flags+"--device cpu"), 1e-9)
 }
 
 func TestAShardedRunResumesWithItsMoments(t *testing.T) {

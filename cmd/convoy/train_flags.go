@@ -65,7 +65,7 @@ func declareTraining(f *flags) *train.Config {
 	g = f.group("Parallelism")
 	g.StringVar(&c.Device, "device", c.Device, choices(train.Devices))
 	g.StringVar(&c.Aggregate, "aggregate", c.Aggregate, "who sums the gradients: "+choices(train.Aggregates)+
-		" (default root; sharded for sparse inputs; for small batches, ranks exchange activations)")
+		" (default: root, unless another way is predicted to be quicker)")
 	g.BoolVar(&c.DedicatedRoot, "dedicated-root", false, "rank 0 takes no samples")
 	g.StringVar(&c.Wire, "wire", c.Wire, "precision of gradients between nodes: "+choices(train.Wires))
 	f.declareMachine(g, &c.Common)
@@ -98,6 +98,9 @@ func declareTraining(f *flags) *train.Config {
 			if c.ValSplit < 0 {
 				return usagef("--val-split is %v, not from 0 to below 1", c.ValSplit)
 			}
+		}
+		if f.Changed("memory-share") && c.MemoryShare == 0 {
+			return usagef("--memory-share is 0, not above 0 and up to 1")
 		}
 		if f.Changed("val-last") && c.ValLast == 0 {
 			return usagef("--val-last is 0, not above 0 and below 1")
@@ -177,6 +180,8 @@ func declareBatching(g *pflag.FlagSet, c *train.Config) {
 	g.IntVar(&c.MinBatch, "min-batch", 0, "where --batch auto starts (default 32)")
 	g.IntVar(&c.MaxBatch, "max-batch", 0, "the most that it grows to (default 8192)")
 	g.IntVar(&c.BatchTokens, "batch-tokens", 0, "fill each batch with sparse rows up to this many tokens")
+	g.Float64Var(&c.MemoryShare, "memory-share", 0,
+		"`SHARE` of a node's or GPU's memory that batches may fill it to (default 0.85)")
 	g.BoolVar(&c.Balance, "balance", false, "give faster ranks larger shares of each batch")
 }
 

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"html/template"
 	"image/color"
 	"math"
@@ -30,7 +31,23 @@ type Series struct {
 	Name   string
 	Guide  bool // drawn as a grey, dashed line
 	Ringed bool // its points are marked with rings, and not joined
+	Style  Style
 	points plotter.XYs
+}
+
+// A Style sets a series apart from the plain one before it, whose colour it takes.
+type Style int
+
+// The styles.
+const (
+	Plain  Style = iota
+	Dashed       // with no dots
+	Hollow       // dotted, with rings
+)
+
+// Sort orders the points by x.
+func (s *Series) Sort() {
+	slices.SortStableFunc(s.points, func(a, b plotter.XY) int { return cmp.Compare(a.X, b.X) })
 }
 
 // Add adds a point.
@@ -92,7 +109,11 @@ func (c Chart) SVG() (template.HTML, error) {
 
 func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 	var ticks plot.ConstantTicks
-	for i, s := range c.Series {
+	colour := -1
+	for _, s := range c.Series {
+		if s.Style == Plain || colour < 0 {
+			colour++
+		}
 		if len(s.points) == 0 {
 			continue
 		}
@@ -100,7 +121,7 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 		if err != nil {
 			return err
 		}
-		line.Color, line.Width = palette[i%len(palette)], 1.5
+		line.Color, line.Width = palette[colour%len(palette)], 1.5
 		dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
 		if s.Ringed {
 			dots.GlyphStyle = draw.GlyphStyle{Color: color.Black, Radius: 4.5, Shape: draw.RingGlyph{}}
@@ -108,7 +129,15 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 			legend.Add(s.Name, dots)
 			continue
 		}
-		if s.Guide {
+		thumbnails := []plot.Thumbnailer{line}
+		if s.Style == Hollow {
+			line.Dashes = []vg.Length{1.5, 2.5}
+			dots.Shape = draw.RingGlyph{}
+			thumbnails = append(thumbnails, dots)
+		}
+		if s.Style == Dashed {
+			line.Dashes = []vg.Length{5, 3}
+		} else if s.Guide {
 			line.Color = color.Gray{150}
 			line.Width = 1
 			line.Dashes = []vg.Length{4, 3}
@@ -116,7 +145,7 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 			p.Add(dots)
 		}
 		p.Add(line)
-		legend.Add(s.Name, line)
+		legend.Add(s.Name, thumbnails...)
 		for _, point := range s.points {
 			tick := plot.Tick{Value: point.X, Label: strconv.FormatFloat(point.X, 'g', -1, 64)}
 			if c.Doubling && !slices.Contains(ticks, tick) {

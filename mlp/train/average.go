@@ -40,7 +40,7 @@ func (t *trainer[T]) updateAverage() { t.average.Update(t.weightsToAverage(), t.
 // averageOnServer keeps the average of an asynchronous run, on rank 0.
 func (t *trainer[T]) averageOnServer() {
 	if t.averageDue() {
-		t.store.Collect()
+		t.exchange.CollectWeights()
 		t.updateAverage()
 	}
 }

@@ -46,12 +46,13 @@ type Config struct {
 	Optimizer optim.Config
 	Batch     int
 	Batching
-	Epochs, Steps int // 0: no limit; both 0: by the data and Patience
+	MemoryShare   float64 // of the limit of memory, that batches may fill it to; 0: 0.85
+	Epochs, Steps int     // 0: no limit; both 0: by the data and Patience
 	Patience      int
 	Seed          uint64
 
 	Asynchrony
-	Aggregate     string // empty: root; sharded for sparse inputs; an exchange of activations for small batches
+	Aggregate     string // empty: the plan chooses, by predicted time
 	DedicatedRoot bool
 	Wire          string
 

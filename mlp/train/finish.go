@@ -178,6 +178,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 	if t.exchange != nil {
 		s.Servers = t.exchange.Servers()
 	}
+	s.Forecast = t.forecast(s)
 	t.addRanks(s)
 	s.Memory = t.budget.Report()
 	s.Utilisation = t.utilisation(s)

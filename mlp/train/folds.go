@@ -305,6 +305,7 @@ func (f *foldsRun[T]) summarise() *Summary {
 	if s.Stopped {
 		s.Members = nil
 	}
+	_, s.PredictedSeconds, _ = s.Predict(Launch{Ranks: s.Ranks, Nodes: s.Nodes, Batch: s.MeanBatch(), Steps: s.Steps})
 	f.addRanks(s)
 	return s
 }

@@ -62,6 +62,9 @@ func (t *trainer[T]) describe() {
 	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s",
 		devices, t.team.Size(), len(t.team.Nodes()), t.threads(t.team), how)
 	t.log.Debugf("strategy: %s", t.plan.Strategy)
+	if idling := t.plan.Idling(); idling != nil {
+		t.log.Info(idling)
+	}
 	t.log.Infof("output: %s", t.Out)
 }
 

@@ -117,6 +117,7 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--change", c.Change,
 		"the architecture's settings", asJSON(c.Architecture),
 		"the batch's settings", c.Batching,
+		"--memory-share", c.MemoryShare,
 	))
 }
 

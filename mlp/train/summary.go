@@ -95,6 +95,7 @@ type Summary struct {
 	Nodes          int     `json:"nodes"`
 	Threads        int     `json:"threads"` // of all ranks together
 	Oversubscribed bool    `json:"oversubscribed"`
+	Forecast
 }
 
 // Idle returns the ranks that the run's settings left without samples: the servers, or a dedicated rank 0.
@@ -165,6 +166,9 @@ func (s *Summary) describeRun() string {
 	if m := s.Memory; m.MicroBatch > 0 {
 		fmt.Fprintf(&b, "  memory: %s of %s, in micro-batches of %d\n",
 			budget.Size(m.Measured), budget.Size(m.Limit), m.MicroBatch)
+	}
+	if n := s.Memory.Refused; n > 0 {
+		fmt.Fprintf(&b, "  allocations refused for want of memory: %d\n", n)
 	}
 	if p := s.Packing; p != nil {
 		fmt.Fprintf(&b, "  packing saved %.0f%% of the batches' memory: %d tokens, against %d with padding\n",

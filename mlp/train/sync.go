@@ -48,7 +48,7 @@ const (
 func (t *trainer[T]) runSync(ctx context.Context) (stopped bool, err error) {
 	l := &syncLoop[T]{trainer: t, await: t.strategy.Await, stretchSteps: 1}
 	if t.AutoBatch {
-		l.tuner = &batch.Tuner{Batch: t.schedule.Batch, Most: t.plan.LargestBatch, Settled: t.state.BatchSettled}
+		l.tuner = t.newTuner()
 	}
 	l.source = &loadedSource[T]{trainer: t}
 	if t.stream != nil {
@@ -180,39 +180,4 @@ func (l *syncLoop[T]) reportFailure() error {
 		what += fmt.Sprint(" on rank ", rank)
 	}
 	return l.diverged(step, what)
-}
-
-func (l *syncLoop[T]) tuning() bool { return l.tuner != nil && !l.tuner.Settled }
-
-// adapt balances the shares by a stretch, and returns the batch for the next.
-// All ranks work from the same figures, and so agree.
-func (l *syncLoop[T]) adapt(stretch metrics.Stretch) (nextBatch int) {
-	current := l.schedule.Batch
-	if !l.tuning() && l.shares.Balanced == nil {
-		return current
-	}
-	var busy []float64
-	var total Phases
-	for _, p := range ranks.Gather(l.team, l.clock.Lap()) {
-		busy = append(busy, p.Data+p.Compute)
-		total.Add(p, 1)
-	}
-	if l.shares.Balanced != nil && l.stretchStart.Step > l.firstStep { // the first step also warms up
-		l.shares.Balanced.Balance(busy)
-	}
-	isTypical := stretch.Loss.Samples == stretch.Steps*current || stretch.Steps == l.schedule.EpochSteps
-	if !l.tuning() || !isTypical {
-		return current
-	}
-	speed := float64(stretch.Loss.Samples) / stretch.Seconds
-	l.tuner.Observe(speed, total.Compute/total.Sum())
-	nextBatch = l.tuner.Batch
-	if l.tuner.Settled {
-		l.log.Infof("the batch has settled at %d, after step %d", nextBatch, l.state.Step)
-	} else if nextBatch != current {
-		l.log.Infof("batch %d ran at %.0f samples/s; trying %d from step %d", current, speed, nextBatch, l.state.Step+1)
-	}
-	l.state.Batch = nextBatch
-	l.state.BatchSettled = l.tuner.Settled
-	return nextBatch
 }

@@ -79,6 +79,7 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	}
 	t := &trainer[T]{job: j, request: j.request[T](), whole: kernels.NewLayout[T](j.net)}
 	t.budget = budget.Manager[T]{Team: j.team, NodeLimit: j.memory(), Coming: j.streamBytes(), Log: j.log}
+	t.budget.Share = j.MemoryShare
 	if j.member != nil {
 		t.budget.Sharers = j.member.sharers
 	}
@@ -254,7 +255,11 @@ func (t *trainer[T]) start() {
 	t.savedAt = time.Now()
 	t.showProgress(math.NaN(), 0)
 	t.team.Barrier()
-	t.clock.Start(t.Trace)
+	spans := 0
+	if t.Trace {
+		spans = metrics.TraceSpans(t.team.Size())
+	}
+	t.clock.Start(spans)
 }
 
 // runAsync leaves all ranks with rank 0's state and weights.

@@ -55,8 +55,8 @@ func (t *trainer[T]) advise(s *Summary, p Phases, workers int) string {
 	switch {
 	case s.Oversubscribed:
 		return "there are more threads than cores; use fewer ranks or --threads"
-	case t.traits.OneDevice && !t.devices.OnGPUs && s.Ranks > 1:
-		return "a step is too small to share among ranks; raise --batch, or use one rank"
+	case s.Idling != nil:
+		return s.Idling.String()
 	case mostlyWaits && isUneven && !t.Balance && !t.plan.Asynchronous:
 		return "some ranks are slower than others; try --balance"
 	}

@@ -133,6 +133,8 @@ func (c *Config) validateBatching() error {
 	hasBounds := b.MinBatch != 0 || b.MaxBatch != 0
 	return firstMistake(
 		within("--batch", c.Batch, 1, MaxBatch),
+		unless(c.MemoryShare >= 0 && c.MemoryShare <= 1,
+			"--memory-share is %v, not above 0 and up to 1", c.MemoryShare),
 		within("--batch-tokens", b.BatchTokens, 0, MaxBatch),
 		within("--max-batch", most, 1, MaxBatch),
 		within("--min-batch", least, 1, most),

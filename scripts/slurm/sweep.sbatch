@@ -1,6 +1,6 @@
 #!/bin/bash
 # Times training at 1, 2, 4, ... processes, up to those of the job, and writes the report.
-#   sbatch --ntasks=32 scripts/slurm/sweep.sbatch --data table.csv --epochs 3
+#   sbatch --ntasks=32 scripts/slurm/sweep.sbatch --data table.csv --hidden 512,256 --batch 4096 --steps 200
 # job.sh lists its settings. SCALE_FLAGS go to convoy scale, as in "--weak --aggregate root,sharded".
 # Slurm would hold a default count of tasks against the other ways to ask for them, so there is none.
 #SBATCH --job-name=convoy-sweep

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Trains on CPUs, across as many time limits as it takes. job.sh lists its settings.
-#   sbatch --ntasks=32 scripts/slurm/train-cpu.sbatch --data table.csv --epochs 100
+#   sbatch --ntasks=32 scripts/slurm/train-cpu.sbatch --data table.csv --hidden 512,256 --batch 4096
+# All the ranks share a batch. If it is too small for them, the log names one that is not.
 # Slurm would hold a default count of tasks against the other ways to ask for them, so there is none.
 #SBATCH --job-name=convoy-cpu
 #SBATCH --mincpus=2

@@ -161,16 +161,21 @@ func (e *Exchange[T]) Begin() {
 }
 
 // Collect has rank 0 gather the shards, while it serves. Afterwards it has them. It waits for no worker.
-func (e *Exchange[T]) Collect() {
+func (e *Exchange[T]) Collect() { e.collect(order{kind: sendShard, moments: true}) }
+
+// CollectWeights is [Exchange.Collect] without the moments.
+func (e *Exchange[T]) CollectWeights() { e.collect(order{kind: sendShard}) }
+
+func (e *Exchange[T]) collect(o order) {
 	switch {
 	case !e.serving:
 	case e.sharesWeights:
 		e.shared.get(0, e.weights)
 		e.shared.wait()
 	default:
-		e.command(order{kind: sendShard})
+		e.command(o)
 		for i := range e.shards {
-			e.passToRoot(&e.shards[i])
+			e.passToRoot(&e.shards[i], o.moments)
 		}
 	}
 }

@@ -162,7 +162,7 @@ func (s *root[T]) count(push *header) error {
 		}
 		if endsEpoch {
 			s.Clock.Pause()
-			s.Collect()
+			s.CollectWeights()
 			if err := s.hooks.EndEpoch(); err != nil || s.hooks.Finished() {
 				return err
 			}

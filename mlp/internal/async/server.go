@@ -21,9 +21,10 @@ type server[T simd.Float] struct {
 
 // An order is a message from rank 0 to the other servers.
 type order struct {
-	kind orderKind
-	slot int
-	push pushed // of no batches, if the slot is only to be answered
+	kind    orderKind
+	slot    int
+	push    pushed // of no batches, if the slot is only to be answered
+	moments bool   // are to be sent with the weights
 }
 
 type orderKind int
@@ -90,7 +91,7 @@ func (s *server[T]) obey(ctx context.Context) {
 			s.slots.answer(o.slot)
 		case sendShard:
 			s.Clock.Enter(metrics.Communicating)
-			s.passToRoot(s.shard)
+			s.passToRoot(s.shard, o.moments)
 		case leave:
 			return
 		}
@@ -106,9 +107,12 @@ func (e *Exchange[T]) command(o order) {
 }
 
 // passToRoot copies a shard from its server to rank 0. Both call it.
-func (e *Exchange[T]) passToRoot(s *shard) {
-	p := &e.Device.Parameters
-	for _, array := range [][]T{p.W, p.M, p.V} {
+func (e *Exchange[T]) passToRoot(s *shard, moments bool) {
+	state := e.Device.Parameters.State
+	if !moments {
+		state = simd.State[T]{W: state.W}
+	}
+	for _, array := range [][]T{state.W, state.M, state.V} {
 		for _, span := range s.spans() {
 			if array != nil {
 				ranks.PassToRoot(e.Team, s.rank, array[span.lo:span.hi])

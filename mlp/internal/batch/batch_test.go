@@ -2,6 +2,7 @@ package batch
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -11,7 +12,7 @@ func TestATunerSettlesNearTheBestThroughput(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		overhead, most := rapid.Float64Range(0, 3000).Draw(t, "overhead"), rapid.IntRange(2, 10_000).Draw(t, "most")
 		rate := func(batch int) float64 { return float64(batch) / (overhead + float64(batch)) }
-		tuner := Tuner{Batch: 2, Most: most}
+		tuner := Tuner{Batch: 2, Least: 2, Most: most, Fits: func(int) bool { return true }}
 		for windows := 0; !tuner.Settled; windows++ {
 			if tuner.Batch > most || windows > 60 {
 				t.Fatalf("%+v", tuner)
@@ -26,6 +27,50 @@ func TestATunerSettlesNearTheBestThroughput(t *testing.T) {
 			t.Fatalf("%+v", tuner)
 		}
 	})
+}
+
+// A machine has a fixed cost for each step, in samples, and room for some batch.
+type machine struct {
+	overhead float64
+	room     int
+	tuner    Tuner
+}
+
+// run trains for a minute, and returns the changes that the tuner saw.
+func (m *machine) run() (changes []Change) {
+	m.tuner.Fits = func(batch int) bool { return batch <= m.room }
+	for range 600 {
+		utilisation := float64(m.tuner.Batch) / (m.overhead + float64(m.tuner.Batch))
+		if !m.tuner.Settled {
+			m.tuner.Observe(utilisation, utilisation)
+		} else if change := m.tuner.Watch(0.1, utilisation); change != Unchanged {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+func TestATunerFollowsTheMachine(t *testing.T) {
+	m := &machine{tuner: Tuner{Batch: 32, Least: 32, Most: 8192}}
+	for i, c := range []struct {
+		overhead    float64
+		room, batch int
+		changes     []Change
+	}{
+		{2, 10_000, 64, nil},
+		{2.2, 10_000, 64, nil},
+		{100, 10_000, 2048, []Change{UtilisationFell}},
+		{100, 300, 256, []Change{MemoryIsShort}},
+		{100, 512, 256, nil},
+		{100, 600, 512, []Change{MemoryCameFree}},
+		{0.1, 600, 32, []Change{UtilisationRose}},
+		{0.1, 1, 32, nil},
+	} {
+		m.overhead, m.room = c.overhead, c.room
+		if changes := m.run(); m.tuner.Batch != c.batch || !slices.Equal(changes, c.changes) {
+			t.Fatalf("stage %d ends at a batch of %d, after %q", i, m.tuner.Batch, changes)
+		}
+	}
 }
 
 func TestSharesCoverABatchAndFollowSpeed(t *testing.T) {

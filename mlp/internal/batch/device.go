@@ -18,6 +18,8 @@ type Device[T simd.Float] struct {
 	kernels.Device[T]
 	// Capacity is the samples that the inner device has room for.
 	Capacity int
+	// Refused counts the times that it could not be opened for want of memory.
+	Refused int
 	// OnPart, if set, is called after each part of a step.
 	OnPart func()
 
@@ -67,6 +69,7 @@ func (d *Device[T]) Resize(capacity int) error {
 		} else if lastTry || !errors.Is(err, memory.ErrExhausted) {
 			return err
 		}
+		d.Refused++
 	}
 }
 

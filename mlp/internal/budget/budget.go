@@ -2,13 +2,16 @@
 package budget
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 
 	"github.com/dustin/go-humanize"
 	"go.uber.org/zap"
 
+	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
@@ -32,10 +35,12 @@ type Memory struct {
 	Measured  int `json:"measured"`
 	// MicroBatch is the samples that run at once, on the rank with the fewest, if any rank splits its share.
 	MicroBatch int `json:"micro_batch,omitempty"`
+	// Refused counts the allocations that any rank's device was refused, since the run last started.
+	Refused int `json:"refused_allocations"`
 }
 
 const (
-	usable           = 0.85 // of the limit
+	usualShare       = 0.85 // of the limit
 	calibrationSteps = 100
 )
 
@@ -49,6 +54,8 @@ type Manager[T simd.Float] struct {
 	Traits    strategy.Traits
 	Shares    *strategy.Shares
 	NodeLimit int
+	// Share is the part of a limit that may be used; 0 stands for the usual one.
+	Share float64
 	// Coming is memory of the node that the data has yet to take.
 	Coming  int
 	Sharers int // the members of an ensemble that use the node at once; 0 for a run that has it alone
@@ -57,6 +64,7 @@ type Manager[T simd.Float] struct {
 	memory  Memory
 	fixed   int // the estimate without the ranks' batches
 	reserve int // for resuming and scoring, which come and go
+	room    int // for the batches of all the ranks that use the memory
 	budget  int // for this rank's batches
 	wanted  int // the capacity that the rank wanted when it was last fitted
 
@@ -133,11 +141,16 @@ func (m *Manager[T]) Allot(network string) error {
 // shareOut gives each rank a budget in proportion to what it wants.
 func (m *Manager[T]) shareOut(u usage) {
 	left := float64(u.limit - m.fixed - m.reserve)
-	room := max(left-(1-usable)*float64(u.limit), left/4)
+	share := cmp.Or(m.Share, usualShare)
+	room := left - (1-share)*float64(u.limit)
+	if share >= usualShare { // a model that takes the margin itself still gets room to run in
+		room = max(room, left/4)
+	}
 	if m.Device.GPU == nil {
 		room /= float64(max(m.Sharers, 1))
 	}
 	m.memory.Limit = u.limit
+	m.room = int(room)
 	m.budget = int(room * float64(m.bytes(m.Shares.Capacity())) / float64(u.wanted))
 	if m.Device.GPU == nil { // a few samples take next to nothing, and one at a time would crawl
 		m.budget = max(m.budget, min(m.bytes(32), m.bytes(1)+1<<20))
@@ -232,21 +245,22 @@ func (m *Manager[T]) ShedGarbage() {
 // Report measures the use for a last time.
 func (m *Manager[T]) Report() Memory {
 	now, _ := m.measure()
-	own := m.memory
-	own.Measured = now.used
-	if m.Shares.Own() > m.Device.Capacity {
-		own.MicroBatch = m.Device.Capacity
-	}
-	all := ranks.Gather(m.Team, own)
-	report := all[0]
+	report := m.memory
+	report.Measured = now.used
+	speaker := 0
 	if m.Device.Plan.Cluster.GPUs {
-		report = all[plan.FirstGPURank(len(all))]
+		speaker = plan.FirstGPURank(m.Team.Size())
 	}
-	for _, other := range all {
-		isFewer := other.MicroBatch > 0 && other.MicroBatch < report.MicroBatch
-		if report.MicroBatch == 0 || isFewer {
-			report.MicroBatch = other.MicroBatch
-		}
+	report = collectives.BroadcastValue(m.Team, report, speaker)
+	report.Refused = collectives.AllreduceValue(m.Team, m.Device.Refused, spmd.Sum)
+
+	microBatch := math.MaxInt
+	if m.Shares.Own() > m.Device.Capacity {
+		microBatch = m.Device.Capacity
+	}
+	microBatch = collectives.AllreduceValue(m.Team, microBatch, spmd.Min)
+	if microBatch < math.MaxInt {
+		report.MicroBatch = microBatch
 	}
 	return report
 }

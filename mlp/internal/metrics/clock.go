@@ -53,12 +53,12 @@ type Clock struct {
 	spans     []Span
 }
 
-// Start starts the clock. With trace, it also keeps the first spans for [Clock.GatherTrace].
-func (c *Clock) Start(trace bool) {
+// Start starts the clock. It keeps so many of the first spans for [Clock.GatherTrace].
+func (c *Clock) Start(spans int) {
 	c.origin = time.Now()
 	c.every = 1
-	if trace {
-		c.spans = make([]Span, 0, maxSpans)
+	if spans > 0 {
+		c.spans = make([]Span, 0, spans)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/convoy/convoy/collectives"
@@ -15,29 +14,38 @@ import (
 type Span struct {
 	start, length time.Duration
 	phase         Phase
+	rank          int
 }
 
-// maxSpans is the most that a rank's trace holds, which is the run's start.
-const maxSpans = 100_000
+// TraceSpans returns the most spans in the trace of one of so many ranks, which are those of the run's start.
+// Rank 0 gathers them all, so beyond 32 ranks each keeps fewer.
+func TraceSpans(ranks int) int { return max(min(100_000, 3_200_000/ranks), 1) }
 
-// A Trace has maxSpans places for each rank in turn. Unused places are zero.
+// A Trace has the spans of each rank in turn.
 type Trace []Span
 
 // GatherTrace returns all ranks' spans on rank 0, and nil on the others or if the clock keeps none. It is collective.
-func (c *Clock) GatherTrace(team *spmd.Team) (all Trace) {
+func (c *Clock) GatherTrace(team *spmd.Team) Trace {
 	if c.spans == nil {
 		return nil
 	}
-	if team.Rank() == 0 {
-		all = make(Trace, maxSpans*team.Size())
+	for i := range c.spans {
+		c.spans[i].rank = team.Rank()
 	}
-	collectives.Gather(team, []Span(all), c.spans[:maxSpans], 0)
-	return all
+	all, _ := collectives.Gatherv(team, nil, c.spans, 0)
+	if team.Rank() > 0 {
+		return nil
+	}
+	return append(Trace{}, all...)
 }
 
 // With returns the trace with that of a team whose ranks begin at the given one, and come after all that it has.
 func (t Trace) With(first int, team Trace) Trace {
-	return slices.Concat(t, make(Trace, first*maxSpans-len(t)), team)
+	for _, s := range team {
+		s.rank += first
+		t = append(t, s)
+	}
+	return t
 }
 
 var phaseNames = [phaseCount]string{"data", "compute", "communication", "waiting"}
@@ -49,12 +57,13 @@ func (t Trace) Write(file io.Writer) error {
 		spanEvent = `{"ph":"X","name":%q,"pid":%d,"tid":0,"ts":%.3f,"dur":%.3f}`
 	)
 	w := bufio.NewWriter(file) // it keeps its first error for Flush
-	opening := `{"displayTimeUnit":"ns","traceEvents":[`
+	fmt.Fprint(w, `{"displayTimeUnit":"ns","traceEvents":[`)
+	separator := ""
 	for i, s := range t {
-		rank := i / maxSpans
-		if i%maxSpans == 0 {
-			fmt.Fprintf(w, "%s\n"+rankEvent, opening, rank)
-			opening = ","
+		rank := s.rank
+		if i == 0 || rank != t[i-1].rank {
+			fmt.Fprintf(w, "%s\n"+rankEvent, separator, rank)
+			separator = ","
 		}
 		if s.length > 0 {
 			fmt.Fprintf(w, ",\n"+spanEvent, phaseNames[s.phase], rank, float64(s.start)/1e3, float64(s.length)/1e3)

@@ -116,7 +116,7 @@ func TestIdleRanksAreToldTheBatchThatWouldUseThem(t *testing.T) {
 		}
 	}
 	fewRows := func(r *Request) { r.Data.Rows = 100 }
-	if got := planOf(tiny, onCluster(32, 1), fewRows).Idling(); *got != (Idling{Ranks: 31}) {
+	if got := planOf(tiny, onCluster(32, 1), fewRows).Idling(); *got != (Idling{Ranks: 31, Of: 32}) {
 		t.Errorf("100 rows give %+v", got)
 	}
 }

@@ -7,8 +7,9 @@ import (
 
 // Idling says how a run's batch is too small for its ranks.
 type Idling struct {
-	// Ranks is how many take no samples, though they could. If it is 0, all have some, but mostly wait.
+	// Ranks is how many take no samples though they could, out of Of. If it is 0, all have some, but mostly wait.
 	Ranks int `json:"ranks"`
+	Of    int `json:"of"`
 	// Batch is the smallest power of two that would keep all busy, or 0 if the data is too small for that.
 	Batch int `json:"batch"`
 }
@@ -19,7 +20,7 @@ func (p *Plan) Idling() *Idling {
 	if p.keepsRanksBusy() {
 		return nil
 	}
-	idling := &Idling{Ranks: p.availableWorkers() - p.workers()}
+	idling := &Idling{Ranks: p.availableWorkers() - p.workers(), Of: p.Cluster.Ranks}
 	workload := p.Workload()
 	for batch := 1 << bits.Len(uint(p.batch())); batch <= p.Data.Rows && idling.Batch == 0; batch *= 2 {
 		isEnough := batch >= p.availableWorkers()
@@ -64,14 +65,14 @@ func (p *Plan) keepsRanksBusy() bool {
 	return cost.alone() >= cost.planned()*float64(available)/2
 }
 
-// Describe says what happens on so many ranks, and what to change.
-func (i *Idling) Describe(ranks int) string {
-	what := fmt.Sprintf("%d of the %d ranks take no samples", i.Ranks, ranks)
+// String says what happens, and what to change.
+func (i *Idling) String() string {
+	what := fmt.Sprintf("%d of the %d ranks take no samples", i.Ranks, i.Of)
 	switch i.Ranks {
 	case 0:
-		what = fmt.Sprintf("the %d ranks mostly wait for each other", ranks)
+		what = fmt.Sprintf("the %d ranks mostly wait for each other", i.Of)
 	case 1:
-		what = fmt.Sprintf("one of the %d ranks takes no samples", ranks)
+		what = fmt.Sprintf("one of the %d ranks takes no samples", i.Of)
 	}
 	if i.Batch == 0 {
 		return what + ", and no batch of this data would keep them all busy; use fewer ranks"

@@ -77,6 +77,13 @@ func (s *Shares) Own() int {
 	return hi - lo
 }
 
+// CapacityAt returns what [Shares.Capacity] would be with another full batch.
+func (s *Shares) CapacityAt(samples int) int {
+	other := *s
+	other.SetBatch(samples)
+	return other.Capacity()
+}
+
 // Capacity returns the samples that the rank's device should take at once.
 func (s *Shares) Capacity() int {
 	if s.plan.Asynchronous && s.rank > 0 {

@@ -36,7 +36,7 @@ func (row *Row) label() string {
 
 func (r *Report) table() [][]string {
 	table := [][]string{{
-		"processes", "mode", "threads", "batch", "runs", "seconds", "spread", "samples/s",
+		"processes", "mode", "threads", "batch", "runs", "seconds", "predicted", "spread", "samples/s",
 		"speed-up", "efficiency", "loss", "data", "compute", "comm", "waiting",
 	}}
 	for _, row := range r.Rows {
@@ -44,16 +44,33 @@ func (r *Report) table() [][]string {
 		if row.Repeats > 1 {
 			spread = percent((row.MaxSeconds - row.MinSeconds) / row.Seconds)
 		}
-		cells := strings.Split(fmt.Sprintf("%s\n%s\n%d\n%d\n%d\n%#.4g\n%s\n%.0f\n%.2f\n%s\n%#.4g",
+		predicted := "-"
+		if row.PredictedSeconds > 0 {
+			predicted = fmt.Sprintf("%#.4g", row.PredictedSeconds)
+		}
+		cells := strings.Split(fmt.Sprintf("%s\n%s\n%d\n%d\n%d\n%#.4g\n%s\n%s\n%.0f\n%.2f\n%s\n%#.4g",
 			row.label(), row.Mode, row.Threads, row.Batch,
-			row.Repeats, row.Seconds, spread,
+			row.Repeats, row.Seconds, predicted, spread,
 			row.SamplesPerSecond, row.Speedup, percent(row.Efficiency), row.Loss), "\n")
 		for _, seconds := range row.phases() {
 			cells = append(cells, percent(seconds/row.Seconds))
 		}
 		table = append(table, cells)
 	}
+	for _, p := range r.Projections {
+		table = append(table, p.cells(len(table[0])))
+	}
 	return table
+}
+
+// cells returns a projection's row of the table, which marks each figure that the measured rows have too.
+func (p *Projection) cells(columns int) []string {
+	cells := []string{
+		fmt.Sprint(p.Ranks), p.Mode, fmt.Sprint(p.Threads), fmt.Sprint(p.Batch), "projected",
+		fmt.Sprintf("~%#.4g", p.Seconds), fmt.Sprintf("%#.4g", p.PredictedSeconds), "-",
+		fmt.Sprintf("~%.0f", p.SamplesPerSecond), fmt.Sprintf("~%.2f", p.Speedup), "~" + percent(p.Efficiency),
+	}
+	return append(cells, slices.Repeat([]string{"-"}, columns-len(cells))...)
 }
 
 func (r *Report) notes() []string {
@@ -63,6 +80,12 @@ func (r *Report) notes() []string {
 	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Oversubscribed }) {
 		notes = append(notes,
 			"* Oversubscribed: there are more threads than cores, so the row says little about scaling.")
+	}
+	if slices.ContainsFunc(r.Rows, func(row Row) bool { return row.PredictedSeconds > 0 }) {
+		notes = append(notes, "Predicted is the plan's formula, for Zen 5 cores and a network of 100 Gbit/s.")
+	}
+	if r.Projections != nil {
+		notes = append(notes, "~ Projected: these counts were not run.")
 	}
 	return append(notes, r.Notes...)
 }
@@ -95,7 +118,8 @@ func (r *Report) Save(folder string) error {
 func (r *Report) writeCSV(w io.Writer) error {
 	records := [][]string{strings.Fields(`ranks mode nodes threads batch oversubscribed
 		repeats seconds min_seconds max_seconds
-		samples_per_second speedup efficiency loss data_seconds compute_seconds communication_seconds waiting_seconds`)}
+		samples_per_second speedup efficiency loss data_seconds compute_seconds communication_seconds waiting_seconds
+		predicted_seconds projected projected_seconds`)}
 	for _, row := range r.Rows {
 		var record []string
 		settings := []any{
@@ -108,28 +132,66 @@ func (r *Report) writeCSV(w io.Writer) error {
 			row.Seconds, row.MinSeconds, row.MaxSeconds, row.SamplesPerSecond, row.Speedup, row.Efficiency, row.Loss,
 		}
 		for _, x := range append(numbers, row.phases()...) {
-			record = append(record, fmt.Sprintf("%.9g", x))
+			record = append(record, number(x))
 		}
-		records = append(records, record)
+		predicted := ""
+		if row.PredictedSeconds > 0 {
+			predicted = number(row.PredictedSeconds)
+		}
+		records = append(records, append(record, predicted, "false", ""))
+	}
+	for _, p := range r.Projections {
+		records = append(records, p.record(len(records[0])))
 	}
 	return csv.NewWriter(w).WriteAll(records)
 }
 
-// lines has a series for each mode.
-func (r *Report) lines(title, unit string, value func(Row) float64) page.Chart {
+// record returns a projection's line of the CSV file. Every column of measurements is empty.
+func (p *Projection) record(columns int) []string {
+	launch := []string{
+		fmt.Sprint(p.Ranks), sheet.Inert(p.Mode), fmt.Sprint(p.Nodes), fmt.Sprint(p.Threads), fmt.Sprint(p.Batch),
+		"false", "0",
+	}
+	times := []string{number(p.PredictedSeconds), "true", number(p.Seconds)}
+	return slices.Concat(launch, make([]string, columns-len(launch)-len(times)), times)
+}
+
+func number(x float64) string { return fmt.Sprintf("%.9g", x) }
+
+// figures are what the charts show of a launch.
+type figures struct{ seconds, speedup, efficiency float64 }
+
+// lines has a line for each series, and one for its projections. With predicted, it also has the plan's seconds.
+func (r *Report) lines(title, unit string, predicted bool, value func(figures) float64) page.Chart {
 	chart := page.Chart{Title: title, X: "processes", Y: unit, Doubling: true}
-	for _, row := range r.Rows {
-		i := slices.IndexFunc(chart.Series, func(s page.Series) bool { return s.Name == row.Mode })
-		if i < 0 {
-			i, chart.Series = len(chart.Series), append(chart.Series, page.Series{Name: row.Mode})
+	for _, rows := range r.allSeries() {
+		name := rows[0].series()
+		measured := page.Series{Name: name}
+		planned := page.Series{Name: name + ", predicted", Style: page.Dashed}
+		projected := page.Series{Name: name + ", projected", Style: page.Hollow}
+		for _, row := range rows {
+			measured.Add(float64(row.Ranks), value(figures{row.Seconds, row.Speedup, row.Efficiency}))
+			if predicted && row.PredictedSeconds > 0 {
+				planned.Add(float64(row.Ranks), row.PredictedSeconds)
+			}
 		}
-		chart.Series[i].Add(float64(row.Ranks), value(row))
+		for _, p := range r.Projections {
+			if p.series != name {
+				continue
+			}
+			projected.Add(float64(p.Ranks), value(figures{p.Seconds, p.Speedup, p.Efficiency}))
+			if predicted {
+				planned.Add(float64(p.Ranks), p.PredictedSeconds)
+			}
+		}
+		planned.Sort()
+		chart.Series = append(chart.Series, measured, planned, projected)
 	}
 	return chart
 }
 
 func (r *Report) page() *page.Page {
-	speedup := r.lines("Speed-up", "times the first row", func(row Row) float64 { return row.Speedup })
+	speedup := r.lines("Speed-up", "times the first row", false, func(f figures) float64 { return f.speedup })
 	ideal := page.Series{Name: "ideal", Guide: true}
 	split := page.Chart{Title: "Where the time goes", X: "% of the time"}
 	for _, name := range phaseNames {
@@ -144,7 +206,7 @@ func (r *Report) page() *page.Page {
 	}
 	speedup.Series = append(speedup.Series, ideal)
 	return &page.Page{Title: r.title(), Lead: r.Bottleneck, Table: r.table(), Notes: r.notes(), Charts: []page.Chart{
-		r.lines("Time", "seconds", func(row Row) float64 { return row.Seconds }), speedup,
-		r.lines("Efficiency", "%", func(row Row) float64 { return 100 * row.Efficiency }), split,
+		r.lines("Time", "seconds", true, func(f figures) float64 { return f.seconds }), speedup,
+		r.lines("Efficiency", "%", false, func(f figures) float64 { return 100 * f.efficiency }), split,
 	}}
 }

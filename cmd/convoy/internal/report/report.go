@@ -17,17 +17,20 @@ import (
 type Report struct {
 	Workload string `json:"workload"`
 	// Scaling is "weak" if each worker's work is kept, "strong" if the batch is, and otherwise "mixed".
-	Scaling    string   `json:"scaling"`
-	Rows       []Row    `json:"rows"`
-	Bottleneck string   `json:"bottleneck"`
-	Notes      []string `json:"notes,omitempty"`
+	Scaling     string       `json:"scaling"`
+	Rows        []Row        `json:"rows"`
+	Projections []Projection `json:"projections,omitzero"`
+	Bottleneck  string       `json:"bottleneck"`
+	Notes       []string     `json:"notes,omitempty"`
 }
 
 // A Row holds medians over repeated runs.
 type Row struct {
 	launch
-	Repeats          int     `json:"repeats"`
-	Seconds          float64 `json:"seconds"`
+	Repeats int     `json:"repeats"`
+	Seconds float64 `json:"seconds"`
+	// PredictedSeconds is the figure of the middle run's plan, or 0 if it has none.
+	PredictedSeconds float64 `json:"predicted_seconds,omitzero"`
 	MinSeconds       float64 `json:"min_seconds"`
 	MaxSeconds       float64 `json:"max_seconds"`
 	SamplesPerSecond float64 `json:"samples_per_second"`
@@ -51,7 +54,12 @@ type launch struct {
 }
 
 func launchOf(s *train.Summary) launch {
-	mode := s.Aggregate
+	return launch{s.Ranks, modeOf(s, s.Aggregate), s.Nodes, s.Threads, s.Batch, s.Oversubscribed}
+}
+
+// modeOf names the way in which a run trains, given its aggregation.
+func modeOf(s *train.Summary, aggregate string) string {
+	mode := aggregate
 	if s.Pushes != nil {
 		mode = s.Mode
 	} else if s.DedicatedRoot {
@@ -63,7 +71,7 @@ func launchOf(s *train.Summary) launch {
 	if s.Device != "cpu" {
 		mode += "+" + s.Device
 	}
-	return launch{s.Ranks, mode, s.Nodes, s.Threads, s.Batch, s.Oversubscribed}
+	return mode
 }
 
 func workloadOf(s *train.Summary) string {
@@ -140,8 +148,14 @@ func ReadSummary(path string) (*train.Summary, error) {
 	if err := json.Unmarshal(content, s); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	if s.Ranks < 1 || s.Steps < 1 || s.Samples < 1 || s.Seconds <= 0 || len(s.RankPhases) != s.Ranks {
+	if s.Ranks < 1 || s.Steps < 1 || s.Samples < 1 || s.Seconds <= 0 || len(s.RankPhases) != s.Ranks ||
+		s.Folds > train.MaxFolds {
 		return nil, fmt.Errorf("%s is not the summary of a convoy run", path)
+	}
+	if s.Workload != nil {
+		if err := s.Workload.Validate(); err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", path, err)
+		}
 	}
 	s.Out = filepath.Dir(path)
 	return s, nil
@@ -156,6 +170,7 @@ func rowOf(l launch, runs []*train.Summary) Row {
 		row.Phases.Add(s.Phases, 0.5)
 	}
 	row.SamplesPerSecond = float64(row.middle.Samples) / row.Seconds
+	row.PredictedSeconds = row.middle.PredictedSeconds
 	return row
 }
 
@@ -165,16 +180,20 @@ func (r *Report) compare() {
 		return cmp.Or(a.Ranks-b.Ranks, order(a)-order(b), cmp.Compare(a.Mode, b.Mode),
 			a.Nodes-b.Nodes, a.Threads-b.Threads, a.Batch-b.Batch)
 	})
-	base := r.Rows[0]
 	for i := range r.Rows {
 		row := &r.Rows[i]
-		row.Speedup = row.SamplesPerSecond / base.SamplesPerSecond
-		row.Efficiency = row.Speedup * float64(base.Ranks) / float64(row.Ranks)
+		row.Speedup, row.Efficiency = r.againstFirst(row.SamplesPerSecond, row.Ranks)
 	}
 	r.Scaling, r.Bottleneck = scalingOf(r.Rows), bottleneck(r.Rows)
 	if r.Scaling == "mixed" {
 		r.Notes = append(r.Notes, "The batch differs between rows, so the speed-up is not that of the processes alone.")
 	}
+}
+
+// againstFirst compares a throughput on some ranks with the first row's.
+func (r *Report) againstFirst(samplesPerSecond float64, ranks int) (speedup, efficiency float64) {
+	speedup = samplesPerSecond / r.Rows[0].SamplesPerSecond
+	return speedup, speedup * float64(r.Rows[0].Ranks) / float64(ranks)
 }
 
 func scalingOf(rows []Row) string {
