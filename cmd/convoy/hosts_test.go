@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/convoy/convoy/internal/mpitest"
@@ -17,7 +18,7 @@ func TestSixtyFourRanksOnEightHosts(t *testing.T) {
 
 	counters := t.TempDir()
 	countBytes := []string{"sh", "-c", `"$@" && cat /proc/net/dev >"$0/$(hostname).$$"`, counters}
-	command := append(countBytes, convoy("train --json "+flags, "--out", t.TempDir())...)
+	command := slices.Concat(countBytes, convoy("train --json "+flags, "--out", t.TempDir()))
 	got := decode[train.Summary](t, mpitest.Job{Ranks: 64, Hosts: hosts}.Succeed(t, command...).Stdout)
 	expectSameRun(t, got, want, 1e-9)
 	if got.Nodes != hosts || got.Aggregate != "sharded" || got.RankPhases[63].Compute == 0 {

@@ -135,13 +135,14 @@ func (c Chart) addLines(p *plot.Plot, legend *plot.Legend) error {
 			dots.Shape = draw.RingGlyph{}
 			thumbnails = append(thumbnails, dots)
 		}
-		if s.Style == Dashed {
+		switch {
+		case s.Style == Dashed:
 			line.Dashes = []vg.Length{5, 3}
-		} else if s.Guide {
+		case s.Guide:
 			line.Color = color.Gray{150}
 			line.Width = 1
 			line.Dashes = []vg.Length{4, 3}
-		} else if len(s.points) <= 30 {
+		case len(s.points) <= 30:
 			p.Add(dots)
 		}
 		p.Add(line)

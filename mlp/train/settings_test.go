@@ -23,8 +23,8 @@ var notInRecipe = map[string][]string{
 	"the identity has its effect": {"ScaleRate", "Stream", "StreamWindow"},
 	"a resumed run may change it": {
 		"Epochs", "Steps", "Aggregate", "DedicatedRoot", "Wire", "Device", "MemoryLimit", "Trace", "Change",
-		"MemoryShare",
-		"MinBatch", "MaxBatch", "Balance", "LookAhead", "MaxStaleness", "StaleScaling", "StaleFactor", "PushEvery",
+		"MemoryShare", "MinBatch", "MaxBatch", "Balance",
+		"LookAhead", "MaxStaleness", "StaleScaling", "StaleFactor", "PushEvery",
 		"Servers", "SparseRatio", "MaxWriters", "MaxDelay", "DelayScaling", "DelayFactor", "Alpha", "Beta", "Tau",
 	},
 	ownToARank: {"Threads", "Log", "OnProgress", "Out", "CheckpointEvery", "MustNormalize"},

@@ -77,7 +77,8 @@ func (s *slots[T]) putLists(i, slot int, pushed, wanted []int32) {
 	if max(len(pushed), len(wanted)) > s.rowsIn(to) {
 		panic("async: a push lists more rows than the data's longest lists can touch")
 	}
-	lists := append(s.staged[i][:0], int32(len(pushed)), int32(len(wanted)))
+	lists := s.staged[i][:0]
+	lists = append(lists, int32(len(pushed)), int32(len(wanted)))
 	lists = append(lists, pushed...)
 	lists = append(lists, wanted...)
 	s.transfers.Add(s.lists.At(to.rank, slot*s.listsLength(to)).PutAsync(lists))
