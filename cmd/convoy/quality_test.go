@@ -80,9 +80,12 @@ func TestARowCountsAsOftenAsItsWeightSays(t *testing.T) {
 		"--class-weight balanced --data "
 	got, want := trainNew(t, alone, flags+weighted+" --weight w"), trainNew(t, alone, flags+repeated)
 	expectClose(t, weightsIn(got.Out, modelFile), weightsIn(want.Out, modelFile), 1e-5)
+	other := alone.Run(t, convoy("train "+flags+weighted, "--out", got.Out, "--ignore", "w")...)
+	other.FailedOnce(t, binary, "--weight is w there, but unset here")
 	expectSameMetrics(t, evaluate(t, ranks(2), got.Out, weighted), evaluate(t, alone, got.Out, repeated))
-	expectText(t, alone.Succeed(t, convoy("eval --model", got.Out, "--data", repeated)...).Stderr, `lacks the column "w"`)
-	o := alone.Succeed(t, convoy("predict --model", got.Out, "--data", write(t, "c.csv", "x\n11\n"))...)
+	o := alone.Succeed(t, convoy("eval --model", got.Out, "--data", repeated)...)
+	expectText(t, o.Stderr, `lacks the column "w"`)
+	o = alone.Succeed(t, convoy("predict --model", got.Out, "--data", write(t, "c.csv", "x\n11\n"))...)
 	expectText(t, o.Stdout, "rare")
 	if strings.Contains(o.Stderr, `"w"`) {
 		t.Error(o.Stderr)

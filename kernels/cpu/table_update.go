@@ -111,8 +111,8 @@ func (w *worker[T]) coast(lo, hi int) {
 }
 
 func (w *worker[T]) applyToRows(step *simd.Step, lo, hi int, gradient []T) {
-	lo = lo * w.table.Stride
-	hi = hi * w.table.Stride
+	lo *= w.table.Stride
+	hi *= w.table.Stride
 	w.parts = append(w.parts[:0], gradient)
 	kernels.Update(w.unit, w.spans, step, &w.parameters.State, lo, hi, w.parameters.W[lo:], w.parts)
 }

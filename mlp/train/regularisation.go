@@ -13,7 +13,7 @@ type Regularisation struct {
 	Average float64
 }
 
-func (r Regularisation) check() error {
+func (r Regularisation) validateRegularisation() error {
 	return firstMistake(
 		unless(r.Dropout >= 0 && r.Dropout < 1, "--dropout is %v, not from 0 to below 1", r.Dropout),
 		unless(r.Average >= 0 && r.Average <= average.MaxDecay,

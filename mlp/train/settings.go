@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
@@ -66,6 +67,8 @@ func (c *Config) recipe() []checkpoint.Setting {
 		"--lazy", o.Lazy,
 		"--lora-rank", c.LoRARank,
 		"--reinit", c.Reinit,
+		"--weight", c.Weight,
+		"--class-weight", cmp.Or(c.ClassWeight, unweighted),
 		foldsSetting, c.Folds,
 	))
 }
@@ -94,8 +97,6 @@ func (c *Config) shared() []checkpoint.Setting {
 		"--target", c.Targets,
 		"--ignore", c.Ignore,
 		"--categorical", c.Categorical,
-		"--weight", c.Weight,
-		"--class-weight", c.ClassWeight,
 		"--val-split", c.ValSplit,
 		"--val", c.Val,
 		"--val-group", c.ValGroup,

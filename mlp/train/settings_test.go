@@ -14,7 +14,7 @@ var notInRecipe = map[string][]string{
 	"the data's or the preprocessing's checksum covers it": {
 		"Data", "Header", "Decimal", "Dates", "Missing", "Test", "Targets", "Ignore", "Categorical",
 		"ValSplit", "Val", "ValGroup", "ValLast", "Normalize", "Sparse", "Pool", "VariantBy", "ResultWeight",
-		"Bins", "Weight", "ClassWeight",
+		"Bins",
 	},
 	"the stored network, or the checksum of --init, covers it": {
 		"Hidden", "Activation", "Loss", "Init", "Arch", "Quantise", "WeightScales", "BiasScales",

@@ -64,7 +64,7 @@ func (c *Config) Validate(ranks int) error {
 		c.validateArchitecture(),
 		c.validateBatching(),
 		c.Optimizer.Validate(),
-		c.Regularisation.check(),
+		c.validateRegularisation(),
 		c.validateActivations(),
 		oneOf("--loss", c.Loss, kernels.Losses),
 		oneOf("--precision", c.Precision, Precisions),

@@ -8,10 +8,10 @@ type Weighting struct {
 	ClassWeight string // one of [ClassWeights]; empty: none
 }
 
-const balanced = "balanced"
+const unweighted, balanced = "none", "balanced"
 
 // ClassWeights are the ways of weighting classes.
-var ClassWeights = []string{"none", balanced}
+var ClassWeights = []string{unweighted, balanced}
 
 func (w Weighting) weights() dataset.Weights {
 	return dataset.Weights{Column: w.Weight, Balanced: w.ClassWeight == balanced}

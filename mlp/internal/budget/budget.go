@@ -20,6 +20,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/device"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/strategy"
 	"github.com/convoy/convoy/spmd"
@@ -99,7 +100,8 @@ func (m *Manager[T]) modelBytes() (kept, reserve int) {
 		kept += array * (nodeRanks + 1)
 		checkpoint += array
 	}
-	scoring := nodeRanks * m.Device.Options.Threads * cpu.Bytes[T](p.Net, model.PredictorOptions[T](p.Net))
+	scorer := cpu.Bytes[T](p.Net, model.PredictorOptions[T](p.Net)) + quality.MostBytes
+	scoring := nodeRanks * m.Device.Options.Threads * scorer
 	return kept, checkpoint + scoring
 }
 

@@ -114,7 +114,7 @@ type Metrics struct {
 	TestLoss     *float64 `json:"test_loss,omitempty"`
 	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
 	TestRMSE     *float64 `json:"test_rmse,omitempty"` // in the targets' own units
-	// TestQuality has further metrics, and a constant's. It is worked out only for a finished model, never for an epoch.
+	// TestQuality has further metrics, and a constant's. Only a finished model has it, and no epoch.
 	TestQuality *quality.Report `json:"test_quality,omitzero"`
 }
 

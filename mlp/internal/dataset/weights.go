@@ -124,7 +124,8 @@ func (l *loader) weighTraining(
 		return nil
 	}
 	if asked.Balanced && s.Classes() == nil {
-		return fmt.Errorf("%s: --class-weight needs a target of classes, and %q is not one", f.Source, s.Targets[0].Name)
+		return fmt.Errorf("%s: --class-weight needs a target of classes, and %q is not one",
+			f.Source, s.Targets[0].Name)
 	}
 	s.Weighting = &schema.Weighting{}
 	if j := weightColumn(f); j >= 0 {

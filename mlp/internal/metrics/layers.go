@@ -24,14 +24,18 @@ type StuckLayer struct {
 	Clipped float64 `json:"clipped,omitzero"`
 }
 
+// nearlyAll is the share of a layer's units that is constant in a stuck layer.
+const nearlyAll = 0.9
+
+// isStuck allows for healthy layers of clipped ReLUs, which have up to about half of their outputs clipped.
 func (s StuckLayer) isStuck() bool {
 	constant := float64(s.Dead+s.Saturated) / float64(s.Units)
-	return constant >= 0.9 || (constant >= 1.0/3 && s.Clipped >= 0.85)
+	return constant >= nearlyAll || (constant >= 1.0/3 && s.Clipped >= 0.8)
 }
 
 func (s StuckLayer) String() string {
 	state, clipped := "dead", ""
-	if s.Saturated > 0 || s.Clipped > 0 {
+	if float64(s.Dead) < nearlyAll*float64(s.Units) {
 		state = "saturated"
 	}
 	if s.Clipped > 0 {

@@ -132,7 +132,8 @@ func TestATallyStaysSmall(t *testing.T) {
 		if (r.Confusion != nil) != (n <= MaxConfusion) || (r.AUC != nil) != (n <= MaxHistograms) {
 			t.Errorf("%d classes have the report %+v", n, r.Scores)
 		}
-		if most := max(len(tally.Numbers()), len(New(ofTargets(kernels.MSE, n)).Numbers())); 8*most > 2_500_000 {
+		most := max(len(tally.Numbers()), len(New(ofTargets(kernels.MSE, n)).Numbers()))
+		if 8*most > MostBytes {
 			t.Errorf("%d classes or targets take %d numbers", n, most)
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	MaxConfusion = 100
 	// MaxHistograms is the most classes or targets that have an AUC, or a constant's MAE.
 	MaxHistograms = 256
+	// MostBytes is about the most memory that a tally takes.
+	MostBytes = 2_300_000
 )
 
 // A Tally adds up predictions for one schema's targets.
