@@ -39,7 +39,8 @@ def write_data(shape: str, folder: Path) -> list[str]:
     layers, size = shape.split(":")
     batch, path = int(size), folder / shape.replace(":", "-")
     if layers == "nnue":
-        return ["--arch=nnue", "--hidden=256,16,32", f"--batch={batch}", "--epochs=100", f"--data={make_positions(path, 16 * batch)}"]
+        data = make_positions(path, 16 * batch)
+        return ["--arch=nnue", "--hidden=256,16,32", f"--batch={batch}", "--epochs=100", f"--data={data}"]
     widths = list(map(int, layers.split(",")))
     batches = min(max(4, 2**26 // (batch * widths[0])), 2048)
     x = np.random.default_rng(0).standard_normal((batches * batch, widths[0]), np.float32)

@@ -163,16 +163,45 @@ func TestDamagedBinpacks(t *testing.T) {
 	second := len(binpackOf(games[:7]))
 	third := len(binpackOf(games[:14]))
 	game := len(binpackOf(games[:9]))
+	zeroed := sound[:game] + "\x00" + sound[game+1:]
+	cutShort := fmt.Sprintf("byte %d: the block has %d bytes, but the file ends 5 sooner", second, third-second-8)
 	for content, phrase := range map[string]string{
-		"BINP\x01":                             "byte 0: the file ends within a block's header",
-		sound[:third-5]:                        fmt.Sprintf("byte %d: the block has %d bytes, but the file ends 5 sooner", second, third-second-8),
-		sound[:game]:                           fmt.Sprintf("byte %d: the block has", second),
-		sound + "trailer":                      "but no other starts there",
-		sound[:game] + "\x00" + sound[game+1:]: fmt.Sprintf("byte %d: the game is damaged", game),
+		"BINP\x01":        "byte 0: the file ends within a block's header",
+		sound[:third-5]:   cutShort,
+		sound[:game]:      fmt.Sprintf("byte %d: the block has", second),
+		sound + "trailer": "but no other starts there",
+		zeroed:            fmt.Sprintf("byte %d: the game is damaged", game),
 	} {
 		for _, size := range []int64{1000, 1 << 21} {
 			setChunkBytes(t, size)
 			expectFailure(t, content, Filter{}, phrase)
 		}
 	}
+}
+
+// FuzzBinaryRecords needs no files, and so tries many more inputs than [FuzzRead] does.
+func FuzzBinaryRecords(f *testing.F) {
+	games := randomGames(4, 150)
+	for _, game := range games {
+		f.Add(appendGame(nil, game))
+	}
+	records, _ := bulletOf(games)
+	f.Add(records[:bulletBytes])
+	f.Fuzz(func(t *testing.T, content []byte) {
+		isSound := func(e *entry) bool {
+			var parsed chess.Position
+			if err := parsed.Parse(e.AppendFEN(nil)); err != nil || parsed != e.Position {
+				t.Fatalf("%v is no position: %v", e.Position, err)
+			}
+			return true
+		}
+		size, _ := decodeGame(content, &reading{visit: isSound, findsCaptures: true})
+		if size > len(content) {
+			t.Errorf("a game has %d of the %d bytes", size, len(content))
+		}
+		var e entry
+		if decodeBullet(&e, content) == nil {
+			isSound(&e)
+		}
+	})
 }
