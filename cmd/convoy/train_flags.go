@@ -35,8 +35,9 @@ func declareTraining(f *flags) *train.Config {
 
 	g = f.group("Model")
 	g.Func("hidden",
-		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; by the data for nnue); without it,\n"+
-			"a table gets its own widths, bins, activation, optimiser, batch, dropout, average, patience and folds",
+		"`WIDTHS` of the hidden layers, or none (default 64,64; 8,8,8 on the sine set; by the data for nnue);\n"+
+			"without it, a table gets its own widths, bins, activation, optimiser, batch, dropout, average, patience "+
+			"and folds",
 		numbers(&c.Hidden))
 	g.StringVar(&c.Activation, "activation", "",
 		choices(kernels.Activations)+"; or a list, by hidden layer (default relu; crelu for nnue)")
