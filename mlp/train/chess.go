@@ -13,6 +13,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/format/chessfile"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
+	"github.com/convoy/convoy/mlp/optim"
 )
 
 // Filters choose the positions of the data that a chess network does not train on. docs/nnue.md explains them.
@@ -169,4 +170,18 @@ func (j *job) boundAccumulators() {
 		j.net.Quantisers = slices.Clone(j.net.Quantisers)
 		j.net.Quantisers[0].Terms = 1 + chess.MostPieces
 	}
+}
+
+// NNUEDefaults returns the settings of convoy train --arch nnue.
+func NNUEDefaults() Config {
+	c := new(Defaults()).with(plainPreset)
+	c.Arch = "nnue"
+	c.Batch = 1024
+	c.Optimizer = optim.Defaults("adamw")
+	// A decay of 0.5 keeps the head within ±2, the range of its integers.
+	// Less momentum keeps its few units from being pushed out of theirs.
+	c.Optimizer.Decays = []float64{0, 0.5}
+	c.Optimizer.Betas = [2]float64{0.8, 0.99}
+	c.Optimizer.Schedule = "cosine"
+	return c
 }

@@ -27,7 +27,7 @@ type Config struct {
 	ValSplit                     float64 // negative: 0.1, or none if a test set is enough
 	Val, ValGroup                string
 	ValLast                      float64
-	Folds                        int // above 1: so many networks, each validated on its own fold; the model is their mean
+	Folds                        int // above 1: the model is the mean of so many networks, each with its own fold
 	Normalize, Shuffle           bool
 	MustNormalize                bool // refuse an Init whose inputs are unscaled
 

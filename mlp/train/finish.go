@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
-	"github.com/convoy/convoy/internal/durable"
+	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
+	"github.com/convoy/convoy/mlp/internal/summary"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -89,7 +89,7 @@ func (t *trainer[T]) addMetrics(s *Summary, weights []T, history []checkpoint.Ep
 	if t.data.Validation == nil {
 		return nil
 	}
-	s.ValidationMetrics = asValidation(s.Metrics)
+	s.ValidationMetrics = summary.AsValidation(s.Metrics)
 	if t.data.Test != nil {
 		s.Metrics, err = t.scoreOnce(t.netWeights(weights), t.data.Test, quality.New(t.data.Schema))
 	}
@@ -108,37 +108,6 @@ func (t *trainer[T]) report(history []checkpoint.Epoch) *metrics.Report {
 		HasValidation: t.data.Validation != nil,
 		HasTest:       t.data.Test != nil,
 	}
-}
-
-// writeReports returns the summary that the folder then holds. It is written last, and so shows that the rest is there.
-func (j *job) writeReports(s *Summary, report *metrics.Report) ([]byte, error) {
-	if earlier := j.earlierSummary(s); earlier != nil {
-		j.log.Info("the run had finished already; this is its summary")
-		return earlier, nil
-	}
-	report.Summary = s.describeRun()
-	s.eachQuality(report.AddQuality)
-	if err := report.Write(j.folder); err != nil {
-		return nil, err
-	}
-	encoded, err := json.MarshalIndent(s, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	return encoded, durable.Bytes(j.folder.Join(SummaryName), append(encoded, '\n'))
-}
-
-// earlierSummary returns the folder's summary if the run had finished before this job, and otherwise nil.
-func (j *job) earlierSummary(now *Summary) []byte {
-	var earlier Summary
-	encoded, err := os.ReadFile(j.folder.Join(SummaryName))
-	if err != nil || json.Unmarshal(encoded, &earlier) != nil {
-		return nil
-	}
-	if now.Steps > now.ResumedAt || earlier.Steps != now.Steps || earlier.Stopped {
-		return nil
-	}
-	return encoded
 }
 
 func (t *trainer[T]) summarise(stopped bool) *Summary {
@@ -250,4 +219,48 @@ func (t *trainer[T]) packing() *Packing {
 	}
 	p.Saved = 1 - float64(max(p.Tokens, 1))/float64(max(p.Padded, 1))
 	return p
+}
+
+func (t *trainer[T]) utilisation(s *Summary) (u Utilisation) {
+	var workers Phases
+	idle := s.Idle()
+	for rank, p := range s.RankPhases {
+		if !slices.Contains(idle, rank) {
+			workers.Add(p, 1)
+		}
+	}
+	u.Compute = workers.Compute / max(workers.Sum(), 1e-300)
+	used := u.Compute
+	if t.devices.OnGPUs {
+		sums := []float64{t.readings.GPU, t.readings.Memory, t.readings.Readings}
+		collectives.Allreduce(t.team, sums, sums, spmd.Sum)
+		if readings := sums[2]; readings > 0 {
+			u.GPU = new(sums[0] / readings)
+			u.GPUMemory = new(sums[1] / readings)
+			used = *u.GPU
+		}
+	}
+	const underused, longEnough = 0.6, 0.1
+	if used < underused && s.Seconds > longEnough {
+		u.Advice = s.Advise(workers, !t.Balance && !t.plan.Asynchronous)
+	}
+	return u
+}
+
+func (t *trainer[T]) forecast(s *Summary) Forecast {
+	return Forecast{
+		Strategy:         string(t.plan.Strategy),
+		PredictedSeconds: float64(s.Steps) * t.plan.StepTime(s.MeanBatch()),
+		Workload:         t.plan.Workload(),
+		Idling:           t.plan.Idling(),
+	}
+}
+
+// writeReports returns the summary that the folder then holds.
+func (j *job) writeReports(s *Summary, report *metrics.Report) ([]byte, error) {
+	if earlier := s.Earlier(j.folder); earlier != nil {
+		j.log.Info("the run had finished already; this is its summary")
+		return earlier, nil
+	}
+	return s.Write(j.folder, report)
 }

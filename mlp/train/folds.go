@@ -4,13 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
@@ -19,8 +21,10 @@ import (
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
+	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
+	"github.com/convoy/convoy/mlp/internal/summary"
 )
 
 // A foldsRun is one rank's part in a run with --folds. Its members are trained as runs of their own, but they write no
@@ -34,7 +38,7 @@ type foldsRun[T simd.Float] struct {
 
 	// The rest is rank 0's.
 	roll     *ensemble.Roll
-	outcomes []*outcome // by member; nil for one that has not returned
+	members  summary.Ensemble
 	warned   map[string]bool
 	saves    int
 	saveTime time.Duration
@@ -44,15 +48,22 @@ type foldsRun[T simd.Float] struct {
 func (j *job) trainFolds[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	defer cuda.Catch(&err)
 	defer j.closeFolder()
-	f := &foldsRun[T]{job: j, outcomes: make([]*outcome, j.Folds), warned: map[string]bool{}}
+	f := &foldsRun[T]{job: j, warned: map[string]bool{}}
 	if err := f.prepare(); err != nil {
 		return nil, err
 	}
 	f.showProgress(Progress{Loss: math.NaN(), Members: f.Folds})
 	f.team.Barrier()
 	f.roll = ensemble.NewRoll(f.resumed)
-	members := ensemble.Job[report]{World: f.team, Layout: f.layout, Lanes: f.lanes, Train: f.trainMember, Hear: f.hear}
-	if err := members.Run(ctx); err != nil {
+	f.members = summary.Ensemble{Layout: f.layout, Outcomes: make([]*summary.Outcome, f.Folds)}
+	training := ensemble.Job[report]{
+		World:  f.team,
+		Layout: f.layout,
+		Lanes:  f.lanes,
+		Train:  f.trainMember,
+		Hear:   f.hear,
+	}
+	if err := training.Run(ctx); err != nil {
 		return nil, err
 	}
 	return f.finish()
@@ -160,14 +171,14 @@ func (f *foldsRun[T]) relay(member int, r report) {
 }
 
 func (f *foldsRun[T]) hearOutcome(member int, r report) error {
-	o := &outcome{weights: r.Model, trace: r.Trace, seconds: f.roll.Seconds()}
+	o := &summary.Outcome{Model: r.Model, Trace: r.Trace, Seconds: f.roll.Seconds()}
 	if err := json.Unmarshal(r.Outcome, o); err != nil {
 		return err
 	}
-	f.outcomes[member] = o
+	f.members.Outcomes[member] = o
 	if !o.Summary.Stopped {
 		f.roll.Finish(member)
-		f.log.Infof("member %d/%d: %s", member+1, f.Folds, memberOf(o.Summary).describe())
+		f.log.Infof("member %d/%d: %s", member+1, f.Folds, o.Summary.AsMember())
 	}
 	return nil
 }
@@ -191,13 +202,11 @@ func (f *foldsRun[T]) finish() (*Summary, error) {
 	threads, crowded := f.countThreads(f.team)
 	var s *Summary
 	content, err := ranks.FromRoot(f.team, func() ([]byte, error) {
-		s = f.summarise()
-		s.Threads = threads
-		s.Oversubscribed = crowded
+		s = f.summarise(threads, crowded)
 		if err := f.save(); err != nil || s.Stopped {
 			return nil, err
 		}
-		return f.joinMembers()
+		return f.members.Model()
 	})
 	if err != nil {
 		return nil, err
@@ -218,26 +227,14 @@ func (f *foldsRun[T]) finish() (*Summary, error) {
 				return nil, err
 			}
 		}
-		return f.writeReports(s, f.report())
+		title := fmt.Sprintf("Training of %d networks of %s", f.Folds, Shape(f.net.Widths))
+		return f.writeReports(s, f.members.Report(title, s.HasTestSet))
 	})
 	if err != nil {
 		return nil, err
 	}
 	s = &Summary{}
 	return s, json.Unmarshal(encoded, s)
-}
-
-// joinMembers returns the content of the ensemble's file.
-func (f *foldsRun[T]) joinMembers() ([]byte, error) {
-	var members []*model.Model
-	for i, o := range f.outcomes {
-		m, err := model.ParseWhole(fmt.Sprint("member ", i+1), o.weights)
-		if err != nil {
-			return nil, err
-		}
-		members = append(members, m)
-	}
-	return model.Join(members).Encode()
 }
 
 // score gives a summary the cross-validated metrics, for which each row is predicted by the one member that has not
@@ -261,7 +258,7 @@ func (f *foldsRun[T]) score(s *Summary, content []byte) error {
 		held.Add(own)
 	}
 	s.Metrics, err = metrics.Sum(f.team, held, tally, f.data.Train, f.net.Loss)
-	s.ValidationMetrics = asValidation(s.Metrics)
+	s.ValidationMetrics = summary.AsValidation(s.Metrics)
 	if err != nil || f.data.Test == nil {
 		return err
 	}
@@ -273,84 +270,119 @@ func (f *foldsRun[T]) score(s *Summary, content []byte) error {
 	return err
 }
 
-// summarise returns all of the summary but its metrics. A member that this job has not begun has no outcome.
-func (f *foldsRun[T]) summarise() *Summary {
-	s := new(*f.outcomes[0].Summary)
-	state := f.roll.Sum(f.state)
-	s.Ranks = f.team.Size()
+// summarise returns all of the summary but its metrics.
+func (f *foldsRun[T]) summarise(threads int, crowded bool) *Summary {
+	s := f.members.Summarise(f.roll.Sum(f.state))
 	s.Nodes = len(f.team.Nodes())
-	s.Steps = state.Step
-	s.Samples = state.Samples
-	s.Seconds = state.Seconds
-	s.SamplesPerSecond = float64(s.Samples) / max(s.Seconds, 1e-9)
+	s.Threads = threads
+	s.Oversubscribed = crowded
 	s.ResumedAt = f.state.Step
 	s.Rows = f.data.Train.Rows()
 	s.HasTestSet = f.data.Test != nil
-	s.Folds = f.Folds
-	s.Loss = 0
-	s.BestEpoch = 0
-	s.BytesSent = 0
-	s.Shares = nil
-	s.StuckLayers = nil
-	returned := slices.DeleteFunc(slices.Clone(f.outcomes), func(o *outcome) bool { return o == nil })
-	s.Stopped = len(returned) < f.Folds
-	for _, o := range returned {
-		s.Stopped = s.Stopped || o.Summary.Stopped
-		s.Loss += o.Summary.Loss / float64(len(returned))
-		s.Epochs = max(s.Epochs, o.Summary.Epochs)
-		s.StuckLayers = append(s.StuckLayers, o.Summary.StuckLayers...)
-		s.BytesSent += o.Summary.BytesSent
-		s.Members = append(s.Members, memberOf(o.Summary))
-	}
-	if s.Stopped {
-		s.Members = nil
-	}
 	_, s.PredictedSeconds, _ = s.Predict(Launch{Ranks: s.Ranks, Nodes: s.Nodes, Batch: s.MeanBatch(), Steps: s.Steps})
-	f.addRanks(s)
 	return s
 }
 
-// addRanks divides each rank's time as its members did theirs. The time after its last member is waiting.
-func (f *foldsRun[T]) addRanks(s *Summary) {
-	s.Phases = Phases{}
-	s.RankPhases = nil
-	s.DedicatedRoot = s.DedicatedRoot || f.layout.TeamOf(0) == ensemble.NoTeam
-	inTeam := s.Servers
-	s.Servers = nil
-	for team := range f.layout.Teams {
-		for _, server := range inTeam {
-			s.Servers = append(s.Servers, f.layout.FirstOf(team)+server)
-		}
+// A member is what a job that trains one fold has in place of a folder.
+type member struct {
+	*ensemble.Member[report]
+	settings []checkpoint.Setting   // of the whole run
+	resumed  *checkpoint.Checkpoint // or nil
+	sharers  int                    // about how many members use the node's memory at once
+}
+
+// A report is one thing that a member tells rank 0: a line of its log, a checkpoint, its outcome or else its progress.
+type report struct {
+	Message string
+	Level   zapcore.Level
+
+	Checkpoint []byte
+
+	Outcome []byte // as JSON
+	Model   []byte
+	Trace   metrics.Trace
+
+	Progress Progress
+}
+
+func (r *report) isWarning() bool { return r.Level >= zap.WarnLevel }
+
+// trainMember trains one fold as a run of its own.
+func (f *foldsRun[T]) trainMember(ctx context.Context, m *ensemble.Member[report]) error {
+	j := new(*f.job)
+	j.member = &member{
+		Member:   m,
+		settings: f.state.Settings,
+		resumed:  f.resumed[m.Number],
+		sharers:  f.lanes.Open * max(f.team.Node().Size()/m.Team.Node().Size(), 1),
 	}
-	for rank := range s.Ranks {
-		team := f.layout.TeamOf(rank)
-		first := f.layout.FirstOf(team)
-		var sum Phases
-		busy := 0.0
-		for _, member := range f.layout.MembersOf(team) {
-			if o := f.outcomes[member]; o != nil {
-				sum.Add(o.Summary.RankPhases[rank-first], 1)
-				busy = max(busy, s.Seconds*o.seconds/f.roll.Seconds())
-			}
-		}
-		phases := Phases{Waiting: s.Seconds - busy}
-		phases.Add(sum, busy/max(sum.Sum(), 1e-300))
-		s.RankPhases = append(s.RankPhases, phases)
-		s.Phases.Add(phases, 1/float64(s.Ranks))
+	j.team = m.Team
+	j.folder = nil
+	j.Threads = f.lanes.Threads
+	j.Seed = sampler.Mix(f.Seed, uint64(m.Number))
+	j.CheckpointEvery -= f.CheckpointEvery / 2 // so that rank 0 has a recent one whenever it writes
+	j.Trace = f.Trace && m.Number < f.layout.Teams
+	j.data = new(*f.data)
+	j.data.Train = f.data.Folds[m.Number].Train
+	j.data.Validation = f.data.Folds[m.Number].Validation
+	j.data.Test = nil
+	if f.init != nil {
+		all := f.init.Members()
+		j.init = all[m.Number%len(all)]
+	}
+	if m.Team.Rank() < plan.FirstGPURank(m.Team.Size()) {
+		j.devices.GPU = nil
+	}
+	j.log = zap.NewNop().Sugar()
+	j.OnProgress = nil
+	if m.Team.Rank() == 0 {
+		j.reportToRoot()
+	}
+	if _, err := j.train[T](ctx); err != nil {
+		return fmt.Errorf("member %d: %w", m.Number+1, err)
+	}
+	return nil
+}
+
+// reportToRoot has a member's progress and warnings go to rank 0, and also all that the first says before it starts.
+func (j *job) reportToRoot() {
+	m := j.member
+	level := zap.NewAtomicLevelAt(zap.WarnLevel)
+	if m.Number == 0 {
+		level.SetLevel(zap.DebugLevel)
+	}
+	core := zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), level)
+	j.log = zap.New(core, zap.Hooks(func(e zapcore.Entry) error {
+		m.Post(report{Message: e.Message, Level: e.Level})
+		return nil
+	})).Sugar()
+	j.OnProgress = func(p Progress) {
+		level.SetLevel(zap.WarnLevel)
+		m.Post(report{Progress: p})
+		m.Yield()
 	}
 }
 
-// report joins the members' reports. Its trace has the first member of each team.
-func (f *foldsRun[T]) report() *metrics.Report {
-	r := &metrics.Report{Title: fmt.Sprintf("Training of %d networks of %s", f.Folds, Shape(f.net.Widths))}
-	for _, o := range f.outcomes {
-		if o != nil {
-			o.Report.HasTest = f.data.Test != nil
-			r.Members = append(r.Members, o.Report)
+func (m *member) save(c *checkpoint.Checkpoint) error {
+	content, err := c.Encode()
+	if err == nil {
+		m.Post(report{Checkpoint: content})
+	}
+	return err
+}
+
+// finish hands over a member's outcome, with its model unless it was stopped.
+func (m *member) finish(s *Summary, r *metrics.Report, trained *model.Model) (err error) {
+	last := report{Trace: r.Trace}
+	r.Trace = nil
+	if !s.Stopped {
+		if last.Model, err = trained.Encode(); err != nil {
+			return err
 		}
 	}
-	for team := 0; team < f.layout.Teams && f.Trace; team++ {
-		r.Trace = r.Trace.With(f.layout.FirstOf(team), f.outcomes[team].trace)
+	if last.Outcome, err = json.Marshal(summary.Outcome{Summary: s, Report: r}); err != nil {
+		return err
 	}
-	return r
+	m.Post(last)
+	return nil
 }

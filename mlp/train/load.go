@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/schema"
@@ -67,7 +66,7 @@ func (j *job) load() (err error) {
 		j.init.ClearInputs(j.data.Revived)
 	}
 	j.loadSeconds = time.Since(start).Seconds()
-	logReading(j.log, j.data)
+	loading.Log(j.log, j.data)
 	return nil
 }
 
@@ -102,36 +101,7 @@ func (c *Common) source(float64s bool) dataset.Source {
 	}
 }
 
-// A node is the ranks that load one copy of the data, as a [dataset.Group].
-type node struct {
-	*spmd.Team
-	threads int
-}
-
-func (n node) Cores() int                      { return n.threads }
-func (n node) Allgather(block []byte) [][]byte { return ranks.GatherBytes(n.Team, block) }
-
-func (c *Common) group(team *spmd.Team) dataset.Group { return node{team.Node(), c.threads(team)} }
-
-// readModel has rank 0 read, for all, a model file or the newest weights in a run's folder.
-func (c *Common) readModel(team *spmd.Team, path string) ([]byte, error) {
-	return ranks.FromRoot(team, func() ([]byte, error) {
-		content, unfinished, err := checkpoint.ReadNewest(path)
-		if unfinished && err == nil {
-			c.logger(team).Warnf("the run in %s has not finished, so its newest checkpoint is used", path)
-		}
-		return content, err
-	})
-}
-
-func logReading(log *zap.SugaredLogger, d *dataset.Dataset) {
-	for _, note := range d.Notes {
-		log.Info(note)
-	}
-	for _, warning := range d.Warnings {
-		log.Warn(warning)
-	}
-}
+func (c *Common) group(team *spmd.Team) dataset.Group { return loading.Group(team, c.threads(team)) }
 
 func (j *job) initIsChess() bool {
 	return j.init != nil && j.init.Schema != nil && j.init.Schema.IsChess()
@@ -143,7 +113,7 @@ func (j *job) loadInit(options *dataset.Options) error {
 	if j.legacyRules() {
 		path = model.File(path) // even if the folder has a newer checkpoint
 	}
-	content, err := j.readModel(j.team, path)
+	content, err := loading.ReadModel(j.team, j.log, path)
 	if err == nil {
 		j.init, err = model.ParseTrainable(j.Init, content)
 	}

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/chess"
 	"github.com/convoy/convoy/mlp/internal/schema"
-	"github.com/convoy/convoy/mlp/optim"
 )
 
 // Architecture holds the settings of a network beyond its widths.
@@ -40,20 +38,6 @@ var (
 	Features = []string{"buckets", "plain"}
 	Pools    = []string{"sum", "mean"}
 )
-
-// NNUEDefaults returns the settings of convoy train --arch nnue.
-func NNUEDefaults() Config {
-	c := new(Defaults()).with(plainPreset)
-	c.Arch = "nnue"
-	c.Batch = 1024
-	c.Optimizer = optim.Defaults("adamw")
-	// A decay of 0.5 keeps the head within ±2, the range of its integers.
-	// Less momentum keeps its few units from being pushed out of theirs.
-	c.Optimizer.Decays = []float64{0, 0.5}
-	c.Optimizer.Betas = [2]float64{0.8, 0.99}
-	c.Optimizer.Schedule = "cosine"
-	return c
-}
 
 func (c *Config) validateArchitecture() error {
 	a, nnue := &c.Architecture, c.Arch == "nnue"
@@ -185,11 +169,6 @@ func (j *job) checkLayers() error {
 		errs = append(errs, within("a layer in --freeze or --reinit", layer, 0, layers-1))
 	}
 	return firstMistake(errs...)
-}
-
-// Shape writes a network's widths as 784-256-10.
-func Shape(widths []int) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(widths), "[]"), " ", "-")
 }
 
 func (j *job) describeNet() string {

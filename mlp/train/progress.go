@@ -8,9 +8,6 @@ import (
 	"github.com/convoy/convoy/mlp/internal/ranks"
 )
 
-// Progress is how far a run has come. That of an ensemble adds up its members' steps and samples.
-type Progress = metrics.Progress
-
 // record notes and shows the latest steps.
 func (t *trainer[T]) record(s metrics.Stretch) {
 	t.stepSeconds = s.Seconds / float64(s.Steps)

@@ -8,6 +8,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -24,7 +25,7 @@ func (j *job) openFolder(state *checkpoint.State, scalesRate bool) (_ *checkpoin
 	if err != nil {
 		return nil, err
 	}
-	if err := agree(j.team, state.Settings); err != nil {
+	if err := loading.Agree(j.team, state.Settings); err != nil {
 		return nil, err
 	}
 	content, err := ranks.FromRoot(j.team, func() ([]byte, error) { return j.lockFolder(state.Settings) })

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -17,10 +19,12 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/internal/apply"
 	"github.com/convoy/convoy/mlp/internal/async"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/device"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -57,7 +61,7 @@ func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error)
 	if err := j.Validate(world.Size()); err != nil {
 		return nil, err
 	}
-	if err := agree(world, j.shared()); err != nil {
+	if err := loading.Agree(world, j.shared()); err != nil {
 		return nil, err
 	}
 	j.warnOfThreads(world)
@@ -182,4 +186,48 @@ func (c *Common) warnOfThreads(team *spmd.Team) {
 			"so its threads take turns; lower --threads, or give it more cores, as with mpirun --bind-to none "+
 			"or srun --cpus-per-task", theirs.threads, rank, theirs.cores)
 	}
+}
+
+// Evaluate scores the model in a folder or file on the data.
+// Of an IDX folder or npz file with a test set, it takes that.
+func Evaluate(world *spmd.Team, path string, c Common) (Metrics, error) {
+	s, err := c.settle(world)
+	if err != nil {
+		return Metrics{}, err
+	}
+	return apply.Evaluate(world, path, s)
+}
+
+// Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
+// class, or its targets in their own units. With probabilities, each class's follows.
+// The data's columns that are named in keep come first, as they were written.
+func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.Writer, keep ...string) error {
+	s, err := c.settle(world, settings("--keep", keep)...)
+	if err != nil {
+		return err
+	}
+	err = apply.Predict(world, path, s, probabilities, w, keep)
+	if errors.Is(err, apply.ErrNoClasses) {
+		return UsageError{err}
+	}
+	return err
+}
+
+// settle checks the settings of Evaluate or Predict, and that the ranks agree on them and on some more.
+func (c *Common) settle(world *spmd.Team, more ...checkpoint.Setting) (apply.Settings, error) {
+	if err := c.validate(); err != nil {
+		return apply.Settings{}, err
+	}
+	if err := loading.Agree(world, slices.Concat(more, c.shared(), settings("--device", c.Device))); err != nil {
+		return apply.Settings{}, err
+	}
+	c.warnOfThreads(world)
+	return apply.Settings{
+		Source:    c.source(false),
+		Streaming: c.streaming(world),
+		Device:    c.Device,
+		Threads:   c.threads(world),
+		Memory:    c.memory(),
+		Log:       c.logger(world),
+	}, nil
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
-	"github.com/convoy/convoy/mlp/internal/ranks"
-	"github.com/convoy/convoy/spmd"
 )
 
 // settings makes a list from names and values in turn.
@@ -148,20 +146,6 @@ func (c *Config) describeHoldOut() string {
 		return "--val-last"
 	}
 	return "the default"
-}
-
-// agree fails on a rank whose settings are not rank 0's.
-func agree(team *spmd.Team, own []checkpoint.Setting) error {
-	first, err := ranks.ValueFromRoot(team, func() []checkpoint.Setting { return own })
-	if err != nil {
-		return err
-	}
-	if was, is, differs := checkpoint.Difference(first, own); differs {
-		return fmt.Errorf("ranks disagree: %s is %s on rank 0, but %s on rank %d",
-			was.Name, was.Value, is.Value, team.Rank())
-	}
-	team.Barrier()
-	return nil
 }
 
 func asJSON(value any) string {

@@ -13,6 +13,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/budget"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -20,21 +21,6 @@ import (
 	"github.com/convoy/convoy/mlp/internal/stream"
 	"github.com/convoy/convoy/spmd"
 )
-
-// Streamed is what a run that streams its data has read, since it last started.
-type Streamed struct {
-	// Bytes is the size of the files, and BytesRead what each node has read of them, with the sample.
-	Bytes     int64   `json:"bytes"`
-	BytesRead []int64 `json:"bytes_read"`
-	// Window is the memory of a window, and Windows their number in an epoch.
-	Window  int `json:"window"`
-	Windows int `json:"windows"`
-	Lanes   int `json:"lanes"`
-	// LeftOut counts the rows that had no target, or a class that the sample lacked.
-	LeftOut int `json:"rows_left_out"`
-	// WaitSeconds is the time that rank 0 spent between windows.
-	WaitSeconds float64 `json:"wait_seconds"`
-}
 
 // The stored settings of a run that streams.
 const (
@@ -58,15 +44,6 @@ func (c *Common) streaming(team *spmd.Team) dataset.Streaming {
 	return dataset.Streaming{Use: c.Stream, Fits: limit / 2, Window: cmp.Or(c.StreamWindow, stream.DefaultWindow(limit))}
 }
 
-// cannotStream refuses data that must be streamed, and otherwise warns that it will be mapped from a file.
-func (c *Common) cannotStream(team *spmd.Team, s dataset.Streaming, obstacle string) error {
-	if s.Use != nil {
-		return fmt.Errorf("the data cannot be streamed: %s", obstacle)
-	}
-	c.logger(team).Warnf("the data does not fit in memory, and cannot be streamed: %s", obstacle)
-	return nil
-}
-
 // openBlocks returns nil for data that is to be loaded whole.
 func (j *job) openBlocks(s dataset.Streaming, options *dataset.Options) (*dataset.Blocks, error) {
 	if dataset.IsPipe(j.Data) {
@@ -74,10 +51,10 @@ func (j *job) openBlocks(s dataset.Streaming, options *dataset.Options) (*datase
 	}
 	blocks, err := dataset.OpenBlocks(j.group(j.team), options.Source, s, options.FirstRows)
 	if whole, isWhole := errors.AsType[*dataset.WholeError](err); isWhole {
-		return nil, j.cannotStream(j.team, s, whole.Reason)
+		return nil, loading.CannotStream(j.log, s, whole.Reason)
 	}
 	if obstacle := j.obstacle(); blocks != nil && obstacle != "" {
-		return nil, j.cannotStream(j.team, s, obstacle)
+		return nil, loading.CannotStream(j.log, s, obstacle)
 	}
 	return blocks, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/batch"
@@ -180,4 +181,132 @@ func (l *syncLoop[T]) reportFailure() error {
 		what += fmt.Sprint(" on rank ", rank)
 	}
 	return l.diverged(step, what)
+}
+
+func (t *trainer[T]) newTuner() *batch.Tuner {
+	least, _ := plan.BatchBounds(t.Batching)
+	return &batch.Tuner{
+		Batch:   t.schedule.Batch,
+		Least:   min(least, t.schedule.Batch),
+		Most:    t.plan.LargestBatch,
+		Settled: t.state.BatchSettled,
+		Fits:    func(samples int) bool { return t.budget.Fits(samples, t.state.Step) },
+	}
+}
+
+func (l *syncLoop[T]) tuning() bool { return l.tuner != nil && !l.tuner.Settled }
+
+// adapt balances the shares by a stretch, and returns the batch for the next.
+// All ranks work from the same figures, and so agree.
+func (l *syncLoop[T]) adapt(stretch metrics.Stretch) (nextBatch int) {
+	if l.tuner == nil && l.shares.Balanced == nil {
+		return l.schedule.Batch
+	}
+	lap := l.clock.Lap()
+	if l.shares.Balanced != nil && l.stretchStart.Step > l.firstStep { // the first step also warms up
+		l.shares.Balanced.Balance(ranks.Gather(l.team, lap.Data+lap.Compute))
+	}
+	if l.tuner == nil {
+		return l.schedule.Batch
+	}
+	seconds := []float64{lap.Compute, lap.Sum()}
+	collectives.Allreduce(l.team, seconds, seconds, spmd.Sum)
+	utilisation := seconds[0] / seconds[1]
+	switch {
+	case !l.tuner.Settled:
+		l.search(stretch, utilisation)
+	case seconds[1] > 0: // or else no step of the stretch was timed
+		change := l.tuner.Watch(stretch.Seconds, utilisation)
+		if change != batch.Unchanged {
+			l.log.Infof("%s; going on with a batch of %d from step %d", change, l.tuner.Batch, l.state.Step+1)
+		}
+	}
+	l.state.Batch = l.tuner.Batch
+	l.state.BatchSettled = l.tuner.Settled
+	return l.tuner.Batch
+}
+
+// search gives the tuner a window, unless its batches were cut short.
+func (l *syncLoop[T]) search(stretch metrics.Stretch, utilisation float64) {
+	current := l.schedule.Batch
+	isTypical := stretch.Loss.Samples == stretch.Steps*current || stretch.Steps == l.schedule.EpochSteps
+	if !isTypical {
+		return
+	}
+	speed := float64(stretch.Loss.Samples) / stretch.Seconds
+	l.tuner.Observe(speed, utilisation)
+	next := l.tuner.Batch
+	if l.tuner.Settled {
+		l.log.Infof("the batch has settled at %d, after step %d", next, l.state.Step)
+	} else if next != current {
+		l.log.Infof("batch %d ran at %.0f samples/s; trying %d from step %d", current, speed, next, l.state.Step+1)
+	}
+}
+
+// A source gives a rank its rows of each synchronous step, from where the trainer's state says.
+type source interface {
+	// prepare comes before each stretch. It is collective.
+	prepare() error
+	// hasStep reports whether another step can come before the next sync point.
+	hasStep() bool
+	// next returns the rank's part of the next batch, which lasts until the next call.
+	next() portion
+}
+
+// A portion is a rank's own rows in a batch.
+type portion struct {
+	samples  *kernels.Samples
+	rows     kernels.Batch
+	own, all int
+}
+
+// A loadedSource is a training set in memory. The samples seen say where a run is in it.
+type loadedSource[T simd.Float] struct {
+	*trainer[T]
+	order sampler.Order
+	at    int // in the epoch
+}
+
+func (s *loadedSource[T]) prepare() error {
+	rows := s.schedule.Rows
+	s.at = s.state.Samples % rows
+	s.order = s.orderOf(s.state.Samples/rows, s.at)
+	return nil
+}
+
+func (s *loadedSource[T]) hasStep() bool { return s.at < s.schedule.Rows }
+
+func (s *loadedSource[T]) next() portion {
+	s.order.Start = s.at
+	all := s.batchAt(&s.order)
+	lo, hi := s.shares.Of(all)
+	if hi > lo {
+		s.order.Start = s.at + lo
+		s.order.Foresee(all)
+	}
+	s.at += all
+	return portion{samples: &s.data.Train.Samples, rows: &s.order, own: hi - lo, all: all}
+}
+
+// A streamedSource is the windows of a stream. A stretch ends with its window.
+type streamedSource[T simd.Float] struct {
+	*trainer[T]
+	hand sampler.Hand
+}
+
+func (s *streamedSource[T]) prepare() error { return s.loadWindow() }
+
+func (s *streamedSource[T]) hasStep() bool { return s.stream.Has(s.state.Place) }
+
+func (s *streamedSource[T]) next() portion {
+	at := &s.state.Place
+	s.hand = s.stream.Deal.Hand(at.Column, s.schedule.Batch)
+	all := s.hand.Samples()
+	lo, hi := s.shares.Of(all)
+	if !s.stream.AllLanes {
+		lo, hi = s.stream.Share(&s.hand)
+	}
+	s.hand.Start = lo
+	s.stream.Advance(at, s.hand.Columns)
+	return portion{samples: s.stream.Samples(), rows: &s.hand, own: hi - lo, all: all}
 }

@@ -1,4 +1,4 @@
-package train
+package apply
 
 import (
 	"errors"
@@ -8,9 +8,11 @@ import (
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/frame"
 	"github.com/convoy/convoy/mlp/internal/inference"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/quality"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -23,13 +25,12 @@ func (a *application) read(source dataset.Source, load dataset.Loading) (err err
 	world := a.team
 	isPiped := ranks.Count(world, dataset.IsPipe(source.Path)) > 0
 	if !isPiped {
-		s := a.streaming(world)
-		a.blocks, err = dataset.OpenBlocks(a.group(world), source, s, load)
+		a.blocks, err = dataset.OpenBlocks(loading.Group(world, a.Threads), source, a.Streaming, load)
 		if whole, isWhole := errors.AsType[*dataset.WholeError](err); isWhole {
 			isPiped = whole.Compressed && dataset.CanPipe(source)
 			err = nil
 			if !isPiped {
-				err = a.cannotStream(world, s, whole.Reason)
+				err = loading.CannotStream(a.Log, a.Streaming, whole.Reason)
 			}
 		}
 	}
@@ -38,13 +39,13 @@ func (a *application) read(source dataset.Source, load dataset.Loading) (err err
 	case isPiped:
 		a.team = world.Split(min(world.Rank(), 1), 0)
 		if world.Rank() == 0 {
-			a.piped, a.data, err = dataset.OpenPiped(a.group(a.team), source, load)
+			a.piped, a.data, err = dataset.OpenPiped(loading.Group(a.team, a.Threads), source, load)
 		}
 	case a.blocks != nil:
-		a.restoreHeap = stream.LimitHeap(world.Node(), a.memory(), a.memory()/10)
-		a.data, err = a.blocks.LoadSample(a.group(world), source, load)
+		a.restoreHeap = stream.LimitHeap(world.Node(), a.Memory, a.Memory/10)
+		a.data, err = a.blocks.LoadSample(loading.Group(world, a.Threads), source, load)
 	default:
-		a.data, err = load(a.group(world), source)
+		a.data, err = load(loading.Group(world, a.Threads), source)
 	}
 	return err
 }
@@ -57,9 +58,9 @@ func (a *application) ownBlocks(rowBytes int) inference.Blocks {
 		return a.piped
 	}
 	const mostReaders = 8 // that one thread which writes the results can keep busy
-	readers := min(a.threads(a.team), mostReaders)
+	readers := min(a.Threads, mostReaders)
 	held := (readers + 1) * a.team.Node().Size()
-	size := stream.BlockBytes(a.blocks.Shape, held, 4*a.streaming(a.team).Window, rowBytes)
+	size := stream.BlockBytes(a.blocks.Shape, held, 4*a.Streaming.Window, rowBytes)
 	size = slices.Min(ranks.Gather(a.team, size))
 	worker, workers := a.runner.Worker()
 	if worker < 0 {
@@ -68,7 +69,7 @@ func (a *application) ownBlocks(rowBytes int) inference.Blocks {
 	return stream.NewSequence(a.blocks, size, worker, workers, readers)
 }
 
-func (a *application) evaluateBlocks(tally *quality.Tally) (_ Metrics, err error) {
+func (a *application) evaluateBlocks(tally *quality.Tally) (_ checkpoint.Metrics, err error) {
 	var own kernels.Score
 	var left inference.LeftOut
 	if blocks := a.ownBlocks(0); blocks != nil {
@@ -76,12 +77,12 @@ func (a *application) evaluateBlocks(tally *quality.Tally) (_ Metrics, err error
 		own, left, err = a.runner.ScoreBlocks(blocks, tally)
 	}
 	if err != nil {
-		return Metrics{}, err
+		return checkpoint.Metrics{}, err
 	}
 	counts := []int{left.Rows - left.UnknownClass, left.UnknownClass}
 	collectives.Allreduce(a.team, counts, counts, spmd.Sum)
 	if counts[0]+counts[1] > 0 {
-		a.logger(a.team).Warnf("in all, %s had no target, and %d a class that the model lacks",
+		a.Log.Warnf("in all, %s had no target, and %d a class that the model lacks",
 			frame.Plural(counts[0], "row"), counts[1])
 	}
 	return metrics.Sum(a.team, own, tally, &sampler.Set{UnknownClass: counts[1]}, a.data.Schema.Loss)

@@ -1,14 +1,20 @@
-package train
+// Package apply runs a stored model on a user's data, loaded whole or in blocks: it is convoy eval and convoy predict.
+// Its functions are collective.
+package apply
 
 import (
 	"errors"
 	"fmt"
 	"io"
 
+	"go.uber.org/zap"
+
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels/cuda"
+	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/inference"
+	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/model"
 	"github.com/convoy/convoy/mlp/internal/quality"
@@ -17,9 +23,48 @@ import (
 	"github.com/convoy/convoy/spmd"
 )
 
+// Settings are a rank's, with none left open.
+type Settings struct {
+	Source    dataset.Source // whose precision the model decides
+	Streaming dataset.Streaming
+	Device    string
+	Threads   int
+	Memory    int // of the node, in bytes
+	Log       *zap.SugaredLogger
+}
+
+// ErrNoClasses is the error of asking a model of numbers for probabilities.
+var ErrNoClasses = errors.New("--probabilities is for a model of classes, and this one predicts numbers")
+
+// Evaluate scores the model at a path.
+func Evaluate(world *spmd.Team, path string, s Settings) (_ checkpoint.Metrics, err error) {
+	defer cuda.Catch(&err)
+	a, err := open(world, path, s, dataset.ForScoring)
+	if err != nil {
+		return checkpoint.Metrics{}, err
+	}
+	defer a.close()
+	return a.rejoin(a.evaluate())
+}
+
+// Predict writes, on rank 0, the predictions of the model at a path as CSV, after the columns to keep.
+func Predict(world *spmd.Team, path string, s Settings, probabilities bool, w io.Writer, keep []string) (err error) {
+	defer cuda.Catch(&err)
+	read := func(g dataset.Group, source dataset.Source, columns *schema.Schema) (*dataset.Dataset, error) {
+		return dataset.ForPredicting(g, source, columns, keep)
+	}
+	a, err := open(world, path, s, read)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	_, err = a.rejoin(true, a.predict(w, probabilities))
+	return err
+}
+
 // An application is a stored model, and data that it is to run on.
 type application struct {
-	*Common
+	Settings
 	world *spmd.Team
 	team  *spmd.Team // the ranks that work, which is only rank 0 if it reads a pipe
 
@@ -34,15 +79,8 @@ type application struct {
 // A dataReader reads data as a model's schema says.
 type dataReader func(dataset.Group, dataset.Source, *schema.Schema) (*dataset.Dataset, error)
 
-func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*application, error) {
-	if err := c.validate(); err != nil {
-		return nil, err
-	}
-	if err := agree(world, append(c.shared(), settings("--device", c.Device)...)); err != nil {
-		return nil, err
-	}
-	c.warnOfThreads(world)
-	content, err := c.readModel(world, path)
+func open(world *spmd.Team, path string, s Settings, read dataReader) (*application, error) {
+	content, err := loading.ReadModel(world, s.Log, path)
 	if err != nil {
 		return nil, err
 	}
@@ -50,20 +88,21 @@ func (c *Common) apply(world *spmd.Team, path string, read dataReader) (*applica
 	if err != nil {
 		return nil, err
 	}
-	a := &application{Common: c, world: world, team: world, bits: 8 * m.Element().Size()}
+	a := &application{Settings: s, world: world, team: world, bits: 8 * m.Element().Size()}
+	a.Source.Float64 = m.Element() == simd.Float64
 	load := func(g dataset.Group, source dataset.Source) (*dataset.Dataset, error) {
 		return read(g, source, m.Schema)
 	}
-	if err := a.read(c.source(m.Element() == simd.Float64), load); err != nil || a.data == nil {
+	if err := a.read(a.Source, load); err != nil || a.data == nil {
 		return a, err
 	}
-	log := c.logger(world)
-	logReading(log, a.data)
-	if err := agree(a.team, settings("the data's checksum", a.data.Fingerprint)); err != nil {
+	loading.Log(a.Log, a.data)
+	checksum := checkpoint.Setting{Name: "the data's checksum", Value: fmt.Sprint(a.data.Fingerprint)}
+	if err := loading.Agree(a.team, []checkpoint.Setting{checksum}); err != nil {
 		a.close()
 		return nil, err
 	}
-	options := inference.Options{Device: c.Device, Threads: c.threads(world), Log: log}
+	options := inference.Options{Device: a.Device, Threads: a.Threads, Log: a.Log}
 	if a.isStreamed() {
 		options.StreamedRows = 1
 	}
@@ -101,21 +140,9 @@ func (a *application) rejoin[V any](value V, err error) (V, error) {
 	return value, err
 }
 
-// Evaluate scores the model in a folder or file on the data.
-// Of an IDX folder or npz file with a test set, it takes that.
-func Evaluate(world *spmd.Team, path string, c Common) (_ Metrics, err error) {
-	defer cuda.Catch(&err)
-	a, err := c.apply(world, path, dataset.ForScoring)
-	if err != nil {
-		return Metrics{}, err
-	}
-	defer a.close()
-	return a.rejoin(a.evaluate())
-}
-
-func (a *application) evaluate() (Metrics, error) {
+func (a *application) evaluate() (checkpoint.Metrics, error) {
 	if a.data == nil {
-		return Metrics{}, nil
+		return checkpoint.Metrics{}, nil
 	}
 	set, tally := a.data.Test, quality.New(a.data.Schema)
 	if a.isStreamed() {
@@ -124,32 +151,12 @@ func (a *application) evaluate() (Metrics, error) {
 	return metrics.Sum(a.team, a.runner.Score(set, tally), tally, set, a.data.Schema.Loss)
 }
 
-// Predict writes, on rank 0, a CSV header and then a row for each row of the data: its
-// class, or its targets in their own units. With probabilities, each class's follows.
-// The data's columns that are named in keep come first, as they were written.
-func Predict(world *spmd.Team, path string, c Common, probabilities bool, w io.Writer, keep ...string) (err error) {
-	defer cuda.Catch(&err)
-	if err := agree(world, settings("--keep", keep)); err != nil {
-		return err
-	}
-	read := func(g dataset.Group, source dataset.Source, s *schema.Schema) (*dataset.Dataset, error) {
-		return dataset.ForPredicting(g, source, s, keep)
-	}
-	a, err := c.apply(world, path, read)
-	if err != nil {
-		return err
-	}
-	defer a.close()
-	_, err = a.rejoin(true, a.predict(w, probabilities))
-	return err
-}
-
 func (a *application) predict(w io.Writer, probabilities bool) error {
 	if a.data == nil {
 		return nil
 	}
 	if s := a.data.Schema; probabilities && (s.Loss.OfNumbers() || s.IsChess()) {
-		return UsageError{errors.New("--probabilities is for a model of classes, and this one predicts numbers")}
+		return ErrNoClasses
 	}
 	c := inference.CSV{Data: a.data, Probabilities: probabilities, Bits: a.bits}
 	if a.isStreamed() {

@@ -1,13 +1,12 @@
-package train
+package summary
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/convoy/convoy/collectives"
+	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/plan"
-	"github.com/convoy/convoy/spmd"
 )
 
 // Utilisation is how busy the devices were, as shares of the time. A figure that could not be measured is nil.
@@ -21,35 +20,10 @@ type Utilisation struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-func (t *trainer[T]) utilisation(s *Summary) (u Utilisation) {
-	var workers Phases
-	idle := s.Idle()
-	for rank, p := range s.RankPhases {
-		if !slices.Contains(idle, rank) {
-			workers.Add(p, 1)
-		}
-	}
-	u.Compute = workers.Compute / max(workers.Sum(), 1e-300)
-	used := u.Compute
-	if t.devices.OnGPUs {
-		sums := []float64{t.readings.GPU, t.readings.Memory, t.readings.Readings}
-		collectives.Allreduce(t.team, sums, sums, spmd.Sum)
-		if readings := sums[2]; readings > 0 {
-			u.GPU = new(sums[0] / readings)
-			u.GPUMemory = new(sums[1] / readings)
-			used = *u.GPU
-		}
-	}
-	const underused, longEnough = 0.6, 0.1
-	if used < underused && s.Seconds > longEnough {
-		u.Advice = t.advise(s, workers, s.Ranks-len(idle))
-	}
-	return u
-}
-
-// advise says what to change, given the sum of the workers' phases.
-func (t *trainer[T]) advise(s *Summary, p Phases, workers int) string {
-	slowest := slices.MaxFunc(s.RankPhases, func(a, b Phases) int { return cmp.Compare(a.Compute, b.Compute) })
+// Advise says what to change, given the sum of the workers' phases, and whether --balance could be added.
+func (s *Summary) Advise(p metrics.Phases, mayBalance bool) string {
+	workers := s.Ranks - len(s.Idle())
+	slowest := slices.MaxFunc(s.RankPhases, func(a, b metrics.Phases) int { return cmp.Compare(a.Compute, b.Compute) })
 	mostlyWaits := p.Waiting > p.Communication && p.Data <= p.Waiting+p.Communication
 	isUneven := slowest.Compute*float64(workers) > 1.3*p.Compute
 	switch {
@@ -57,22 +31,19 @@ func (t *trainer[T]) advise(s *Summary, p Phases, workers int) string {
 		return "there are more threads than cores; use fewer ranks or --threads"
 	case s.Idling != nil:
 		return s.Idling.String()
-	case mostlyWaits && isUneven && !t.Balance && !t.plan.Asynchronous:
+	case mostlyWaits && isUneven && mayBalance:
 		return "some ranks are slower than others; try --balance"
 	}
 	const otherwise = "steps are short beside the exchange that follows each; raise --batch, or try --batch auto"
 	return cmp.Or(s.Bottleneck(p), otherwise)
 }
 
-// An Aggregation describes a value of --aggregate.
-type Aggregation = plan.Aggregate
-
 // Aggregation describes the way in which the run summed its gradients.
-func (s *Summary) Aggregation() Aggregation { return plan.FindAggregate(s.Aggregate) }
+func (s *Summary) Aggregation() plan.Aggregate { return plan.FindAggregate(s.Aggregate) }
 
 // Bottleneck says what to change if fetching batches or waiting for rank 0 takes much of p,
 // a sum or mean of the run's phases. Otherwise it returns "".
-func (s *Summary) Bottleneck(p Phases) string {
+func (s *Summary) Bottleneck(p metrics.Phases) string {
 	const large = 0.25
 	fetching := p.Data / p.Sum()
 	waiting := p.Waiting / p.Sum()
@@ -89,21 +60,4 @@ func (s *Summary) Bottleneck(p Phases) string {
 			"try --aggregate sharded", 100*waiting)
 	}
 	return ""
-}
-
-func (u *Utilisation) describe(device string) string {
-	text := ""
-	if u.GPU != nil {
-		text = fmt.Sprintf("  GPU utilisation %.0f%%, its memory's %.0f%%\n", 100**u.GPU, 100**u.GPUMemory)
-	} else if device == "cuda" {
-		text = "  GPU utilisation is unavailable: NVML is missing, or the run was too short for it\n"
-	}
-	if u.Advice != "" {
-		name := "CPU"
-		if device == "cuda" {
-			name = "GPU"
-		}
-		text += fmt.Sprintf("  the %s was underused: %s\n", name, u.Advice)
-	}
-	return text
 }

@@ -1,4 +1,4 @@
-package train
+package summary
 
 import (
 	"math"
@@ -12,28 +12,10 @@ type Forecast struct {
 	// Strategy is the name in docs/architecture.md of the way in which gradients became updates.
 	Strategy string `json:"strategy,omitzero"`
 	// PredictedSeconds is the cost model's figure for the summary's seconds. GPUs have neither it nor a Workload.
-	PredictedSeconds float64   `json:"predicted_seconds,omitzero"`
-	Workload         *Workload `json:"workload,omitzero"`
-	Idling           *Idling   `json:"idling,omitzero"`
+	PredictedSeconds float64        `json:"predicted_seconds,omitzero"`
+	Workload         *plan.Workload `json:"workload,omitzero"`
+	Idling           *plan.Idling   `json:"idling,omitzero"`
 }
-
-// A Workload is all that a step's predicted time depends on, apart from the batch and the ranks.
-type Workload = plan.Workload
-
-// Idling says how a run's batch is too small for its ranks. In an ensemble, those are one member's.
-type Idling = plan.Idling
-
-func (t *trainer[T]) forecast(s *Summary) Forecast {
-	return Forecast{
-		Strategy:         string(t.plan.Strategy),
-		PredictedSeconds: float64(s.Steps) * t.plan.StepTime(s.MeanBatch()),
-		Workload:         t.plan.Workload(),
-		Idling:           t.plan.Idling(),
-	}
-}
-
-// MeanBatch returns the samples in a step, on average.
-func (s *Summary) MeanBatch() int { return max((s.Samples+s.Steps/2)/max(s.Steps, 1), 1) }
 
 // A Launch is a way to run a summary's workload, with the same threads on each rank.
 type Launch struct{ Ranks, Nodes, Batch, Steps int }
