@@ -63,6 +63,20 @@ func TestAStreamHasEachSampleOnceAnEpoch(t *testing.T) {
 	}
 }
 
+func TestAsynchronousModesStreamEachSampleOnce(t *testing.T) {
+	all := streamedFlags(t)
+	for mode, name := range map[string]string{"async --servers 2": "sparse", "hogwild": "table"} {
+		flags := all[name] + inWindows + "--lr 0 --dropout 0 --precision f64 --epochs 2"
+		want := trainNew(t, alone, flags)
+		flags += " --mode " + mode
+		stopped := trainNew(t, ranks(4), flags+" --steps 25")
+		got := trainIn(t, ranks(4), stopped.Out, flags)
+		if got.ResumedAt != 25 || got.Samples != want.Samples || math.Abs(got.Loss-want.Loss) > 1e-9 {
+			t.Errorf("%s: got %v, want %v", mode, &got, &want)
+		}
+	}
+}
+
 func TestEachHostReadsItsShareOfAStreamAndNothingDoneAlready(t *testing.T) {
 	const rows = 250_000
 	padding := strings.Repeat("p", 100)

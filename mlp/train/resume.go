@@ -78,7 +78,11 @@ func (t *trainer[T]) resume(state checkpoint.State) error {
 	t.request.ResumedBatch = state.Batch
 	t.adoptPlan()
 	last := t.schedule.LastStep
-	if state.Step+len(state.Unfinished) > last || t.position().Samples > t.schedule.MostSamples {
+	most := last
+	if t.streamed != nil { // whose last step is only an estimate
+		most = t.schedule.MostSteps
+	}
+	if state.Step+len(state.Unfinished) > most || t.position().Samples > t.schedule.MostSamples {
 		return fmt.Errorf("%s holds a run of %d steps, and this one ends at %d; "+
 			"choose another --out, or more --epochs or --steps", t.Out, state.Step, last)
 	}

@@ -70,8 +70,6 @@ func (j *job) obstacle() string {
 		return "--batch-tokens needs the length of every row on every node"
 	case j.Balance && len(j.team.Nodes()) > 1:
 		return "--balance would move rows between nodes"
-	case j.asynchronous():
-		return "--mode " + j.Mode + " lets any worker take any batch"
 	}
 	return ""
 }
@@ -215,7 +213,7 @@ func (t *trainer[T]) openStream() {
 		Grain:    t.schedule.FullBatch(),
 		Epochs:   t.schedule.MostSamples / layout.Rows,
 		Weight:   hi - lo,
-		AllLanes: len(t.team.Nodes()) == 1 || !t.Shuffle,
+		AllLanes: len(t.team.Nodes()) == 1 || !t.Shuffle || t.plan.Asynchronous,
 		Limit:    t.memory(),
 		Window:   t.streamed.window,
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/mlp/internal/strategy"
 	"github.com/convoy/convoy/mlp/internal/stream"
+	"github.com/convoy/convoy/spmd"
 )
 
 // A trainer is one rank's part in a run.
@@ -219,8 +220,7 @@ func (t *trainer[T]) openStore() (err error) {
 			Settings: t.Asynchrony,
 			Seed:     t.Seed,
 			State:    &t.state,
-			Samples:  &t.data.Train.Samples,
-			Order:    t.orderOf,
+			Course:   &async.WholeCourse{Schedule: &t.plan.Schedule, Samples: &t.data.Train.Samples, Order: t.orderOf},
 		})
 		t.store = t.exchange
 		return nil
@@ -262,20 +262,50 @@ func (t *trainer[T]) start() {
 	t.clock.Start(spans)
 }
 
-// runAsync leaves all ranks with rank 0's state and weights.
+// runAsync takes one course, or one for each window of a stream.
 func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
+	apart := t.team.Split(min(t.team.Rank(), 1), 0)
+	t.start()
+	for first := true; first || (!t.finished() && !stopped); first = false {
+		if t.stream != nil && !t.finished() {
+			if err := t.loadWindow(); err != nil {
+				return false, err
+			}
+			if !t.stream.Has(t.state.Place) { // a window had no rows
+				continue
+			}
+			t.exchange.Course = t.stream.Course(t.schedule, t.state.Place, t.state.Step)
+		}
+		stopped, err = t.runCourse(ctx, apart)
+		if err != nil {
+			return false, err
+		}
+	}
+	apart.Free()
+	return stopped, nil
+}
+
+// counted follows each asynchronous batch, on rank 0.
+func (t *trainer[T]) counted() {
+	if t.stream != nil {
+		t.stream.Advance(&t.state.Place, 1)
+		t.schedule = t.schedule.At(t.schedule.Batch, t.position())
+	}
+	t.averageOnServer()
+}
+
+// runCourse leaves all ranks with rank 0's state and weights. Of the team apart, rank 0's has only itself.
+func (t *trainer[T]) runCourse(ctx context.Context, apart *spmd.Team) (stopped bool, err error) {
 	type outcome struct {
 		State   checkpoint.State
 		Pushes  *Pushes
 		Stopped bool
 	}
 	world := t.team
-	apart := world.Split(min(world.Rank(), 1), 0)
-	t.start()
 	if world.Rank() == 0 {
 		t.team = apart // so that scoring and saving wait for no worker
 		t.pushes, stopped, err = t.exchange.Serve(ctx, apart, async.Hooks{
-			Counted:  t.averageOnServer,
+			Counted:  t.counted,
 			Record:   t.record,
 			EndEpoch: t.endEpoch,
 			Finished: t.finished,
@@ -296,9 +326,9 @@ func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
 	}
 	t.state = result.State
 	t.pushes = result.Pushes
+	t.schedule = t.schedule.At(t.schedule.Batch, t.position())
 	t.exchange.BroadcastWeights()
 	collectives.Broadcast(world, t.best, 0)
-	apart.Free()
 	return result.Stopped, nil
 }
 

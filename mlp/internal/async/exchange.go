@@ -5,9 +5,7 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/collectives"
-	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
-	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/strategy"
@@ -21,9 +19,8 @@ type Env[T simd.Float] struct {
 	Seed     uint64
 	// State is the trainer's, which rank 0 advances.
 	State *checkpoint.State
-	// Samples are the training set, and Order returns an epoch's order of them from a position on.
-	Samples *kernels.Samples
-	Order   func(epoch, start int) sampler.Order
+	// Course has the steps to take. It may be replaced between calls of Serve and Work.
+	Course Course
 }
 
 // An Exchange is what the ranks of an asynchronous run share. It is a [strategy.Store].
@@ -39,6 +36,10 @@ type Exchange[T simd.Float] struct {
 	slots   *slots[T]         // in a mode that pushes payloads
 	shared  *sharedWeights[T] // in the others
 	inPlace bool              // this worker's weights are the shared ones themselves
+
+	// The rank's role lasts from one course to the next.
+	root *root[T]
+	part func(context.Context) // of any other rank
 
 	serving bool // rank 0 is in Serve, and the other servers take its orders
 	order   [1]order
@@ -135,11 +136,14 @@ func (e *Exchange[T]) mostRows() int { return mostRows(e.Plan, e.period(&e.Setti
 
 // Work is the part of any rank but 0.
 func (e *Exchange[T]) Work(ctx context.Context) {
-	if e.shard != nil {
-		newServer(e).obey(ctx)
-	} else {
-		newWorker(e).work(ctx)
+	switch {
+	case e.part != nil:
+	case e.shard != nil:
+		e.part = newServer(e).obey
+	default:
+		e.part = newWorker(e).work
 	}
+	e.part(ctx)
 }
 
 // Parameters implements [strategy.Store]. A worker's moments are its own affair, and no checkpoint has them.
@@ -191,7 +195,7 @@ func (e *Exchange[T]) BytesSent() int {
 	return e.slots.bytes
 }
 
-// BroadcastWeights gives all ranks rank 0's weights, once the run is over.
+// BroadcastWeights gives all ranks rank 0's weights, once a course is over.
 func (e *Exchange[T]) BroadcastWeights() {
 	weights := e.weights
 	if e.inPlace { // the window is right already
@@ -212,10 +216,6 @@ func (e *Exchange[T]) Free() {
 }
 
 func (e *Exchange[T]) samplesAt(step int) int {
-	_, _, samples := e.Plan.Schedule.BatchOf(step)
+	_, _, samples := e.Course.Batch(step)
 	return samples
-}
-
-func (e *Exchange[T]) rateAt(step int) float64 {
-	return e.Plan.Schedule.Rate(plan.Position{Step: step})
 }

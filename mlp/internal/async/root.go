@@ -9,7 +9,6 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/metrics"
-	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -42,7 +41,11 @@ type root[T simd.Float] struct {
 
 // Serve takes pushes on rank 0 until all workers have left. It waits as the given team, which has only that rank.
 func (e *Exchange[T]) Serve(ctx context.Context, alone *spmd.Team, hooks Hooks) (_ *Pushes, stopped bool, err error) {
-	s := newRoot(e, hooks)
+	if e.root == nil {
+		e.root = newRoot(e, hooks)
+	}
+	s := e.root
+	s.working = e.workers()
 	e.serving = true
 	for s.working > 0 {
 		var sender int
@@ -69,6 +72,7 @@ func (e *Exchange[T]) Serve(ctx context.Context, alone *spmd.Team, hooks Hooks) 
 	e.Collect()
 	e.command(order{kind: leave})
 	e.serving = false
+	atomic.StoreInt64(&s.words.Local()[ticketWord], 0)
 	return &s.pushes, s.stopped, nil
 }
 
@@ -79,7 +83,6 @@ func newRoot[T simd.Float](e *Exchange[T], hooks Hooks) *root[T] {
 		hooks:    hooks,
 		pushes:   Pushes{Samples: make([]int, workers), LongestSilence: make([]float64, workers)},
 		lastSeen: slices.Repeat([]time.Time{time.Now()}, workers),
-		working:  workers,
 		since:    time.Now(),
 	}
 }
@@ -120,7 +123,7 @@ func (s *root[T]) answer(sender int, inbox *header) error {
 
 // describe fails for a push that has a batch whose loss was not finite.
 func (s *root[T]) describe(sender int, push *header) (pushed, error) {
-	p := pushed{staleness: s.version - push.Version, batches: push.Batches, rate: s.rateAt(s.State.Step)}
+	p := pushed{staleness: s.version - push.Version, batches: push.Batches, rate: s.Course.Rate(s.State.Step)}
 	for _, done := range push.Done[:push.Batches] {
 		if !simd.Finite(done.Loss) {
 			return p, s.hooks.Diverged(done.Step+1, fmt.Sprint("the loss or its gradient on rank ", sender))
@@ -146,7 +149,6 @@ func (s *root[T]) note(worker int, p pushed, applied bool) {
 
 // count takes batches as done. An epoch ends when as many are done as it has, whichever they are.
 func (s *root[T]) count(push *header) error {
-	schedule := &s.Plan.Schedule
 	for _, done := range push.Done[:push.Batches] {
 		samples := s.samplesAt(done.Step)
 		s.State.Finish(done.Step, samples)
@@ -156,8 +158,8 @@ func (s *root[T]) count(push *header) error {
 		s.hooks.Counted()
 
 		step := s.State.Step
-		endsEpoch := schedule.EndsEpoch(plan.Position{Step: step})
-		if endsEpoch || step == schedule.EarlySteps() || step == schedule.LastStep {
+		endsEpoch := s.Course.EndsEpoch(step)
+		if endsEpoch || step == s.Plan.Schedule.EarlySteps() || step == s.Course.End() {
 			s.record()
 		}
 		if endsEpoch {

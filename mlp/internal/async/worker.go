@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -21,7 +20,6 @@ type worker[T simd.Float] struct {
 	index    int // among the workers
 	own      *learner[T]
 	step     int
-	order    sampler.Order
 	gradient part[T]
 	headers  [2]header // of the push that is being made, and room for an answer
 	pending  *header   // the first of those
@@ -65,6 +63,8 @@ func newWorker[T simd.Float](e *Exchange[T]) *worker[T] {
 
 // work is a worker's loop, in every mode.
 func (w *worker[T]) work(ctx context.Context) {
+	w.drawn = w.drawn[:0]
+	w.pending.Leaving = false
 	if w.slots != nil { // the first weights stand for an answer
 		w.received.list(w.drawAhead())
 		w.received.gather(w.own.W)
@@ -73,7 +73,7 @@ func (w *worker[T]) work(ctx context.Context) {
 		w.Clock.StartStep()
 		w.Clock.Enter(metrics.Communicating)
 		w.step = w.next()
-		if w.step >= w.Plan.Schedule.LastStep {
+		if w.step >= w.Course.End() {
 			break
 		}
 		w.rule.Prepare(w)
@@ -83,7 +83,7 @@ func (w *worker[T]) work(ctx context.Context) {
 			w.push(nil)
 			break
 		}
-		due := w.rule.Learn(w, w.rateAt(w.step), samples)
+		due := w.rule.Learn(w, w.Course.Rate(w.step), samples)
 		if due || w.pending.Stop {
 			w.push(w.rule.Payload(w))
 		}
@@ -125,18 +125,11 @@ func (w *worker[T]) rowsOf(steps ...int) []int32 {
 		return nil
 	}
 	for _, step := range steps {
-		if step < w.Plan.Schedule.LastStep {
-			w.lister.add(w.batchOf(step))
+		if step < w.Course.End() {
+			w.lister.add(w.Course.Batch(step))
 		}
 	}
 	return w.lister.take()
-}
-
-// batchOf returns the n samples of a step. The batch lasts until its next call.
-func (w *worker[T]) batchOf(step int) (samples *kernels.Samples, batch kernels.Batch, n int) {
-	epoch, start, n := w.Plan.Schedule.BatchOf(step)
-	w.order = w.Order(epoch, start)
-	return w.Samples, &w.order, n
 }
 
 // draw takes the next batch that nobody has: first those that a resumed run left unfinished.
@@ -156,7 +149,7 @@ func (w *worker[T]) latestVersion() int {
 func (w *worker[T]) compute() (samples int, sound bool) {
 	w.Clock.Enter(metrics.Loading)
 	w.Device.SetStepKey(kernels.StepKey(w.Seed, w.step))
-	samples = w.Device.Load(w.batchOf(w.step))
+	samples = w.Device.Load(w.Course.Batch(w.step))
 
 	w.Clock.Enter(metrics.Computing)
 	w.Device.Refresh()
