@@ -86,9 +86,9 @@ func (b *Blocks) LoadSample(g Group, source Source, load Loading) (*Dataset, err
 // pieces returns how many a sample has: fewer if each costs much, or if they would have few rows.
 func (b *Blocks) pieces() int {
 	const leastRows, mostShare = 256, 64
-	const leastCost = 4 << 10 // bytes
+	const leastCost, affordable = 2 << 10, 512 << 10 // bytes, for a piece and for all
 	byRows := int(float64(b.Bytes) * b.gauge.RowsPerByte / leastRows)
-	byCost := int(b.Bytes / mostShare / max(b.Grain, leastCost))
+	byCost := int(max(b.Bytes/mostShare, affordable) / max(b.Grain, leastCost))
 	return max(min(byRows, byCost, mostPieces), leastPieces)
 }
 
