@@ -10,6 +10,7 @@ import (
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/mlp/internal/async"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/model"
@@ -178,4 +179,56 @@ func (c *Common) logger(team *spmd.Team) *zap.SugaredLogger {
 		return zap.NewNop().Sugar()
 	}
 	return c.Log.Sugar()
+}
+
+// Architecture holds the settings of a network beyond its widths.
+// A zero value takes Init's, or else the architecture's usual one.
+// docs/sparse.md and docs/nnue.md explain them.
+type Architecture struct {
+	Arch      string
+	Sparse    *bool
+	Pool      string
+	VariantBy string
+	Bins      *int // of each column of numbers; nil: by the table, or none with Hidden or Init
+
+	Quantise                 *bool
+	WeightScales, BiasScales []int // by layer; the last stands for the rest
+
+	Features     string
+	Accumulator  string
+	Variants     int
+	Factorizer   *bool
+	ResultWeight *float64
+	KingBuckets  string // the file of a map
+	Filters
+}
+
+// The choices.
+var (
+	Archs    = []string{"mlp", "nnue"}
+	Features = []string{"buckets", "plain"}
+	Pools    = []string{"sum", "mean"}
+)
+
+// Regularisation holds the settings that work against overfitting. docs/training.md explains them.
+type Regularisation struct {
+	// Dropout is the chance that a hidden unit's output is zeroed in a step.
+	Dropout float64
+	// Average, unless it is 0, is the decay of a moving average of the weights, which is what is scored and saved.
+	Average float64
+}
+
+// Weighting holds the settings by which rows count unequally. docs/training.md explains them.
+type Weighting struct {
+	Weight      string // the column of the rows' weights
+	ClassWeight string // one of [ClassWeights]; empty: none
+}
+
+const unweighted, balanced = "none", "balanced"
+
+// ClassWeights are the ways of weighting classes.
+var ClassWeights = []string{unweighted, balanced}
+
+func (w Weighting) weights() dataset.Weights {
+	return dataset.Weights{Column: w.Weight, Balanced: w.ClassWeight == balanced}
 }

@@ -7,65 +7,7 @@ import (
 
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/chess"
-	"github.com/convoy/convoy/mlp/internal/schema"
 )
-
-// Architecture holds the settings of a network beyond its widths.
-// A zero value takes Init's, or else the architecture's usual one.
-// docs/sparse.md and docs/nnue.md explain them.
-type Architecture struct {
-	Arch      string
-	Sparse    *bool
-	Pool      string
-	VariantBy string
-	Bins      *int // of each column of numbers; nil: by the table, or none with Hidden or Init
-
-	Quantise                 *bool
-	WeightScales, BiasScales []int // by layer; the last stands for the rest
-
-	Features     string
-	Accumulator  string
-	Variants     int
-	Factorizer   *bool
-	ResultWeight *float64
-	KingBuckets  string // the file of a map
-	Filters
-}
-
-// The choices.
-var (
-	Archs    = []string{"mlp", "nnue"}
-	Features = []string{"buckets", "plain"}
-	Pools    = []string{"sum", "mean"}
-)
-
-func (c *Config) validateArchitecture() error {
-	a, nnue := &c.Architecture, c.Arch == "nnue"
-	hasChessFlags := a.Features != "" || a.Accumulator != "" || a.Variants != 0 ||
-		a.Factorizer != nil || a.ResultWeight != nil
-	hasColumnFlags := a.Sparse != nil || a.Pool != "" || a.VariantBy != "" || c.Ignore != nil || c.Categorical != nil
-	resultWeight := pick(a.ResultWeight, 0)
-	needsInit := c.LoRARank != 0 || c.Reinit != nil
-	return firstMistake(
-		oneOf("--arch", a.Arch, Archs),
-		oneOf("--features", a.Features, Features),
-		oneOf("--pool", a.Pool, Pools),
-		oneOf("--accumulator", a.Accumulator, kernels.Joins),
-		within("--bins", pick(a.Bins, 0), 0, schema.MaxBins-2), // which leaves two for outliers
-		unless(pick(a.Bins, 0) == 0 || c.Normalize, "--bins is not for --normalize=false"),
-		within("--variants", a.Variants, 0, chess.MostPieces),
-		c.validateChess(),
-		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
-		unless(resultWeight >= 0 && resultWeight <= 1, "--result-weight is not from 0 to 1"),
-		unless(nnue || !hasChessFlags,
-			"--features, --accumulator, --variants, --factorizer and --result-weight are for --arch nnue"),
-		unless(!nnue || !hasColumnFlags,
-			"--sparse, --pool, --variant-by, --ignore and --categorical are not for --arch nnue"),
-		unless(c.Init != "" || !needsInit, "--lora-rank and --reinit need a model in --init"),
-		unless(c.LoRARank == 0 || c.Reinit == nil,
-			"--lora-rank freezes the layers, so --reinit would leave them untrained"),
-	)
-}
 
 // pick returns what a setting points at, or else the usual value.
 func pick[V any](setting *V, usual V) V {

@@ -5,7 +5,10 @@ import (
 	"slices"
 
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/average"
+	"github.com/convoy/convoy/mlp/internal/chess"
 	"github.com/convoy/convoy/mlp/internal/plan"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // A UsageError is a setting that is wrong whatever the data.
@@ -171,5 +174,41 @@ func (c *Config) validateChange() error {
 		unless(len(c.Change) == 0 || c.Out != "", "--change is for a run that is resumed; give its folder in --out"),
 		unless(c.LoRARank == 0 || !slices.Contains(c.Change, "freeze"),
 			"--change freeze is not for --lora-rank, where --freeze decides which layers have adapters"),
+	)
+}
+
+func (c *Config) validateArchitecture() error {
+	a, nnue := &c.Architecture, c.Arch == "nnue"
+	hasChessFlags := a.Features != "" || a.Accumulator != "" || a.Variants != 0 ||
+		a.Factorizer != nil || a.ResultWeight != nil
+	hasColumnFlags := a.Sparse != nil || a.Pool != "" || a.VariantBy != "" || c.Ignore != nil || c.Categorical != nil
+	resultWeight := pick(a.ResultWeight, 0)
+	needsInit := c.LoRARank != 0 || c.Reinit != nil
+	return firstMistake(
+		oneOf("--arch", a.Arch, Archs),
+		oneOf("--features", a.Features, Features),
+		oneOf("--pool", a.Pool, Pools),
+		oneOf("--accumulator", a.Accumulator, kernels.Joins),
+		within("--bins", pick(a.Bins, 0), 0, schema.MaxBins-2), // which leaves two for outliers
+		unless(pick(a.Bins, 0) == 0 || c.Normalize, "--bins is not for --normalize=false"),
+		within("--variants", a.Variants, 0, chess.MostPieces),
+		c.validateChess(),
+		within("--lora-rank", c.LoRARank, 0, kernels.MaxRank),
+		unless(resultWeight >= 0 && resultWeight <= 1, "--result-weight is not from 0 to 1"),
+		unless(nnue || !hasChessFlags,
+			"--features, --accumulator, --variants, --factorizer and --result-weight are for --arch nnue"),
+		unless(!nnue || !hasColumnFlags,
+			"--sparse, --pool, --variant-by, --ignore and --categorical are not for --arch nnue"),
+		unless(c.Init != "" || !needsInit, "--lora-rank and --reinit need a model in --init"),
+		unless(c.LoRARank == 0 || c.Reinit == nil,
+			"--lora-rank freezes the layers, so --reinit would leave them untrained"),
+	)
+}
+
+func (r Regularisation) validateRegularisation() error {
+	return firstMistake(
+		unless(r.Dropout >= 0 && r.Dropout < 1, "--dropout is %v, not from 0 to below 1", r.Dropout),
+		unless(r.Average >= 0 && r.Average <= average.MaxDecay,
+			"--average is %v, not from 0 to %v", r.Average, average.MaxDecay),
 	)
 }
