@@ -60,7 +60,12 @@ func (s *Settings) servers() int { return max(s.Servers, 1) }
 // Pushing returns what a plan must know of the mode.
 func Pushing(s Settings) plan.Pushing {
 	m := findMode[float32](s.Mode)
-	return plan.Pushing{Servers: s.servers(), Period: m.period(&s), Overlaps: m.lanes > 1, SharesWeights: m.sharesWeights}
+	return plan.Pushing{
+		Servers:       s.servers(),
+		Period:        m.period(&s),
+		Overlaps:      m.lanes > 1,
+		SharesWeights: m.sharesWeights,
+	}
 }
 
 // forWorkers fills in the defaults that depend on the number of workers.

@@ -103,7 +103,8 @@ func (l *loader) encodeTargets(f *frame.Frame, s *schema.Schema, sources []int) 
 	if s.OneHot() {
 		width = 1
 	}
-	if table, _ := f.Locate(sources[0]); s.Classes() == nil {
+	if s.Classes() == nil {
+		table, _ := f.Locate(sources[0])
 		element = max(element, table.Element)
 	}
 	classes := recodings(f, s.Targets, sources)[0]

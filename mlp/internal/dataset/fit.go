@@ -57,7 +57,8 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	if t.normalize && isTable(f) {
 		t.encoding = o.Encoding
 	} else if o.Encoding != nil && o.Encoding.Bins > 0 {
-		return nil, fmt.Errorf("--bins is for a table's columns, and not for those of %s", cmp.Or(f.Source, "the sine set"))
+		return nil, fmt.Errorf("--bins is for a table's columns, and not for those of %s",
+			cmp.Or(f.Source, "the sine set"))
 	}
 	schema.Inputs, err = t.inputs(l, reserved, rows, o.Seed)
 	if err != nil {

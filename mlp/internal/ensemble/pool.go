@@ -95,7 +95,8 @@ func (j Job[R]) Run(ctx context.Context) error {
 	if j.Layout.Size < j.World.Size() {
 		team = j.World.Split(number, 0)
 	}
-	if members := j.Layout.MembersOf(number); j.Lanes.Open > 1 {
+	members := j.Layout.MembersOf(number)
+	if j.Lanes.Open > 1 {
 		p.trainInLanes(members)
 	} else {
 		p.trainInOrder(team, members)

@@ -96,7 +96,7 @@ func (r *Roll) Finish(member int) {
 // Progress adds up the members' steps. Its epoch and loss are the means of those that are under way.
 func (r *Roll) Progress() metrics.Progress {
 	all := metrics.Progress{Members: len(r.progress)}
-	underWay, waiting, longest := 0, 0, 0
+	var underWay, waiting, longest int
 	for member, p := range r.progress {
 		all.Step += p.Step
 		all.Steps += p.Steps

@@ -116,7 +116,10 @@ func (c *Column) Ramps(first int) []simd.Ramp {
 		a, b := c.Edges[k], c.Edges[k+1]
 		centre, scale := min(max(c.Centre, a), b), c.BinHeight/(b-a)
 		ramps = append(ramps,
-			simd.Ramp{Source: first, Centre: centre, Scale: scale, Low: (a - centre) * scale, High: (b - centre) * scale})
+			simd.Ramp{
+				Source: first, Centre: centre, Scale: scale,
+				Low: (a - centre) * scale, High: (b - centre) * scale,
+			})
 	}
 	if c.Categories == nil {
 		plain.Centre, plain.Scale = 0, 1

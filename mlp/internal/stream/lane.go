@@ -26,7 +26,10 @@ func formOf(sample *kernels.Samples, listed bool, values simd.Element) *form {
 	packed := func(t *simd.Table) simd.Table {
 		return simd.Table{Element: t.Element, Columns: t.Columns, Stride: t.Columns}
 	}
-	f := &form{x: packed(&sample.X), y: packed(&sample.Y), weighted: sample.Weights != nil, listed: listed, values: values}
+	f := &form{
+		x: packed(&sample.X), y: packed(&sample.Y),
+		weighted: sample.Weights != nil, listed: listed, values: values,
+	}
 	if listed {
 		f.x = simd.Table{Element: simd.Float64, Columns: listColumns, Stride: listColumns}
 	}

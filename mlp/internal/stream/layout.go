@@ -20,9 +20,9 @@ func DefaultWindow(limit int) int { return min(max(limit/10, 1<<20), 256<<20) }
 
 // NewLayout cuts data for windows of about so much memory.
 //
-// More strata mix the rows better, and more lanes share the reading among more nodes. But a block should be large enough
-// for a disk, and for the format: to read a few rows of Parquet takes a page of each column. Data that is sorted by
-// class needs each class in each window, whatever that costs.
+// More strata mix the rows better, and more lanes share the reading among more nodes. But a block should be large
+// enough for a disk, and for the format: to read a few rows of Parquet takes a page of each column. Data that is sorted
+// by class needs each class in each window, whatever that costs.
 func NewLayout(s dataset.Shape, window int) Layout {
 	const (
 		leastBlockBytes         = 32 << 10

@@ -1,9 +1,9 @@
 // Package stream feeds training from data that is larger than memory, a window at a time.
 //
-// [sampler.Cut] says which blocks each lane has in a window. A node's ranks read its lanes in the background, while they
-// train on the window before. Between windows all ranks meet: they learn how many rows each lane has, which nobody knew
-// until it was read, and copy their lanes into the node's window. [sampler.Deal] then makes batches of all the lanes' rows.
-// So the order does not depend on the ranks, and a [sampler.Place] is all the state that there is.
+// [sampler.Cut] says which blocks each lane has in a window. A node's ranks read its lanes in the background, while
+// they train on the window before. Between windows all ranks meet: they learn how many rows each lane has, which nobody
+// knew until it was read, and copy their lanes into the node's window. [sampler.Deal] then makes batches of all the
+// lanes' rows. So the order does not depend on the ranks, and a [sampler.Place] is all the state that there is.
 package stream
 
 import (
@@ -194,7 +194,8 @@ func (s *Stream) fill(starts []tally) error {
 	for k, lane := range s.own {
 		s.window.put(&s.lanes[k], starts[lane])
 	}
-	if lists := s.window.samples.Sparse; s.window.listed {
+	if s.window.listed {
+		lists := s.window.samples.Sparse
 		lists.Longest, lists.Total = total.Longest, total.Entries
 	}
 	s.Team.Node().Barrier()

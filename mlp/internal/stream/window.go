@@ -85,7 +85,9 @@ func (w *window) put(l *lane, before tally) {
 	if l.Rows == 0 {
 		return
 	}
-	s, first, end := w.samples, before.Rows, before.Rows+l.Rows
+	s := w.samples
+	first := before.Rows
+	end := before.Rows + l.Rows
 	for row := 0; w.listed && row < l.Rows; row++ {
 		l.x.Set(row, startColumn, l.x.At(row, startColumn)+float64(before.Entries))
 	}

@@ -39,7 +39,8 @@ func diagnose(row Row, baseRanks int) string {
 	switch {
 	case s.Folds > 1 && row.Ranks < 2*s.Folds:
 		return fmt.Sprintf("processes train the %d members side by side, and wait for the last %s of the time: "+
-			"a count that divides %[1]d waits least, and --folds 1 times the sharing of steps", s.Folds, percent(waiting))
+			"a count that divides %[1]d waits least, and --folds 1 times the sharing of steps",
+			s.Folds, percent(waiting))
 	case row.Ranks > 1 && communication+waiting > large && step < 20e-6:
 		return fmt.Sprintf("a step of %.1f µs is too short to share, and communication and waiting take %s of it: "+
 			"try a larger --batch, or fewer processes",
