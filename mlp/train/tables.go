@@ -12,7 +12,8 @@ import (
 // Bounds on a table's rows.
 const (
 	tinyTable  = 20      // below this, too few to hold any out
-	smallTable = 2000    // below this, more members cost little
+	smallTable = 2000    // below this, a network overfits within a few hundred steps
+	midTable   = 8000    // below this, more members cost little
 	largeTable = 100_000 // above this, one wider network does as well as several
 )
 
@@ -35,19 +36,22 @@ func (c *Config) tablePreset(size dataset.Size) preset {
 		Dropout:    0.05,
 		Batch:      max(clamp(size.Rows/32, 32, 256), min(size.Rows/1024, 1024)),
 	}
-	if size.Rows < smallTable {
-		p.Rate = 0.003
+	mostDecay := 0.1
+	if tellingRows(size) < smallTable && size.Classes < manyClasses {
+		p.Rate, mostDecay = 0.002, 0.7
 	}
 	if size.Rows > largeTable || size.Classes >= manyClasses {
 		p.Hidden = []int{256, 128}
 	}
-	if size.Classes >= manyClasses {
+	if size.Classes > 0 && size.Rows < smallTable {
+		p.Dropout = 0.3
+	} else if size.Classes >= manyClasses {
 		p.Dropout = 0.15
 	}
 	// The average forgets in two epochs, and the decay takes at least thirty.
 	epochSteps := max(size.Rows/orAuto(c.Batch, p.Batch), 1)
 	p.Average = 1 - 1/float64(min(2*epochSteps, 1000))
-	p.Decay = min(0.1, 1/(30*float64(epochSteps)*p.Rate))
+	p.Decay = min(mostDecay, 1/(30*float64(epochSteps)*p.Rate))
 	// These flags keep the meaning that they have with the plain defaults, where a decay is part of the gradient.
 	if o := &c.Optimizer; o.Name != "" || o.WeightDecay != Auto || o.Decays != nil {
 		p.Optimizer = plainPreset.Optimizer
@@ -63,14 +67,18 @@ func (c *Config) tablePreset(size dataset.Size) preset {
 
 func clamp(n, least, most int) int { return min(max(n, least), most) }
 
+// tellingRows returns the rows of a balanced table that has as much to learn from.
+func tellingRows(size dataset.Size) int {
+	if size.Classes == 0 {
+		return size.Rows
+	}
+	return min(size.Rows, 2*size.Minority)
+}
+
 // binsFor gives a column few enough bins that each has many telling rows, and that a wide table stays affordable.
 func binsFor(size dataset.Size) int {
 	const least, most, mostInputs = 4, 24, 512
-	telling := size.Rows
-	if size.Classes > 0 {
-		telling = min(telling, 2*size.Minority)
-	}
-	bins := min(int(math.Sqrt(float64(telling)))/3, most, mostInputs/max(size.Numbers, 1))
+	bins := min(int(math.Sqrt(float64(tellingRows(size))))/3, most, mostInputs/max(size.Numbers, 1))
 	if bins < least {
 		return 0
 	}
@@ -91,6 +99,8 @@ func (c *Config) stopByValidation(p *preset, size dataset.Size) {
 	case choosesRows || c.asynchronous() || size.Streamed || size.Rows > largeTable:
 	case size.Rows < smallTable:
 		p.Folds = 8
+	case size.Rows < midTable:
+		p.Folds = 6
 	default:
 		p.Folds = 4
 	}

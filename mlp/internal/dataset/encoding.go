@@ -164,7 +164,7 @@ func encodeTime(c *schema.Column, s spread, unit literal.TimeUnit) string {
 // Adam moves a weight about as fast whatever its input, so these heights set how soon the network uses each kind.
 // The rows of an embedding have the fewest samples, and would be the first to overfit.
 const (
-	binHeight      = 0.7
+	binHeight      = 0.5
 	categoryHeight = 0.5
 	embeddedHeight = 0.25
 )
