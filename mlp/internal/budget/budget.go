@@ -57,7 +57,7 @@ type Manager[T simd.Float] struct {
 	NodeLimit int
 	// Share is the part of a limit that may be used; 0 stands for the usual one.
 	Share float64
-	// Coming is memory of the node that the data has yet to take.
+	// Coming is memory of the node that a stream has yet to take.
 	Coming  int
 	Sharers int // the members of an ensemble that use the node at once; 0 for a run that has it alone
 	Log     *zap.SugaredLogger
@@ -238,8 +238,9 @@ func (m *Manager[T]) Review(step int, batchChanged bool) error {
 }
 
 // ShedGarbage collects at once where memory is short, since Go would first let the heap double.
+// A stream limits the heap itself.
 func (m *Manager[T]) ShedGarbage() {
-	if 2*(m.memory.Estimated+m.reserve) > m.memory.Limit {
+	if m.Coming == 0 && 2*(m.memory.Estimated+m.reserve) > m.memory.Limit {
 		debug.FreeOSMemory()
 	}
 }

@@ -148,6 +148,9 @@ func (s *Settings) Clips() bool { return s.Optimizer.Clip > 0 }
 // WeightsOnGPUs reports whether the true weights are there, and not on a host.
 func (p *Plan) WeightsOnGPUs() bool { return p.Cluster.GPUs && !p.Asynchronous }
 
+// SharesFollowLanes reports whether a node's share of a batch varies with the rows in its lanes of a stream.
+func (p *Plan) SharesFollowLanes() bool { return p.Data.Streamed && p.Cluster.Nodes > 1 }
+
 // FirstGPURank returns the first rank that takes a GPU: 1, unless rank 0 is alone.
 func FirstGPURank(ranks int) int { return min(ranks-1, 1) }
 

@@ -90,7 +90,7 @@ func (s *Shares) Capacity() int {
 		return s.fullBatch
 	}
 	own := s.Own()
-	if s.plan.BatchTokens > 0 || s.Balanced != nil {
+	if s.plan.BatchTokens > 0 || s.Balanced != nil || s.plan.SharesFollowLanes() {
 		own += own/4 + 8 // so that most steps fit, though their shares vary
 	}
 	return max(own, 1)

@@ -49,7 +49,7 @@ func sparseBytes(p *plan.Plan, s Sizes) int {
 // mostSent returns the most values in any rank's gradient.
 func mostSent(p *plan.Plan, layout *kernels.Layout) int {
 	samples := p.LargestBatch
-	if !p.Balance {
+	if !p.Balance && !p.SharesFollowLanes() {
 		samples = samples/max(p.Cluster.Ranks-1, 1) + 1
 	}
 	lists := p.Data.Lists
