@@ -187,13 +187,13 @@ func TestPredictAndEvalStreamFilesAndStandardInput(t *testing.T) {
 	path := tableOf(t, "weight,distance,carrier,price,speed,row,note", rows, func(i int) string {
 		return fmt.Sprintf("%d,%d,air,600,%s,%d,%s", i%9, i%997, []string{"slow", "usual", "novel"}[i%3], i, note)
 	})
-	predict, eval := "predict --probabilities --keep row"+model, "eval --json"+model
+	predict, eval := "predict --probabilities --keep row"+model+" ", "eval --json"+model+" "
 	want := alone.Succeed(t, convoy(predict, "--data", path)...).Stdout
 	score := decode[train.Metrics](t, alone.Succeed(t, convoy(eval, "--data", path)...).Stdout)
 	for flags, job := range map[string]mpitest.Job{
-		" --stream --stream-window 1MiB --data " + path:            ranks(3),
-		" --stream --stream-window 1MiB --data " + gzipOf(t, path): ranks(2),
-		" --data -": piping(2, path),
+		"--stream --stream-window 1MiB --data " + path:            ranks(3),
+		"--stream --stream-window 1MiB --data " + gzipOf(t, path): ranks(2),
+		"--data -": piping(2, path),
 	} {
 		if got := job.Succeed(t, convoy(predict+flags)...).Stdout; got != want || strings.Count(got, "\n") != 1+rows {
 			t.Errorf("%s: the predictions differ: %.200s", flags, got)

@@ -17,15 +17,23 @@ import (
 // Its counts and times include those before it was resumed.
 type Summary = summary.Summary
 
-// These are parts of a [Summary].
-type (
-	ValidationMetrics = summary.ValidationMetrics
-	Member            = summary.Member
-	Utilisation       = summary.Utilisation
-	Streamed          = summary.Streamed
-	Packing           = summary.Packing
-	Forecast          = summary.Forecast
-)
+// ValidationMetrics are a model's scores on the validation rows. Those that do not apply are nil.
+type ValidationMetrics = summary.ValidationMetrics
+
+// A Member is the result of one network of an ensemble. Its metrics are those of its own fold.
+type Member = summary.Member
+
+// Utilisation is how busy the devices were, as shares of the time.
+type Utilisation = summary.Utilisation
+
+// Streamed is what a run that streams its data has read, since it last started.
+type Streamed = summary.Streamed
+
+// Packing compares the tokens in an epoch's batches with their number if each batch were padded.
+type Packing = summary.Packing
+
+// A Forecast is what a run's plan expected of it.
+type Forecast = summary.Forecast
 
 // A Launch is a way to run a summary's workload, with the same threads on each rank.
 type Launch = summary.Launch

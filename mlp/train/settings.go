@@ -48,7 +48,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 	} else if c.BatchTokens > 0 {
 		batch = fmt.Sprint(c.BatchTokens, " tokens")
 	}
-	return slices.Concat(c.Regularisation.stored(), c.Filters.stored(), settings(
+	return slices.Concat(c.storedRegularisation(), c.Filters.stored(), settings(
 		"--precision", storage,
 		"--optimizer", o.Name,
 		"--lr", o.Rate,
@@ -158,15 +158,15 @@ func asJSON(value any) string {
 
 func checksum(content []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(content)) }
 
-func (r Regularisation) stored() []checkpoint.Setting {
+func (r Regularisation) storedRegularisation() []checkpoint.Setting {
 	return settings("--dropout", r.Dropout, "--average", r.Average)
 }
 
 // checkEarlierRun refuses to add regularisation to a run that began before there was any, and so stored no setting.
 func (r Regularisation) checkEarlierRun(folder string, stored []checkpoint.Setting) error {
-	for i, was := range (Regularisation{}).stored() {
+	for i, was := range (Regularisation{}).storedRegularisation() {
 		_, found := checkpoint.Lookup(stored, was.Name)
-		if is := r.stored()[i]; !found && is != was {
+		if is := r.storedRegularisation()[i]; !found && is != was {
 			return &checkpoint.MismatchError{Path: folder, Was: was, Is: is}
 		}
 	}

@@ -268,7 +268,7 @@ func (t *trainer[T]) stopAtBadData(cause error) error {
 	list := slices.DeleteFunc(slices.Clone(t.state.Settings), func(s checkpoint.Setting) bool {
 		return s.Name == dataSetting || s.Name == mendedSetting
 	})
-	t.state.Settings = append(list, settings(mendedSetting, true)...)
+	t.state.Settings = slices.Concat(list, settings(mendedSetting, true))
 	if err := t.save(); err != nil {
 		return err
 	}
