@@ -106,6 +106,9 @@ func (p *Plan) largestBatch() int {
 	}
 	least, most := BatchBounds(p.Batching)
 	most = min(most, min(p.Schedule.MostSamples, 10*rows)/leastSteps)
+	if p.Data.Streamed { // whose batches are multiples of the least
+		most -= most % least
+	}
 	return min(max(least, p.ResumedBatch, most), rows)
 }
 
