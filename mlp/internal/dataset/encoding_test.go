@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
 	"pgregory.net/rapid"
 
 	"github.com/convoy/convoy/mlp/internal/frame"
@@ -99,4 +100,15 @@ func TestAnySpreadIsSound(t *testing.T) {
 			t.Fatalf("%+v", s)
 		}
 	})
+}
+
+func TestColumnsThatTellOfTheTargetWeighMore(t *testing.T) {
+	d := encoded(t, "telling,idle,kind,other", 700, 24, func(i int) string {
+		return fmt.Sprintf("%d,%d,k%d,k%d", i%7, i%10, i%7, i%5)
+	})
+	in := d.Schema.Inputs
+	got := []float64{in[0].BinHeight, in[1].BinHeight, in[2].Scale, in[3].Scale}
+	if want := []float64{1, 0.15, 1, 0.15}; !floats.EqualApprox(got, want, 0.02) {
+		t.Errorf("the heights are %v, not %v", got, want)
+	}
 }

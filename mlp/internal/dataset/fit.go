@@ -64,6 +64,11 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 	if err != nil {
 		return nil, err
 	}
+	if t.encoding != nil && len(targets) == 1 {
+		if err := t.weighByRelevance(l, schema.Inputs, targets[0], sampleRows(f, rows, o.Seed)); err != nil {
+			return nil, err
+		}
+	}
 	for _, j := range targets {
 		schema.Targets = append(schema.Targets, t.target(j, r.loss))
 	}
