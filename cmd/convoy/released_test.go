@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,4 +52,32 @@ func otherModule(t *testing.T, source string) string {
 	write(t, filepath.Join(folder, "go.mod"), requirements)
 	write(t, filepath.Join(folder, "go.sum"), read(mpitest.Root("go.sum")))
 	return folder
+}
+
+// Each folder in testdata/format-2 has the checkpoint of ten steps, and its first predictions then and ten steps later.
+func TestRunsOfFormat2PredictAndResume(t *testing.T) {
+	for name, c := range map[string]struct{ data, flags string }{
+		"defaults": {"testdata/parcels.csv", "--target price"},
+		"ensemble": {
+			"testdata/format-2/sales.csv",
+			"--hidden 3 --bins 4 --folds 2 --dropout 0.1 --average 0.9 --weight worth --lr 0.01 --patience 50",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			stored, out := filepath.Join("testdata/format-2", name), t.TempDir()
+			write(t, filepath.Join(out, checkpointFile), read(stored, checkpointFile))
+			for _, steps := range []string{"10", "20"} {
+				if s := trainIn(t, alone, out, c.flags, "--data", c.data, "--steps", steps); s.ResumedAt == 0 {
+					t.Error(&s)
+				}
+				got := predictions(t, out, c.data)
+				for i, record := range records(read(stored, "after-"+steps+"-steps.csv"))[1:] {
+					if want := number(record[0]); math.Abs(got[i]/want-1) > 1e-4 {
+						t.Fatalf("after %s steps, row %d is %v, not %v", steps, i+1, got[i], want)
+					}
+				}
+			}
+		})
+	}
 }
