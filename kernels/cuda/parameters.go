@@ -60,10 +60,15 @@ func (d *Device[T]) Refresh() {
 }
 
 // Fetch implements [kernels.Device].
-func (d *Device[T]) Fetch() {
+func (d *Device[T]) Fetch() { d.fetch(arraysOf(&d.parameters)) }
+
+// FetchWeights is Fetch without the moments.
+func (d *Device[T]) FetchWeights() { d.fetch([][]T{d.parameters.W}) }
+
+func (d *Device[T]) fetch(arrays [][]T) {
 	d.flush()
 	d.downloaded = false
-	for i, array := range arraysOf(&d.parameters) {
+	for i, array := range arrays {
 		receive(simd.As[byte](d.staged[:d.Size]), []address{d.W, d.M, d.V}[i], d.compute)
 		d.finish(d.compute)
 		eachRow(d.layout, d.learning, array, d.staged, 0, d.layout.Size, toHost)

@@ -104,7 +104,7 @@ func (t *trainer[T]) scoreLatest(set *sampler.Set, tally *quality.Tally) (Metric
 		order := set.InOrder()
 		order.Start = lo
 		if t.average != nil {
-			t.device.Fetch()
+			t.device.CUDA.FetchWeights()
 			t.swapAverageOnGPU()
 			defer t.swapAverageOnGPU()
 		}
@@ -203,7 +203,7 @@ func (t *trainer[T]) averageOnServer() {
 
 func (t *trainer[T]) weightsToAverage() []T {
 	if t.plan.WeightsOnGPUs() && len(t.average.Values) > 0 {
-		t.device.Fetch()
+		t.device.CUDA.FetchWeights()
 	}
 	return t.device.Parameters.W
 }
