@@ -88,7 +88,8 @@ func TestEveryWayToPredictAgrees(t *testing.T) {
 func TestRanksShareLargeFilesFaithfully(t *testing.T) {
 	flags := parcelFlags(t, 700_000) + "--steps 20 --precision f64 --hidden 8 "
 	want := trainNew(t, alone, flags)
-	o := ranks(3).Succeed(t, convoy("train --memory-limit 60MiB "+flags, "--out", filepath.Join(want.Out, "mapped"))...)
+	o := ranks(3).Succeed(t, convoy("train --memory-limit 60MiB --stream=false "+flags,
+		"--out", filepath.Join(want.Out, "mapped"))...)
 	expectText(t, o.Stderr, "mapped from a file")
 	expectClose(t, weightsIn(want.Out, "mapped", modelFile), weightsIn(want.Out, modelFile), 1e-10)
 }

@@ -152,7 +152,7 @@ func contents(folder string) (all []string) {
 }
 
 func TestADifferentRunChangesNothing(t *testing.T) {
-	flags := parcelFlags(t, 200) + "--epochs 3 "
+	flags := parcelFlags(t, 200) + "--hidden 64,64 --epochs 3 "
 	s := trainNew(t, alone, flags)
 	refused := func(more string, phrases ...string) {
 		t.Helper()

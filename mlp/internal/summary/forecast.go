@@ -13,7 +13,7 @@ type Forecast struct {
 	Strategy string `json:"strategy,omitzero"`
 	// PredictedSeconds is the cost model's figure for the summary's seconds. GPUs have neither it nor a Workload.
 	PredictedSeconds float64        `json:"predicted_seconds,omitzero"`
-	Workload         *plan.Workload `json:"workload,omitzero"`
+	Workload         *plan.Workload `json:"plan_inputs,omitzero"`
 	Idling           *plan.Idling   `json:"idling,omitzero"`
 }
 
