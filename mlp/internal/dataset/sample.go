@@ -21,6 +21,7 @@ import (
 // Bounds on the pieces of a sample.
 const (
 	leastPieces, mostPieces = 8, 256
+	mostSampleRows          = 1 << 18
 	mostSampleBytes         = 32 << 20
 )
 
@@ -100,8 +101,9 @@ func (b *Blocks) mostBytes(share float64) int64 {
 // draw returns n pieces, and sets the holes: up to so many bytes of the pieces, and then the last ones.
 func (b *Blocks) draw(seed uint64, n int, held int64, last []input.Span) (pieces []input.Span) {
 	const leastBytes, mostShare = 2 << 20, 64
-	held = min(held, b.mostBytes(0.25))
-	wanted := held + min(max(b.Bytes/mostShare, leastBytes), b.mostBytes(0.5))
+	most := int64(mostSampleRows / b.gauge.RowsPerByte)
+	held = min(held, b.mostBytes(0.25), most)
+	wanted := held + min(max(b.Bytes/mostShare, leastBytes), b.mostBytes(0.5), most)
 	b.holes = nil
 	for k := range int64(n) {
 		part := func(bytes int64) int64 { return input.Scale(k+1, bytes, int64(n)) - input.Scale(k, bytes, int64(n)) }

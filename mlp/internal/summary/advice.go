@@ -48,6 +48,10 @@ func (s *Summary) Bottleneck(p metrics.Phases) string {
 	fetching := p.Data / p.Sum()
 	waiting := p.Waiting / p.Sum()
 	exchange := (p.Communication + p.Waiting) / p.Sum()
+	if fetching > large && fetching > exchange && s.Stream != nil {
+		return fmt.Sprintf("reading the stream takes %.0f%% of the time: try more cores, "+
+			"or a format that is quicker to read, such as npy or Parquet in small row groups", 100*fetching)
+	}
 	if fetching > large && fetching > exchange {
 		return fmt.Sprintf("fetching batches takes %.0f%% of the time: try a larger --batch, more processes, "+
 			"or more memory if the data is mapped from a file", 100*fetching)
