@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -99,6 +101,21 @@ func TestEachHostReadsItsShareOfAStreamAndNothingDoneAlready(t *testing.T) {
 	expectShares(resumed, 1, 0.05, 0.25)
 	if resumed.Samples+resumed.ValSamples != rows || whole.Samples != resumed.Samples {
 		t.Error(&resumed, &whole)
+	}
+}
+
+func TestBillionsOfRowsStreamByThemselvesWithinTheLimit(t *testing.T) {
+	const shards, limit = 600, 160 << 20
+	shard := write(t, "shard", "x,y\n"+strings.Repeat("1,0\n7,1\n", 2<<20))
+	folder := t.TempDir()
+	for i := range shards {
+		if err := os.Link(shard, filepath.Join(folder, fmt.Sprint("part-", i))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, peak := peakOf(t, fmt.Sprint("--hidden 4 --batch 4096 --steps 600 --memory-limit ", limit, " --data ", folder))
+	if s.Stream == nil || s.Rows < 1<<31 || peak > limit || s.Stream.BytesRead[0] > s.Stream.Bytes/100 {
+		t.Errorf("the peak is %d, with %+v in %v", peak, s.Stream, &s)
 	}
 }
 

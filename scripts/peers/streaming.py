@@ -3,7 +3,7 @@
     python streaming.py CONVOY [FOLDER]
 
 The large data sets are hard links to one shard, so they are read from the page cache: the figures are convoy's own
-cost, and not a disk's. A peak is the sum of the ranks' own, which counts the memory that they share once for each.
+cost, and not a disk's. A peak is the sum of the ranks' proportional set sizes, which counts shared memory once.
 """
 
 import json
@@ -26,10 +26,14 @@ CHESS = "--arch nnue --features buckets --hidden 256,16,32 --batch 4096".split()
 RANDOM = np.random.default_rng(0)
 
 # Each rank runs under this, which appends the rank's peak, in KiB, to a file.
-WATCHER = """import resource, subprocess, sys
-status = subprocess.call(sys.argv[2:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=open(sys.argv[1], "a"))
-sys.exit(status)"""
+WATCHER = """import contextlib, re, subprocess, sys, time
+rank, peak = subprocess.Popen(sys.argv[2:]), 0
+while rank.poll() is None:
+    with contextlib.suppress(OSError, TypeError):
+        peak = max(peak, int(re.search(r"Pss: +(\\d+)", open(f"/proc/{rank.pid}/smaps_rollup").read())[1]))
+    time.sleep(0.05)
+print(peak, file=open(sys.argv[1], "a"))
+sys.exit(rank.returncode)"""
 
 
 def table(rows: int) -> np.ndarray:
@@ -61,16 +65,20 @@ def linked(shard: Path, size: float) -> Path:
 
 
 def train(convoy: str, data: Path, flags: list[str]) -> dict[str, Any]:
-    """Return a run's summary, with its wall time and its peak in MiB."""
+    """Return a run's summary, with its wall time and its peak in MiB if it has a limit."""
     with tempfile.TemporaryDirectory() as folder:
-        launch = ["mpirun", "--oversubscribe", "-np", str(RANKS), sys.executable, "-c", WATCHER, f"{folder}/peaks"]
+        peaks = Path(folder, "peaks")
+        peaks.touch()
+        launch = ["mpirun", "--oversubscribe", "-np", str(RANKS)]
+        if LIMIT[0] in flags:
+            launch += [sys.executable, "-c", WATCHER, str(peaks)]
         command = [convoy, "train", "--json", "--device", "cpu", "--data", str(data), "--out", f"{folder}/run", *flags]
         start = time.perf_counter()
         job = subprocess.run(launch + command, capture_output=True, text=True, check=False)
         if job.returncode != 0:
             sys.exit(job.stderr)
         wall = time.perf_counter() - start
-        peak = sum(map(int, Path(folder, "peaks").read_text().split())) / 1024
+        peak = sum(map(int, peaks.read_text().split())) / 1024
         summary: dict[str, Any] = json.loads(job.stdout)
         return summary | {"wall": wall, "peak": peak}
 
@@ -110,7 +118,7 @@ def measure(convoy: str, folder: Path) -> None:
     report("Peak over 5,000 steps on 8 GB of Parquet", f"{run['peak']:.0f} MiB", "160 MiB")
     for name, data in large.items():
         flags = CHESS if name == "bullet" else TABULAR
-        run = train(convoy, data, [*flags, "--stream", "--steps", "1"])
+        run = train(convoy, data, [*flags, "--stream", "--steps", "1", "--val-split", "0"])
         report(f"A whole job of one step on 8 GB of {name}, in windows of 256 MiB", f"{run['wall']:.1f} s", "5 s")
 
 

@@ -123,6 +123,32 @@ func TestBlocksAndValidationHaveEachRowOnce(t *testing.T) {
 	}
 }
 
+// FuzzBlocks has text give the same rows in blocks as whole, unless one of the two readings refuses it.
+func FuzzBlocks(f *testing.F) {
+	f.Add("x,note,y\r\n1,\"a\nb\",2.5\r\n\r\n3,\"\"\"\",4\r\n5,6\" nail,7", uint8(3))
+	f.Add("1 3:4\n# note\n0 1:2 7:1\n", uint8(1))
+	f.Fuzz(func(t *testing.T, text string, size uint8) {
+		o := options(write(t, "a", text))
+		b, d, err := openBlocks(o, 1<<20)
+		if err != nil || len(text) > 256 { // beyond the first look for quotes, their sides are a guess
+			return
+		}
+		defer d.Close()
+		rows := 0
+		for start := int64(0); start < b.Bytes; start += 1 + int64(size) {
+			span := input.Span{Start: start, End: min(start+1+int64(size), b.Bytes)}
+			block, err := b.Read([]input.Span{span}, 0, new(frame.Arena))
+			if err != nil {
+				return
+			}
+			rows += len(textsOf(block.Set))
+		}
+		if rows != d.Train.Rows() {
+			t.Errorf("the blocks have %d rows, and the sample of all has %d", rows, d.Train.Rows())
+		}
+	})
+}
+
 func TestSmallClassesOfSortedDataAreFound(t *testing.T) {
 	const rows = 100_000
 	for _, names := range [][]string{{"ant", "bee", "cat", "dog", "elk"}, {"0", "1", "2", "3", "4"}} {

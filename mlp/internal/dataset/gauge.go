@@ -57,7 +57,7 @@ func OpenBlocks(g Group, source Source, s Streaming, firstRows Loading) (*Blocks
 	if err != nil || (!isForced && catalog.Size() < int64(s.Fits/mostUsualGrowth)) {
 		return nil, err
 	}
-	catalog.MostUnpacked = int64(s.Window / 2)
+	catalog.Allow(s.Window)
 	gauges, err := frame.Each(g, 1, func(int, *frame.Worker) (gauge, error) {
 		return measure(catalog, source, firstRows), nil
 	})

@@ -220,7 +220,7 @@ func (b *Blocks) loadOther(d *Dataset, path string) (*sampler.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	catalog.MostUnpacked = b.catalog.MostUnpacked
+	catalog.Allow(b.window)
 	if catalog.Size() > b.mostBytes(1) {
 		set, err := b.loadBounded(d, catalog, input.Span{End: catalog.Size()})
 		if _, isWhole := errors.AsType[*WholeError](err); !isWhole {

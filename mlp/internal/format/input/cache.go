@@ -5,14 +5,15 @@ import (
 	"sync"
 )
 
-// mostCachedBytes bounds what is kept of a catalog's files, however many they are.
-const mostCachedBytes = 8 << 20
+// leastCachedBytes is room for any one file.
+const leastCachedBytes = 2 << 20
 
 // A cache keeps what readers have worked out about files, so that each block does not have them do it again.
 type cache struct {
 	lock    sync.Mutex
 	entries map[cacheKey]cacheEntry
 	bytes   int
+	room    int // however many the files are
 }
 
 type cacheKey struct {
@@ -60,7 +61,7 @@ func (c *cache) add(key cacheKey, entry cacheEntry) {
 	c.bytes += entry.bytes - c.entries[key].bytes
 	c.entries[key] = entry
 	for other, old := range c.entries {
-		if c.bytes <= mostCachedBytes {
+		if c.bytes <= max(c.room, leastCachedBytes) {
 			break
 		}
 		if other != key {

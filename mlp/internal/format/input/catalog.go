@@ -61,6 +61,12 @@ func (env *Env) Catalog(path string) (*Catalog, error) {
 	return c, nil
 }
 
+// Allow sets the memory that reading may take, by that of a window.
+func (c *Catalog) Allow(window int) {
+	c.MostUnpacked = int64(window / 2)
+	c.cache.room = window / 8
+}
+
 // Size returns the bytes of all the files.
 func (c *Catalog) Size() int64 { return c.start(len(c.ends)) }
 
