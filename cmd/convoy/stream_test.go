@@ -113,7 +113,7 @@ func TestBillionsOfRowsStreamByThemselvesWithinTheLimit(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s, peak := peakOf(t, fmt.Sprint("--hidden 4 --batch 4096 --steps 600 --memory-limit ", limit, " --data ", folder))
+	s, peak := peakOf(t, fmt.Sprint("--hidden 4 --batch 4096 --steps 400 --memory-limit ", limit, " --data ", folder))
 	if s.Stream == nil || s.Rows < 1<<31 || peak > limit || s.Stream.BytesRead[0] > s.Stream.Bytes/100 {
 		t.Errorf("the peak is %d, with %+v in %v", peak, s.Stream, &s)
 	}

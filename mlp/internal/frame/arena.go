@@ -24,9 +24,6 @@ func (a *Arena) Take(n int) []byte {
 	return taken
 }
 
-// Used returns the bytes that have been taken since the last Reset.
-func (a *Arena) Used() int { return a.used }
-
 // Reset takes everything back, and makes room for as much again.
 func (a *Arena) Reset() {
 	if a.used > len(a.memory) {
