@@ -76,6 +76,17 @@ func TestManyCategoriesAreStoredAsIndices(t *testing.T) {
 	expectNote(t, d, "like an identifier")
 }
 
+func TestVariantsKeepToTheCommonestCategories(t *testing.T) {
+	text := "shop,y\n"
+	for i := range 600 {
+		text += fmt.Sprintf("s%d,%d.5\n", i%150, i%7)
+	}
+	o := options(write(t, "a.csv", text))
+	o.Encoding = &Encoding{}
+	o.VariantBy = "shop"
+	expect(t, "variants", mustLoad(t, o).Schema.Variants(), maxCategories)
+}
+
 func TestHeldOutRowsChooseNoEdge(t *testing.T) {
 	text := "x,y\n"
 	for i := range 200 {

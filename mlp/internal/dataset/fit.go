@@ -27,6 +27,7 @@ type fitting struct {
 	brightest float64 // the largest input, if the inputs are bytes
 	encoding  *Encoding
 	spreads   map[int]spread // by column, with an encoding
+	variantBy []int          // the column that chooses a variant, if one does
 	verdicts  []verdict
 }
 
@@ -60,6 +61,12 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 		return nil, fmt.Errorf("--bins is for a table's columns, and not for those of %s",
 			cmp.Or(f.Source, "the sine set"))
 	}
+	if o.VariantBy != "" {
+		t.variantBy, err = f.Choose("--variant-by", []string{o.VariantBy})
+		if err != nil {
+			return nil, err
+		}
+	}
 	schema.Inputs, err = t.inputs(l, reserved, rows, o.Seed)
 	if err != nil {
 		return nil, err
@@ -86,7 +93,7 @@ func (l *loader) fit(r *reading, s *survey, rows sampler.Split, o *Options) (_ *
 			f.Source, schema.Targets[0].Name, f.Listing())
 	}
 	if o.VariantBy != "" {
-		err = chooseVariants(schema, f, o.VariantBy)
+		err = chooseVariants(schema, f, t.variantBy[0])
 	}
 	return schema, err
 }
@@ -131,12 +138,8 @@ func (t *fitting) inputs(g Group, reserved []bool, rows sampler.Split, seed uint
 	return all, nil
 }
 
-func chooseVariants(s *schema.Schema, f *frame.Frame, name string) error {
-	chosen, err := f.Choose("--variant-by", []string{name})
-	if err != nil {
-		return err
-	}
-	s.VariantBy = f.Columns[chosen[0]].Name
+func chooseVariants(s *schema.Schema, f *frame.Frame, column int) error {
+	s.VariantBy = f.Columns[column].Name
 	if s.Variants() < 2 {
 		return fmt.Errorf("%s: --variant-by: the column %q is not an input with several categories; "+
 			"if it holds numbers, name it in --categorical", f.Source, s.VariantBy)
@@ -254,7 +257,7 @@ func (t *fitting) category(j int) schema.Column {
 		}
 	}
 	kind, detail := "category", ""
-	if len(kept) > maxCategories && t.encoding != nil {
+	if len(kept) > maxCategories && t.encoding != nil && !slices.Contains(t.variantBy, j) {
 		kind = "category, embedded"
 	} else if len(kept) > maxCategories {
 		detail = fmt.Sprintf("the commonest of %d: ", len(kept))

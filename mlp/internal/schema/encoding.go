@@ -45,7 +45,7 @@ func (e *Encoding) derived() int {
 
 func (e *Encoding) widens() bool { return e.Clip != nil || e.Edges != nil }
 
-func (e *Encoding) isEmpty() bool { return !e.widens() && e.derived() == 0 }
+func (e *Encoding) addsNothing() bool { return !e.widens() && e.derived() == 0 }
 
 func (e *Encoding) isSound() bool {
 	for k := range e.Bins() {

@@ -163,7 +163,7 @@ func (s *Schema) Classes() []string {
 
 func (c *Column) isSound() bool {
 	if c.Categories != nil {
-		return len(c.Categories) > 0 && c.Encoding.isEmpty()
+		return len(c.Categories) > 0 && c.addsNothing()
 	}
 	return !c.Embedded && c.Encoding.isSound()
 }
