@@ -21,10 +21,11 @@ import (
 const inWindows = " --stream --stream-window 32KiB "
 
 func streamedFlags(t *testing.T) map[string]string {
+	const nnue = " --arch nnue --hidden 16,4 --quantise=false --batch 50"
 	return map[string]string{
 		"table":  parcelFlags(t, 3000) + "--hidden 8 --dropout 0.2 --batch 50",
 		"sparse": "--data " + write(t, "a", sparseRows(2000, 500)) + " --hidden 8 --batch 50",
-		"chess":  "--data " + write(t, "a", positions(2000, 1)) + " --arch nnue --hidden 16,4 --quantise=false --batch 50",
+		"chess":  "--data " + write(t, "a", positions(2000, 1)) + nnue,
 	}
 }
 

@@ -41,7 +41,8 @@ type streaming struct {
 // streaming returns when and how data is streamed, alike on all ranks. It is collective.
 func (c *Common) streaming(team *spmd.Team) dataset.Streaming {
 	limit := slices.Min(ranks.Gather(team, c.memory()))
-	return dataset.Streaming{Use: c.Stream, Fits: limit / 2, Window: cmp.Or(c.StreamWindow, stream.DefaultWindow(limit))}
+	window := cmp.Or(c.StreamWindow, stream.DefaultWindow(limit))
+	return dataset.Streaming{Use: c.Stream, Fits: limit / 2, Window: window}
 }
 
 // openBlocks returns nil for data that is to be loaded whole.
@@ -136,8 +137,8 @@ func (j *job) keepLayout() error {
 	now := &j.streamed.layout
 	change := now.Bytes - stored.Bytes
 	if math.Abs(float64(change)) > mostChange*float64(stored.Bytes) {
-		return fmt.Errorf("%s holds a checkpoint of a different run: it streamed %s, and this one %s; choose another --out",
-			j.Out, budget.Size(int(stored.Bytes)), budget.Size(int(now.Bytes)))
+		return fmt.Errorf("%s holds a checkpoint of a different run: it streamed %s, and this one %s; "+
+			"choose another --out", j.Out, budget.Size(int(stored.Bytes)), budget.Size(int(now.Bytes)))
 	}
 	if _, isChecked := checkpoint.Lookup(j.stored, dataSetting); change != 0 && !isChecked {
 		j.log.Warnf("the data's size has changed by %d bytes, and the blocks' edges move by as much: "+

@@ -73,9 +73,6 @@ func (p *part) ReadAt(buffer []byte, offset int64) (int, error) {
 	return p.content.ReadAt(buffer, offset)
 }
 
-// IsPart reports whether only the file's [File.Ranges] are to be read.
-func (in *File) IsPart() bool { return in.part != nil }
-
 // CountsLines reports whether the lines before a part of a text file are to be counted.
 func (in *File) CountsLines() bool { return in.part.countsLines }
 
