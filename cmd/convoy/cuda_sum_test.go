@@ -92,7 +92,7 @@ func TestCUDAKernelsHaveATrial(t *testing.T) {
 
 func TestCUDANCCLNeedsAGPUForEachWorker(t *testing.T) {
 	cudatest.UseStandIn(t)
-	command := convoy("train --aggregate nccl "+parcelFlags(t, 50), "--out", t.TempDir())
+	command := convoy("train --hidden 4 --aggregate nccl "+parcelFlags(t, 50), "--out", t.TempDir())
 	ranks(4).Run(t, command...).FailedOnce(t, binary, "ranks 1 and 3 share a GPU")
 	withEnv(2, "STANDIN_GPUS=0").Run(t, command...).FailedOnce(t, binary, "nccl needs GPUs")
 }
