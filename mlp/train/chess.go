@@ -38,9 +38,9 @@ func (f *Filters) filter(seed uint64) chessfile.Filter {
 	}
 }
 
-// stored lists the filters for a checkpoint. A run that has not stored them began before there were any,
+// storedFilters lists the filters for a checkpoint. A run that has not stored them began before there were any,
 // and so keeps the chess defaults of its time.
-func (f *Filters) stored() []checkpoint.Setting {
+func (f *Filters) storedFilters() []checkpoint.Setting {
 	kinds := slices.Compact(slices.Sorted(slices.Values(f.Skip)))
 	return settings(skipSetting, kinds, "--skip-plies", f.SkipPlies, "--skip-share", f.SkipShare)
 }

@@ -48,7 +48,7 @@ func (c *Config) recipe() []checkpoint.Setting {
 	} else if c.BatchTokens > 0 {
 		batch = fmt.Sprint(c.BatchTokens, " tokens")
 	}
-	return slices.Concat(c.storedRegularisation(), c.Filters.stored(), settings(
+	return slices.Concat(c.storedRegularisation(), c.storedFilters(), settings(
 		"--precision", storage,
 		"--optimizer", o.Name,
 		"--lr", o.Rate,
