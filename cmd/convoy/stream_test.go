@@ -183,9 +183,9 @@ func TestCUDAStreams(t *testing.T) {
 	}
 }
 
-// piping runs a command with a file as the launcher's standard input, through a pipe.
-func piping(n int, path string) mpitest.Job {
-	return mpitest.Job{Ranks: n, Wrapper: []string{"sh", "-c", `cat "$0" | "$@"`, path}}
+// piping runs a command with a file as its standard input, through a pipe.
+func piping(path string) mpitest.Job {
+	return mpitest.Job{Wrapper: []string{"sh", "-c", `cat "$0" | "$@"`, path}}
 }
 
 func gzipOf(t *testing.T, path string) string {
@@ -211,7 +211,7 @@ func TestPredictAndEvalStreamFilesAndStandardInput(t *testing.T) {
 	for flags, job := range map[string]mpitest.Job{
 		"--stream --stream-window 1MiB --data " + path:            ranks(3),
 		"--stream --stream-window 1MiB --data " + gzipOf(t, path): ranks(2),
-		"--data -": piping(2, path),
+		"--data -": piping(path),
 	} {
 		if got := job.Succeed(t, convoy(predict+flags)...).Stdout; got != want || strings.Count(got, "\n") != 1+rows {
 			t.Errorf("%s: the predictions differ: %.200s", flags, got)
@@ -226,5 +226,6 @@ func TestPredictAndEvalStreamFilesAndStandardInput(t *testing.T) {
 	write(t, path, read(path)+"heavy,1,air,600,slow,0,\n")
 	const where = `, line 60002, column "weight"`
 	ranks(3).Run(t, convoy(predict+" --stream --data", path)...).FailedOnce(t, binary, "a.csv"+where)
-	piping(0, path).Run(t, convoy(predict+" --data -")...).FailedOnce(t, binary, "standard input"+where)
+	piping(path).Run(t, convoy(predict+" --data -")...).FailedOnce(t, binary, "standard input"+where)
+	ranks(2).Run(t, convoy(predict+" --data -")...).FailedOnce(t, binary, "--data - takes one process")
 }

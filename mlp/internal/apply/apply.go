@@ -13,6 +13,7 @@ import (
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/inference"
 	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -35,6 +36,10 @@ type Settings struct {
 
 // ErrNoClasses is the error of asking a model of numbers for probabilities.
 var ErrNoClasses = errors.New("--probabilities is for a model of classes, and this one predicts numbers")
+
+// Open MPI and MPICH may cut short or repeat the input that they forward, and no rank could tell.
+var errLaunchedInput = errors.New("--data - takes one process, since a launcher may lose or repeat parts of " +
+	"standard input; run convoy without mpirun or srun, or give a file")
 
 // Evaluate scores the model at a path.
 func Evaluate(world *spmd.Team, path string, s Settings) (_ checkpoint.Metrics, err error) {
@@ -80,6 +85,9 @@ type application struct {
 type dataReader func(dataset.Group, dataset.Source, *schema.Schema) (*dataset.Dataset, error)
 
 func open(world *spmd.Team, path string, s Settings, read dataReader) (*application, error) {
+	if s.Source.Path == input.StandardInput && world.Size() > 1 {
+		return nil, errLaunchedInput
+	}
 	content, err := loading.ReadModel(world, s.Log, path)
 	if err != nil {
 		return nil, err
