@@ -19,13 +19,14 @@ INLINE void failStep(const Argument& a, bool counted) {
 // in shared memory. Row -1 is zeros. It reports whether all values are finite.
 template <class Element, class Value>
 INLINE bool gatherQuads(const Table& table, const Element* from, int column, int top, int down, int count, Value* to) {
+  constexpr int AHEAD = sizeof(Element) == 8 ? ROWS_AHEAD / 2 : ROWS_AHEAD; // doubles take twice the registers
   bool finite = true;
 #pragma unroll 1
-  for (; top < count; top += ROWS_AHEAD * down) {
-    int rows[ROWS_AHEAD];
-    Element raw[ROWS_AHEAD][4];
+  for (; top < count; top += AHEAD * down) {
+    int rows[AHEAD];
+    Element raw[AHEAD][4];
 #pragma unroll
-    for (int n = 0; n < ROWS_AHEAD; n++) {
+    for (int n = 0; n < AHEAD; n++) {
       rows[n] = top + n * down < count ? ((const int*)shared)[top + n * down] : -1;
 #pragma unroll
       for (int e = 0; e < 4; e++) {
@@ -33,19 +34,19 @@ INLINE bool gatherQuads(const Table& table, const Element* from, int column, int
         raw[n][e] = isInput ? from[rows[n] * table.stride + table.source[column + e]] : 0;
       }
     }
-    Quad inputs[ROWS_AHEAD];
+    Quad inputs[AHEAD];
 #pragma unroll
     for (int e = 0; e < 4; e++) {
       const double centre = table.centre[column + e], scale = table.scale[column + e];
       const T low = table.low[column + e], high = table.high[column + e];
 #pragma unroll
-      for (int n = 0; n < ROWS_AHEAD; n++) {
+      for (int n = 0; n < AHEAD; n++) {
         const T x = (raw[n][e] - centre) * scale;
         inputs[n].at[e] = rows[n] < 0 ? 0 : x < low ? low : x > high ? high : x;
       }
     }
 #pragma unroll
-    for (int n = 0; n < ROWS_AHEAD; n++) {
+    for (int n = 0; n < AHEAD; n++) {
       finite &= allFinite(inputs[n]);
       if (top + n * down < count) store(to + (top + n * down) * (Index)table.padded + column, inputs[n]);
     }
