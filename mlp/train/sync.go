@@ -83,7 +83,9 @@ func (l *syncLoop[T]) takeStep() {
 	rate := t.schedule.Rate(t.position())
 	p := l.source.next()
 	if p.own > 0 && t.device.FailedAt == 0 {
-		t.device.SetStepKey(kernels.StepKey(t.Seed, t.state.Step))
+		if t.Dropout > 0 {
+			t.device.SetStepKey(kernels.StepKey(t.Seed, t.state.Step))
+		}
 		t.device.Load(p.samples, p.rows, p.own)
 		t.clock.Enter(metrics.Computing)
 		t.device.Compute(l.await) // overlaps with the last step's update
