@@ -155,6 +155,33 @@ func TestABadRowStopsAStreamAtACheckpointUntilItIsMended(t *testing.T) {
 	alone.Run(t, convoy("train "+flags+"--out", out)...).FailedOnce(t, binary, "of a different run")
 }
 
+func TestAStreamLearnsClassesThatItsSampleLacks(t *testing.T) {
+	const rows = 40_000
+	path := tableOf(t, "x,y", rows, func(i int) string {
+		switch {
+		case i >= 11_100 && i < 11_120:
+			return "9,rare"
+		case i >= 23_050 && i < 23_070:
+			return "-9,odd"
+		}
+		return fmt.Sprint(i%2, ",", []string{"even", "uneven"}[i%2])
+	})
+	flags := "--hidden 8 --epochs 6 --lr 0.01 --val-split 0 --average 0.9 --precision f64 --data " + path + inWindows
+	out := t.TempDir()
+	expectText(t, alone.Succeed(t, convoy("train "+flags+"--out", out)...).Stderr, "classes that its sample lacked")
+	probes := write(t, "new.csv", "x\n9\n-9\n0\n")
+	expectText(t, alone.Succeed(t, convoy("predict --model "+out+" --data", probes)...).Stdout, "rare\nodd\neven\n")
+
+	shared := trainNew(t, ranks(3), flags+"--aggregate root")
+	expectClose(t, weightsIn(shared.Out, modelFile), weightsIn(out, modelFile), 1e-6)
+	for _, s := range []train.Summary{shared, trainNew(t, ranks(3), flags+"--mode async")} {
+		if s.Samples != 6*rows {
+			t.Errorf("%d samples were used, not %d", s.Samples, 6*rows)
+		}
+	}
+	alone.Run(t, convoy("train --loss bce "+flags+"--out", t.TempDir())...).FailedOnce(t, binary, "--loss bce takes two")
+}
+
 func TestWhatCannotBeStreamedIsRefused(t *testing.T) {
 	data := parcelFlags(t, 200)
 	for flags, phrase := range map[string]string{

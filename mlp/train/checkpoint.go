@@ -76,7 +76,7 @@ func (t *trainer[T]) resume(state checkpoint.State) error {
 	t.state = state
 	t.firstStep = state.Step
 	t.applyChanges(&t.state, current)
-	t.checkMendedData(current)
+	t.renewSettings(current)
 	t.request.ResumedBatch = state.Batch
 	t.adoptPlan()
 	last := t.schedule.LastStep

@@ -57,7 +57,18 @@ type job struct {
 //
 // When ctx ends on any rank, Run writes a checkpoint and returns a summary marked Stopped.
 func Run(ctx context.Context, world *spmd.Team, config Config) (*Summary, error) {
-	j := &job{Config: config, team: world, log: config.logger(world)}
+	for {
+		j := &job{Config: config, team: world, log: config.logger(world)}
+		summary, err := j.run(ctx)
+		if !errors.Is(err, errMoreClasses) {
+			return summary, err
+		}
+		config.Out = j.Out
+	}
+}
+
+func (j *job) run(ctx context.Context) (*Summary, error) {
+	world := j.team
 	if err := j.Validate(world.Size()); err != nil {
 		return nil, err
 	}

@@ -28,11 +28,14 @@ func settings(pairs ...any) (list []checkpoint.Setting) {
 
 // The names of stored settings that other code looks for.
 const (
-	freezeSetting     = "--freeze"
-	dataSetting       = "the data's checksum"
-	foldsSetting      = "--folds"
-	scalesRateSetting = "whether the rate follows the batch, as it does without --lr,"
-	holdOutSetting    = "the choice of validation rows" // which the first two releases did not store
+	freezeSetting       = "--freeze"
+	architectureSetting = "the architecture"
+	networkSetting      = "the network"
+	schemaSetting       = "the preprocessing's checksum"
+	dataSetting         = "the data's checksum"
+	foldsSetting        = "--folds"
+	scalesRateSetting   = "whether the rate follows the batch, as it does without --lr,"
+	holdOutSetting      = "the choice of validation rows" // which the first two releases did not store
 )
 
 // recipe lists the flags that decide the weights after a given step. A test fails for a field
@@ -127,14 +130,14 @@ func (c *Config) shared() []checkpoint.Setting {
 func (j *job) identity(scalesRate bool) ([]checkpoint.Setting, error) {
 	preprocessing, err := json.Marshal(j.data.Schema)
 	architecture := fmt.Sprint(j.net.Widths, " with ", j.net.Activation, " and ", j.net.Loss)
-	return slices.Concat(settings("the architecture", architecture), j.recipe(), j.streamSettings(), settings(
+	return slices.Concat(settings(architectureSetting, architecture), j.recipe(), j.streamSettings(), settings(
 		holdOutSetting, j.describeHoldOut(),
 		scalesRateSetting, scalesRate,
 		presetSetting, asJSON(j.preset),
-		"the network", asJSON(j.net),
+		networkSetting, asJSON(j.net),
 		dataSetting, fmt.Sprintf("%016x", j.data.Fingerprint),
 		"the number of training rows", j.rows(),
-		"the preprocessing's checksum", checksum(preprocessing),
+		schemaSetting, checksum(preprocessing),
 		"the checksum of --init", j.initChecksum,
 	)), err
 }

@@ -27,8 +27,6 @@ const (
 	streamSetting = "--stream"
 	windowSetting = "--stream-window"
 	layoutSetting = "the layout of the stream"
-	// A run has this one once it has met a bad row. It then keeps its schema, which the mended data would not give.
-	mendedSetting = "whether the data may have been mended"
 )
 
 // A streaming is what a job that streams has settled.
@@ -98,6 +96,10 @@ func (j *job) loadData(options *dataset.Options) (err error) {
 			return err
 		}
 	}
+	options.LateClasses, err = lateClasses(j.stored)
+	if err != nil {
+		return fmt.Errorf("the checkpoint in %s: %w", j.Out, err)
+	}
 	defer stream.LimitHeap(j.team.Node(), j.memory(), s.Window)()
 	j.data, err = blocks.Load(j.group(j.team), options)
 	if err != nil {
@@ -105,6 +107,7 @@ func (j *job) loadData(options *dataset.Options) (err error) {
 	}
 	if mended {
 		j.data.Schema.Weighting = options.Schema.Weighting
+		j.data.Schema.AddClasses(options.LateClasses)
 	}
 	j.streamed = &streaming{blocks: blocks, window: s.Window, layout: stream.NewLayout(blocks.Shape, s.Window)}
 	return j.keepLayout()
@@ -250,6 +253,9 @@ func (t *trainer[T]) loadWindow() error {
 	if _, isBadData := errors.AsType[stream.DataError](err); isBadData {
 		return t.stopAtBadData(err)
 	}
+	if met, ok := errors.AsType[*dataset.NewClassesError](err); ok {
+		return t.stopAtNewClasses(met)
+	}
 	if err != nil || at.Column < t.stream.Deal.Columns {
 		return err
 	}
@@ -262,27 +268,6 @@ func (t *trainer[T]) loadWindow() error {
 		return fmt.Errorf("%s has no rows to train on", t.Data)
 	}
 	return t.endEpoch()
-}
-
-// stopAtBadData writes a checkpoint that does not insist on the data's checksum, and returns the error.
-func (t *trainer[T]) stopAtBadData(cause error) error {
-	list := slices.DeleteFunc(slices.Clone(t.state.Settings), func(s checkpoint.Setting) bool {
-		return s.Name == dataSetting || s.Name == mendedSetting
-	})
-	t.state.Settings = slices.Concat(list, settings(mendedSetting, true))
-	if err := t.save(); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w; step %d has a checkpoint, so mend the data and run the same command with --out %s",
-		cause, t.state.Step, t.Out)
-}
-
-// checkMendedData has later checkpoints insist on the checksum of the data as it now is.
-func (t *trainer[T]) checkMendedData(current []checkpoint.Setting) {
-	if _, found := checkpoint.Lookup(t.state.Settings, dataSetting); !found && t.streamed != nil {
-		sum, _ := checkpoint.Lookup(current, dataSetting)
-		t.state.Settings = append(t.state.Settings, settings(dataSetting, sum)...)
-	}
 }
 
 // summariseStream is collective.

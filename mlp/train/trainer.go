@@ -92,11 +92,15 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	if t.streamed != nil {
 		t.openStream()
 		defer t.stream.Close()
-		if err := t.loadFirstWindow(); err != nil {
-			return nil, err
-		}
+		err = t.loadFirstWindow()
 	}
-	stopped, err := t.run(ctx)
+	stopped := false
+	if err == nil {
+		stopped, err = t.run(ctx)
+	}
+	if errors.Is(err, errMoreClasses) {
+		t.free()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +109,14 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 	if err != nil { // the job is about to end, and other ranks may not be here to free anything
 		return nil, err
 	}
+	t.free()
+	return summary, nil
+}
+
+// free is collective.
+func (t *trainer[T]) free() {
 	t.device.Close()
 	t.store.Free()
-	return summary, nil
 }
 
 // prepare leaves the rank ready for its first step. A run that is too large is refused before it makes a folder.
@@ -122,6 +131,10 @@ func (t *trainer[T]) prepare() error {
 	if resumed != nil {
 		if err := t.resume(resumed.State); err != nil {
 			return err
+		}
+		stored := resumed.Model.Net
+		if added := t.data.Schema.OutputWidth() - stored.Widths[stored.Layers()]; added > 0 {
+			resumed.Model.AddOutputs(added)
 		}
 	}
 	if err := t.openStore(); err != nil {
@@ -265,6 +278,7 @@ func (t *trainer[T]) start() {
 // runAsync takes one course, or one for each window of a stream.
 func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
 	apart := t.team.Split(min(t.team.Rank(), 1), 0)
+	defer apart.Free()
 	t.start()
 	for first := true; first || (!t.finished() && !stopped); first = false {
 		if t.stream != nil && !t.finished() {
@@ -281,7 +295,6 @@ func (t *trainer[T]) runAsync(ctx context.Context) (stopped bool, err error) {
 			return false, err
 		}
 	}
-	apart.Free()
 	return stopped, nil
 }
 

@@ -83,11 +83,12 @@ func (b *Blocks) Explain(spans []input.Span, slack int64, failure error) error {
 func explain(d *Dataset, parts *input.Selection, arena *frame.Arena) error {
 	name := parts.Catalog.NameAt(parts.Spans[0].Start)
 	arena.Reset()
-	if _, err := d.readBlock(parts, name, arena); err == nil {
+	_, err := d.readBlock(parts, name, arena)
+	if err == nil || errors.As(err, new(*NewClassesError)) {
 		return nil
 	}
 	parts.CountsLines = true
-	_, err := d.readBlock(parts, name, arena)
+	_, err = d.readBlock(parts, name, arena)
 	return err
 }
 
@@ -158,17 +159,27 @@ func hasUnusualCell(t simd.Table) bool {
 	return all&signs != 0
 }
 
-// strayClass returns the error for a block's first target that is a word, if the classes are numbers.
+// A NewClassesError says that training rows have classes which the sample lacked.
+type NewClassesError struct{ Classes []string }
+
+func (e *NewClassesError) Error() string {
+	return "some rows have classes that the model lacks: " + frame.Abridged(e.Classes)
+}
+
+// strayClass returns the error for a block's first target that is not a whole number, if the classes all are.
 func strayClass(f *frame.Frame, s *schema.Schema, target int) error {
-	isWord := func(class string) bool { return literal.KindOf(class, literal.NumberFormat{}) != literal.Numbers }
+	isStray := func(class string) bool {
+		x, isNumber := literal.NumberFormat{}.Parse([]byte(class))
+		return !isNumber || literal.NotWhole(x)
+	}
 	words := f.Columns[target].Words
-	if slices.ContainsFunc(s.Classes(), isWord) || !slices.ContainsFunc(words, isWord) {
+	if slices.ContainsFunc(s.Classes(), isStray) || !slices.ContainsFunc(words, isStray) {
 		return nil
 	}
 	cell := f.Cells(target)
 	for row := range f.Rows {
-		if word := words[int(cell(row))]; isWord(word) {
-			return fmt.Errorf("%s, row %d, column %q: %.60q is not a number",
+		if word := words[int(cell(row))]; isStray(word) {
+			return fmt.Errorf("%s, row %d, column %q: %.60q is not a whole number, as the classes are",
 				f.Source, f.Original(row)+1, f.Columns[target].Name, word)
 		}
 	}

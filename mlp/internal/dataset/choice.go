@@ -32,6 +32,9 @@ func (c *choice) plan(o *Options) frame.Planner {
 			return nil, err
 		}
 		settled = slices.Repeat([]bool{h.Numeric}, len(h.Columns))
+		for j := range h.Columns {
+			h.Columns[j].Embeddable = o.Encoding != nil || o.OnTable != nil
+		}
 		for _, j := range c.categorical {
 			h.ExpectText(j)
 			h.Columns[j].Asked, settled[j] = true, true

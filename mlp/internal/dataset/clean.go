@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -41,7 +42,8 @@ func (l *loader) dropUntargeted(f *frame.Frame, targets []int) error {
 	return nil
 }
 
-// dropUnknownClasses removes and counts the rows whose class a model lacks.
+// dropUnknownClasses removes and counts the rows whose class a model lacks. In a block that is to be trained on, such
+// rows are a [NewClassesError].
 func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []int) (int, error) {
 	if targets == nil || s.Targets[0].Categories == nil {
 		return 0, nil
@@ -56,25 +58,23 @@ func (l *loader) dropUnknownClasses(f *frame.Frame, s *schema.Schema, targets []
 	if unknown == nil {
 		return 0, nil
 	}
-	fate := "that the model lacks (%s) count as wrong, and are not in the loss"
 	if l.trains {
-		fate = "that the sample lacked (%s) are left out"
-		if err := strayClass(f, s, targets[0]); err != nil {
-			return 0, err
-		}
+		return 0, cmp.Or(strayClass(f, s, targets[0]), error(&NewClassesError{unknown}))
 	}
 	n, err := l.DropRows(f, targets, func(cells []float64) bool { return classes[int(cells[0])] < 0 })
 	if err == nil && f.Rows == 0 && l.Arena == nil {
 		err = fmt.Errorf("%s: none of the classes %s is one of the model's: %s",
 			f.Source, frame.Abridged(unknown), frame.Abridged(s.Classes()))
 	}
-	l.Warnf("%s: %s of classes "+fate, f.Source, frame.Plural(n, "row"), frame.Abridged(unknown))
+	l.Warnf("%s: %s of classes that the model lacks (%s) count as wrong, and are not in the loss",
+		f.Source, frame.Plural(n, "row"), frame.Abridged(unknown))
 	return n, err
 }
 
-// distinct returns a numeric column's values in order, or nil if there are more than [frame.MaxWords].
+// distinct returns a numeric column's values in order, or nil if there are more than it may have.
 func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 	var overflowed atomic.Bool
+	most := f.Columns[j].MostWords()
 	blocks, err := frame.EachBlock(l, f, func(lo, hi int) ([]float64, error) {
 		values := map[float64]bool{}
 		var small [256]bool // says which of the usual classes are in values
@@ -88,7 +88,7 @@ func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 				small[uint8(x)] = true
 			}
 			values[x] = true
-			if len(values) > frame.MaxWords {
+			if len(values) > most {
 				overflowed.Store(true)
 			}
 			if overflowed.Load() {
@@ -100,7 +100,7 @@ func (l *loader) distinct(f *frame.Frame, j int) ([]float64, error) {
 	values := append([]float64{}, slices.Concat(blocks...)...) // not nil, even if empty
 	slices.Sort(values)
 	values = slices.Compact(values)
-	if len(values) > frame.MaxWords {
+	if len(values) > most {
 		return nil, err
 	}
 	return values, err

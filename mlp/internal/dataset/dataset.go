@@ -41,6 +41,9 @@ type Options struct {
 	Filter                       chessfile.Filter // of the positions in Path
 	Seed                         uint64
 
+	// LateClasses are those that a stream has met outside its sample. They follow the sample's.
+	LateClasses []string
+
 	// OnTable, if the data is a table, is called once that is read. It may then change Encoding and Validation.
 	OnTable func(Size, *Options)
 
@@ -289,7 +292,7 @@ func (l *loader) readAs(s *schema.Schema, b *binding, r *input.Request) (*frame.
 		}
 		if f.Columns[j].TooMany {
 			return nil, fmt.Errorf("%s: the column %q has over %d different values, too many for the model's",
-				f.Source, columns[i].Name, frame.MaxWords)
+				f.Source, columns[i].Name, f.Columns[j].MostWords())
 		}
 	}
 	return f, nil

@@ -123,3 +123,21 @@ func TestColumnsThatTellOfTheTargetWeighMore(t *testing.T) {
 		t.Errorf("the heights are %v, not %v", got, want)
 	}
 }
+
+func TestAnEmbeddingTakesMoreValuesThanPlainInputsDo(t *testing.T) {
+	const users = frame.MaxWords + 500
+	path := write(t, "a.csv", table("user,x,y\n", 3*users, func(i int) string {
+		return fmt.Sprintf("u%d,%d,%d", i%users, i%7, i%2)
+	}))
+	expectNote(t, mustLoad(t, options(path)), `column "user": ignored`)
+	o := options(path)
+	o.Encoding = new(Encoding)
+	s := mustLoad(t, o).Schema
+	expect(t, "categories", len(s.Inputs[0].Categories), users)
+	scored, err := ForScoring(frame.Alone{}, o.Source, s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer scored.Close()
+	expect(t, "the last row's user", s.Inputs[0].Categories[int(scored.Test.X.At(3*users-1, 0))], fmt.Sprint("u", users-1))
+}

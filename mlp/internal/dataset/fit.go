@@ -164,7 +164,7 @@ func (t *fitting) useless(j int) string {
 	case c.Kind == literal.Numbers && s.Count > 0 && t.isSavedIndex(j):
 		return "it numbers the rows, as the index that pandas saves does"
 	case c.TooMany:
-		return fmt.Sprintf("it has over %d different values, like an identifier", frame.MaxWords)
+		return fmt.Sprintf("it has over %d different values, like an identifier", c.MostWords())
 	case s.Count == 0:
 		return "it has no values"
 	case c.Kind == literal.Text && used > frame.FewWords && 2*used > s.Count:

@@ -73,6 +73,7 @@ func expectColumn(s *schema.Schema, h *frame.Header, j int, stored *schema.Colum
 	if stored.Categories == nil {
 		return
 	}
+	c.Embeddable = stored.Embedded
 	c.Widened = slices.ContainsFunc(stored.Categories, frame.IsWidened)
 	h.ExpectText(j)
 	if slices.ContainsFunc(stored.Categories, frame.IsLong) {

@@ -63,6 +63,7 @@ func (b *Blocks) Load(g Group, o *Options) (*Dataset, error) {
 		}
 		b.Runs = cmp.Or(len(d.Schema.Classes()), b.Runs)
 	}
+	d.Schema.AddClasses(o.LateClasses)
 	b.adopt(d, pieces)
 	if err := b.loadHeldOut(d, o, last); err != nil {
 		d.Close()

@@ -71,7 +71,7 @@ func (l *loader) chooseLoss(f *frame.Frame, targets []int, o *Options) (kernels.
 	case c.Kind == literal.Numbers:
 		return "", fmt.Errorf("%s is not up to %d whole numbers, so it does not hold classes; "+
 			"use --loss mse, or name it in --categorical", about, frame.MaxWords)
-	case c.TooMany || (classes > 100 && 2*classes > f.Rows && !f.Numeric):
+	case c.TooMany || classes > frame.MaxWords || (classes > 100 && 2*classes > f.Rows && !f.Numeric):
 		return "", fmt.Errorf("%s has too many different values to be classes (the limit is %d, or half the rows); "+
 			"choose another with --target", about, frame.MaxWords)
 	case loss.OfNumbers():
@@ -92,7 +92,7 @@ func (l *loader) numberedClasses(f *frame.Frame, j int, o *Options) ([]float64, 
 		return nil, nil
 	}
 	values, err := l.distinct(f, j)
-	if len(values) == 0 {
+	if len(values) == 0 || len(values) > frame.MaxWords {
 		return nil, err
 	}
 	const usualClasses = 256

@@ -66,13 +66,14 @@ type Column struct {
 	Padded    bool // some of its numbers have leading zeros
 
 	// What the plan says.
-	Asked   bool            // named in --categorical
-	Weights bool            // it holds the rows' weights
-	Bound   bool            // to a column of a model
-	Spelled bool            // its numbers are labels, which must keep all their digits
-	Copied  bool            // its text is wanted
-	Widened bool            // the model spells a float32 category with all the digits of a float64
-	Known   *literal.Lookup // if set, other words are not kept
+	Asked      bool            // named in --categorical
+	Embeddable bool            // its categories may be too many for a dense layer
+	Weights    bool            // it holds the rows' weights
+	Bound      bool            // to a column of a model
+	Spelled    bool            // its numbers are labels, which must keep all their digits
+	Copied     bool            // its text is wanted
+	Widened    bool            // the model spells a float32 category with all the digits of a float64
+	Known      *literal.Lookup // if set, other words are not kept
 
 	// What the rows say.
 	TriedTimes bool     // it has been read as times

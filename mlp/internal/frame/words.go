@@ -39,8 +39,19 @@ func IsWidened(word string) bool {
 	return ok && literal.NotWhole(x) && x == float64(float32(x)) && x != Shortest(x)
 }
 
-// MaxWords is the most distinct values that a text column can have, and so the most classes.
-const MaxWords = 1 << 14
+// The most distinct values of a text column: of one that may become an embedding, and of any other, such as the classes.
+const (
+	MaxEmbeddedWords = 1 << 17
+	MaxWords         = 1 << 14
+)
+
+// MostWords returns how many distinct values the column may have.
+func (c *Column) MostWords() int {
+	if c.Embeddable {
+		return MaxEmbeddedWords
+	}
+	return MaxWords
+}
 
 // OtherWord is the code of a word that is not kept.
 const OtherWord = -1

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/internal/tensors"
@@ -109,6 +110,32 @@ func (m *Model) ClearInputs(inputs []int) {
 			}
 		}
 	}
+}
+
+// AddOutputs widens the last layer in all of a checkpoint's arrays. The new outputs have weights and moments of zero.
+func (m *Model) AddOutputs(n int) {
+	last := fmt.Sprint("layers.", m.Net.Layers()-1)
+	outputs := m.Net.Widths[m.Net.Layers()]
+	for i := range m.Tensors {
+		t := &m.Tensors[i]
+		axis := len(t.Shape) - 1
+		if strings.HasSuffix(t.Name, last+weightPart) {
+			axis--
+		} else if !strings.HasSuffix(t.Name, last+biasPart) {
+			continue
+		}
+		variants := 1
+		if axis > 0 {
+			variants = t.Shape[0]
+		}
+		var wider []byte
+		for variant := range slices.Chunk(t.Bytes, len(t.Bytes)/variants) {
+			wider = slices.Concat(wider, variant, make([]byte, n*len(variant)/outputs))
+		}
+		t.Bytes = wider
+		t.Shape[axis] += n
+	}
+	m.Net.Widths[m.Net.Layers()] += n
 }
 
 // WeightsOf returns the model's weights in its net's layout.

@@ -168,6 +168,20 @@ func (c *Column) isSound() bool {
 	return !c.Embedded && c.Encoding.isSound()
 }
 
+// AddClasses puts those of some classes that the one target lacks after its own. They weigh as much as the rarest.
+func (s *Schema) AddClasses(classes []string) {
+	if len(classes) == 0 {
+		return
+	}
+	target := &s.Targets[0]
+	known := literal.NewLookup(target.Categories)
+	added := slices.DeleteFunc(slices.Clone(classes), func(class string) bool { return known.Find(class) >= 0 })
+	target.Categories = slices.Concat(target.Categories, added)
+	for w := s.Weighting; w != nil && w.Classes != nil && len(w.Classes) < len(target.Categories); {
+		w.Classes = append(w.Classes, slices.Max(w.Classes))
+	}
+}
+
 // Validate reports whether a schema from a file is whole.
 func (s *Schema) Validate() error {
 	if (len(s.Inputs) == 0) == (s.Lists == nil) || len(s.Targets) == 0 {

@@ -1,11 +1,13 @@
 package stream
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/convoy/convoy/internal/sampler"
+	"github.com/convoy/convoy/mlp/internal/dataset"
 	"github.com/convoy/convoy/mlp/internal/format/input"
 	"github.com/convoy/convoy/mlp/internal/frame"
 )
@@ -74,7 +76,13 @@ func (s *Stream) Stop() {
 func (s *Stream) read(r *reader, l *lane, at sampler.Place, number int) error {
 	r.arena.Reset()
 	l.tally = tally{}
+	l.newClasses = nil
 	block, err := s.Blocks.Read(s.spansOf(at, number), s.slack(), &r.arena)
+	if met, ok := errors.AsType[*dataset.NewClassesError](err); ok {
+		l.newClasses = met.Classes
+		l.MetClasses = 1
+		return nil
+	}
 	if err != nil {
 		return err
 	}

@@ -38,10 +38,10 @@ func formOf(sample *kernels.Samples, listed bool, values simd.Element) *form {
 
 // A tally counts a lane's rows in a window. Ranks merge tallies by the maximum of each field.
 type tally struct {
-	Rows, Entries, Longest int
-	Valued                 int // 1 if some entry's value may not be 1
-	LeftOut                int
-	Warned, Failed         int // 1 if so
+	Rows, Entries, Longest     int
+	Valued                     int // 1 if some entry's value may not be 1
+	LeftOut                    int
+	Warned, Failed, MetClasses int // 1 if so
 }
 
 // A lane is the shuffled rows of some blocks, in the memory of the rank that has read them.
@@ -51,6 +51,7 @@ type lane struct {
 	weights      []float32
 	index        []int32
 	warnings     []string
+	newClasses   []string
 	err          error
 }
 

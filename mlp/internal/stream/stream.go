@@ -7,6 +7,7 @@
 package stream
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/dataset"
+	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/ranks"
 	"github.com/convoy/convoy/spmd"
 )
@@ -124,6 +126,7 @@ func (s *Stream) Advance(at *sampler.Place, columns int) {
 type DataError struct{ error }
 
 // Load makes a place's window the current one, and starts to read the next. The window may have no rows.
+// If it has classes that the schema lacks, all ranks get the same [dataset.NewClassesError].
 func (s *Stream) Load(at sampler.Place) error {
 	start := time.Now()
 	defer func() { s.Waited += time.Since(start) }()
@@ -144,6 +147,9 @@ func (s *Stream) Load(at sampler.Place) error {
 	total := starts[len(tallies)]
 	if total.Failed > 0 {
 		return s.explain(at, tallies)
+	}
+	if total.MetClasses > 0 {
+		return s.gatherNewClasses()
 	}
 	if s.window.listed && total.Longest > s.Longest {
 		return DataError{fmt.Errorf("a row has %d entries, far more than any in the sample, and the limit of this run "+
@@ -173,13 +179,14 @@ func runningTotals(tallies []tally) []tally {
 	for i, t := range tallies {
 		sum := totals[i]
 		totals[i+1] = tally{
-			Rows:    sum.Rows + t.Rows,
-			Entries: sum.Entries + t.Entries,
-			Longest: max(sum.Longest, t.Longest),
-			Valued:  sum.Valued + t.Valued,
-			LeftOut: sum.LeftOut + t.LeftOut,
-			Warned:  sum.Warned + t.Warned,
-			Failed:  sum.Failed + t.Failed,
+			Rows:       sum.Rows + t.Rows,
+			Entries:    sum.Entries + t.Entries,
+			Longest:    max(sum.Longest, t.Longest),
+			Valued:     sum.Valued + t.Valued,
+			LeftOut:    sum.LeftOut + t.LeftOut,
+			Warned:     sum.Warned + t.Warned,
+			Failed:     sum.Failed + t.Failed,
+			MetClasses: sum.MetClasses + t.MetClasses,
 		}
 	}
 	return totals
@@ -216,6 +223,23 @@ func (s *Stream) explain(at sampler.Place, tallies []tally) error {
 	}
 	_, err := ranks.FirstError(s.Team, own)
 	return DataError{err}
+}
+
+// gatherNewClasses returns the error that lists those of all the lanes, in order.
+func (s *Stream) gatherNewClasses() error {
+	var own, all []string
+	for k := range s.lanes {
+		own = append(own, s.lanes[k].newClasses...)
+	}
+	encoded, _ := json.Marshal(own) // which cannot fail for strings
+	for _, block := range ranks.GatherBytes(s.Team, encoded) {
+		var classes []string
+		if err := json.Unmarshal(block, &classes); err != nil {
+			return err
+		}
+		all = append(all, classes...)
+	}
+	return &dataset.NewClassesError{Classes: literal.DistinctWords(all)}
 }
 
 // warn logs the warnings of one lane, once in a run. Most blocks of such data would repeat them.

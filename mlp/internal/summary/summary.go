@@ -126,7 +126,7 @@ type Streamed struct {
 	Window  int `json:"window"`
 	Windows int `json:"windows"`
 	Lanes   int `json:"lanes"`
-	// LeftOut counts the rows that had no target, or a class that the sample lacked.
+	// LeftOut counts the rows that had no target.
 	LeftOut int `json:"rows_left_out"`
 	// WaitSeconds is the time that rank 0 spent between windows.
 	WaitSeconds float64 `json:"wait_seconds"`

@@ -14,7 +14,7 @@ type distinctValues struct {
 }
 
 // add reports whether there are still few enough.
-func (c *distinctValues) add(words []string) bool {
+func (c *distinctValues) add(words []string, most int) bool {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	if c.spellings == nil {
@@ -22,7 +22,7 @@ func (c *distinctValues) add(words []string) bool {
 	}
 	for _, word := range words {
 		c.spellings[word] = true
-		if len(c.spellings) > maxSpellings {
+		if len(c.spellings) > most {
 			c.overflowed.Store(true)
 			return false
 		}

@@ -46,7 +46,7 @@ func joinWords(c *frame.Column, j int, tallies []chunkTally) map[string]int {
 		return nil
 	}
 	words := literal.DistinctWords(spellings)
-	if len(words) > frame.MaxWords {
+	if len(words) > c.MostWords() {
 		c.TooMany = true
 		return nil
 	}

@@ -14,6 +14,9 @@ import (
 
 const maxSpellings = 4 * frame.MaxWords
 
+// mostSpellings returns the limit for a column's dictionary. Several spellings may be one word.
+func mostSpellings(c *frame.Column) int { return c.MostWords() + maxSpellings - frame.MaxWords }
+
 // sampleWords is how many of a column's different words show what kind of column it is.
 const sampleWords = 64
 
@@ -214,7 +217,7 @@ func (s *Sink) learn(j int, known *spelling, content []byte) entry {
 	t.Padded = t.Padded || m.padded
 	switch {
 	case !m.isKept:
-	case len(t.Dictionary) >= maxSpellings:
+	case len(t.Dictionary) >= mostSpellings(&s.Frame.Columns[j]):
 		t.TooMany = true
 	default:
 		e.code = float64(len(t.Dictionary))
@@ -308,7 +311,7 @@ func (s *Sink) EndRow() error {
 // finish returns the chunk's tally.
 func (s *Sink) finish() chunkTally {
 	for j, t := range s.Columns {
-		if !s.seen[j].add(t.Dictionary) {
+		if !s.seen[j].add(t.Dictionary, mostSpellings(&s.Frame.Columns[j])) {
 			t.Dictionary = nil
 			t.TooMany = true
 		}
