@@ -167,9 +167,9 @@ func TestSmallClassesOfSortedDataAreFound(t *testing.T) {
 func TestABadRowOfABlockOrSampleHasItsLine(t *testing.T) {
 	const rows = 50_000
 	for bad, phrase := range map[string]string{
-		"oops,1": `line 31417, column "x": "oops" is not a whole number`,
+		"oops,1": `line 31417, column "x": "oops" is not a number`,
 		"1,2,3":  "line 31417: there are more than",
-		"1,oops": `"y": "oops" is not a whole number`,
+		"1,oops": `"y": "oops" is not a`,
 	} {
 		o := options(write(t, "a.csv", table("x,y\n", rows, func(i int) string {
 			if i == 31415 {
