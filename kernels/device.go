@@ -68,6 +68,9 @@ func (r *Rest) Rows(dst []int, position int) { r.Batch.Rows(dst, r.First+positio
 type Parameters[T simd.Float] struct {
 	simd.State[T]
 	Base []T // see [Options.LoRARank]
+	// Backlog, unless nil, has steps that a table's rows have yet to take. It is only for CPUs, and the device's
+	// caller appends each step.
+	Backlog *Backlog[T]
 }
 
 // Options are what any device is made with.
@@ -83,6 +86,7 @@ type Options struct {
 	Starts []int
 	Rule   simd.Rule // of the updates
 	Lazy   bool      // an update leaves alone the rows of a table whose gradient is zero
+	Defers bool      // the parameters have a [Backlog]
 
 	// LoRARank, if it is not 0, has the device train adapters: the parameters are then in an [AdapterLayout], with the
 	// net's own as Base.

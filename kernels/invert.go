@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"iter"
 	"math/bits"
 
 	"github.com/convoy/convoy/internal/memory"
@@ -15,12 +16,17 @@ const MostInverters = 4
 
 // An inverter is one thread's part in a counting sort whose time follows the entries, and hardly the table's size.
 type inverter struct {
-	counts []int32 // by input: its entries in the thread's bags, and then where the next of those goes
-	used   []uint64
+	counts []int32  // by input: its entries in the thread's bags, and then where the next of those goes
+	used   []uint64 // a bit for each input
+	words  []uint64 // a bit for each word of used that is not zero
 }
 
 func newInverter(inputs int, account *memory.Account) inverter {
-	return inverter{memory.Take[int32](account, inputs), memory.Take[uint64](account, inputs/64+1)}
+	return inverter{
+		counts: memory.Take[int32](account, inputs),
+		used:   memory.Take[uint64](account, inputs>>6+1),
+		words:  memory.Take[uint64](account, inputs>>12+1),
+	}
 }
 
 // Invert finds the touched rows and their lists, once all bags are filled.
@@ -34,6 +40,7 @@ func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
 		counts[input]++
 		if counts[input] == 1 {
 			v.used[input>>6] |= 1 << (input & 63)
+			v.words[input>>12] |= 1 << (input >> 6 & 63)
 		}
 	}
 	barrier(threads)
@@ -47,6 +54,24 @@ func (s *Selection[T]) Invert(thread, threads int, barrier func(threads int)) {
 	}
 }
 
+// usedWords yields the words of used that any inverter has set, in order, and forgets them.
+func usedWords(inverters []inverter) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := range inverters[0].words {
+			var word uint64
+			for t := range inverters {
+				word |= inverters[t].words[i]
+				inverters[t].words[i] = 0
+			}
+			for ; word != 0; word &= word - 1 {
+				if !yield(64*i + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // placeRows gives each touched row its list. The biases' has every bag.
 func (s *Selection[T]) placeRows(inverters []inverter) {
 	bags := s.Bags.Len()
@@ -54,7 +79,7 @@ func (s *Selection[T]) placeRows(inverters []inverter) {
 	starts := s.ByRow.Starts[:2]
 	at := int32(bags)
 	starts[1] = at
-	for i := range inverters[0].used {
+	for i := range usedWords(inverters) {
 		var word uint64
 		for t := range inverters {
 			word, inverters[t].used[i] = word|inverters[t].used[i], 0

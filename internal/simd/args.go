@@ -21,6 +21,7 @@ type table struct {
 	loss                                         [errorCount]func(*rowsArgs)
 	reduce                                       func(*updateArgs)
 	update                                       [ruleCount]func(*updateArgs)
+	coast                                        [3]func(*coastArgs) // by moments
 	gather, widen                                [Float64 + 1]func(*gatherArgs)
 	// only in the tables of float64
 	moments  [Float64 + 1]func(*momentsArgs)
@@ -83,6 +84,13 @@ type updateArgs struct {
 	scale, decay, rate, shrink float64
 	beta1, gain1, beta2, gain2 float64 // gain is 1-beta
 	epsilon, limit, squares    float64
+}
+
+type coastArgs struct {
+	w, next, m, v, series      unsafe.Pointer
+	terms, bytes               int
+	keep, beta1, beta2, centre float64
+	movesMoments               bool
 }
 
 type gatherArgs struct {

@@ -8428,6 +8428,136 @@ finished2:
 	VZEROUPPER
 	RET
 
+// func avx2f32_coast_0(args *byte)
+// Requires: AVX, AVX2
+TEXT ·avx2f32_coast_0(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), BX
+	MOVQ         coastArgs_series+0(AX), BX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_beta1+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_beta2+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	MOVQ         $0x00000000, BX
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS  (CX)(BX*1), Y0, Y1
+	VMOVUPS Y1, (DX)(BX*1)
+	ADDQ    $0x00000020, BX
+	CMPQ    BX, coastArgs_bytes+0(AX)
+	JLT     sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f32_coast_1(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_coast_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), SI
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_beta1+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    coastArgs_beta2+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS       (CX)(DI*1), Y0, Y2
+	VBROADCASTSS (SI), Y3
+	VFNMADD231PS (BX)(DI*1), Y3, Y2
+	VMOVUPS      Y2, (DX)(DI*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept2
+	VMULPS       (BX)(DI*1), Y1, Y2
+	VMOVUPS      Y2, (BX)(DI*1)
+
+kept2:
+	ADDQ $0x00000020, DI
+	CMPQ DI, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f32_coast_2(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_coast_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), DI
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    coastArgs_beta1+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTSD2SS    coastArgs_beta2+0(AX), X3, X3
+	VBROADCASTSS X3, Y3
+	MOVQ         $0x00000000, R8
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS  (CX)(R8*1), Y0, Y4
+	VMOVUPS (SI)(R8*1), Y5
+	VSQRTPS Y5, Y5
+	VADDPS  Y1, Y5, Y5
+	VDIVPS  Y5, Y1, Y5
+	MOVQ    coastArgs_terms+0(AX), R9
+	VXORPS  Y6, Y6, Y6
+	PCALIGN $0x00000020
+
+repeat2:
+	VBROADCASTSS -4(DI)(R9*4), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	DECQ         R9
+	JNZ          repeat2
+	VMULPS       Y6, Y5, Y5
+	VFNMADD231PS (BX)(R8*1), Y5, Y4
+	VMOVUPS      Y4, (DX)(R8*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept3
+	VMULPS       (BX)(R8*1), Y2, Y4
+	VMOVUPS      Y4, (BX)(R8*1)
+	VMULPS       (SI)(R8*1), Y3, Y4
+	VMOVUPS      Y4, (SI)(R8*1)
+
+kept3:
+	ADDQ $0x00000020, R8
+	CMPQ R8, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
 // func avx2f32_gather_Uint8(args *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·avx2f32_gather_Uint8(SB), NOSPLIT, $0-8

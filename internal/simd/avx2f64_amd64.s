@@ -7514,6 +7514,112 @@ finished2:
 	VZEROUPPER
 	RET
 
+// func avx2f64_coast_0(args *byte)
+// Requires: AVX
+TEXT ·avx2f64_coast_0(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), BX
+	MOVQ         coastArgs_series+0(AX), BX
+	VBROADCASTSD coastArgs_keep+0(AX), Y0
+	VBROADCASTSD coastArgs_centre+0(AX), Y1
+	VBROADCASTSD coastArgs_beta1+0(AX), Y1
+	VBROADCASTSD coastArgs_beta2+0(AX), Y1
+	MOVQ         $0x00000000, BX
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD  (CX)(BX*1), Y0, Y1
+	VMOVUPS Y1, (DX)(BX*1)
+	ADDQ    $0x00000020, BX
+	CMPQ    BX, coastArgs_bytes+0(AX)
+	JLT     sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f64_coast_1(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_coast_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), SI
+	VBROADCASTSD coastArgs_keep+0(AX), Y0
+	VBROADCASTSD coastArgs_centre+0(AX), Y1
+	VBROADCASTSD coastArgs_beta1+0(AX), Y1
+	VBROADCASTSD coastArgs_beta2+0(AX), Y2
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD       (CX)(DI*1), Y0, Y2
+	VBROADCASTSD (SI), Y3
+	VFNMADD231PD (BX)(DI*1), Y3, Y2
+	VMOVUPS      Y2, (DX)(DI*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept2
+	VMULPD       (BX)(DI*1), Y1, Y2
+	VMOVUPS      Y2, (BX)(DI*1)
+
+kept2:
+	ADDQ $0x00000020, DI
+	CMPQ DI, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
+// func avx2f64_coast_2(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_coast_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), DI
+	VBROADCASTSD coastArgs_keep+0(AX), Y0
+	VBROADCASTSD coastArgs_centre+0(AX), Y1
+	VBROADCASTSD coastArgs_beta1+0(AX), Y2
+	VBROADCASTSD coastArgs_beta2+0(AX), Y3
+	MOVQ         $0x00000000, R8
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD  (CX)(R8*1), Y0, Y4
+	VMOVUPS (SI)(R8*1), Y5
+	VSQRTPD Y5, Y5
+	VADDPD  Y1, Y5, Y5
+	VDIVPD  Y5, Y1, Y5
+	MOVQ    coastArgs_terms+0(AX), R9
+	VXORPS  Y6, Y6, Y6
+	PCALIGN $0x00000020
+
+repeat2:
+	VBROADCASTSD -8(DI)(R9*8), Y7
+	VFMADD213PD  Y7, Y5, Y6
+	DECQ         R9
+	JNZ          repeat2
+	VMULPD       Y6, Y5, Y5
+	VFNMADD231PD (BX)(R8*1), Y5, Y4
+	VMOVUPS      Y4, (DX)(R8*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept3
+	VMULPD       (BX)(R8*1), Y2, Y4
+	VMOVUPS      Y4, (BX)(R8*1)
+	VMULPD       (SI)(R8*1), Y3, Y4
+	VMOVUPS      Y4, (SI)(R8*1)
+
+kept3:
+	ADDQ $0x00000020, R8
+	CMPQ R8, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
 // func avx2f64_gather_Uint8(args *byte)
 // Requires: AVX, CMOV, MMX+
 TEXT ·avx2f64_gather_Uint8(SB), NOSPLIT, $0-8

@@ -18261,6 +18261,148 @@ finished2:
 	VZEROUPPER
 	RET
 
+// func avx512f32_coast_0(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_coast_0(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), BX
+	MOVQ         coastArgs_series+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_beta1+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_beta2+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	MOVQ         $0x00000000, BX
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS  (CX)(BX*1), Z0, Z1
+	VMOVUPS Z1, (DX)(BX*1)
+	ADDQ    $0x00000040, BX
+	CMPQ    BX, coastArgs_bytes+0(AX)
+	JLT     sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f32_coast_1(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_coast_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), SI
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_beta1+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    coastArgs_beta2+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS       (CX)(DI*1), Z0, Z2
+	VBROADCASTSS (SI), Z3
+	VFNMADD231PS (BX)(DI*1), Z3, Z2
+	VMOVUPS      Z2, (DX)(DI*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept2
+	VMULPS       (BX)(DI*1), Z1, Z2
+	VMOVUPS      Z2, (BX)(DI*1)
+
+kept2:
+	ADDQ $0x00000040, DI
+	CMPQ DI, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f32_coast_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_coast_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), DI
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    coastArgs_keep+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    coastArgs_centre+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    coastArgs_beta1+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCVTSD2SS    coastArgs_beta2+0(AX), X3, X3
+	VBROADCASTSS X3, Z3
+	MOVQ         $0x00000000, R8
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS       (CX)(R8*1), Z0, Z4
+	VMOVUPS      (SI)(R8*1), Z5
+	VBROADCASTSS constants<>+312(SB), Z6
+	VMAXPS       Z5, Z6, Z6
+	VRSQRT14PS   Z6, Z6
+	VMULPS       Z6, Z5, Z5
+	VBROADCASTSS constants<>+320(SB), Z7
+	VFNMADD231PS Z6, Z5, Z7
+	VMOVUPS      Z1, Z6
+	VBROADCASTSS constants<>+104(SB), Z8
+	VMULPS       Z8, Z5, Z5
+	VFMADD231PS  Z7, Z5, Z6
+	VRCP14PS     Z6, Z5
+	VMULPS       Z5, Z1, Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VFNMADD231PS Z5, Z6, Z8
+	VMULPS       Z8, Z7, Z5
+	MOVQ         coastArgs_terms+0(AX), R9
+	VXORPS       Z6, Z6, Z6
+	PCALIGN      $0x00000020
+
+repeat2:
+	VBROADCASTSS -4(DI)(R9*4), Z7
+	VFMADD213PS  Z7, Z5, Z6
+	DECQ         R9
+	JNZ          repeat2
+	VMULPS       Z6, Z5, Z5
+	VFNMADD231PS (BX)(R8*1), Z5, Z4
+	VMOVUPS      Z4, (DX)(R8*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept3
+	VMULPS       (BX)(R8*1), Z2, Z4
+	VMOVUPS      Z4, (BX)(R8*1)
+	VMULPS       (SI)(R8*1), Z3, Z4
+	VMOVUPS      Z4, (SI)(R8*1)
+
+kept3:
+	ADDQ $0x00000040, R8
+	CMPQ R8, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f32_gather_Uint8(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f32_gather_Uint8(SB), NOSPLIT, $0-8

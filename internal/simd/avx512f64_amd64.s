@@ -16357,6 +16357,112 @@ finished2:
 	VZEROUPPER
 	RET
 
+// func avx512f64_coast_0(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·avx512f64_coast_0(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), BX
+	MOVQ         coastArgs_series+0(AX), BX
+	VBROADCASTSD coastArgs_keep+0(AX), Z0
+	VBROADCASTSD coastArgs_centre+0(AX), Z1
+	VBROADCASTSD coastArgs_beta1+0(AX), Z1
+	VBROADCASTSD coastArgs_beta2+0(AX), Z1
+	MOVQ         $0x00000000, BX
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD  (CX)(BX*1), Z0, Z1
+	VMOVUPS Z1, (DX)(BX*1)
+	ADDQ    $0x00000040, BX
+	CMPQ    BX, coastArgs_bytes+0(AX)
+	JLT     sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f64_coast_1(args *byte)
+// Requires: AVX, AVX512F
+TEXT ·avx512f64_coast_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), SI
+	VBROADCASTSD coastArgs_keep+0(AX), Z0
+	VBROADCASTSD coastArgs_centre+0(AX), Z1
+	VBROADCASTSD coastArgs_beta1+0(AX), Z1
+	VBROADCASTSD coastArgs_beta2+0(AX), Z2
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD       (CX)(DI*1), Z0, Z2
+	VBROADCASTSD (SI), Z3
+	VFNMADD231PD (BX)(DI*1), Z3, Z2
+	VMOVUPS      Z2, (DX)(DI*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept2
+	VMULPD       (BX)(DI*1), Z1, Z2
+	VMOVUPS      Z2, (BX)(DI*1)
+
+kept2:
+	ADDQ $0x00000040, DI
+	CMPQ DI, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
+// func avx512f64_coast_2(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_coast_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         coastArgs_w+0(AX), CX
+	MOVQ         coastArgs_next+0(AX), DX
+	MOVQ         coastArgs_m+0(AX), BX
+	MOVQ         coastArgs_v+0(AX), SI
+	MOVQ         coastArgs_series+0(AX), DI
+	VBROADCASTSD coastArgs_keep+0(AX), Z0
+	VBROADCASTSD coastArgs_centre+0(AX), Z1
+	VBROADCASTSD coastArgs_beta1+0(AX), Z2
+	VBROADCASTSD coastArgs_beta2+0(AX), Z3
+	MOVQ         $0x00000000, R8
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD  (CX)(R8*1), Z0, Z4
+	VMOVUPS (SI)(R8*1), Z5
+	VSQRTPD Z5, Z5
+	VADDPD  Z1, Z5, Z5
+	VDIVPD  Z5, Z1, Z5
+	MOVQ    coastArgs_terms+0(AX), R9
+	VXORPS  Z6, Z6, Z6
+	PCALIGN $0x00000020
+
+repeat2:
+	VBROADCASTSD -8(DI)(R9*8), Z7
+	VFMADD213PD  Z7, Z5, Z6
+	DECQ         R9
+	JNZ          repeat2
+	VMULPD       Z6, Z5, Z5
+	VFNMADD231PD (BX)(R8*1), Z5, Z4
+	VMOVUPS      Z4, (DX)(R8*1)
+	CMPB         coastArgs_movesMoments+0(AX), $0x00
+	JEQ          kept3
+	VMULPD       (BX)(R8*1), Z2, Z4
+	VMOVUPS      Z4, (BX)(R8*1)
+	VMULPD       (SI)(R8*1), Z3, Z4
+	VMOVUPS      Z4, (SI)(R8*1)
+
+kept3:
+	ADDQ $0x00000040, R8
+	CMPQ R8, coastArgs_bytes+0(AX)
+	JLT  sweep1
+	VZEROUPPER
+	RET
+
 // func avx512f64_gather_Uint8(args *byte)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·avx512f64_gather_Uint8(SB), NOSPLIT, $0-8

@@ -96,6 +96,8 @@ type Unit[T Float] struct {
 	drop    dropArgs
 	update  updateArgs
 	gather  gatherArgs
+	coast   coastArgs
+	series  []T
 	masks   [blockRows]uint64
 	stats   [2 * blockRows]float64
 	zeros   []T

@@ -233,6 +233,15 @@ func avx512f32_update_Adam(args *updateArgs)
 func avx512f32_update_Lion(args *updateArgs)
 
 //go:noescape
+func avx512f32_coast_0(args *coastArgs)
+
+//go:noescape
+func avx512f32_coast_1(args *coastArgs)
+
+//go:noescape
+func avx512f32_coast_2(args *coastArgs)
+
+//go:noescape
 func avx512f32_gather_Uint8(args *gatherArgs)
 
 //go:noescape
@@ -364,6 +373,9 @@ func avx512f32() *table {
 	t.update[Momentum] = avx512f32_update_Momentum
 	t.update[Adam] = avx512f32_update_Adam
 	t.update[Lion] = avx512f32_update_Lion
+	t.coast[0] = avx512f32_coast_0
+	t.coast[1] = avx512f32_coast_1
+	t.coast[2] = avx512f32_coast_2
 	t.gather[Uint8] = avx512f32_gather_Uint8
 	t.widen[Uint8] = avx512f32_widen_Uint8
 	t.gather[Float32] = avx512f32_gather_Float32
@@ -605,6 +617,15 @@ func avx512f64_update_Adam(args *updateArgs)
 func avx512f64_update_Lion(args *updateArgs)
 
 //go:noescape
+func avx512f64_coast_0(args *coastArgs)
+
+//go:noescape
+func avx512f64_coast_1(args *coastArgs)
+
+//go:noescape
+func avx512f64_coast_2(args *coastArgs)
+
+//go:noescape
 func avx512f64_gather_Uint8(args *gatherArgs)
 
 //go:noescape
@@ -745,6 +766,9 @@ func avx512f64() *table {
 	t.update[Momentum] = avx512f64_update_Momentum
 	t.update[Adam] = avx512f64_update_Adam
 	t.update[Lion] = avx512f64_update_Lion
+	t.coast[0] = avx512f64_coast_0
+	t.coast[1] = avx512f64_coast_1
+	t.coast[2] = avx512f64_coast_2
 	t.gather[Uint8] = avx512f64_gather_Uint8
 	t.widen[Uint8] = avx512f64_widen_Uint8
 	t.moments[Uint8] = avx512f64_moments_Uint8
@@ -927,6 +951,15 @@ func avx2f32_update_Adam(args *updateArgs)
 func avx2f32_update_Lion(args *updateArgs)
 
 //go:noescape
+func avx2f32_coast_0(args *coastArgs)
+
+//go:noescape
+func avx2f32_coast_1(args *coastArgs)
+
+//go:noescape
+func avx2f32_coast_2(args *coastArgs)
+
+//go:noescape
 func avx2f32_gather_Uint8(args *gatherArgs)
 
 //go:noescape
@@ -1034,6 +1067,9 @@ func avx2f32() *table {
 	t.update[Momentum] = avx2f32_update_Momentum
 	t.update[Adam] = avx2f32_update_Adam
 	t.update[Lion] = avx2f32_update_Lion
+	t.coast[0] = avx2f32_coast_0
+	t.coast[1] = avx2f32_coast_1
+	t.coast[2] = avx2f32_coast_2
 	t.gather[Uint8] = avx2f32_gather_Uint8
 	t.widen[Uint8] = avx2f32_widen_Uint8
 	t.gather[Float32] = avx2f32_gather_Float32
@@ -1203,6 +1239,15 @@ func avx2f64_update_Adam(args *updateArgs)
 func avx2f64_update_Lion(args *updateArgs)
 
 //go:noescape
+func avx2f64_coast_0(args *coastArgs)
+
+//go:noescape
+func avx2f64_coast_1(args *coastArgs)
+
+//go:noescape
+func avx2f64_coast_2(args *coastArgs)
+
+//go:noescape
 func avx2f64_gather_Uint8(args *gatherArgs)
 
 //go:noescape
@@ -1301,6 +1346,9 @@ func avx2f64() *table {
 	t.update[Momentum] = avx2f64_update_Momentum
 	t.update[Adam] = avx2f64_update_Adam
 	t.update[Lion] = avx2f64_update_Lion
+	t.coast[0] = avx2f64_coast_0
+	t.coast[1] = avx2f64_coast_1
+	t.coast[2] = avx2f64_coast_2
 	t.gather[Uint8] = avx2f64_gather_Uint8
 	t.widen[Uint8] = avx2f64_widen_Uint8
 	t.moments[Uint8] = avx2f64_moments_Uint8

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 )
 
@@ -100,6 +101,17 @@ type State[T Float] struct{ W, M, V []T }
 // Slice returns elements [lo, hi) of the weights, and of the moments that there are.
 func (s *State[T]) Slice(lo, hi int) State[T] {
 	return State[T]{s.W[lo:hi], s.M[min(lo, len(s.M)):min(hi, len(s.M))], s.V[min(lo, len(s.V)):min(hi, len(s.V))]}
+}
+
+// HasMoments reports whether any moment of elements [lo, hi) is not zero.
+func (s *State[T]) HasMoments(lo, hi int) bool {
+	part := s.Slice(lo, hi)
+	return !AllZero(part.M) || !AllZero(part.V)
+}
+
+// AllZero reports whether all the values are zero.
+func AllZero[T Float](values []T) bool {
+	return !slices.ContainsFunc(values, func(x T) bool { return x != 0 })
 }
 
 func (u *Unit[T]) setParts(w []T, parts [][]T, skip int) *updateArgs {

@@ -25,7 +25,7 @@ type table[T simd.Float] struct {
 	activation activation[T]
 	ones       []T
 
-	live     []byte // by row: 1 if its moments may not be zero
+	live     []byte // by row: 1 if its moments may not be zero; nil if steps leave untouched rows alone
 	counting []int32
 	ranges   [1]simd.Rows[T]
 }
@@ -36,8 +36,8 @@ const entriesAhead = 16
 func (d *Device[T]) newTable() *table[T] {
 	layer, account := d.layers[0], d.options.Memory
 	t := &table[T]{
-		Panel: layer.panels[0], bags: d.net.EmbeddingBag.Bags, viewed: d.net.Quantisers != nil || layer.Shared > 0,
-		activation: layer.activation,
+		Panel: layer.panels[0], bags: d.net.EmbeddingBag.Bags, activation: layer.activation,
+		viewed: d.net.Quantisers != nil || layer.Shared > 0 || d.options.Defers,
 	}
 	d.selection.Renumber = t.viewed
 	layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen
@@ -53,21 +53,15 @@ func (d *Device[T]) newTable() *table[T] {
 			d.selection.Places[bag] = int32((bag/t.bags*layer.delta.Stride + bag%t.bags*t.Stride) / simd.Line[T]())
 		}
 	}
-	if !layer.frozen && !d.options.Lazy {
+	if !layer.frozen && !d.options.Lazy && !d.options.Defers {
 		t.live = memory.Take[byte](account, t.Rows)
-		for _, moments := range [][]T{d.parameters.M, d.parameters.V} {
-			for row := 0; row < len(t.live) && moments != nil; row++ {
-				if !allZero(moments[row*t.Stride:][:t.Used]) {
-					t.live[row] = 1
-				}
+		for row := 0; row < len(t.live) && d.parameters.M != nil; row++ {
+			if d.parameters.HasMoments(row*t.Stride, (row+1)*t.Stride) {
+				t.live[row] = 1
 			}
 		}
 	}
 	return t
-}
-
-func allZero[T simd.Float](values []T) bool {
-	return !slices.ContainsFunc(values, func(x T) bool { return x != 0 })
 }
 
 // viewTable writes the thread's share of the touched rows as they are read, and points the sum at them.
@@ -90,7 +84,12 @@ func (w *worker[T]) viewTable() {
 			sum.Start[j] = T(math.Round(float64(bias)*g.Bias) * (g.Weight / g.Bias))
 		}
 	}
-	for slot := max(len(own)*w.thread/w.threads, 1); slot < len(own)*(w.thread+1)/w.threads; slot++ {
+	lo, hi := max(len(own)*w.thread/w.threads, 1), len(own)*(w.thread+1)/w.threads
+	if w.options.Defers {
+		w.readRows(lo, hi)
+		return
+	}
+	for slot := lo; slot < hi; slot++ {
 		row := int(own[slot])
 		if sum.Whole.Data == nil {
 			w.reader.tableRow(sum.Table.Row(slot, t.Stride), weights, row)

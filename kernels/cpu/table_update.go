@@ -34,7 +34,7 @@ func (d *Device[T]) UpdateTable(step *simd.Step, gradients []simd.Rows[T]) {
 	rows := 0
 	for _, g := range gradients {
 		rows += len(g.Index)
-		if !d.options.Lazy && (step.Rule != simd.SGD || !step.Idle()) {
+		if d.table.live != nil && (step.Rule != simd.SGD || !step.Idle()) {
 			rows += g.Hi - g.Lo
 		}
 	}
@@ -52,19 +52,23 @@ func (w *worker[T]) updateTable(thread, threads int) {
 	}
 }
 
+// rowsAhead is how long before its use a touched row is prefetched.
+const rowsAhead = 6
+
 func (w *worker[T]) updateRows(g simd.Rows[T]) {
-	const rowsAhead = 6
 	step := w.request.step
 	live := w.table.live
 	done := g.Lo
 	for k := 0; k < len(g.Index); {
 		first, n := int(g.Index[k]), 1
 		if k+rowsAhead < len(g.Index) {
-			later := int(g.Index[k+rowsAhead]) * g.Width
-			w.unit.Prefetch(w.parameters.Slice(later, later+min(g.Width, 4*simd.Line[T]())))
+			w.prefetchRow(int(g.Index[k+rowsAhead]))
 		}
-		if w.options.Lazy {
-			if !allZero(g.Values[k*g.Width:][:g.Width]) {
+		if live == nil {
+			if w.options.Defers {
+				w.parameters.Backlog.Admit(w.unit, &w.parameters.State, first)
+			}
+			if w.options.Defers || !simd.AllZero(g.Values[k*g.Width:][:g.Width]) {
 				w.applyToRows(step, first, first+1, g.Values[k*g.Width:])
 			}
 			k++
@@ -80,7 +84,7 @@ func (w *worker[T]) updateRows(g simd.Rows[T]) {
 		}
 		k, done = k+n, first+n
 	}
-	if !w.options.Lazy {
+	if live != nil {
 		w.coast(done, g.Hi)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
+	"github.com/convoy/convoy/mlp/internal/backlog"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/loading"
 	"github.com/convoy/convoy/mlp/internal/metrics"
@@ -102,6 +103,10 @@ func (t *trainer[T]) fillParameters(resumed *checkpoint.Checkpoint) error {
 		t.best = simd.Alloc[T](t.device.Layout.Size)
 	}
 	t.openAverage()
+	if t.plan.Defers {
+		layout := t.device.Layout
+		t.backlog = backlog.Open(t.team.Node(), parameters, layout, t.device.Options.Spans(t.net, layout))
+	}
 	if t.LoRARank > 0 {
 		parameters.Base = simd.Alloc[T](t.whole.Size)
 		t.merged = simd.Alloc[T](t.whole.Size)
@@ -150,6 +155,11 @@ func (t *trainer[T]) restore(stored *model.Model, borrowsWeights, borrowsMoments
 	}
 	if t.average != nil {
 		copy(t.average.Values, t.averaged[t.average.Lo:])
+	}
+	next := t.Optimizer.Step(t.state.Step, t.Optimizer.Rate, 1)
+	err := backlog.Restore(t.backlog, stored, t.device.Layout, t.device.Parameters.State, !borrowsMoments, &next)
+	if err != nil {
+		return fmt.Errorf("the checkpoint in %s: %w", t.Out, err)
 	}
 	return nil
 }
@@ -203,6 +213,7 @@ func (t *trainer[T]) saveDue() bool {
 // save writes a checkpoint, unless the run has diverged.
 func (t *trainer[T]) save() error {
 	start := time.Now()
+	hide := t.backlog.Show()
 	t.store.Collect()
 	t.collectAverage()
 	p := &t.device.Parameters
@@ -211,11 +222,15 @@ func (t *trainer[T]) save() error {
 		return t.diverged(t.state.Step, "a weight or its moment")
 	}
 	err := ranks.OnRoot(t.team, t.writeCheckpoint)
+	if err != nil {
+		return err
+	}
+	hide()
 	t.budget.ShedGarbage()
 	t.savedAt = time.Now()
 	t.saves++
 	t.saveTime += t.savedAt.Sub(start)
-	return err
+	return nil
 }
 
 func (t *trainer[T]) writeCheckpoint() error {
@@ -241,7 +256,9 @@ func (t *trainer[T]) writeCheckpoint() error {
 		t.saved = m
 	}
 	t.log.Debugf("checkpoint at step %d", t.state.Step)
-	c := &checkpoint.Checkpoint{Model: t.saved, State: t.state}
+	m := *t.saved
+	m.Tensors = slices.Concat(m.Tensors, t.backlog.Tensors())
+	c := &checkpoint.Checkpoint{Model: &m, State: t.state}
 	if t.member != nil {
 		return t.member.save(c)
 	}
@@ -266,6 +283,7 @@ func (t *trainer[T]) saveModel(name string, weights []T) error {
 func (t *trainer[T]) diverged(step int, what string) error {
 	err := fmt.Errorf("training diverged at step %d: %s is not finite (NaN or infinite); "+
 		"try a lower --lr, or --clip, and look for extreme values in the data", step, what)
+	t.backlog.Show() // for good
 	t.store.Collect()
 	onRoot := ranks.OnRoot(t.team, func() error {
 		weights := t.device.Parameters.W

@@ -20,6 +20,7 @@ import (
 // finish writes the last checkpoint, and then the model and the reports.
 func (t *trainer[T]) finish(stopped bool) (*Summary, error) {
 	s := t.summarise(stopped)
+	t.backlog.Show() // for good
 	history := t.state.History
 	if !stopped && !t.schedule.EndsEpoch(t.position()) { // the reports have the partial epoch, and the state does not
 		epoch, err := t.measure()

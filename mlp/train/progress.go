@@ -80,7 +80,7 @@ func (t *trainer[T]) describeBatch() string {
 
 func (t *trainer[T]) suggestLazy() {
 	table := t.device.Layout.Table()
-	mayBeLazy := !t.Optimizer.Lazy && t.plan.Moments() > 0 && t.Mode != "hogwild"
+	mayBeLazy := !t.Optimizer.Lazy && !t.plan.Defers && t.plan.Moments() > 0 && t.Mode != "hogwild"
 	if mayBeLazy && table.End() > 1<<20 && table.Rows > 16*t.plan.MostTouched(t.schedule.FullBatch()) {
 		t.log.Infof("a step touches few of the %d rows, but updates all that it has ever touched; "+
 			"--lazy updates just its own, and is far faster", table.Rows)

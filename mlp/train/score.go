@@ -20,6 +20,7 @@ import (
 
 // endEpoch scores the weights, and keeps them if they are the best so far.
 func (t *trainer[T]) endEpoch() error {
+	t.backlog.Settle()
 	epoch, err := t.measure()
 	if err != nil {
 		return err

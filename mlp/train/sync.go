@@ -98,9 +98,13 @@ func (l *syncLoop[T]) takeStep() {
 	l.step.Samples = p.all
 	l.step.Own = p.own
 	t.strategy.Round(&l.step)
+	if t.backlog != nil && t.backlog.Append(&l.step.Update) {
+		t.backlog.Settle()
+	}
 	if t.averageDue() {
 		l.await(t.device.Layout.Size)
 		t.clock.Enter(metrics.Computing)
+		t.backlog.Settle()
 		t.updateAverage()
 	}
 }
@@ -182,6 +186,7 @@ func (l *syncLoop[T]) reportFailure() error {
 	if l.team.Size() > 1 {
 		what += fmt.Sprint(" on rank ", rank)
 	}
+	l.backlog.Forget(l.state.Step - step + 1)
 	return l.diverged(step, what)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/convoy/convoy/kernels/cuda"
 	"github.com/convoy/convoy/mlp/internal/async"
 	"github.com/convoy/convoy/mlp/internal/average"
+	"github.com/convoy/convoy/mlp/internal/backlog"
 	"github.com/convoy/convoy/mlp/internal/budget"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
 	"github.com/convoy/convoy/mlp/internal/device"
@@ -45,7 +46,8 @@ type trainer[T simd.Float] struct {
 	strategy strategy.Strategy[T] // the store, in synchronous training
 	exchange *async.Exchange[T]   // the store, in an asynchronous mode
 
-	stream *stream.Stream // if the data is streamed
+	backlog *backlog.Keeper[T] // if the plan defers a table's updates
+	stream  *stream.Stream     // if the data is streamed
 
 	whole     *kernels.Layout // of the net, which is not the device's with adapters
 	best      []T             // weights, when stopping early
@@ -116,6 +118,7 @@ func (j *job) train[T simd.Float](ctx context.Context) (_ *Summary, err error) {
 // free is collective.
 func (t *trainer[T]) free() {
 	t.device.Close()
+	t.backlog.Free()
 	t.store.Free()
 }
 
@@ -193,6 +196,7 @@ func (t *trainer[T]) deviceConfig() device.Config {
 			Rule:     t.Optimizer.Rule(),
 			Starts:   t.state.Starts,
 			Lazy:     t.Optimizer.Lazy,
+			Defers:   t.plan.Defers,
 			LoRARank: t.LoRARank,
 			Dropout:  kernels.Dropout(t.Dropout),
 		},

@@ -43,6 +43,7 @@ func main() {
 			t.dropouts()
 			t.losses()
 			t.updates()
+			t.coasts()
 			t.gathers()
 			t.combiners()
 			t.decimals()

@@ -100,6 +100,10 @@ func (m *Manager[T]) modelBytes() (kept, reserve int) {
 		kept += array * (nodeRanks + 1)
 		checkpoint += array
 	}
+	if p.Defers { // a checkpoint has the table twice
+		kept += simd.Allocated[int32](layout.Table().Rows)
+		checkpoint += simd.Allocated[T](layout.Table().End())
+	}
 	scorer := cpu.Bytes[T](p.Net, model.PredictorOptions[T](p.Net)) + quality.MostBytes
 	scoring := nodeRanks * m.Device.Options.Threads * scorer
 	return kept, checkpoint + scoring

@@ -38,7 +38,7 @@ func (p *Plan) costOf(samples int) *stepCost {
 	c.summed = c.gradientWords(float64(samples))
 	if p.Net.EmbeddingBag != nil {
 		updated := c.summed - c.Words
-		if p.SparseGradient() && !p.Optimizer.Lazy { // all rows that the data ever touches
+		if p.SparseGradient() && !p.Optimizer.Lazy && !p.Defers { // all rows that the data ever touches
 			updated = c.gradientWords(float64(p.Data.Rows)) - c.Words
 		}
 		c.Cost = c.WithTable(p.entriesPerSample()*p.rowWords(), updated)

@@ -106,6 +106,8 @@ type Plan struct {
 	Schedule Schedule
 	// LargestBatch is the most samples that a step may have.
 	LargestBatch int
+	// Defers says that a table's rows wait in a [kernels.Backlog] while they have no gradient.
+	Defers bool
 
 	automatic bool // no aggregation was asked for
 }
@@ -120,6 +122,7 @@ func New(r Request) *Plan {
 	p.Pushing.Period = max(p.Pushing.Period, 1)
 	p.Schedule = p.firstSchedule()
 	p.LargestBatch = p.largestBatch()
+	p.Defers = p.suitsBacklog()
 	if p.automatic {
 		p.Aggregate = p.chooseAggregate()
 	}

@@ -40,7 +40,7 @@ func (p *Plan) Workload() *Workload {
 		LoRARank:      p.LoRARank,
 		Frozen:        p.Frozen,
 		Clips:         p.Clips(),
-		Lazy:          p.Optimizer.Lazy,
+		Lazy:          p.Optimizer.Lazy || p.Defers,
 		Rows:          p.Data.Rows,
 		Threads:       max(p.Cluster.Threads, 1),
 		DedicatedRoot: p.DedicatedRoot,
