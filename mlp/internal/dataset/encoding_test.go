@@ -141,3 +141,20 @@ func TestAnEmbeddingTakesMoreValuesThanPlainInputsDo(t *testing.T) {
 	defer scored.Close()
 	expect(t, "the last row's user", s.Inputs[0].Categories[int(scored.Test.X.At(3*users-1, 0))], fmt.Sprint("u", users-1))
 }
+
+func TestBandsAreCategoriesThoughMostRowsLookLikeAmounts(t *testing.T) {
+	bands := []string{"0%", "0%", "0%", "0%", "1 - 10%", "11 - 20%"}
+	path := write(t, "a.csv", table("share,y\n", 60, func(i int) string { return fmt.Sprint(bands[i%6], ",", i%2) }))
+	expect(t, "categories", len(mustLoad(t, options(path)).Schema.Inputs[0].Categories), 3)
+}
+
+func TestAFlagIsScaledByWhatItExplains(t *testing.T) {
+	o := options(write(t, "a.csv", table("telling,idle,y\n", 400, func(i int) string {
+		return fmt.Sprint(10*(i%2), ",", 10*(i/2%2), ",", i%2)
+	})))
+	o.Encoding = new(Encoding)
+	inputs := mustLoad(t, o).Schema.Inputs
+	if got := []float64{inputs[0].Scale, inputs[1].Scale}; !floats.EqualApprox(got, []float64{0.1, 0.03}, 1e-9) {
+		t.Errorf("the scales are %v", got)
+	}
+}

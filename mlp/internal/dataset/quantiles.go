@@ -16,6 +16,7 @@ type spread struct {
 	Low, High float64 // the range without outliers
 	Deviation float64 // of the numbers, clipped to that range
 	Edges     []float64
+	IsFlag    bool // it has two values
 	// Grain is the largest of a few lengths that divides all the differences between the column's times, in seconds.
 	Grain float64
 }
@@ -56,6 +57,8 @@ func (t *fitting) sortedSample(j int, rows []int) []float64 {
 func spreadOf(sorted []float64, bins int) spread {
 	s := spread{Median: sorted[len(sorted)/2]}
 	lowest, highest := sorted[0], sorted[len(sorted)-1]
+	isBetween := func(x float64) bool { return x > lowest && x < highest }
+	s.IsFlag = !slices.ContainsFunc(sorted, isBetween)
 	below, _ := slices.BinarySearch(sorted, s.Median)
 	above, _ := slices.BinarySearch(sorted, math.Nextafter(s.Median, math.Inf(1)))
 	lower := slices.Clone(sorted[:below])

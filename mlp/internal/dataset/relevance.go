@@ -10,7 +10,7 @@ import (
 
 // weighByRelevance lowers the bins and the categories of the columns that say little of the target by themselves,
 // so that the network overfits to those later, and raises those of the columns that say most.
-// A number's own scaled input stays as it is. It is collective.
+// A number's own scaled input stays as it is, unless it has only two values. It is collective.
 func (t *fitting) weighByRelevance(g Group, inputs []schema.Column, target int, rows []int) error {
 	const least, manyBins = 0.3, 24
 	most := 1 + min(float64(t.encoding.Bins)/manyBins, 1) // a table with the rows for many bins can afford more
@@ -26,6 +26,9 @@ func (t *fitting) weighByRelevance(g Group, inputs []schema.Column, target int, 
 		factor := least + (most-least)*math.Sqrt(shares[i]/best)
 		if c := &inputs[i]; c.Categories != nil {
 			c.Scale *= factor
+		} else if t.spreads[c.Position].IsFlag {
+			s := &t.Summaries[c.Position]
+			c.Scale = factor / (s.Highest - s.Lowest)
 		} else {
 			c.BinHeight *= factor
 		}
@@ -36,12 +39,16 @@ func (t *fitting) weighByRelevance(g Group, inputs []schema.Column, target int, 
 // explained returns the share of the target's variance that lies between a column's bins or categories, less what
 // chance may put there. Classes count as a 0 or 1 for each.
 func (t *fitting) explained(c *schema.Column, target int, rows []int) float64 {
-	if c.Categories == nil && c.Edges == nil {
+	edges := c.Edges
+	if t.spreads[c.Position].IsFlag {
+		edges = []float64{t.Summaries[c.Position].Lowest}
+	}
+	if c.Categories == nil && edges == nil {
 		return 0
 	}
 	xOf, yOf := t.Cells(c.Position), t.Cells(target)
 	hasClasses := t.Columns[target].Words != nil
-	groups := make([]groupSums, 2+max(len(c.Edges), len(t.Columns[c.Position].Words)))
+	groups := make([]groupSums, 2+max(len(edges), len(t.Columns[c.Position].Words)))
 	var whole groupSums
 	squares := 0.0
 	for _, row := range rows {
@@ -49,7 +56,7 @@ func (t *fitting) explained(c *schema.Column, target int, rows []int) float64 {
 		if c.Categories != nil && x >= 0 {
 			group = int(x)
 		} else if c.Categories == nil && !math.IsNaN(x) {
-			group, _ = slices.BinarySearch(c.Edges, x)
+			group, _ = slices.BinarySearch(edges, x)
 		}
 		class, y := 0, yOf(row)-t.Summaries[target].Mean
 		if hasClasses {

@@ -89,7 +89,7 @@ func settleKinds(env *input.Env, f *frame.Frame, settled []bool, changes []int, 
 func settleKind(env *input.Env, c *frame.Column, total *tally, rows int) bool {
 	c.Padded = c.Padded || total.Padded
 	values := rows - total.Missing
-	areWords := total.Words > 0 && 2*total.Formatted <= total.Words
+	areWords := total.Words > 0 && (2*total.Formatted <= total.Words || areBands(total.Sample))
 	mostlyWords := total.TooMany || 2*total.Words >= values
 	want := literal.Numbers
 	switch {
@@ -166,6 +166,9 @@ var (
 	// measure matches a number and its unit, which is the submatch.
 	measure = regexp.MustCompile(`^[-+−–]?\d[\d.,]*[ \x{a0}\x{202f}]?([\pL°%][\pL°%/²³. ]{0,11}[23]?)$`)
 )
+
+// areBands reports whether most of a column's different words are not amounts, as with 0%, 1-10% and 11-20%.
+func areBands(words []string) bool { return 2*frame.Count(words, isAmount) < len(words) }
 
 // isAmount reports whether a word is a number as a spreadsheet may format it, such as $1,200.
 func isAmount(word string) bool {
