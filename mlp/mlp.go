@@ -4,10 +4,9 @@ package mlp
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
+	"sync"
 
-	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/checkpoint"
@@ -17,13 +16,16 @@ import (
 
 // A Model is a network with its preprocessing. Any number of goroutines may use it at once.
 type Model struct {
-	schema    *schema.Schema
-	classes   []string
-	width     int // of a row of a matrix
-	samplesOf func(records simd.Table) kernels.Samples
-	encoder   *schema.RowEncoder
-	predictor model.Predictor
-	clamps    bool // its arithmetic may turn a value that is not finite into one that is
+	schema     *schema.Schema
+	classes    []string
+	width      int // of a row of a matrix
+	samplesOf  func(records simd.Table) kernels.Samples
+	encoder    *schema.RowEncoder
+	predictor  model.Predictor
+	workspaces sync.Pool
+	isRecords  bool // a matrix of finite values needs no conversion
+	blockRows  int  // that a goroutine encodes and predicts at once
+	clamps     bool // its arithmetic may turn a value that is not finite into one that is
 }
 
 // Load reads the model in a run's folder, or a model file. Of a run that has not finished, it reads the checkpoint.
@@ -38,13 +40,16 @@ func Load(path string) (*Model, error) {
 	}
 	s := stored.Schema
 	return &Model{
-		schema:    s,
-		classes:   s.Classes(),
-		width:     max(s.MatrixWidth(), 1),
-		samplesOf: s.RecordSamples(),
-		encoder:   schema.NewRowEncoder(s),
-		predictor: predictor,
-		clamps:    stored.Net.Quantisers != nil || s.Widens(),
+		schema:     s,
+		classes:    s.Classes(),
+		width:      max(s.MatrixWidth(), 1),
+		samplesOf:  s.RecordSamples(),
+		encoder:    schema.NewRowEncoder(stored.Narrowest()),
+		predictor:  predictor,
+		workspaces: sync.Pool{New: func() any { return &workspace{} }},
+		isRecords:  s.MatrixIsRecords(),
+		blockRows:  blockRowsOf(stored),
+		clamps:     stored.Net.Quantisers != nil || s.Widens(),
 	}, nil
 }
 
@@ -94,12 +99,14 @@ type Prediction struct {
 
 // Predict answers for one row. It ignores columns that the model does not use.
 func (m *Model) Predict(row Row) (Prediction, error) {
-	samples, err := m.encode(row)
+	w := m.workspaces.Get().(*workspace)
+	defer m.workspaces.Put(w)
+	samples, err := m.encoder.Row(&w.Buffer, row)
 	if err != nil {
 		return Prediction{}, err
 	}
 	p, class := Prediction{Values: make([]float64, m.schema.ValueWidth())}, []int{0}
-	if err := m.predict(samples, class, p.Values); err != nil {
+	if err := m.predict(w, samples, 0, class, p.Values); err != nil {
 		return Prediction{}, err
 	}
 	if m.classes != nil {
@@ -108,18 +115,10 @@ func (m *Model) Predict(row Row) (Prediction, error) {
 	return p, nil
 }
 
-func (m *Model) encode(row Row) (kernels.Samples, error) {
-	if m.schema.Lists != nil {
-		return m.encoder.EncodeLists(row)
-	}
-	record := make([]float64, m.schema.RecordWidth())
-	return m.samplesOf(tableOf(record, len(record))), m.encoder.Encode(record, row)
-}
-
 // PredictMatrix answers for many rows, on all cores. Each row has a value, in its own units, for
 // each of [Model.Inputs]; NaN is missing. The result is the rows' [Prediction] values, end to end.
 func (m *Model) PredictMatrix(rows []float32) ([]float64, error) {
-	values := make([]float64, len(rows)/m.width*m.schema.ValueWidth())
+	values := m.newValues(len(rows) / m.width)
 	return values, m.predictMatrix(rows, nil, values)
 }
 
@@ -136,19 +135,22 @@ func (m *Model) ClassifyMatrix(rows []float32) ([]int, error) {
 // None might show in those of a network that clamps, so its inputs are checked first.
 func (m *Model) predictMatrix(rows []float32, classes []int, values []float64) error {
 	if m.schema.Lists != nil {
-		return errors.New("the model has sparse inputs, which a matrix does not hold; use Predict")
+		return m.refuse("a matrix")
 	} else if len(rows)%m.width != 0 {
 		return fmt.Errorf("%d values are not whole rows of %d", len(rows), m.width)
 	}
-	asGiven := m.schema.MatrixIsRecords() && (!m.clamps || model.Finite(rows))
-	if asGiven && m.predict(m.samplesOf(tableOf(rows, m.width)), classes, values) == nil {
-		return nil
-	}
-	records, err := m.schema.RecordsOf(rows)
-	if err != nil {
-		return err
-	}
-	return m.predict(m.samplesOf(records), classes, values)
+	return m.inBlocks(len(rows)/m.width, func(w *workspace, lo, hi int) error {
+		block := rows[lo*m.width : hi*m.width]
+		asGiven := m.isRecords && (!m.clamps || model.Finite(block))
+		if asGiven && m.predict(w, m.samplesOf(tableOf(block, m.width)), lo, classes, values) == nil {
+			return nil
+		}
+		records, err := m.schema.RecordsOf(&w.Buffer, block, lo)
+		if err != nil {
+			return err
+		}
+		return m.predict(w, m.samplesOf(records), lo, classes, values)
+	})
 }
 
 func tableOf[T simd.Float](values []T, width int) simd.Table {
@@ -159,12 +161,4 @@ func tableOf[T simd.Float](values []T, width int) simd.Table {
 		Columns: width,
 		Stride:  width,
 	}
-}
-
-func (m *Model) predict(samples kernels.Samples, classes []int, values []float64) error {
-	threads := runtime.GOMAXPROCS(0)
-	if row := m.predictor.Predict(sampler.Whole(samples), 0, samples.X.Rows, threads, classes, values); row >= 0 {
-		return model.Overflow(row)
-	}
-	return nil
 }

@@ -25,8 +25,9 @@ func TestADenseLIBSVMModelTakesAnAbsentIndexAsZero(t *testing.T) {
 	s := trainNew(t, alone, "--steps 2 --data", write(t, "a", "0.5 1:1 2:2\n1.5 2:3\n2 1:4\n"))
 	model := must(mlp.Load(s.Out))
 	got, want := must(model.Predict(mlp.Row{"1": 2})), must(model.Predict(mlp.Row{"1": 2, "2": 0}))
-	if !slices.Equal(got.Values, want.Values) {
-		t.Errorf("got %v, want %v", got, want)
+	listed := must(model.PredictLists(mlp.Lists{Starts: []int{0, 2}, Indices: []int{9, 1}, Values: []float32{1, 2}}))
+	if !slices.Equal(got.Values, want.Values) || !slices.Equal(listed, want.Values) {
+		t.Errorf("got %v and %v, want %v", got, listed, want)
 	}
 }
 

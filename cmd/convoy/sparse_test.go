@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,6 +120,10 @@ func TestSequencesArePackedByTokens(t *testing.T) {
 	got := records(alone.Succeed(t, convoy("predict --probabilities --data", rows, "--model", s.Out)...).Stdout)
 	p := must(must(mlp.Load(s.Out)).Predict(mlp.Row{"tokens": []int{2, 2, 2}})) // whose mean is that of one
 	gap := math.Abs(p.Values[0] - number(got[1][1]))
+	listed := must(must(mlp.Load(s.Out)).PredictLists(mlp.Lists{Starts: []int{0, 0, 3}, Indices: []int{2, 2, 2}}))
+	if !slices.Equal(listed[2:], p.Values) {
+		t.Errorf("a batch gives %v, and its second row alone %v", listed, p)
+	}
 	if len(got) != 4 || got[1][0] != "even ones" || gap > 1e-9 || got[2][1] != got[3][1] {
 		t.Errorf("the command gives %v, and Go %v", got, p)
 	}

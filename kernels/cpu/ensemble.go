@@ -85,22 +85,3 @@ func (e *Ensemble[T]) Softmax() simd.Matrix[T] { return e.mean.Softmax() }
 
 // Position is [Device.Position].
 func (e *Ensemble[T]) Position(i int) (position, row int) { return e.members[0].Position(i) }
-
-// A follower is a device that reads another's inputs, which are then chosen, widened and scaled only once.
-type follower[T simd.Float] struct {
-	*Device[T]
-	leader *Device[T]
-}
-
-// Follow returns the device as a member that comes after the leader, which has the same net and options.
-func (d *Device[T]) Follow(leader *Device[T]) Member[T] {
-	d.selection = leader.selection
-	d.layers[0].in = leader.layers[0].in
-	return follower[T]{d, leader}
-}
-
-func (f follower[T]) Load(samples *kernels.Samples, _ kernels.Batch, _ int) int {
-	f.request.samples = samples
-	f.rows = f.leader.rows
-	return f.rows
-}

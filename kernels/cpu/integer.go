@@ -10,96 +10,147 @@ import (
 
 // An IntegerDevice runs an exported net forward, in integers, on one thread. An activation of 1 is the first layer's
 // weight scale. A layer sums its products and its bias exactly, divides by its own weight scale, rounds and clamps.
+//
+// The methods in this file do that a sample at a time, in int64. Most nets take the quicker way of an [exactPass].
 type IntegerDevice struct {
 	*Device[float64]
-	quantisers []kernels.Quantiser
 	*IntegerWeights
-	bagSums   []float64
-	one, high int64
-	sums      []int64
-	in        []int32
+	run  func(outputs simd.Matrix[float64])
+	sums []int64
+	in   []int32
 }
 
 // IntegerWeights are what several devices share.
 type IntegerWeights struct {
-	weights []int32 // in the layout of float64
-	// short is the table, if there is one and it fits 16 bits, and biases its first row.
-	short  simd.Matrix[int16]
-	biases []float64
+	exported   kernels.Net
+	quantisers []kernels.Quantiser
+	one, high  int64
+	weights    []int32 // in the layout of float64
+
+	// short is the table without its biases, if there is one and it fits 16 bits.
+	short   simd.Matrix[int16]
+	largest int32 // in size, in the table
+	// At most one of these is set.
+	single *exactWeights[float32]
+	double *exactWeights[float64]
 }
 
-// NewIntegerWeights takes whole numbers in the net's layout.
-func NewIntegerWeights(net kernels.Net, weights []float64) *IntegerWeights {
-	w, table := &IntegerWeights{weights: make([]int32, len(weights))}, kernels.NewLayout[float64](net).Table()
-	simd.Convert(w.weights, weights)
-	if rows := w.weights[:table.End()]; len(rows) > 0 && slices.Min(rows) >= math.MinInt16 &&
-		slices.Max(rows) <= math.MaxInt16 {
-		w.short, w.biases = simd.Matrix[int16]{
-			Data: simd.Alloc[int16](len(rows)), Stride: table.Stride,
-		}, slices.Clone(weights[:table.Stride])
-		simd.Convert(w.short.Data, rows)
+// NewIntegerWeights takes a net with quantisers and no shared rows, and whole numbers in its layout for float64.
+// No bag will be longer than longest.
+func NewIntegerWeights(net kernels.Net, weights []int32, longest int) *IntegerWeights {
+	w := &IntegerWeights{
+		exported: net, quantisers: net.Quantisers, weights: weights,
+		one: int64(net.Quantisers[0].Weight), high: math.MaxInt32,
+	}
+	if net.Activation.List()[0] == kernels.ClippedReLU {
+		w.high = w.one
+	}
+	if net.EmbeddingBag != nil {
+		w.shorten(kernels.NewLayout[float64](net).Table())
+	}
+	if net.EmbeddingBag != nil && net.Layers() == 1 {
+		return w
+	}
+	sum, dividend := w.reaches(net, longest)
+	w.single = packExact[float32](w, net, sum, dividend)
+	if w.single == nil {
+		w.double = packExact[float64](w, net, sum, dividend)
 	}
 	return w
 }
 
-// NewInteger returns a device for a net with quantisers and no shared rows.
-func NewInteger(net kernels.Net, weights *IntegerWeights, o kernels.Options) (*IntegerDevice, error) {
-	d := &IntegerDevice{
-		quantisers:     net.Quantisers,
-		IntegerWeights: weights,
-		one:            int64(net.Quantisers[0].Weight),
-		high:           math.MaxInt32,
+func (w *IntegerWeights) shorten(table kernels.Panel) {
+	lowest, highest := slices.Min(w.weights[:table.End()]), slices.Max(w.weights[:table.End()])
+	if lowest < math.MinInt16 || highest > math.MaxInt16 {
+		return
 	}
+	w.largest = max(-lowest, highest)
+	stride := simd.Padded[float32](table.Used)
+	w.short = simd.Matrix[int16]{Data: simd.Alloc[int16]((table.Rows - 1) * stride), Stride: stride}
+	for row := range table.Rows - 1 {
+		simd.Convert(w.short.Row(row, stride), w.weights[(1+row)*table.Stride:][:table.Used])
+	}
+}
+
+// accumulates reports whether the table's sum for a bag without values is just its bias plus its rows.
+func (w *IntegerWeights) accumulates() bool {
+	return w.short.Data != nil && w.quantisers[0].Bias == w.quantisers[0].Weight
+}
+
+// NewInteger returns a device for the weights.
+func NewInteger(weights *IntegerWeights, o kernels.Options) (*IntegerDevice, error) {
+	net := weights.exported
 	net.Quantisers = nil
-	if net.Activation.List()[0] == kernels.ClippedReLU {
-		d.high = d.one
+	device, err := New(net, kernels.Parameters[float64]{}, o)
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	d.Device, err = New(net, kernels.Parameters[float64]{}, o)
-	return d, err
+	d := &IntegerDevice{Device: device, IntegerWeights: weights}
+	switch {
+	case weights.single != nil:
+		d.run = newExactPass(d, weights.single).run
+	case weights.double != nil:
+		d.run = newExactPass(d, weights.double).run
+	default:
+		d.run = d.eachSample
+	}
+	return d, nil
 }
 
 // Forward is [Device.Forward].
 func (d *IntegerDevice) Forward() (loss float64, outputs simd.Matrix[float64]) {
-	last := len(d.layers) - 1
-	outputs = d.layers[last].out.at(0, 0)
-	for i, variant := 0, 0; i < d.rows; i++ {
-		for d.net.Variants > 1 && i >= int(d.selection.Bounds[variant+1]) {
-			variant++
-		}
-		d.firstLayer(i)
-		for l := 1; l <= last; l++ {
-			if l > 1 || d.table == nil {
-				d.activate(l - 1)
-			}
-			d.multiply(d.layers[l], variant)
-		}
-		for j, sum := range d.sums {
-			outputs.Row(i, len(d.sums))[j] = float64(sum) / (float64(d.one) * d.quantisers[last].Weight)
-		}
-	}
+	outputs = d.layers[len(d.layers)-1].out.at(0, 0)
+	d.run(outputs)
 	if d.request.samples.Y.Columns > 0 {
 		loss = d.loss(d.workers[0], 0, d.rows)
 	}
 	return loss, outputs
 }
 
+func (d *IntegerDevice) eachSample(outputs simd.Matrix[float64]) {
+	for i, variant := 0, 0; i < d.rows; i++ {
+		for d.net.Variants > 1 && i >= int(d.selection.Bounds[variant+1]) {
+			variant++
+		}
+		d.firstLayer(i)
+		for l := 1; l < len(d.layers); l++ {
+			if l > 1 || d.table == nil {
+				d.activate(l - 1)
+			}
+			d.multiply(d.layers[l], variant)
+		}
+		for j, sum := range d.sums {
+			outputs.Row(i, len(d.sums))[j] = d.output(sum)
+		}
+	}
+}
+
 func (d *IntegerDevice) input(x float64) int32 {
 	return int32(min(max(math.Round(x*float64(d.one)), -math.MaxInt32), math.MaxInt32))
 }
 
-// start appends a panel's biases to the sums, in the units of its products.
-func (d *IntegerDevice) start(p *kernels.Panel) []int64 {
-	g := d.quantisers[p.Layer]
-	factor := d.one * int64(g.Weight) / int64(g.Bias)
-	exact := factor*int64(g.Bias) == d.one*int64(g.Weight)
-	for _, bias := range d.weights[p.Offset:][:p.Used] {
+func (d *IntegerDevice) output(sum int64) float64 {
+	return float64(sum) / (float64(d.one) * d.quantisers[len(d.quantisers)-1].Weight)
+}
+
+// appendBiases appends a panel's, in the units of its products.
+func (w *IntegerWeights) appendBiases(sums []int64, p *kernels.Panel) []int64 {
+	g := w.quantisers[p.Layer]
+	factor := w.one * int64(g.Weight) / int64(g.Bias)
+	exact := factor*int64(g.Bias) == w.one*int64(g.Weight)
+	for _, bias := range w.weights[p.Offset:][:p.Used] {
 		if exact {
-			d.sums = append(d.sums, factor*int64(bias))
+			sums = append(sums, factor*int64(bias))
 		} else {
-			d.sums = append(d.sums, divide(int64(bias)*d.one*int64(g.Weight), int64(g.Bias)))
+			sums = append(sums, divide(int64(bias)*w.one*int64(g.Weight), int64(g.Bias)))
 		}
 	}
+	return sums
+}
+
+// start appends a panel's biases to the sums, and returns them.
+func (d *IntegerDevice) start(p *kernels.Panel) []int64 {
+	d.sums = d.appendBiases(d.sums, p)
 	return d.sums[len(d.sums)-p.Used:]
 }
 
@@ -127,15 +178,9 @@ func (d *IntegerDevice) firstLayer(sample int) {
 		d.multiply(d.layers[0], 0)
 		return
 	}
-	if bags := &d.selection.Bags; bags.Values == nil && len(d.layers) > 1 &&
-		d.quantisers[0].Bias == d.quantisers[0].Weight &&
-		d.short.Data != nil {
-		d.accumulate(sample)
-	} else {
-		d.weigh(sample)
-		if len(d.layers) > 1 {
-			d.activate(0)
-		}
+	d.weigh(sample)
+	if len(d.layers) > 1 {
+		d.activate(0)
 	}
 	if d.net.EmbeddingBag.Join == kernels.Plain {
 		return
@@ -164,23 +209,6 @@ func (d *IntegerDevice) weigh(sample int) {
 	}
 }
 
-// accumulate is weigh and activate where the scales cancel, as an engine does it: a bias plus rows.
-// Sums of whole numbers are exact in float64.
-func (d *IntegerDevice) accumulate(sample int) {
-	t, bags := d.table, &d.selection.Bags
-	d.bagSums = slices.Grow(d.bagSums[:0], t.bags*t.Stride)[:t.bags*t.Stride]
-	d.workers[0].unit.SumLists(&simd.ListSum[float64]{
-		Rows: t.bags, Cols: t.Stride, Starts: bags.Starts[sample*t.bags:], Step: 1, Index: bags.Index,
-		Ahead: entriesAhead,
-		Whole: d.short.From(1, 0), Scale: 1, Start: d.biases, Epilogue: simd.Clamp, High: float64(d.high),
-		C: simd.Matrix[float64]{Data: d.bagSums, Stride: t.Stride},
-	})
-	d.in = slices.Grow(d.in[:0], t.bags*t.Used)[:t.bags*t.Used]
-	for bag := range t.bags {
-		simd.Convert(d.in[bag*t.Used:], d.bagSums[bag*t.Stride:][:t.Used])
-	}
-}
-
 // activate turns a layer's sums into the next one's inputs.
 func (d *IntegerDevice) activate(l int) {
 	d.in = d.in[:0]
@@ -190,16 +218,12 @@ func (d *IntegerDevice) activate(l int) {
 }
 
 func (d *IntegerDevice) multiply(layer *layer[float64], variant int) {
-	fits := layer.Layer > 0 && d.high*int64(len(d.in)) < 1<<(32-d.quantisers[layer.Layer].Bits) // in 32 bits
 	each := len(layer.panels) / layer.Variants
 	d.sums = d.sums[:0]
 	for _, p := range layer.panels[variant*each:][:each] {
-		sums, weights := d.start(&p), simd.Matrix[int32]{Data: d.weights[p.Offset+p.Stride:], Stride: p.Stride}
-		for j := 0; j < p.Used && fits; j += 8 {
-			addRow(sums[j:min(j+8, p.Used)], 1, d.workers[0].reader.combiner.WholeProduct(d.in, weights.From(0, j))[:])
-		}
-		for k := 0; k < len(d.in) && !fits; k++ {
-			addRow(sums, int64(d.in[k]), weights.Row(k, p.Used))
+		sums := d.start(&p)
+		for k, x := range d.in {
+			addRow(sums, int64(x), d.weights[p.Offset+(1+k)*p.Stride:])
 		}
 	}
 }

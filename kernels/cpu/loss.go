@@ -64,10 +64,10 @@ func (w *worker[T]) softmax(first, rows int) []float64 {
 
 // Softmax returns the probabilities that the outputs of Forward stand for.
 func (d *Device[T]) Softmax() simd.Matrix[T] {
-	for first := 0; first < d.rows; first += simd.MaxSoftmaxRows {
-		d.workers[0].softmax(first, min(simd.MaxSoftmaxRows, d.rows-first))
-	}
-	return d.workers[0].targets(0)
+	w := d.workers[0]
+	layer, outputs := w.lastLayer()
+	w.unit.Probabilities(w.targets(0), layer.out.at(0, 0), d.rows, outputs)
+	return w.targets(0)
 }
 
 // crossEntropy is log Σ exp(z) - z[class].

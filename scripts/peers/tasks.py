@@ -1,7 +1,8 @@
-"""Times what a user does beside training, against Polars, pandas and PyTorch."""
+"""Times what a user does beside training, against Polars, ONNX Runtime and PyTorch."""
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -12,9 +13,11 @@ from pathlib import Path
 import numpy as np
 from contest import HERE, Sample, alternate, emit, flags_of, median, ratios, run, train
 from inputs import make_data
+from prediction import CASES
 from train_peer import WORKLOADS
 
 PEER = [sys.executable, HERE / "other_peers.py"]
+ONNX_PEER = [sys.executable, HERE / "onnx_peer.py"]
 Measure = Callable[[], Sample]
 
 
@@ -66,46 +69,49 @@ def loading(args: argparse.Namespace, folder: Path) -> None:
         path.unlink()
 
 
-def through_go(args: argparse.Namespace, folder: Path) -> None:
-    for name in ("tabular", "fashion"):
-        data, out, rows = make_data(name, WORKLOADS[name], args.fashion, folder), folder / "out", folder / "rows.f32"
-        train(args, [], flags_of(WORKLOADS[name], data, 500), out)
-        inputs = np.load(data)["x"].astype(np.float32)
-        for title, count in (("one row", 1), *([("a million rows", 10**6)] if name == "tabular" else [("60,000 rows", 60_000)])):
-            np.resize(inputs, (count, inputs.shape[1])).tofile(rows)
-            peer, convoy = [*PEER, "matrix", out, rows], ["go", "run", HERE / "predict", out, rows]
-            contest(args, f"PredictMatrix, {name}, {title}", partial(reported, *peer), partial(reported, *convoy))
+def predicting(args: argparse.Namespace, folder: Path) -> None:
+    program = folder / "predict"
+    subprocess.run(["go", "build", "-o", program, HERE / "predict"], check=True)
+    for name, make in CASES.items():
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        case = make(args, folder)
+        for title, count in (("one row", 1), ("a million rows" if case.many == 10**6 else f"{case.many:,} rows", case.many)):
+            peer = [*ONNX_PEER, "time", folder / "graph.onnx", folder / "inputs.npz", count]
+            convoy = [program, case.kind, case.model, folder / "rows", count]
+            contest(args, f"Package mlp, {name}, {title}", partial(reported, *peer), partial(reported, *convoy))
+        if case.table:
+            through_commands(args, name, case.model, case.table, folder)
 
 
-def through_commands(args: argparse.Namespace, folder: Path) -> None:
-    import pandas as pd
+def through_commands(args: argparse.Namespace, name: str, model: Path, table: str, folder: Path) -> None:
+    import polars as pl
 
-    data, out, path = np.load(make_data("tabular", WORKLOADS["tabular"], args.fashion, folder)), folder / "out", folder / "a.csv"
-    table = pd.DataFrame(data["x"][:10_000]).add_prefix("c").assign(y=data["y"][:10_000])
-    header, _, rows = table.to_csv(index=False).partition("\n")
-    path.write_text(header + "\n" + rows)
-    train(args, [], flags_of(WORKLOADS["tabular"], path, 500), out)
-    timed, own = partial(wall, into=folder / "printed"), [f"--model={out}", f"--data={path}"]
+    path, graph = folder / "a.csv", folder / "graph.onnx"
+    header, _, rows = table.partition("\n")
+    timed, own = partial(wall, into=folder / "printed"), [f"--model={model}", f"--data={path}"]
 
     def confidence(printed: Path) -> float:
-        return float(pd.read_csv(printed).iloc[:, 1:].max(axis=1).mean())
+        return float(pl.read_csv(printed)[:, 1:].max_horizontal().to_numpy().mean())
 
     def accuracy(printed: Path) -> float:
         return float(json.loads(printed.read_text())["test_accuracy"])
 
-    for title, text in (("one row", rows.partition("\n")[0] + "\n"), ("a million rows", 100 * rows)):
+    for title, text in (("one row", rows.partition("\n")[0] + "\n"), ("a million rows", 10**6 // rows.count("\n") * rows)):
         path.write_text(header + "\n" + text)
-        peer, convoy = [*PEER, "predict", out, path], [args.convoy, "predict", "--probabilities", *own]
-        contest(args, f"convoy predict, {title}", *(partial(timed, *command, result=confidence) for command in (peer, convoy)))
-    peer, convoy = [*PEER, "evaluate", out, path], [args.convoy, "eval", "--json", *own]
-    contest(args, "convoy eval, a million rows", *(partial(timed, *command, result=accuracy) for command in (peer, convoy)))
+        commands = [*ONNX_PEER, "predict", graph, path], [args.convoy, "predict", "--probabilities", *own]
+        contest(args, f"convoy predict, {name}, {title}", *(partial(timed, *command, result=confidence) for command in commands))
+    commands = [*ONNX_PEER, "evaluate", graph, path], [args.convoy, "eval", "--json", *own]
+    contest(args, f"convoy eval, {name}, a million rows", *(partial(timed, *command, result=accuracy) for command in commands))
+    path.unlink()
 
+
+def starting(args: argparse.Namespace, folder: Path) -> None:
     def start() -> Sample:
         began = time.perf_counter()
         train(args, ["mpirun", "-np", "2"], ["--steps=1"], folder / "start")
         return time.perf_counter() - began, ""
 
-    contest(args, "A job of one step", partial(timed, *PEER, "start", folder / "start.pt"), start)
+    contest(args, "A job of one step", partial(wall, *PEER, "start", folder / "start.pt", into=folder / "printed"), start)
 
 
 def storing(args: argparse.Namespace, folder: Path) -> None:
@@ -127,5 +133,5 @@ def storing(args: argparse.Namespace, folder: Path) -> None:
 
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
-    for group in (loading, through_go, through_commands, storing):
+    for group in (loading, predicting, starting, storing):
         group(args, folder)

@@ -25,36 +25,51 @@ const (
 
 const letters = "PNBRQKpnbrqk"
 
+// A symbol is what a character of a FEN's board stands for. Each field but the piece is a count.
+type symbol struct{ piece, pieces, squares, slashes uint8 }
+
+var symbols = func() (all [256]symbol) {
+	for piece, letter := range letters {
+		all[letter] = symbol{piece: uint8(piece), pieces: 1, squares: 1}
+	}
+	for empty := uint8(1); empty <= 8; empty++ {
+		all['0'+empty].squares = empty
+	}
+	all['/'].slashes = 1
+	return all
+}()
+
+// readBoard writes the piece on each occupied square. Its branches do not depend on where the pieces are.
+func readBoard(board *[64]byte, placement []byte) (occupied uint64, err error) {
+	var passed, rankEnd, misplaced uint // passed counts squares from a8
+	for _, c := range placement {
+		s := &symbols[c]
+		if s.squares|s.slashes == 0 {
+			return 0, fmt.Errorf("%q is not a piece", c)
+		}
+		square := (passed ^ 56) & 63
+		board[square] = s.piece
+		occupied |= uint64(s.pieces) << square
+		passed += uint(s.squares)
+		rankEnd += 8 * uint(s.slashes)
+		misplaced |= (passed ^ rankEnd) & -uint(s.slashes)
+	}
+	if misplaced != 0 || passed != 64 || rankEnd != 56 {
+		return 0, errBoard
+	}
+	return occupied, nil
+}
+
 // Parse reads the first two fields of a FEN: the board and the side to move.
 func (p *Position) Parse(fen []byte) error {
 	placement, rest, _ := bytes.Cut(bytes.TrimSpace(fen), []byte(" "))
 	side, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
 	var board [64]byte
-	occupied := uint64(0)
-	rank := 7
-	file := 0
-	for _, c := range placement {
-		switch {
-		case c == '/' && file == 8 && rank > 0:
-			rank, file = rank-1, 0
-		case c >= '1' && c <= '8':
-			file += int(c - '0')
-		default:
-			piece, square := strings.IndexByte(letters, c), 8*rank+file
-			if piece < 0 && c != '/' {
-				return fmt.Errorf("%q is not a piece", c)
-			} else if piece < 0 || file > 7 {
-				return errBoard
-			}
-			board[square] = byte(piece)
-			occupied |= 1 << square
-			file++
-		}
+	occupied, err := readBoard(&board, placement)
+	if err != nil {
+		return err
 	}
-	switch {
-	case rank > 0 || file != 8:
-		return errBoard
-	case len(side) != 1 || (side[0]|0x20 != 'w' && side[0]|0x20 != 'b'):
+	if len(side) != 1 || (side[0]|0x20 != 'w' && side[0]|0x20 != 'b') {
 		return errors.New("w or b must follow the board, for the side to move")
 	}
 	var pieces PieceList

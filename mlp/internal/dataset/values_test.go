@@ -233,9 +233,8 @@ func TestDatesAreTimes(t *testing.T) {
 	expectPredicted(t, fromText, inDays, []float64{want[0]}, []float64{want[0] + 7*86400})
 
 	for _, value := range []any{day(1), "4 Jan 2024"} {
-		row := []float64{0}
-		err := schema.NewRowEncoder(fromText).Encode(row, map[string]any{"Day": value})
-		expect(t, "a program's row", []any{row[0], err}, []any{want[1], nil})
+		row, err := schema.NewRowEncoder(fromText).Row(&schema.Buffer{}, map[string]any{"Day": value})
+		expect(t, "a program's row", []any{row.X.At(0, 0), err}, []any{want[1], nil})
 	}
 	expectPredicted(t, fromText, "Day\n2024-01\n01/2024\nJan 2024\n", want[:1], want[:1], want[:1])
 	clocks := loadText(t, "t,y\n01:02:03.5,0.5\n1 days 00:00:01,1.5\n\"1 day, 0:00:02\",2.5\n")

@@ -10,6 +10,8 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
+	"github.com/convoy/convoy/mlp/internal/chess"
+	"github.com/convoy/convoy/mlp/internal/schema"
 )
 
 // Integers is the format of [Model.Export]: a model file, which convoy itself can run too.
@@ -114,14 +116,23 @@ func (m *Model) integerPredictor() (Predictor, error) {
 	if err := m.checkExported(); err != nil {
 		return nil, err
 	}
+	longest := schema.MaxLength
+	if m.Schema.IsChess() {
+		longest = chess.MostPieces
+	}
 	all, err := m.EachMember(func(member *Model) (*cpu.IntegerWeights, error) {
 		weights, err := WeightsOf[float64](member)
-		return cpu.NewIntegerWeights(m.Net, weights), err
+		if err != nil {
+			return nil, err
+		}
+		whole := make([]int32, len(weights))
+		simd.Convert(whole, weights)
+		return cpu.NewIntegerWeights(m.Net, whole, longest), nil
 	})
 	p := newPredictor(m.Net, m.Schema, func(o kernels.Options) (Forwarder[float64], error) {
 		var members []cpu.Member[float64]
 		for _, weights := range all {
-			device, err := cpu.NewInteger(m.Net, weights, o)
+			device, err := cpu.NewInteger(weights, o)
 			if err != nil || len(all) == 1 {
 				return device, err
 			}

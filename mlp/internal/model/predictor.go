@@ -43,12 +43,27 @@ func predictorOf[T simd.Float](m *Model) (Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(all) == 1 {
-		return NewPredictor(net, m.Schema, all[0])
+	if knots := m.knots(); knots != nil {
+		return knottedPredictor(net, all, m.Schema, knots), checkISA()
 	}
-	p := newPredictor(net, m.Schema, func(o kernels.Options) (Forwarder[T], error) { return openEnsemble(net, all, o) })
+	var quantiser *kernels.Quantiser
+	if m.Net.Quantisers != nil && m.Net.EmbeddingBag != nil {
+		quantiser = &m.Net.Quantisers[0]
+	}
+	return packedPredictor(net, all, m.Schema, quantiser), checkISA()
+}
+
+// packedPredictor takes a folded net, each member's weights, and the quantiser that any table had.
+func packedPredictor[T simd.Float](
+	net kernels.Net, all [][]T, s *schema.Schema, quantiser *kernels.Quantiser,
+) *predictor[T] {
+	var members []*cpu.PackedWeights[T]
+	for _, weights := range all {
+		members = append(members, cpu.Pack(net, weights, quantiser))
+	}
+	p := newPredictor(net, s, func(o kernels.Options) (Forwarder[T], error) { return openPacked(net, members, o) })
 	p.least = max(p.least/len(all), 16)
-	return p, checkISA()
+	return p
 }
 
 // FoldedWeightsOf returns each member's weights as a pass reads them, and the plain net whose layout they are in.
@@ -61,32 +76,27 @@ func FoldedWeightsOf[T simd.Float](m *Model) (net kernels.Net, all [][]T, err er
 	return net, all, err
 }
 
-// openEnsemble returns a device for the members that have these weights. The first loads the inputs of all.
-func openEnsemble[T simd.Float](net kernels.Net, all [][]T, o kernels.Options) (Forwarder[T], error) {
-	var leader *cpu.Device[T]
-	var members []cpu.Member[T]
-	for _, weights := range all {
-		device, err := cpu.New(net, kernels.Parameters[T]{W: weights}, o)
-		if err != nil {
-			return nil, err
-		}
-		if leader == nil {
-			leader = device
-			members = append(members, device)
-		} else {
-			members = append(members, device.Follow(leader))
-		}
+// openPacked returns a device for the members that have these weights.
+func openPacked[T simd.Float](net kernels.Net, all []*cpu.PackedWeights[T], o kernels.Options) (Forwarder[T], error) {
+	leader, err := cpu.NewPacked(net, all[0], o)
+	if err != nil || len(all) == 1 {
+		return leader, err
+	}
+	members := []cpu.Member[T]{leader}
+	for _, weights := range all[1:] {
+		members = append(members, leader.Follower(weights))
 	}
 	return cpu.NewEnsemble(net, members, o.Capacity)
 }
 
 type predictor[T simd.Float] struct {
-	schema  *schema.Schema
-	outputs int
-	options kernels.Options
-	least   int // rows that repay another thread
-	open    func(kernels.Options) (Forwarder[T], error)
-	runners sync.Pool
+	schema   *schema.Schema
+	outputs  int
+	options  kernels.Options
+	reorders bool // a device sorts its samples by variant
+	least    int  // rows that repay another thread
+	open     func(kernels.Options) (Forwarder[T], error)
+	runners  sync.Pool
 }
 
 // A Forwarder is the part of a [cpu.Device] that predicts.
@@ -102,6 +112,7 @@ type runner[T simd.Float] struct {
 	Forwarder[T]
 	order   sampler.Order
 	entries int
+	places  []int // of the current samples, among the results
 }
 
 // NewPredictor returns a predictor that reads weights, which are in the net's layout, whenever it runs.
@@ -147,11 +158,12 @@ func newPredictor[T simd.Float](
 ) *predictor[T] {
 	const leastWork = 1 << 23
 	return &predictor[T]{
-		schema:  schema,
-		outputs: schema.OutputWidth(),
-		options: PredictorOptions[T](net),
-		least:   max(leastWork/RowWork(net), 16),
-		open:    open,
+		schema:   schema,
+		outputs:  schema.OutputWidth(),
+		options:  PredictorOptions[T](net),
+		reorders: net.Variants > 1,
+		least:    max(leastWork/RowWork(net), 16),
+		open:     open,
 	}
 }
 
@@ -170,54 +182,90 @@ func (p *predictor[T]) runnerFor(set *sampler.Set) *runner[T] {
 }
 
 // run visits each batch's outputs, from threads that each have a run of the rows.
-func (p *predictor[T]) run(
-	set *sampler.Set, lo, hi, threads int,
-	visit func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]),
-) {
-	threads = max(1, min(threads, (hi-lo)/p.least))
-	work := func(thread int) {
-		r, end := p.runnerFor(set), lo+(hi-lo)*(thread+1)/threads
-		defer p.runners.Put(r)
-		for r.order.Start = lo + (hi-lo)*thread/threads; r.order.Start < end; {
-			n := r.Load(&set.Samples, &r.order, end-r.order.Start)
-			loss, outputs := r.Forward()
-			visit(thread, r, n, loss, outputs)
-			r.order.Start += n
-		}
-	}
+func (p *predictor[T]) run(set *sampler.Set, lo, hi, threads int, visit visitor[T]) {
 	var others sync.WaitGroup
 	for thread := 1; thread < threads; thread++ {
-		others.Go(func() { work(thread) })
+		others.Go(func() { p.runShare(set, lo, hi, thread, threads, visit) })
 	}
-	work(0)
+	p.runShare(set, lo, hi, 0, threads, visit)
 	others.Wait()
 }
 
+type visitor[T simd.Float] func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T])
+
+// threadsFor returns how many of these threads some rows repay.
+func (p *predictor[T]) threadsFor(rows, threads int) int { return max(1, min(threads, rows/p.least)) }
+
+func (p *predictor[T]) runShare(set *sampler.Set, lo, hi, thread, threads int, visit visitor[T]) {
+	r, end := p.runnerFor(set), lo+(hi-lo)*(thread+1)/threads
+	defer p.runners.Put(r)
+	for r.order.Start = lo + (hi-lo)*thread/threads; r.order.Start < end; {
+		n := r.Load(&set.Samples, &r.order, end-r.order.Start)
+		loss, outputs := r.Forward()
+		visit(thread, r, n, loss, outputs)
+		r.order.Start += n
+	}
+}
+
 func (p *predictor[T]) Predict(set *sampler.Set, lo, hi, threads int, classes []int, values []float64) int {
-	width, overflows := p.schema.ValueWidth(), slices.Repeat([]int{hi}, threads)
-	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
-		finals := outputs
-		if values != nil && p.schema.Loss == kernels.CrossEntropy {
-			finals = r.Softmax()
-		}
-		for i := range n {
-			position, row := r.Position(i)
-			at, predicted := r.order.Start-lo+position, outputs.Row(i, p.outputs)
-			if !Finite(predicted) {
-				overflows[thread] = min(overflows[thread], lo+at)
-			}
-			if classes != nil {
-				classes[at] = schema.Class(predicted)
-			}
-			if values != nil && p.schema.IsChess() {
-				values[at] = schema.Centipawns(set, row, float64(predicted[0]))
-			} else if values != nil {
-				schema.Values(p.schema, values[at*width:at*width], finals.Row(i, p.outputs))
-			}
-		}
-	})
-	if first := slices.Min(overflows); first < hi {
+	threads = p.threadsFor(hi-lo, threads)
+	first := hi
+	if threads == 1 { // which allocates nothing
+		p.runShare(set, lo, hi, 0, 1, func(_ int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
+			first = p.interpret(set, r, outputs, n, lo, classes, values, first)
+		})
+	} else {
+		overflows := slices.Repeat([]int{hi}, threads)
+		p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, _ float64, outputs simd.Matrix[T]) {
+			overflows[thread] = p.interpret(set, r, outputs, n, lo, classes, values, overflows[thread])
+		})
+		first = slices.Min(overflows)
+	}
+	if first < hi {
 		return first
 	}
 	return -1
+}
+
+// interpret writes a batch's classes and values, in slices that start with row lo.
+// It returns the first row that has overflowed, which may be the one that it is given.
+func (p *predictor[T]) interpret(
+	set *sampler.Set, r *runner[T], outputs simd.Matrix[T], n, lo int, classes []int, values []float64, overflow int,
+) int {
+	r.places = slices.Grow(r.places[:0], n)[:n]
+	for i := range r.places {
+		position := i
+		if p.reorders {
+			position, _ = r.Position(i)
+		}
+		r.places[i] = r.order.Start - lo + position
+	}
+	for i, at := range r.places {
+		predicted := outputs.Row(i, p.outputs)
+		if !Finite(predicted) {
+			overflow = min(overflow, lo+at)
+		}
+		if classes != nil {
+			classes[at] = schema.Class(predicted)
+		}
+	}
+	width := p.schema.ValueWidth()
+	switch {
+	case values == nil:
+	case p.schema.IsChess():
+		for i, at := range r.places {
+			_, row := r.Position(i)
+			values[at] = schema.Centipawns(set, row, float64(outputs.Row(i, 1)[0]))
+		}
+	case p.schema.Loss == kernels.CrossEntropy:
+		probabilities := r.Softmax()
+		for i, at := range r.places {
+			simd.Convert(values[at*width:], probabilities.Row(i, width))
+		}
+	default:
+		for i, at := range r.places {
+			schema.Values(p.schema, values[at*width:at*width], outputs.Row(i, p.outputs))
+		}
+	}
+	return overflow
 }

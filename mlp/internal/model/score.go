@@ -21,6 +21,7 @@ type scorer[T simd.Float] struct {
 }
 
 func (p *predictor[T]) Score(set *sampler.Set, lo, hi, threads int, tally *quality.Tally) (total kernels.Score) {
+	threads = p.threadsFor(hi-lo, threads)
 	scorers := make([]*scorer[T], threads)
 	p.run(set, lo, hi, threads, func(thread int, r *runner[T], n int, loss float64, outputs simd.Matrix[T]) {
 		if scorers[thread] == nil {

@@ -195,8 +195,11 @@ func scalingOf(ramps []simd.Ramp) *simd.Scaling {
 	return simd.NewScaling(centre, scale)
 }
 
-// RecordSamples returns the function that presents records of columns as samples, without targets.
+// RecordSamples returns the function that presents records as samples, without targets.
 func (s *Schema) RecordSamples() func(records simd.Table) kernels.Samples {
+	if s.IsChess() {
+		return s.PositionSamples
+	}
 	if s.Embeds() {
 		b := newBagger(s)
 		return func(records simd.Table) kernels.Samples {

@@ -23,17 +23,19 @@ func (s *Schema) MatrixWidth() (n int) {
 // MatrixIsRecords reports whether a matrix needs no conversion if all its values are finite.
 func (s *Schema) MatrixIsRecords() bool { return !s.Embeds() && s.MatrixWidth() == s.RecordWidth() }
 
-// RecordsOf converts whole rows of a program's matrix.
-func (s *Schema) RecordsOf(matrix []float32) (simd.Table, error) {
-	records := simd.NewTable(simd.Float32, len(matrix)/s.MatrixWidth(), s.RecordWidth())
-	record := make([]float64, records.Columns)
+// RecordsOf converts whole rows of a program's matrix, in the buffer's memory. An error counts them from first.
+func (s *Schema) RecordsOf(b *Buffer, matrix []float32, first int) (simd.Table, error) {
+	records := b.table(simd.Float32, len(matrix)/s.MatrixWidth(), s.RecordWidth())
+	b.cells = resized(b.cells, records.Columns)
+	record := b.cells
 	for row := range records.Rows {
 		rest := record
 		for i := range s.Inputs {
 			c := &s.Inputs[i]
 			values := matrix[:c.matrixWidth()]
 			if k := slices.IndexFunc(values, func(x float32) bool { return math.IsInf(float64(x), 0) }); k >= 0 {
-				return records, fmt.Errorf("row %d, column %q: %v is not a finite number", row+1, c.Name, values[k])
+				return records, fmt.Errorf("row %d, column %q: %v is not a finite number",
+					first+row+1, c.Name, values[k])
 			}
 			rest = c.putMatrix(rest, values)
 			matrix = matrix[len(values):]

@@ -14,63 +14,129 @@ import (
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
-// A RowEncoder turns single rows of a program's own into records.
-// Several goroutines may use it at once.
+// A RowEncoder turns a program's own rows into samples. Several goroutines may use it at once.
 type RowEncoder struct {
-	schema     *Schema
-	categories []*literal.Lookup
-	missing    literal.MissingWords
+	schema      *Schema
+	categories  []*categoryFinder // by input
+	missing     literal.MissingWords
+	recordWidth int
+	samplesOf   func(records simd.Table) kernels.Samples
+	byIndex     map[int]int // the inputs of a dense model of LIBSVM rows
+}
+
+// A categoryFinder answers at once for a word that is spelt as in the training file.
+type categoryFinder struct {
+	exact  map[string]int
+	lookup *literal.Lookup
+}
+
+func newCategoryFinder(words []string) *categoryFinder {
+	f := &categoryFinder{exact: make(map[string]int, len(words)), lookup: literal.NewLookup(words)}
+	for _, word := range words {
+		f.exact[word] = f.lookup.Find(strings.TrimSpace(word))
+	}
+	return f
+}
+
+// find returns the index of a word's category, or -1.
+func (f *categoryFinder) find(word string) float64 {
+	index, found := f.exact[word]
+	if !found {
+		index = f.lookup.Find(strings.TrimSpace(word))
+	}
+	return float64(index)
 }
 
 // NewRowEncoder returns an encoder for the schema.
 func NewRowEncoder(s *Schema) *RowEncoder {
-	e := &RowEncoder{schema: s, missing: literal.NewMissingWords(s.Origin.Missing)}
-	for _, c := range s.Inputs {
-		var categories *literal.Lookup
+	e := &RowEncoder{
+		schema:      s,
+		categories:  make([]*categoryFinder, len(s.Inputs)),
+		missing:     literal.NewMissingWords(s.Origin.Missing),
+		recordWidth: s.RecordWidth(),
+		samplesOf:   s.RecordSamples(),
+		byIndex:     map[int]int{},
+	}
+	for i, c := range s.Inputs {
 		if c.Categories != nil {
-			categories = literal.NewLookup(c.Categories)
+			e.categories[i] = newCategoryFinder(c.Categories)
 		}
-		e.categories = append(e.categories, categories)
+		if index, err := strconv.Atoi(c.Name); err == nil && e.mayLack(c.Name) {
+			e.byIndex[index] = i
+		}
 	}
 	return e
 }
 
-// Encode reads each input column from row, as it would read the value's text in a file. A nil value is missing.
-func (e *RowEncoder) Encode(dst []float64, row map[string]any) error {
+// isIndex reports whether a column's name may be a LIBSVM index.
+func (e *RowEncoder) isIndex(name string) bool {
+	return e.schema.Named && literal.KindOf(name, literal.NumberFormat{}) == literal.Numbers
+}
+
+// mayLack reports whether a column is 0 where it is not given.
+func (e *RowEncoder) mayLack(name string) bool {
+	return e.schema.Origin.AbsentIsZero && e.isIndex(name)
+}
+
+// Row returns the samples that are one row, in the buffer's memory.
+func (e *RowEncoder) Row(b *Buffer, row map[string]any) (kernels.Samples, error) {
+	if e.schema.Lists != nil {
+		return e.sparseRow(b, row)
+	}
+	records := b.table(simd.Float64, 1, e.recordWidth)
+	rest := b.records
 	for i := range e.schema.Inputs {
 		c := &e.schema.Inputs[i]
 		value, present := row[c.Name]
 		switch {
 		case present:
-		case literal.KindOf(c.Name, literal.NumberFormat{}) != literal.Numbers || !e.schema.Named:
-			return fmt.Errorf("the row lacks the column %q; give nil for a missing value", c.Name)
-		case !e.schema.Origin.AbsentIsZero:
-			return fmt.Errorf("the row lacks the column %q; "+
+		case e.mayLack(c.Name):
+			value = 0.0
+		case e.isIndex(c.Name):
+			return kernels.Samples{}, fmt.Errorf("the row lacks the column %q; "+
 				"give 0 for an index that a LIBSVM row leaves out, or nil for a missing value", c.Name)
 		default:
-			value = 0.0
+			return kernels.Samples{}, fmt.Errorf("the row lacks the column %q; give nil for a missing value", c.Name)
 		}
-		x := math.NaN()
-		var err error
-		if value != nil && c.Categories != nil {
-			x = float64(e.categories[i].Find(strings.TrimSpace(fmt.Sprint(value))))
-		} else if value != nil {
-			x, err = e.quantity(value, e.schema.Origin.TimeUnits[c.Name])
-		}
+		x, err := e.cell(i, value)
 		if err != nil {
-			return fmt.Errorf("column %q: %.60q %w", c.Name, fmt.Sprint(value), err)
+			return kernels.Samples{}, err
 		}
-		if slices.Contains(e.missing.Numbers, x) && c.Categories == nil {
-			x = math.NaN()
-		}
-		dst = c.Put(dst, x)
+		rest = c.Put(rest, x)
 	}
-	return nil
+	return e.samplesOf(records), nil
+}
+
+// cell reads an input's value as it would read the value's text in a file, and returns what [Column.Put] takes.
+// A nil value is missing.
+func (e *RowEncoder) cell(input int, value any) (float64, error) {
+	if value == nil {
+		return math.NaN(), nil
+	}
+	if categories := e.categories[input]; categories != nil {
+		word, isText := value.(string)
+		if !isText {
+			word = fmt.Sprint(value)
+		}
+		return categories.find(word), nil
+	}
+	name := e.schema.Inputs[input].Name
+	x, err := e.quantity(value, e.schema.Origin.TimeUnits[name])
+	if err != nil {
+		return 0, fmt.Errorf("column %q: %.60q %w", name, fmt.Sprint(value), err)
+	}
+	if slices.Contains(e.missing.Numbers, x) {
+		return math.NaN(), nil
+	}
+	return x, nil
 }
 
 // quantity reads a value of a column of numbers, or of times in a unit.
 func (e *RowEncoder) quantity(value any, unit literal.TimeUnit) (float64, error) {
 	x, ok := value.(float64)
+	if whole, isWhole := value.(int); isWhole && unit == "" {
+		return float64(whole), nil
+	}
 	if instant, isTime := value.(time.Time); isTime && unit != "" {
 		return unit.FromSeconds(float64(instant.Unix()) + float64(instant.Nanosecond())/1e9), nil
 	}
@@ -98,53 +164,4 @@ func (e *RowEncoder) quantity(value any, unit literal.TimeUnit) (float64, error)
 		return 0, errors.New("is not a finite number")
 	}
 	return x, nil
-}
-
-// EncodeLists returns the samples that are one row of a sparse model: {"fen": text} for chess,
-// {"tokens": []int} for tokens, and otherwise values by their indices in a file.
-func (e *RowEncoder) EncodeLists(row map[string]any) (kernels.Samples, error) {
-	s, x := e.schema.Lists, simd.NewTable(simd.Uint8, 1, PositionBytes)
-	if s.Format == Chess {
-		fen, _ := row["fen"].(string)
-		if err := PositionAt(&x, 0).Parse([]byte(fen)); err != nil {
-			return kernels.Samples{}, fmt.Errorf(`"fen" is %.100q: %w`, fen, err)
-		}
-		s.Kings.Apply(PositionAt(&x, 0))
-		return e.schema.PositionSamples(x), nil
-	}
-	pairs, err := s.pairsOf(row)
-	list := &Entries{Values: simd.NewTable(simd.Float64, len(pairs), 1)}
-	for k, p := range pairs {
-		list.Index = append(list.Index, int32(min(max(p.Index, -1), MaxIndex+1)))
-		list.Values.Set(k, 0, p.Value)
-	}
-	n := s.Encode(list, 0, len(pairs))
-	sparse := s.Sparse(list, func(int) (int, int) { return 0, n })
-	sparse.Longest, sparse.Total = n, n
-	return kernels.Samples{X: x, Sparse: sparse}, err
-}
-
-func (s *Lists) pairsOf(row map[string]any) (pairs []Pair, err error) {
-	if s.Format == Tokens {
-		tokens, ok := row["tokens"].([]int)
-		if !ok || len(tokens) > MaxLength {
-			return nil, fmt.Errorf(`the row needs "tokens", a []int of up to %d`, MaxLength)
-		}
-		for _, token := range tokens {
-			pairs = append(pairs, Pair{Index: token, Value: 1})
-		}
-		return pairs, nil
-	}
-	for name, value := range row {
-		index, err := strconv.Atoi(name)
-		if err != nil {
-			continue
-		}
-		x, ok := (literal.NumberFormat{}).Parse(fmt.Append(nil, value))
-		if !ok || math.Abs(x) > math.MaxFloat32 {
-			return nil, fmt.Errorf("column %q: %.60q is not a finite number", name, fmt.Sprint(value))
-		}
-		pairs = append(pairs, Pair{Index: index, Value: x})
-	}
-	return pairs, CheckDistinct(pairs)
 }
