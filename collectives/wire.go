@@ -1,10 +1,6 @@
 package collectives
 
-import (
-	"math"
-
-	"github.com/convoy/convoy/internal/simd"
-)
+import "github.com/convoy/convoy/internal/simd"
 
 // A wire converts parts that cross between nodes to bfloat16, the upper half of
 // a float32, and back. A nil wire leaves them as they are.
@@ -33,13 +29,9 @@ func (w *wire[T]) encode(part []T) []T {
 	if w == nil {
 		return part
 	}
-	halves := simd.As[uint16](w.packed)[:len(part)]
+	halves := simd.As[simd.BF16](w.packed)[:len(part)]
 	for i, x := range part {
-		bits := math.Float32bits(float32(x))
-		halves[i] = uint16((bits + 0x7fff + bits>>16&1) >> 16) // to nearest, ties to even
-		if math.IsNaN(float64(x)) {
-			halves[i] = 0x7fc0
-		}
+		halves[i] = simd.ToBF16(float32(x))
 	}
 	return w.packed[:w.length(len(part))]
 }
@@ -54,8 +46,8 @@ func (w *wire[T]) decode(parts [][]T, n int) {
 			w.unpacked[i] = simd.Alloc[T](w.longest)
 		}
 		parts[i] = w.unpacked[i][:n]
-		for j, half := range simd.As[uint16](part) {
-			parts[i][j] = T(math.Float32frombits(uint32(half) << 16))
+		for j, half := range simd.As[simd.BF16](part) {
+			parts[i][j] = T(half.Float32())
 		}
 	}
 }

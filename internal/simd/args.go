@@ -26,6 +26,8 @@ type table struct {
 	// only in the tables of float64
 	moments  [Float64 + 1]func(*momentsArgs)
 	decimals func(*decimalsArgs)
+	// only in the table of bf16, which has little else but products
+	round, pair, roundAndPair func(*rowsArgs)
 	// nil where the CPU has no instruction
 	combine [unsigned + 1][Max + 1]func(*combineArgs)
 }

@@ -23,6 +23,16 @@ var tables = map[ISA]map[int]*table{
 
 func tableFor(isa ISA, elementSize int) *table { return tables[isa][elementSize] }
 
+var bf16Table = avx512bf16()
+
+// HasBF16 reports whether this machine and build have AVX-512 BF16.
+func HasBF16() bool { return Available()[0] == AVX512 && cpu.X86.HasAVX512BF16 && cpu.X86.HasAVX512BW }
+
+func madeByAMD() bool { return vendor() == 'A'|'u'<<8|'t'<<16|'h'<<24 }
+
+// vendor returns the first four letters of the name that CPUID gives.
+func vendor() uint32
+
 // FlushDenormals makes the current thread treat denormal numbers as zero, and
 // returns the mode to give to [RestoreMode]. The goroutine must be locked to
 // its thread in between. Adam's moments decay into denormals, which some CPUs

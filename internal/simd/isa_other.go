@@ -7,6 +7,13 @@ func Available() []ISA { return []ISA{Portable} }
 
 func tableFor(ISA, int) *table { return nil }
 
+var bf16Table *table
+
+// HasBF16 reports whether this machine and build have AVX-512 BF16.
+func HasBF16() bool { return false }
+
+func madeByAMD() bool { return false }
+
 // FlushDenormals does nothing without assembly.
 func FlushDenormals() (mode uint32) { return 0 }
 

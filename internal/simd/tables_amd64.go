@@ -1367,3 +1367,96 @@ func avx2f64() *table {
 	t.decimals = avx2f64_decimals
 	return t
 }
+
+//go:noescape
+func avx512bf16_dense_1(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_1(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_2(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_2(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_3(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_3(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_4(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_4(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_5(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_5(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_6(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_6(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_7(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_7(args *productArgs)
+
+//go:noescape
+func avx512bf16_dense_8(args *productArgs)
+
+//go:noescape
+func avx512bf16_sparse_8(args *productArgs)
+
+//go:noescape
+func avx512bf16_rowMasks(args *productArgs)
+
+//go:noescape
+func avx512bf16_columnMasks(args *productArgs)
+
+//go:noescape
+func avx512bf16_transpose(args *rowsArgs)
+
+//go:noescape
+func avx512bf16_round(args *rowsArgs)
+
+//go:noescape
+func avx512bf16_pair(args *rowsArgs)
+
+//go:noescape
+func avx512bf16_roundAndPair(args *rowsArgs)
+
+func avx512bf16() *table {
+	t := &table{lanes: 16, tileRows: [9]int{0, 6, 6, 6, 6, 5, 4, 3, 3}}
+	t.dense[1] = avx512bf16_dense_1
+	t.sparse[1] = avx512bf16_sparse_1
+	t.dense[2] = avx512bf16_dense_2
+	t.sparse[2] = avx512bf16_sparse_2
+	t.dense[3] = avx512bf16_dense_3
+	t.sparse[3] = avx512bf16_sparse_3
+	t.dense[4] = avx512bf16_dense_4
+	t.sparse[4] = avx512bf16_sparse_4
+	t.dense[5] = avx512bf16_dense_5
+	t.sparse[5] = avx512bf16_sparse_5
+	t.dense[6] = avx512bf16_dense_6
+	t.sparse[6] = avx512bf16_sparse_6
+	t.dense[7] = avx512bf16_dense_7
+	t.sparse[7] = avx512bf16_sparse_7
+	t.dense[8] = avx512bf16_dense_8
+	t.sparse[8] = avx512bf16_sparse_8
+	t.rowMasks = avx512bf16_rowMasks
+	t.columnMasks = avx512bf16_columnMasks
+	t.transpose = avx512bf16_transpose
+	t.round = avx512bf16_round
+	t.pair = avx512bf16_pair
+	t.roundAndPair = avx512bf16_roundAndPair
+	return t
+}

@@ -1,5 +1,5 @@
 // Command gen writes the assembly of package simd: every kernel for AVX-512 and
-// AVX2+FMA, in float32 and float64, and the Go tables that name them.
+// AVX2+FMA, in float32 and float64, the products for AVX-512 BF16, and the Go tables that name them.
 //
 // Each kernel takes a pointer to an argument struct of package simd (args.go),
 // whose field offsets come from the compiler's go_asm.h.
@@ -51,6 +51,9 @@ func main() {
 			t.declare(&tables)
 		}
 	}
+	bf16 := bf16Target()
+	write(bf16.name+"_amd64.s", encodeBF16(bf16.assembly()))
+	bf16.declare(&tables)
 	source, err := format.Source(tables.Bytes())
 	if err != nil {
 		log.Fatal(err)

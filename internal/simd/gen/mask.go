@@ -8,6 +8,16 @@ func (t *target) masks() {
 	t.kernel("columnMasks", "productArgs", t.columnMasks)
 }
 
+// nonzero compares a vector with one of zeros. A pair is compared as an integer, since it may look like a denormal.
+func (t *target) nonzero(zero vector, place mem) op {
+	if !t.paired {
+		return t.compare(notEqualUnordered, zero, place)
+	}
+	mask := t.K()
+	t.VPCMPD(notEqualUnordered, place, zero, mask)
+	return mask
+}
+
 // rowMasks is for an A whose rows are contiguous. It reads each from its last vector to its first.
 func (t *target) rowMasks() {
 	a := t.arg("a")
@@ -24,7 +34,7 @@ func (t *target) rowMasks() {
 		k := t.copyOf(last)
 		next := t.label("next")
 		t.here(next)
-		nonzero, bits := t.compare(notEqualUnordered, zero, indexed(a, k, t.size)), t.GP64()
+		nonzero, bits := t.nonzero(zero, indexed(a, k, t.size)), t.GP64()
 		if t.avx512() {
 			t.KMOVW(nonzero, bits.As32())
 		} else {
@@ -62,7 +72,7 @@ func (t *target) columnMasks() {
 			t.TESTQ(steps, steps)
 			t.JZ(done)
 			t.here(next)
-			nonzero := t.compare(notEqualUnordered, zero, at(place, 0))
+			nonzero := t.nonzero(zero, at(place, 0))
 			if t.avx512() {
 				pick(t, t.VORPS, t.VORPD)(bit, bits, nonzero, bits)
 			} else {

@@ -84,7 +84,11 @@ func (t *target) sparse(vectors int) {
 	b := t.arg("b")
 	masks := t.arg("masks")
 	aStep, bRow := t.arg("aStep"), t.arg("bRow")
-	t.eachTile(1+4/max(vectors, 4), func(height int) {
+	most := 1
+	if vectors <= 4 || t.paired { // VDPBF16PS takes six cycles, so even the widest row has too few sums
+		most = 2
+	}
+	t.eachTile(most, func(height int) {
 		fetched := t.label("fetched")
 		t.CMPQ(t.field("streams"), imm(0))
 		t.JEQ(fetched)

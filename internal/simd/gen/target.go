@@ -27,6 +27,7 @@ type target struct {
 	bytes     int // of a vector
 	size      int // of an element
 	lanes     int
+	paired    bool // an element of a product's factor is two bf16 numbers
 	kernels   []kernel
 	constants []uint64
 	labels    int

@@ -59,6 +59,10 @@ func (t *target) addTo(sum vector, a op) { pick(t, t.VADDPS, t.VADDPD)(a, sum, s
 
 // addProduct is sum += a*b.
 func (t *target) addProduct(sum vector, a, b op) vector {
+	if t.paired {
+		t.addPairProducts(sum, a, b)
+		return sum
+	}
 	pick(t, t.VFMADD231PS, t.VFMADD231PD)(b, a, sum)
 	return sum
 }
