@@ -25,6 +25,8 @@ import (
 type Slots[T float32 | float64] struct {
 	// OnWait, if set, is told when the caller starts and stops waiting for other ranks.
 	OnWait func(waiting bool)
+	// Source, if set, returns the memory that the caller reads in place of a range of the result, for Await to prefetch.
+	Source func(lo, hi int) []T
 
 	team   *spmd.Team
 	pieces []piece
@@ -238,7 +240,12 @@ func (s *Slots[T]) Await(n int) {
 		s.waiting(true)
 		awaitVersion(s.team, s.versions.At(s.leader, s.ready*lineWords), s.round)
 		s.waiting(false)
-		s.fetch(s.copy[s.pieces[s.ready].lo:s.pieces[s.ready].hi])
+		p := &s.pieces[s.ready]
+		if s.Source != nil {
+			s.fetch(s.Source(p.lo, p.hi))
+		} else {
+			s.fetch(s.copy[p.lo:p.hi])
+		}
 	}
 }
 

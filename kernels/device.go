@@ -95,6 +95,8 @@ type Options struct {
 	// Dropout applies in Backpropagate, to all hidden layers, frozen or not. It must be 0 with Forward.
 	Dropout Dropout
 
+	BF16 BF16
+
 	Forward        bool // the device only predicts
 	TensorParallel *TensorParallel
 

@@ -136,7 +136,7 @@ func TestCUDAFaultsAreNotHidden(t *testing.T) {
 	for _, c := range []struct{ env, more, phrases string }{
 		{"STANDIN_GPUS=0", "--device cuda", "rank 1|there is no GPU"},
 		{"CUDA_VISIBLE_DEVICES=", "--device cuda", "CUDA_VISIBLE_DEVICES is empty"},
-		{"STANDIN_GPUS=0", "--precision bf16", "needs a GPU"},
+		{"STANDIN_GPUS=0", "--precision tf32", "needs a GPU"},
 		{"STANDIN_ARCH=70", "--precision tf32", "sm_70|needs sm_80"},
 		{"STANDIN_BROKEN=1", "", "starting the driver|--device cpu"},
 		{"STANDIN_MEMORY=1000", "", "rank 1|out of memory|is free"},

@@ -46,7 +46,7 @@ func declareTraining(f *flags) *train.Config {
 	g.Func("freeze", "`LAYERS` to leave unchanged, from 0", numbers(&c.Freeze))
 	g.Func("reinit", "`LAYERS` to start afresh, and not from --init", numbers(&c.Reinit))
 	g.IntVar(&c.LoRARank, "lora-rank", 0, "freeze --init's layers, and train adapters of this rank")
-	g.StringVar(&c.Precision, "precision", c.Precision, choices(train.Precisions)+"; the last two on a GPU")
+	g.StringVar(&c.Precision, "precision", c.Precision, choices(train.Precisions)+"; tf32 on a GPU")
 
 	declareArchitecture(f, g, &c.Architecture)
 

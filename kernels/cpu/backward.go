@@ -15,6 +15,7 @@ func (w *worker[T]) backward(layer, before *layer[T]) {
 				w.beginBlock(before, before.delta, column, lo, hi)
 				w.addPanels(layer, layer.panels[variant*each:][:each], column, lo, before.activation.backward)
 				w.dropErrors(before, lo, column)
+				w.roundDelta(before, lo, hi, column, w.product.Cols)
 			}
 		}
 	}
@@ -47,13 +48,24 @@ func (w *worker[T]) addPanels(layer *layer[T], panels []kernels.Panel, column, l
 		if j == len(panels)-1 {
 			product.Epilogue, product.Ahead = finish, nil
 		} else if !w.replayed {
-			next := layer.matrix(&panels[j+1])
-			w.ahead = append(w.ahead[:0], next.From(1+column, 0).Data[:product.Cols*next.Stride])
+			w.ahead = append(w.ahead[:0], w.rowsToRead(layer, &panels[j+1], 1+column, product.Cols))
 			product.Ahead = w.ahead
 		}
-		w.unit.Multiply(product)
+		if layer.inBF16() {
+			w.multiplyInBF16(layer.bf16Delta.From(lo, p.Column), w.copied(p, 1+column))
+		} else {
+			w.unit.Multiply(product)
+		}
 		product.Start = product.C
 	}
+}
+
+// rowsToRead returns the memory from which a pass reads some rows of a panel.
+func (w *worker[T]) rowsToRead(layer *layer[T], p *kernels.Panel, first, rows int) []T {
+	if copied := w.copied(p, first); copied.Data != nil && layer.inBF16() {
+		return simd.As[T](copied.Data[:rows*p.Stride])
+	}
+	return layer.matrix(p).From(first, 0).Data[:rows*p.Stride]
 }
 
 // suitsOwners reports whether less passes between threads in backwardByOwners than in backward, where each reads rows
@@ -99,5 +111,6 @@ func (w *worker[T]) backwardByOwners(layer, before *layer[T]) {
 			w.addPanels(layer, nil, column, lo, before.activation.backward)
 		}
 		w.dropErrors(before, lo, column)
+		w.roundDelta(before, lo, hi, column, w.product.Cols)
 	}
 }

@@ -113,6 +113,7 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 	d.spans = o.Spans(net, d.layout)
 	d.replayed = d.small()
 	d.newLayers()
+	d.newBF16Layers()
 	if net.EmbeddingBag != nil {
 		d.table = d.newTable()
 	}

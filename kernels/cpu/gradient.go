@@ -73,7 +73,11 @@ func (w *worker[T]) multiplyGradient(dst []T, p *kernels.Panel, first, end, lo, 
 	if adds {
 		w.product.Start = w.product.C
 	}
-	w.unit.Multiply(&w.product)
+	if layer.inBF16() {
+		w.multiplyInBF16(w.inputs(layer).bf16At(lo, first-1), layer.bf16Delta.From(lo, p.Column))
+	} else {
+		w.unit.Multiply(&w.product)
+	}
 	if layer.Unbiased && first == 0 {
 		clear(dst[:p.Stride])
 	}
@@ -110,6 +114,11 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	if own {
 		w.ahead = append(w.ahead, state.W)
 		w.block(p, first, end, w.ahead)
+	}
+	if w.isCopied(p) {
+		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, state.W, w.parts)
+		w.updateCopy(lo, hi)
+		return
 	}
 	if !w.options.Shared {
 		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, state.W, w.parts)

@@ -8,10 +8,11 @@ import (
 
 // A layer holds one row for each sample of the batch.
 type layer[T simd.Float] struct {
-	in, out activations[T]
-	slope   simd.Matrix[T] // of the activation, where it cannot be told from the output
-	delta   simd.Matrix[T] // the loss's derivative by the output, before the activation
-	terms   [][]T          // each thread's part of the delta, if they go back by owners
+	in, out   activations[T]
+	slope     simd.Matrix[T] // of the activation, where it cannot be told from the output
+	delta     simd.Matrix[T] // the loss's derivative by the output, before the activation
+	bf16Delta bf16Matrix     // the same, if the layer computes in bf16
+	terms     [][]T          // each thread's part of the delta, if they go back by owners
 
 	kernels.Shape
 	panels, read   []kernels.Panel // all, and those that a pass reads
@@ -32,10 +33,13 @@ func (l *layer[T]) matrix(p *kernels.Panel) simd.Matrix[T] {
 }
 
 // activations follow a column of ones, which makes a bias one more row of weights.
-type activations[T simd.Float] struct{ simd.Matrix[T] }
+type activations[T simd.Float] struct {
+	simd.Matrix[T]
+	bf16 bf16Matrix // the same, if a layer reads them in bf16
+}
 
 // at returns the activations from a sample and a unit on. Unit -1 is the column of ones.
-func (a activations[T]) at(sample, unit int) simd.Matrix[T] {
+func (a *activations[T]) at(sample, unit int) simd.Matrix[T] {
 	return a.From(sample, simd.Line[T]()+unit)
 }
 
@@ -52,7 +56,7 @@ func (d *Device[T]) newActivations(account *memory.Account, width int) activatio
 	for one := simd.Line[T]() - 1; one < len(m.Data); one += m.Stride {
 		m.Data[one] = 1
 	}
-	return activations[T]{m}
+	return activations[T]{Matrix: m}
 }
 
 // chosen returns a shape's panels without those of a shared variant.

@@ -14,6 +14,7 @@ func (w *worker[T]) load(thread, threads int) {
 	if w.copying && w.rows > 0 {
 		w.request.batch.Rows(w.ownRows[:w.rows], 0)
 		w.unit.Gather(w.ownInputs.at(0, 0), &s.X, s.XScale, w.ownRows[:w.rows])
+		w.round(&w.ownInputs, 0, w.rows, 0, w.net.Widths[0])
 	}
 	if lo == hi {
 		return
@@ -32,6 +33,7 @@ func (w *worker[T]) gather(lo int, index []int) {
 	s := w.request.samples
 	if w.table == nil && !w.copying {
 		w.unit.Gather(w.layers[0].in.at(lo, 0), &s.X, s.XScale, index)
+		w.round(&w.layers[0].in, lo, lo+len(index), 0, w.net.Widths[0])
 	}
 	w.noteRows(lo, index)
 	if s.Y.Columns > 0 {
@@ -49,12 +51,15 @@ func (d *Device[T]) copiesInputs() bool {
 func (w *worker[T]) takeOwnInputs() {
 	w.ownInputs, w.ownRows = w.newActivations(w.options.Memory, w.net.Widths[0]), memory.Take[int](w.options.Memory,
 		w.options.Capacity)
+	if w.layers[0].inBF16() {
+		w.addBF16(&w.ownInputs, w.options.Memory, w.net.Widths[0])
+	}
 }
 
 // inputs returns a layer's, as the thread reads them.
-func (w *worker[T]) inputs(l *layer[T]) activations[T] {
+func (w *worker[T]) inputs(l *layer[T]) *activations[T] {
 	if w.copying && l == w.layers[0] {
-		return w.ownInputs
+		return &w.ownInputs
 	}
-	return l.in
+	return &l.in
 }

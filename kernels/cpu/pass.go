@@ -13,6 +13,7 @@ import (
 type worker[T simd.Float] struct {
 	*Device[T]
 	unit            *simd.Unit[T]
+	bf16            *simd.BF16Unit
 	reader          reader[T]
 	lookup          simd.ListSum[T]
 	biases          []T    // a table's, as they are read
@@ -42,6 +43,9 @@ func newWorker[T simd.Float](d *Device[T]) *worker[T] {
 	}
 	w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride)
 	w.half = simd.Alloc[T](d.whole.Table().Used / 2)
+	if d.options.BF16.Layers != nil {
+		w.bf16 = simd.NewBF16Unit(simd.BF16InUse())
+	}
 	if d.copying {
 		w.takeOwnInputs()
 	}
@@ -124,6 +128,8 @@ func (w *worker[T]) thereAndBack() {
 		}
 		if layer.Table {
 			w.lookUp()
+			lo, hi := w.samples()
+			w.round(&layer.out, lo, hi, 0, layer.outputs)
 		} else {
 			w.forward(layer)
 		}
@@ -134,6 +140,8 @@ func (w *worker[T]) thereAndBack() {
 	w.enter(true)
 	if lo, hi := w.samples(); lo < hi {
 		w.loss += w.Device.loss(w, lo, hi)
+		last, outputs := w.lastLayer()
+		w.roundDelta(last, lo, hi, 0, outputs)
 	}
 	if !w.request.backward {
 		return
@@ -176,10 +184,15 @@ func (w *worker[T]) forward(layer *layer[T]) {
 			A: w.inputs(layer).at(lo, 0), B: weights.From(1, 0), C: layer.out.at(lo, p.Column),
 			Start: simd.Matrix[T]{Data: weights.Data}, Epilogue: layer.activation.forward, High: layer.activation.high,
 		}
-		w.unit.Multiply(&w.product)
+		if layer.inBF16() {
+			w.multiplyInBF16(w.inputs(layer).bf16At(lo, 0), w.copied(p, 1))
+		} else {
+			w.unit.Multiply(&w.product)
+		}
 		if layer.activation.curved {
 			w.unit.Activate(layer.activation.curve, w.product.C, layer.slope.From(lo, p.Column), hi-lo, p.Stride)
 		}
 		w.drop(layer, w.product.C, lo, hi, p.Column, p.Used)
+		w.round(&layer.out, lo, hi, p.Column, p.Used)
 	}
 }

@@ -19,7 +19,7 @@ type replays struct {
 const smallWork = 1 << 16
 
 func (d *Device[T]) small() bool {
-	plain := !d.selection.Orders() && d.options.LoRARank == 0 &&
+	plain := !d.selection.Orders() && d.options.LoRARank == 0 && d.options.BF16.Layers == nil &&
 		slices.Equal(d.spans, kernels.Spans{{Hi: d.layout.Size, Decay: 1}})
 	return plain && d.threads == 1 && d.options.Capacity*d.layout.Size <= smallWork && d.layout.Size <= scratchSize[T]()
 }

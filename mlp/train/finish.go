@@ -133,7 +133,7 @@ func (t *trainer[T]) summarise(stopped bool) *Summary {
 		Activation:       string(t.net.Activation),
 		LossFunction:     string(t.net.Loss),
 		Optimizer:        t.Optimizer.Name,
-		Precision:        t.Precision,
+		Precision:        t.precision(),
 		Batch:            t.schedule.Batch,
 		Mode:             t.Mode,
 		Pushes:           t.pushes,

@@ -53,7 +53,8 @@ func (t *trainer[T]) describe() {
 	}
 	t.log.Infof("data: %s; loaded in %.2f s", rows, t.loadSeconds)
 	t.log.Infof("network: %s, loss %s, %d parameters in %s",
-		t.describeNet(), t.net.Loss, t.net.Parameters(), t.Precision)
+		t.describeNet(), t.net.Loss, t.net.Parameters(), t.precision())
+	t.describeBF16()
 	t.log.Infof("optimizer: %s, lr %v, %s", t.Optimizer.Name, t.Optimizer.Rate, t.describeBatch())
 	t.suggestLazy()
 	t.log.Infof("device: %s; ranks %d, nodes %d, threads %d a rank; %s",

@@ -106,10 +106,12 @@ func (j *job) chooseDevices() (err error) {
 	switch {
 	case err != nil || j.devices.OnGPUs:
 		return err
-	case j.tensorPrecision() != "":
+	case j.Precision == "tf32":
 		return fmt.Errorf("--precision %s needs a GPU, and the device is %s", j.Precision, j.devices.Note)
 	case j.aggregate().NeedsGPUs:
 		return fmt.Errorf("--aggregate %s needs GPUs, and the device is %s", j.Aggregate, j.devices.Note)
+	case j.Precision == "bf16":
+		j.settleBF16()
 	}
 	return nil
 }

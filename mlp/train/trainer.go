@@ -199,6 +199,7 @@ func (t *trainer[T]) deviceConfig() device.Config {
 			Defers:   t.plan.Defers,
 			LoRARank: t.LoRARank,
 			Dropout:  kernels.Dropout(t.Dropout),
+			BF16:     kernels.BF16{Layers: t.bf16Layers()},
 		},
 		Sets:      []*sampler.Set{t.data.Train},
 		Tensor:    t.tensorPrecision(),

@@ -3,6 +3,7 @@ package strategy
 import (
 	"github.com/convoy/convoy/collectives"
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/kernels/cpu"
 	"github.com/convoy/convoy/mlp/internal/metrics"
 	"github.com/convoy/convoy/mlp/internal/plan"
 	"github.com/convoy/convoy/mlp/internal/ranks"
@@ -20,7 +21,8 @@ type slots[T simd.Float] struct {
 	master []T
 	// shared has a sharded node's moments, of which each rank uses its own pieces.
 	shared *nodeParameters[T]
-	total  *total[T] // when clipping, until the norm is known
+	bf16   *spmd.Window[simd.BF16] // see shareCopy
+	total  *total[T]               // when clipping, until the norm is known
 
 	step    *Step
 	squares [1]float64
@@ -63,9 +65,12 @@ func newSlots[T simd.Float](e Env[T]) Strategy[T] {
 	if e.Plan.Clips() && s.updates() {
 		s.total = newTotal(simd.Alloc[T](e.Device.Layout.Size))
 	}
+	if e.Device.Options.BF16.Layers != nil && e.Plan.Cluster.Nodes == 1 && e.Team.Size() > 1 {
+		s.shareCopy()
+	}
 	if e.Plan.Sharded {
 		s.shared = newNodeParameters(e, s.slots.Result())
-	} else if e.Team.Rank() == 0 {
+	} else if e.Team.Rank() == 0 && s.bf16 == nil {
 		s.master = simd.Alloc[T](e.Device.Layout.Size)
 	}
 	return s
@@ -80,6 +85,8 @@ func (s *slots[T]) Parameters() simd.State[T] {
 		return WithMoments(s.master, s.Plan.Moments())
 	case s.shared != nil:
 		return s.shared.state
+	case s.Team.Rank() == 0:
+		return WithMoments(s.slots.Result(), s.Plan.Moments())
 	}
 	return simd.State[T]{W: s.slots.Result()}
 }
@@ -89,13 +96,22 @@ func (s *slots[T]) Borrows() (weights, moments bool) {
 	return borrows, borrows
 }
 
-func (s *slots[T]) Begin()         { s.mirror(0, s.Device.Layout.Size) }
+func (s *slots[T]) Begin() {
+	s.mirror(0, s.Device.Layout.Size)
+	if s.bf16 != nil && s.Team.Rank() == 0 {
+		cpu.FillCopy(s.Device.Options.BF16, s.Device.Layout, s.slots.Result())
+	}
+}
+
 func (s *slots[T]) Await(n int)    { s.slots.Await(n) }
 func (s *slots[T]) BytesSent() int { return 0 }
 
 func (s *slots[T]) Free() {
 	if s.shared != nil {
 		s.shared.window.Free()
+	}
+	if s.bf16 != nil {
+		s.bf16.Free()
 	}
 	s.slots.Free()
 }
