@@ -18,7 +18,7 @@ type Order struct {
 
 	set           *Set
 	key           uint64
-	known         [64]int // the rows at positions [first, end)
+	known         [128]int // the rows at positions [first, end)
 	first, end    int
 	block, window int // in rows; 0 for the file's order
 }
@@ -46,21 +46,29 @@ func (o *Order) Rows(dst []int, position int) {
 	}
 }
 
-// Foresee comes before each small batch of n. It looks up several batches' rows at once, and has the cache fetch them,
-// since a step of a few samples would otherwise spend much of its time waiting for memory.
+// Foresee comes before each small batch of n. It looks up several batches' rows at once, and has the cache fetch those
+// of a later batch, since a step of a few samples would otherwise spend much of its time waiting for memory.
+// Fetching all of them in one burst would lose most, since a core drops the prefetches that it has no room for.
 func (o *Order) Foresee(n int) {
-	if 4*n > len(o.known) || (o.Start >= o.first && o.Start+n <= o.end) {
+	const mostRows, rowsAhead = 16, 16
+	if n > mostRows {
 		return
 	}
-	o.first, o.end = o.Start, min(o.Start+len(o.known)/n*n, o.set.Rows())
-	o.lookUp(o.known[:o.end-o.first], o.first)
-	for _, table := range [...]*simd.Table{&o.set.X, &o.set.Y} {
-		for _, row := range o.known[:o.end-o.first] {
-			bytes := table.RowBytes(row, row+1)
-			for at := 0; at < min(len(bytes), 4*simd.LineBytes); at += simd.LineBytes {
-				spin.Prefetch(&bytes[at])
-			}
-		}
+	wanted := min(o.Start+n+rowsAhead, o.set.Rows())
+	if o.Start < o.first || wanted > o.end {
+		o.first, o.end = o.Start, min(o.Start+len(o.known), o.set.Rows())
+		o.lookUp(o.known[:o.end-o.first], o.first)
+	}
+	for _, row := range o.known[max(wanted-n, o.first)-o.first : wanted-o.first] {
+		prefetchRow(&o.set.X, row)
+		prefetchRow(&o.set.Y, row)
+	}
+}
+
+func prefetchRow(table *simd.Table, row int) {
+	bytes := table.RowBytes(row, row+1)
+	for at := 0; at < min(len(bytes), 4*simd.LineBytes); at += 2 * simd.LineBytes {
+		spin.Prefetch(&bytes[at])
 	}
 }
 

@@ -28,6 +28,7 @@ type syncLoop[T simd.Float] struct {
 	await  func(n int) // the strategy's
 	source source
 	step   strategy.Step
+	update simd.Step    // the step's, before any clipping
 	tuner  *batch.Tuner // with --batch auto
 
 	stretchSteps int // that take about the interval
@@ -91,7 +92,11 @@ func (l *syncLoop[T]) takeStep() {
 		t.device.Compute(l.await) // overlaps with the last step's update
 	}
 	t.clock.Enter(metrics.Communicating)
-	l.step.Update = t.Optimizer.Step(t.state.Step, rate, p.all)
+	isCorrected := l.update.Number > 0 // for the bias of this very step
+	if isCorrected || rate != l.update.Rate || p.all != l.step.Samples {
+		l.update = t.Optimizer.Step(t.state.Step, rate, p.all)
+	}
+	l.step.Update = l.update
 	t.state.Step++
 	t.state.Samples += p.all
 	l.step.Number = t.state.Step
