@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/spin"
 	"github.com/convoy/convoy/spmd"
 )
 
@@ -118,7 +120,9 @@ func (m *mailbox[T]) free() {
 }
 
 // storeWord sets a word on the caller's node that no other node ever updates.
-func storeWord(p spmd.Ptr[int64], value int64) { atomic.StoreInt64(&p.Shared(1)[0], value) }
+func storeWord(p spmd.Ptr[int64], value int64) {
+	spin.Release((*uint64)(unsafe.Pointer(&p.Shared(1)[0])), uint64(value))
+}
 
 // awaitVersion waits for a piece's version to be this round's. It cannot be a later one's, since that needs the
 // caller's part. MPI allows polling for one value of a word that another node updates, but not for a larger one.

@@ -234,6 +234,10 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 
 // Gradient implements [kernels.Device].
 func (d *Device[T]) Gradient(dst []T, lo, hi int) {
+	if d.replayed && d.rows > 0 {
+		simd.Copy(simd.As[byte](dst), simd.As[byte](d.workers[0].smallGradient()[lo:hi]))
+		return
+	}
 	if p := d.layout.Table(); lo < p.End() {
 		rows := d.TableGradient()
 		rows = rows.Within(lo/p.Stride, min(hi, p.End())/p.Stride)
@@ -255,8 +259,8 @@ func (d *Device[T]) Update(step *simd.Step, lo, hi int, parts [][]T) {
 	if d.failed {
 		return
 	}
-	if d.replayed && len(parts) == 1 && parts[0] == nil && hi-lo == d.layout.Size {
-		d.workers[0].smallUpdate(step)
+	if d.replayed && d.rows > 0 && lo < hi {
+		d.workers[0].smallUpdate(step, lo, hi, parts)
 		return
 	}
 	if d.table != nil && lo < d.layout.Table().End() {

@@ -28,6 +28,7 @@ type worker[T simd.Float] struct {
 	ownInputs       activations[T] // see copiesInputs
 	ownRows         []int
 	replays         []replays
+	hasGradient     bool // the scratch has that of a replayed pass
 	parts, ahead    [][]T
 	_               [simd.LineBytes]byte
 }

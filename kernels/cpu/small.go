@@ -39,6 +39,7 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 	if await != nil {
 		await(math.MaxInt)
 	}
+	w.hasGradient = false
 	w.thread = 0
 	w.threads = 1
 	w.request.await = nil
@@ -57,9 +58,23 @@ func (w *worker[T]) smallPass(await func(n int)) float64 {
 	return loss
 }
 
-// smallUpdate applies the whole of the device's own gradient at once.
-func (w *worker[T]) smallUpdate(step *simd.Step) {
-	w.unit.Replay(&w.replaysFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows, false) })
-	w.parts = append(w.parts[:0], w.scratch)
-	w.unit.Update(step, w.parameters.W, w.parameters.State, w.parts, 0)
+// smallGradient returns the whole of the device's own gradient, which it makes once after each pass.
+func (w *worker[T]) smallGradient() []T {
+	if !w.hasGradient {
+		w.unit.Replay(&w.replaysFor(w.rows).gradient, func() { w.ownGradient(w.scratch, 0, w.rows, false) })
+		w.hasGradient = true
+	}
+	return w.scratch
+}
+
+// smallUpdate is Update, in one call of the kernel.
+func (w *worker[T]) smallUpdate(step *simd.Step, lo, hi int, parts [][]T) {
+	w.parts = w.parts[:0]
+	for _, part := range parts {
+		if part == nil {
+			part = w.smallGradient()[lo:]
+		}
+		w.parts = append(w.parts, part)
+	}
+	w.unit.Update(step, w.parameters.W[lo:], w.parameters.Slice(lo, hi), w.parts, 0)
 }
