@@ -20,6 +20,7 @@ type table struct {
 	softmax                                      func(*rowsArgs)
 	loss                                         [errorCount]func(*rowsArgs)
 	reduce                                       func(*updateArgs)
+	adamAhead                                    func(*updateArgs)
 	update                                       [ruleCount]func(*updateArgs)
 	coast                                        [3]func(*coastArgs) // by moments
 	gather, widen                                [Float64 + 1]func(*gatherArgs)
@@ -86,6 +87,7 @@ type updateArgs struct {
 	scale, decay, rate, shrink float64
 	beta1, gain1, beta2, gain2 float64 // gain is 1-beta
 	epsilon, limit, squares    float64
+	lead                       float64
 }
 
 type coastArgs struct {

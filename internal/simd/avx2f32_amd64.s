@@ -7975,6 +7975,8 @@ TEXT ·avx2f32_reduce(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    updateArgs_w+0(AX), CX
 	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	MOVQ    updateArgs_parts+0(AX), DX
 	MOVQ    updateArgs_count+0(AX), BX
 	IMUL3Q  $0x00000018, BX, BX
@@ -7988,9 +7990,13 @@ TEXT ·avx2f32_reduce(SB), NOSPLIT, $0-8
 	PCALIGN $0x00000020
 
 sweep3:
-	VMOVUPS     (SI)(DX*1), Y1
-	VMOVUPS     Y1, (CX)(DX*1)
-	VFMADD231PS Y1, Y1, Y0
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     Y3, (CX)(DX*1)
+	VMOVUPS     Y0, Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y2, Y1
+	VMOVAPS     Y4, Y2
 	ADDQ        $0x00000020, DX
 	CMPQ        DX, updateArgs_bytes+0(AX)
 	JLT         sweep3
@@ -8001,23 +8007,29 @@ several1:
 	PCALIGN $0x00000020
 
 sweep4:
-	VMOVUPS (SI)(R8*1), Y1
+	VMOVUPS (SI)(R8*1), Y3
 	LEAQ    24(DX), R9
 
 next5:
 	MOVQ        (R9), R10
 	ADDQ        DI, R10
-	VADDPS      (R10)(R8*1), Y1, Y1
+	VADDPS      (R10)(R8*1), Y3, Y3
 	ADDQ        $0x00000018, R9
 	CMPQ        R9, BX
 	JLT         next5
-	VMOVUPS     Y1, (CX)(R8*1)
-	VFMADD231PS Y1, Y1, Y0
+	VMOVUPS     Y3, (CX)(R8*1)
+	VMOVUPS     Y0, Y4
+	VFMADD231PS Y3, Y3, Y4
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y2, Y1
+	VMOVAPS     Y4, Y2
 	ADDQ        $0x00000020, R8
 	CMPQ        R8, updateArgs_bytes+0(AX)
 	JLT         sweep4
 
 finished2:
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y2, Y0, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -8197,14 +8209,14 @@ finished2:
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2f32_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         updateArgs_m+0(AX), CX
-	MOVQ         updateArgs_v+0(AX), DX
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    updateArgs_rate+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    updateArgs_shrink+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
+	MOVQ         updateArgs_m+0(AX), CX
+	MOVQ         updateArgs_v+0(AX), DX
 	VXORPS       Y2, Y2, Y2
 	VCVTSD2SS    updateArgs_epsilon+0(AX), X2, X2
 	VBROADCASTSS X2, Y2
@@ -8255,12 +8267,12 @@ sweep3:
 	VFMADD231PS  Y10, Y14, Y13
 	VMOVUPS      Y12, (CX)(DI*1)
 	VMOVUPS      Y13, (DX)(DI*1)
-	VMULPS       Y1, Y11, Y10
-	VSQRTPS      Y13, Y11
-	VADDPS       Y2, Y11, Y11
-	VDIVPS       Y11, Y12, Y11
-	VFNMADD231PS Y11, Y0, Y10
-	VMAXPS       Y10, Y9, Y10
+	VSQRTPS      Y13, Y10
+	VADDPS       Y2, Y10, Y10
+	VDIVPS       Y10, Y12, Y10
+	VMULPS       Y1, Y11, Y11
+	VFNMADD231PS Y10, Y0, Y11
+	VMAXPS       Y11, Y9, Y10
 	VMINPS       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(DI*1)
 	ADDQ         $0x00000020, DI
@@ -8294,12 +8306,12 @@ next5:
 	VFMADD231PS  Y10, Y14, Y13
 	VMOVUPS      Y12, (CX)(R11*1)
 	VMOVUPS      Y13, (DX)(R11*1)
-	VMULPS       Y1, Y11, Y10
-	VSQRTPS      Y13, Y11
-	VADDPS       Y2, Y11, Y11
-	VDIVPS       Y11, Y12, Y11
-	VFNMADD231PS Y11, Y0, Y10
-	VMAXPS       Y10, Y9, Y10
+	VSQRTPS      Y13, Y10
+	VADDPS       Y2, Y10, Y10
+	VDIVPS       Y10, Y12, Y10
+	VMULPS       Y1, Y11, Y11
+	VFNMADD231PS Y10, Y0, Y11
+	VMAXPS       Y11, Y9, Y10
 	VMINPS       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
@@ -8307,6 +8319,76 @@ next5:
 	JLT          sweep4
 
 finished2:
+	VZEROUPPER
+	RET
+
+// func avx2f32_adamAhead(args *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2f32_adamAhead(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    updateArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	VXORPS       Y1, Y1, Y1
+	VCVTSD2SS    updateArgs_decay+0(AX), X1, X1
+	VBROADCASTSS X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VCVTSD2SS    updateArgs_rate+0(AX), X2, X2
+	VBROADCASTSS X2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCVTSD2SS    updateArgs_shrink+0(AX), X3, X3
+	VBROADCASTSS X3, Y3
+	VXORPS       Y4, Y4, Y4
+	VCVTSD2SS    updateArgs_lead+0(AX), X4, X4
+	VBROADCASTSS X4, Y4
+	VXORPS       Y5, Y5, Y5
+	VCVTSD2SS    updateArgs_limit+0(AX), X5, X5
+	VBROADCASTSS X5, Y5
+	VXORPS       Y6, Y6, Y6
+	VSUBPS       Y5, Y6, Y6
+	MOVQ         updateArgs_m+0(AX), BX
+	MOVQ         updateArgs_v+0(AX), SI
+	VXORPS       Y7, Y7, Y7
+	VCVTSD2SS    updateArgs_epsilon+0(AX), X7, X7
+	VBROADCASTSS X7, Y7
+	VXORPS       Y8, Y8, Y8
+	VCVTSD2SS    updateArgs_gain1+0(AX), X8, X8
+	VBROADCASTSS X8, Y8
+	VXORPS       Y9, Y9, Y9
+	VCVTSD2SS    updateArgs_beta2+0(AX), X9, X9
+	VBROADCASTSS X9, Y9
+	VXORPS       Y10, Y10, Y10
+	VCVTSD2SS    updateArgs_gain2+0(AX), X10, X10
+	VBROADCASTSS X10, Y10
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS       (DX)(DI*1), Y0, Y11
+	VFMADD231PS  (CX)(DI*1), Y1, Y11
+	VMOVUPS      (BX)(DI*1), Y12
+	VSUBPS       Y12, Y11, Y13
+	VFMADD231PS  Y13, Y8, Y12
+	VMULPS       (SI)(DI*1), Y9, Y13
+	VMULPS       Y11, Y10, Y14
+	VFMADD231PS  Y11, Y14, Y13
+	VMOVUPS      Y12, (BX)(DI*1)
+	VMOVUPS      Y13, (SI)(DI*1)
+	VSQRTPS      Y13, Y11
+	VADDPS       Y7, Y11, Y11
+	VDIVPS       Y11, Y12, Y11
+	VMULPS       (CX)(DI*1), Y3, Y12
+	VFNMADD231PS Y11, Y2, Y12
+	VMAXPS       Y12, Y6, Y12
+	VMINPS       Y12, Y5, Y12
+	VMOVUPS      Y12, (CX)(DI*1)
+	VFNMADD231PS Y11, Y4, Y12
+	VMOVUPS      Y12, (DX)(DI*1)
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, updateArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

@@ -7116,6 +7116,8 @@ TEXT ·avx2f64_reduce(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    updateArgs_w+0(AX), CX
 	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	MOVQ    updateArgs_parts+0(AX), DX
 	MOVQ    updateArgs_count+0(AX), BX
 	IMUL3Q  $0x00000018, BX, BX
@@ -7129,9 +7131,13 @@ TEXT ·avx2f64_reduce(SB), NOSPLIT, $0-8
 	PCALIGN $0x00000020
 
 sweep3:
-	VMOVUPS     (SI)(DX*1), Y1
-	VMOVUPS     Y1, (CX)(DX*1)
-	VFMADD231PD Y1, Y1, Y0
+	VMOVUPS     (SI)(DX*1), Y3
+	VMOVUPS     Y3, (CX)(DX*1)
+	VMOVUPS     Y0, Y4
+	VFMADD231PD Y3, Y3, Y4
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y2, Y1
+	VMOVAPS     Y4, Y2
 	ADDQ        $0x00000020, DX
 	CMPQ        DX, updateArgs_bytes+0(AX)
 	JLT         sweep3
@@ -7142,23 +7148,29 @@ several1:
 	PCALIGN $0x00000020
 
 sweep4:
-	VMOVUPS (SI)(R8*1), Y1
+	VMOVUPS (SI)(R8*1), Y3
 	LEAQ    24(DX), R9
 
 next5:
 	MOVQ        (R9), R10
 	ADDQ        DI, R10
-	VADDPD      (R10)(R8*1), Y1, Y1
+	VADDPD      (R10)(R8*1), Y3, Y3
 	ADDQ        $0x00000018, R9
 	CMPQ        R9, BX
 	JLT         next5
-	VMOVUPS     Y1, (CX)(R8*1)
-	VFMADD231PD Y1, Y1, Y0
+	VMOVUPS     Y3, (CX)(R8*1)
+	VMOVUPS     Y0, Y4
+	VFMADD231PD Y3, Y3, Y4
+	VMOVAPS     Y1, Y0
+	VMOVAPS     Y2, Y1
+	VMOVAPS     Y4, Y2
 	ADDQ        $0x00000020, R8
 	CMPQ        R8, updateArgs_bytes+0(AX)
 	JLT         sweep4
 
 finished2:
+	VADDPD     Y1, Y0, Y0
+	VADDPD     Y2, Y0, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPD     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -7315,10 +7327,10 @@ finished2:
 // Requires: AVX, FMA3
 TEXT ·avx2f64_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         updateArgs_m+0(AX), CX
-	MOVQ         updateArgs_v+0(AX), DX
 	VBROADCASTSD updateArgs_rate+0(AX), Y0
 	VBROADCASTSD updateArgs_shrink+0(AX), Y1
+	MOVQ         updateArgs_m+0(AX), CX
+	MOVQ         updateArgs_v+0(AX), DX
 	VBROADCASTSD updateArgs_epsilon+0(AX), Y2
 	VBROADCASTSD updateArgs_gain1+0(AX), Y3
 	VBROADCASTSD updateArgs_beta2+0(AX), Y4
@@ -7355,12 +7367,12 @@ sweep3:
 	VFMADD231PD  Y10, Y14, Y13
 	VMOVUPS      Y12, (CX)(DI*1)
 	VMOVUPS      Y13, (DX)(DI*1)
-	VMULPD       Y1, Y11, Y10
-	VSQRTPD      Y13, Y11
-	VADDPD       Y2, Y11, Y11
-	VDIVPD       Y11, Y12, Y11
-	VFNMADD231PD Y11, Y0, Y10
-	VMAXPD       Y10, Y9, Y10
+	VSQRTPD      Y13, Y10
+	VADDPD       Y2, Y10, Y10
+	VDIVPD       Y10, Y12, Y10
+	VMULPD       Y1, Y11, Y11
+	VFNMADD231PD Y10, Y0, Y11
+	VMAXPD       Y11, Y9, Y10
 	VMINPD       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(DI*1)
 	ADDQ         $0x00000020, DI
@@ -7394,12 +7406,12 @@ next5:
 	VFMADD231PD  Y10, Y14, Y13
 	VMOVUPS      Y12, (CX)(R11*1)
 	VMOVUPS      Y13, (DX)(R11*1)
-	VMULPD       Y1, Y11, Y10
-	VSQRTPD      Y13, Y11
-	VADDPD       Y2, Y11, Y11
-	VDIVPD       Y11, Y12, Y11
-	VFNMADD231PD Y11, Y0, Y10
-	VMAXPD       Y10, Y9, Y10
+	VSQRTPD      Y13, Y10
+	VADDPD       Y2, Y10, Y10
+	VDIVPD       Y10, Y12, Y10
+	VMULPD       Y1, Y11, Y11
+	VFNMADD231PD Y10, Y0, Y11
+	VMAXPD       Y11, Y9, Y10
 	VMINPD       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
@@ -7407,6 +7419,56 @@ next5:
 	JLT          sweep4
 
 finished2:
+	VZEROUPPER
+	RET
+
+// func avx2f64_adamAhead(args *byte)
+// Requires: AVX, FMA3
+TEXT ·avx2f64_adamAhead(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
+	VBROADCASTSD updateArgs_scale+0(AX), Y0
+	VBROADCASTSD updateArgs_decay+0(AX), Y1
+	VBROADCASTSD updateArgs_rate+0(AX), Y2
+	VBROADCASTSD updateArgs_shrink+0(AX), Y3
+	VBROADCASTSD updateArgs_lead+0(AX), Y4
+	VBROADCASTSD updateArgs_limit+0(AX), Y5
+	VXORPS       Y6, Y6, Y6
+	VSUBPD       Y5, Y6, Y6
+	MOVQ         updateArgs_m+0(AX), BX
+	MOVQ         updateArgs_v+0(AX), SI
+	VBROADCASTSD updateArgs_epsilon+0(AX), Y7
+	VBROADCASTSD updateArgs_gain1+0(AX), Y8
+	VBROADCASTSD updateArgs_beta2+0(AX), Y9
+	VBROADCASTSD updateArgs_gain2+0(AX), Y10
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD       (DX)(DI*1), Y0, Y11
+	VFMADD231PD  (CX)(DI*1), Y1, Y11
+	VMOVUPS      (BX)(DI*1), Y12
+	VSUBPD       Y12, Y11, Y13
+	VFMADD231PD  Y13, Y8, Y12
+	VMULPD       (SI)(DI*1), Y9, Y13
+	VMULPD       Y11, Y10, Y14
+	VFMADD231PD  Y11, Y14, Y13
+	VMOVUPS      Y12, (BX)(DI*1)
+	VMOVUPS      Y13, (SI)(DI*1)
+	VSQRTPD      Y13, Y11
+	VADDPD       Y7, Y11, Y11
+	VDIVPD       Y11, Y12, Y11
+	VMULPD       (CX)(DI*1), Y3, Y12
+	VFNMADD231PD Y11, Y2, Y12
+	VMAXPD       Y12, Y6, Y12
+	VMINPD       Y12, Y5, Y12
+	VMOVUPS      Y12, (CX)(DI*1)
+	VFNMADD231PD Y11, Y4, Y12
+	VMOVUPS      Y12, (DX)(DI*1)
+	ADDQ         $0x00000020, DI
+	CMPQ         DI, updateArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

@@ -17782,6 +17782,8 @@ TEXT ·avx512f32_reduce(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    updateArgs_w+0(AX), CX
 	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
 	MOVQ    updateArgs_parts+0(AX), DX
 	MOVQ    updateArgs_count+0(AX), BX
 	IMUL3Q  $0x00000018, BX, BX
@@ -17795,9 +17797,13 @@ TEXT ·avx512f32_reduce(SB), NOSPLIT, $0-8
 	PCALIGN $0x00000020
 
 sweep3:
-	VMOVUPS     (SI)(DX*1), Z1
-	VMOVUPS     Z1, (CX)(DX*1)
-	VFMADD231PS Z1, Z1, Z0
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     Z3, (CX)(DX*1)
+	VMOVUPS     Z0, Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z2, Z1
+	VMOVAPS     Z4, Z2
 	ADDQ        $0x00000040, DX
 	CMPQ        DX, updateArgs_bytes+0(AX)
 	JLT         sweep3
@@ -17808,23 +17814,29 @@ several1:
 	PCALIGN $0x00000020
 
 sweep4:
-	VMOVUPS (SI)(R8*1), Z1
+	VMOVUPS (SI)(R8*1), Z3
 	LEAQ    24(DX), R9
 
 next5:
 	MOVQ        (R9), R10
 	ADDQ        DI, R10
-	VADDPS      (R10)(R8*1), Z1, Z1
+	VADDPS      (R10)(R8*1), Z3, Z3
 	ADDQ        $0x00000018, R9
 	CMPQ        R9, BX
 	JLT         next5
-	VMOVUPS     Z1, (CX)(R8*1)
-	VFMADD231PS Z1, Z1, Z0
+	VMOVUPS     Z3, (CX)(R8*1)
+	VMOVUPS     Z0, Z4
+	VFMADD231PS Z3, Z3, Z4
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z2, Z1
+	VMOVAPS     Z4, Z2
 	ADDQ        $0x00000040, R8
 	CMPQ        R8, updateArgs_bytes+0(AX)
 	JLT         sweep4
 
 finished2:
+	VADDPS     Z1, Z0, Z0
+	VADDPS     Z2, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -18006,14 +18018,14 @@ finished2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f32_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         updateArgs_m+0(AX), CX
-	MOVQ         updateArgs_v+0(AX), DX
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    updateArgs_rate+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    updateArgs_shrink+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         updateArgs_m+0(AX), CX
+	MOVQ         updateArgs_v+0(AX), DX
 	VXORPS       Z2, Z2, Z2
 	VCVTSD2SS    updateArgs_epsilon+0(AX), X2, X2
 	VBROADCASTSS X2, Z2
@@ -18064,24 +18076,24 @@ sweep3:
 	VFMADD231PS  Z10, Z14, Z13
 	VMOVUPS      Z12, (CX)(DI*1)
 	VMOVUPS      Z13, (DX)(DI*1)
-	VMULPS       Z1, Z11, Z10
-	VBROADCASTSS constants<>+312(SB), Z11
-	VMAXPS       Z13, Z11, Z11
-	VRSQRT14PS   Z11, Z11
-	VMULPS       Z11, Z13, Z13
+	VBROADCASTSS constants<>+312(SB), Z10
+	VMAXPS       Z13, Z10, Z10
+	VRSQRT14PS   Z10, Z10
+	VMULPS       Z10, Z13, Z13
 	VBROADCASTSS constants<>+320(SB), Z14
-	VFNMADD231PS Z11, Z13, Z14
-	VMOVUPS      Z2, Z11
+	VFNMADD231PS Z10, Z13, Z14
+	VMOVUPS      Z2, Z10
 	VBROADCASTSS constants<>+104(SB), Z15
 	VMULPS       Z15, Z13, Z13
-	VFMADD231PS  Z14, Z13, Z11
-	VRCP14PS     Z11, Z13
+	VFMADD231PS  Z14, Z13, Z10
+	VRCP14PS     Z10, Z13
 	VMULPS       Z13, Z12, Z12
 	VBROADCASTSS constants<>+232(SB), Z14
-	VFNMADD231PS Z13, Z11, Z14
-	VMULPS       Z14, Z12, Z11
-	VFNMADD231PS Z11, Z0, Z10
-	VMAXPS       Z10, Z9, Z10
+	VFNMADD231PS Z13, Z10, Z14
+	VMULPS       Z14, Z12, Z10
+	VMULPS       Z1, Z11, Z11
+	VFNMADD231PS Z10, Z0, Z11
+	VMAXPS       Z11, Z9, Z10
 	VMINPS       Z10, Z8, Z10
 	VMOVUPS      Z10, (SI)(DI*1)
 	ADDQ         $0x00000040, DI
@@ -18115,14 +18127,95 @@ next5:
 	VFMADD231PS  Z10, Z14, Z13
 	VMOVUPS      Z12, (CX)(R11*1)
 	VMOVUPS      Z13, (DX)(R11*1)
-	VMULPS       Z1, Z11, Z10
+	VBROADCASTSS constants<>+312(SB), Z10
+	VMAXPS       Z13, Z10, Z10
+	VRSQRT14PS   Z10, Z10
+	VMULPS       Z10, Z13, Z13
+	VBROADCASTSS constants<>+320(SB), Z14
+	VFNMADD231PS Z10, Z13, Z14
+	VMOVUPS      Z2, Z10
+	VBROADCASTSS constants<>+104(SB), Z15
+	VMULPS       Z15, Z13, Z13
+	VFMADD231PS  Z14, Z13, Z10
+	VRCP14PS     Z10, Z13
+	VMULPS       Z13, Z12, Z12
+	VBROADCASTSS constants<>+232(SB), Z14
+	VFNMADD231PS Z13, Z10, Z14
+	VMULPS       Z14, Z12, Z10
+	VMULPS       Z1, Z11, Z11
+	VFNMADD231PS Z10, Z0, Z11
+	VMAXPS       Z11, Z9, Z10
+	VMINPS       Z10, Z8, Z10
+	VMOVUPS      Z10, (SI)(R11*1)
+	ADDQ         $0x00000040, R11
+	CMPQ         R11, updateArgs_bytes+0(AX)
+	JLT          sweep4
+
+finished2:
+	VZEROUPPER
+	RET
+
+// func avx512f32_adamAhead(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f32_adamAhead(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    updateArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	VXORPS       Z1, Z1, Z1
+	VCVTSD2SS    updateArgs_decay+0(AX), X1, X1
+	VBROADCASTSS X1, Z1
+	VXORPS       Z2, Z2, Z2
+	VCVTSD2SS    updateArgs_rate+0(AX), X2, X2
+	VBROADCASTSS X2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCVTSD2SS    updateArgs_shrink+0(AX), X3, X3
+	VBROADCASTSS X3, Z3
+	VXORPS       Z4, Z4, Z4
+	VCVTSD2SS    updateArgs_lead+0(AX), X4, X4
+	VBROADCASTSS X4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCVTSD2SS    updateArgs_limit+0(AX), X5, X5
+	VBROADCASTSS X5, Z5
+	VXORPS       Z6, Z6, Z6
+	VSUBPS       Z5, Z6, Z6
+	MOVQ         updateArgs_m+0(AX), BX
+	MOVQ         updateArgs_v+0(AX), SI
+	VXORPS       Z7, Z7, Z7
+	VCVTSD2SS    updateArgs_epsilon+0(AX), X7, X7
+	VBROADCASTSS X7, Z7
+	VXORPS       Z8, Z8, Z8
+	VCVTSD2SS    updateArgs_gain1+0(AX), X8, X8
+	VBROADCASTSS X8, Z8
+	VXORPS       Z9, Z9, Z9
+	VCVTSD2SS    updateArgs_beta2+0(AX), X9, X9
+	VBROADCASTSS X9, Z9
+	VXORPS       Z10, Z10, Z10
+	VCVTSD2SS    updateArgs_gain2+0(AX), X10, X10
+	VBROADCASTSS X10, Z10
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPS       (DX)(DI*1), Z0, Z11
+	VFMADD231PS  (CX)(DI*1), Z1, Z11
+	VMOVUPS      (BX)(DI*1), Z12
+	VSUBPS       Z12, Z11, Z13
+	VFMADD231PS  Z13, Z8, Z12
+	VMULPS       (SI)(DI*1), Z9, Z13
+	VMULPS       Z11, Z10, Z14
+	VFMADD231PS  Z11, Z14, Z13
+	VMOVUPS      Z12, (BX)(DI*1)
+	VMOVUPS      Z13, (SI)(DI*1)
 	VBROADCASTSS constants<>+312(SB), Z11
 	VMAXPS       Z13, Z11, Z11
 	VRSQRT14PS   Z11, Z11
 	VMULPS       Z11, Z13, Z13
 	VBROADCASTSS constants<>+320(SB), Z14
 	VFNMADD231PS Z11, Z13, Z14
-	VMOVUPS      Z2, Z11
+	VMOVUPS      Z7, Z11
 	VBROADCASTSS constants<>+104(SB), Z15
 	VMULPS       Z15, Z13, Z13
 	VFMADD231PS  Z14, Z13, Z11
@@ -18131,15 +18224,16 @@ next5:
 	VBROADCASTSS constants<>+232(SB), Z14
 	VFNMADD231PS Z13, Z11, Z14
 	VMULPS       Z14, Z12, Z11
-	VFNMADD231PS Z11, Z0, Z10
-	VMAXPS       Z10, Z9, Z10
-	VMINPS       Z10, Z8, Z10
-	VMOVUPS      Z10, (SI)(R11*1)
-	ADDQ         $0x00000040, R11
-	CMPQ         R11, updateArgs_bytes+0(AX)
-	JLT          sweep4
-
-finished2:
+	VMULPS       (CX)(DI*1), Z3, Z12
+	VFNMADD231PS Z11, Z2, Z12
+	VMAXPS       Z12, Z6, Z12
+	VMINPS       Z12, Z5, Z12
+	VMOVUPS      Z12, (CX)(DI*1)
+	VFNMADD231PS Z11, Z4, Z12
+	VMOVUPS      Z12, (DX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, updateArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

@@ -15957,6 +15957,8 @@ TEXT ·avx512f64_reduce(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    updateArgs_w+0(AX), CX
 	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
 	MOVQ    updateArgs_parts+0(AX), DX
 	MOVQ    updateArgs_count+0(AX), BX
 	IMUL3Q  $0x00000018, BX, BX
@@ -15970,9 +15972,13 @@ TEXT ·avx512f64_reduce(SB), NOSPLIT, $0-8
 	PCALIGN $0x00000020
 
 sweep3:
-	VMOVUPS     (SI)(DX*1), Z1
-	VMOVUPS     Z1, (CX)(DX*1)
-	VFMADD231PD Z1, Z1, Z0
+	VMOVUPS     (SI)(DX*1), Z3
+	VMOVUPS     Z3, (CX)(DX*1)
+	VMOVUPS     Z0, Z4
+	VFMADD231PD Z3, Z3, Z4
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z2, Z1
+	VMOVAPS     Z4, Z2
 	ADDQ        $0x00000040, DX
 	CMPQ        DX, updateArgs_bytes+0(AX)
 	JLT         sweep3
@@ -15983,23 +15989,29 @@ several1:
 	PCALIGN $0x00000020
 
 sweep4:
-	VMOVUPS (SI)(R8*1), Z1
+	VMOVUPS (SI)(R8*1), Z3
 	LEAQ    24(DX), R9
 
 next5:
 	MOVQ        (R9), R10
 	ADDQ        DI, R10
-	VADDPD      (R10)(R8*1), Z1, Z1
+	VADDPD      (R10)(R8*1), Z3, Z3
 	ADDQ        $0x00000018, R9
 	CMPQ        R9, BX
 	JLT         next5
-	VMOVUPS     Z1, (CX)(R8*1)
-	VFMADD231PD Z1, Z1, Z0
+	VMOVUPS     Z3, (CX)(R8*1)
+	VMOVUPS     Z0, Z4
+	VFMADD231PD Z3, Z3, Z4
+	VMOVAPS     Z1, Z0
+	VMOVAPS     Z2, Z1
+	VMOVAPS     Z4, Z2
 	ADDQ        $0x00000040, R8
 	CMPQ        R8, updateArgs_bytes+0(AX)
 	JLT         sweep4
 
 finished2:
+	VADDPD     Z1, Z0, Z0
+	VADDPD     Z2, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPD     Z1, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -16158,10 +16170,10 @@ finished2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·avx512f64_update_Adam(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         updateArgs_m+0(AX), CX
-	MOVQ         updateArgs_v+0(AX), DX
 	VBROADCASTSD updateArgs_rate+0(AX), Z0
 	VBROADCASTSD updateArgs_shrink+0(AX), Z1
+	MOVQ         updateArgs_m+0(AX), CX
+	MOVQ         updateArgs_v+0(AX), DX
 	VBROADCASTSD updateArgs_epsilon+0(AX), Z2
 	VBROADCASTSD updateArgs_gain1+0(AX), Z3
 	VBROADCASTSD updateArgs_beta2+0(AX), Z4
@@ -16198,12 +16210,12 @@ sweep3:
 	VFMADD231PD  Z10, Z14, Z13
 	VMOVUPS      Z12, (CX)(DI*1)
 	VMOVUPS      Z13, (DX)(DI*1)
-	VMULPD       Z1, Z11, Z10
-	VSQRTPD      Z13, Z11
-	VADDPD       Z2, Z11, Z11
-	VDIVPD       Z11, Z12, Z11
-	VFNMADD231PD Z11, Z0, Z10
-	VMAXPD       Z10, Z9, Z10
+	VSQRTPD      Z13, Z10
+	VADDPD       Z2, Z10, Z10
+	VDIVPD       Z10, Z12, Z10
+	VMULPD       Z1, Z11, Z11
+	VFNMADD231PD Z10, Z0, Z11
+	VMAXPD       Z11, Z9, Z10
 	VMINPD       Z10, Z8, Z10
 	VMOVUPS      Z10, (SI)(DI*1)
 	ADDQ         $0x00000040, DI
@@ -16237,12 +16249,12 @@ next5:
 	VFMADD231PD  Z10, Z14, Z13
 	VMOVUPS      Z12, (CX)(R11*1)
 	VMOVUPS      Z13, (DX)(R11*1)
-	VMULPD       Z1, Z11, Z10
-	VSQRTPD      Z13, Z11
-	VADDPD       Z2, Z11, Z11
-	VDIVPD       Z11, Z12, Z11
-	VFNMADD231PD Z11, Z0, Z10
-	VMAXPD       Z10, Z9, Z10
+	VSQRTPD      Z13, Z10
+	VADDPD       Z2, Z10, Z10
+	VDIVPD       Z10, Z12, Z10
+	VMULPD       Z1, Z11, Z11
+	VFNMADD231PD Z10, Z0, Z11
+	VMAXPD       Z11, Z9, Z10
 	VMINPD       Z10, Z8, Z10
 	VMOVUPS      Z10, (SI)(R11*1)
 	ADDQ         $0x00000040, R11
@@ -16250,6 +16262,56 @@ next5:
 	JLT          sweep4
 
 finished2:
+	VZEROUPPER
+	RET
+
+// func avx512f64_adamAhead(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512f64_adamAhead(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         updateArgs_w+0(AX), CX
+	MOVQ         updateArgs_next+0(AX), DX
+	VBROADCASTSD updateArgs_scale+0(AX), Z0
+	VBROADCASTSD updateArgs_decay+0(AX), Z1
+	VBROADCASTSD updateArgs_rate+0(AX), Z2
+	VBROADCASTSD updateArgs_shrink+0(AX), Z3
+	VBROADCASTSD updateArgs_lead+0(AX), Z4
+	VBROADCASTSD updateArgs_limit+0(AX), Z5
+	VXORPS       Z6, Z6, Z6
+	VSUBPD       Z5, Z6, Z6
+	MOVQ         updateArgs_m+0(AX), BX
+	MOVQ         updateArgs_v+0(AX), SI
+	VBROADCASTSD updateArgs_epsilon+0(AX), Z7
+	VBROADCASTSD updateArgs_gain1+0(AX), Z8
+	VBROADCASTSD updateArgs_beta2+0(AX), Z9
+	VBROADCASTSD updateArgs_gain2+0(AX), Z10
+	MOVQ         $0x00000000, DI
+	PCALIGN      $0x00000020
+
+sweep1:
+	VMULPD       (DX)(DI*1), Z0, Z11
+	VFMADD231PD  (CX)(DI*1), Z1, Z11
+	VMOVUPS      (BX)(DI*1), Z12
+	VSUBPD       Z12, Z11, Z13
+	VFMADD231PD  Z13, Z8, Z12
+	VMULPD       (SI)(DI*1), Z9, Z13
+	VMULPD       Z11, Z10, Z14
+	VFMADD231PD  Z11, Z14, Z13
+	VMOVUPS      Z12, (BX)(DI*1)
+	VMOVUPS      Z13, (SI)(DI*1)
+	VSQRTPD      Z13, Z11
+	VADDPD       Z7, Z11, Z11
+	VDIVPD       Z11, Z12, Z11
+	VMULPD       (CX)(DI*1), Z3, Z12
+	VFNMADD231PD Z11, Z2, Z12
+	VMAXPD       Z12, Z6, Z12
+	VMINPD       Z12, Z5, Z12
+	VMOVUPS      Z12, (CX)(DI*1)
+	VFNMADD231PD Z11, Z4, Z12
+	VMOVUPS      Z12, (DX)(DI*1)
+	ADDQ         $0x00000040, DI
+	CMPQ         DI, updateArgs_bytes+0(AX)
+	JLT          sweep1
 	VZEROUPPER
 	RET
 

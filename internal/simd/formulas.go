@@ -61,5 +61,9 @@ func momentum[T Float](step *Step, s *State[T], i int, g T) T {
 func adam[T Float](step *Step, s *State[T], i int, g T) T {
 	s.M[i] += T(1-step.Beta1) * (g - s.M[i])
 	s.V[i] = T(step.Beta2)*s.V[i] + T(1-step.Beta2)*g*g
+	return adamDirection(step, s, i)
+}
+
+func adamDirection[T Float](step *Step, s *State[T], i int) T {
 	return s.M[i] / (T(math.Sqrt(float64(s.V[i]))) + T(step.Epsilon))
 }

@@ -228,6 +228,13 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 		near(t, "weights", w, wantW, 64)
 		near(t, "moments", slices.Concat(m, v), slices.Concat(wantM, wantV), 4)
 
+		if step.Rule == Adam {
+			ahead, wantAhead := [][]T{slices.Clone(parts[0])}, [][]T{slices.Clone(parts[0])}
+			u.UpdateAhead(step, State[T]{w[:n], m, v}, ahead, skip, 2)
+			NewUnit[T](Portable).UpdateAhead(step, State[T]{wantW[:n], wantM, wantV}, wantAhead, skip, 2)
+			near(t, "weights, and those ahead", slices.Concat(w, ahead[0]), slices.Concat(wantW, wantAhead[0]), 128)
+		}
+
 		squares := u.Reduce(w[:n], parts, skip)
 		near(t, "squares", []T{T(squares)}, []T{T(reduce(wantW[:n], parts, skip))}, 16)
 		near(t, "sum", w, wantW, 0)

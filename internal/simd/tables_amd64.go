@@ -230,6 +230,9 @@ func avx512f32_update_Momentum(args *updateArgs)
 func avx512f32_update_Adam(args *updateArgs)
 
 //go:noescape
+func avx512f32_adamAhead(args *updateArgs)
+
+//go:noescape
 func avx512f32_update_Lion(args *updateArgs)
 
 //go:noescape
@@ -372,6 +375,7 @@ func avx512f32() *table {
 	t.update[SGD] = avx512f32_update_SGD
 	t.update[Momentum] = avx512f32_update_Momentum
 	t.update[Adam] = avx512f32_update_Adam
+	t.adamAhead = avx512f32_adamAhead
 	t.update[Lion] = avx512f32_update_Lion
 	t.coast[0] = avx512f32_coast_0
 	t.coast[1] = avx512f32_coast_1
@@ -614,6 +618,9 @@ func avx512f64_update_Momentum(args *updateArgs)
 func avx512f64_update_Adam(args *updateArgs)
 
 //go:noescape
+func avx512f64_adamAhead(args *updateArgs)
+
+//go:noescape
 func avx512f64_update_Lion(args *updateArgs)
 
 //go:noescape
@@ -765,6 +772,7 @@ func avx512f64() *table {
 	t.update[SGD] = avx512f64_update_SGD
 	t.update[Momentum] = avx512f64_update_Momentum
 	t.update[Adam] = avx512f64_update_Adam
+	t.adamAhead = avx512f64_adamAhead
 	t.update[Lion] = avx512f64_update_Lion
 	t.coast[0] = avx512f64_coast_0
 	t.coast[1] = avx512f64_coast_1
@@ -948,6 +956,9 @@ func avx2f32_update_Momentum(args *updateArgs)
 func avx2f32_update_Adam(args *updateArgs)
 
 //go:noescape
+func avx2f32_adamAhead(args *updateArgs)
+
+//go:noescape
 func avx2f32_update_Lion(args *updateArgs)
 
 //go:noescape
@@ -1066,6 +1077,7 @@ func avx2f32() *table {
 	t.update[SGD] = avx2f32_update_SGD
 	t.update[Momentum] = avx2f32_update_Momentum
 	t.update[Adam] = avx2f32_update_Adam
+	t.adamAhead = avx2f32_adamAhead
 	t.update[Lion] = avx2f32_update_Lion
 	t.coast[0] = avx2f32_coast_0
 	t.coast[1] = avx2f32_coast_1
@@ -1236,6 +1248,9 @@ func avx2f64_update_Momentum(args *updateArgs)
 func avx2f64_update_Adam(args *updateArgs)
 
 //go:noescape
+func avx2f64_adamAhead(args *updateArgs)
+
+//go:noescape
 func avx2f64_update_Lion(args *updateArgs)
 
 //go:noescape
@@ -1345,6 +1360,7 @@ func avx2f64() *table {
 	t.update[SGD] = avx2f64_update_SGD
 	t.update[Momentum] = avx2f64_update_Momentum
 	t.update[Adam] = avx2f64_update_Adam
+	t.adamAhead = avx2f64_adamAhead
 	t.update[Lion] = avx2f64_update_Lion
 	t.coast[0] = avx2f64_coast_0
 	t.coast[1] = avx2f64_coast_1

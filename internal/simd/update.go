@@ -142,6 +142,25 @@ func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip
 		update(step, next, state, parts, skip)
 		return
 	}
+	u.asm.update[step.Rule](u.setUpdate(step, next, state, parts, skip))
+}
+
+// UpdateAhead is Update of the state's own weights by Adam, for one part. It replaces that part by the new weights,
+// moved on as far as lead more steps with the same moments and no decay would take them.
+func (u *Unit[T]) UpdateAhead(step *Step, state State[T], part [][]T, skip int, lead float64) {
+	if u.asm == nil {
+		update(step, state.W, state, part, skip)
+		for i, w := range state.W {
+			part[0][skip+i] = w - T(lead*step.Rate)*adamDirection(step, &state, i)
+		}
+		return
+	}
+	args := u.setUpdate(step, part[0][skip:], state, part, skip)
+	args.lead = lead * step.Rate
+	u.asm.adamAhead(args)
+}
+
+func (u *Unit[T]) setUpdate(step *Step, next []T, state State[T], parts [][]T, skip int) *updateArgs {
 	args := u.setParts(state.W, parts, skip)
 	args.next = address(next[:len(state.W)])
 	if step.Rule.Moments() > 0 {
@@ -159,5 +178,5 @@ func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip
 	args.beta2 = step.Beta2
 	args.gain2 = 1 - step.Beta2
 	args.epsilon, args.limit = step.Epsilon, step.limit()
-	u.asm.update[step.Rule](args)
+	return args
 }

@@ -6,6 +6,7 @@ func (t *target) updates() {
 	t.kernel("update[SGD]", "updateArgs", func() { t.sgd(false) })
 	t.kernel("update[Momentum]", "updateArgs", func() { t.sgd(true) })
 	t.kernel("update[Adam]", "updateArgs", t.adam)
+	t.kernel("adamAhead", "updateArgs", t.adamAhead)
 	t.kernel("update[Lion]", "updateArgs", t.lion)
 }
 
@@ -45,12 +46,12 @@ func (t *target) eachSum(body func(sum vector, place func(base scalar) mem)) {
 
 // reduce stores the sum in w, and the sum of its squares in squares.
 func (t *target) reduce() {
-	w, squares := t.arg("w"), t.zero()
+	w, squares := t.arg("w"), t.newTally()
 	t.eachSum(func(sum vector, place func(scalar) mem) {
 		t.VMOVUPS(sum, place(w))
-		t.addProduct(squares, sum, sum)
+		squares.add(func(into vector) { t.addProduct(into, sum, sum) })
 	})
-	t.storeFirst(t.fold(squares, t.add), t.field("squares"))
+	t.storeFirst(squares.total(), t.field("squares"))
 }
 
 // eachGradient emits body for every weight vector and its scaled, decayed gradient, and stores the weight within its
@@ -80,21 +81,47 @@ func (t *target) sgd(momentum bool) {
 }
 
 func (t *target) adam() {
-	m, v := t.arg("m"), t.arg("v")
 	rate := t.realArg("rate")
 	shrink := t.realArg("shrink")
+	direction := t.adamDirection()
+	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
+		down := direction(gradient, place)
+		return t.subProduct(t.mul(weight, shrink), rate, down)
+	})
+}
+
+// adamAhead updates w in place, and writes to next the weights further on.
+func (t *target) adamAhead() {
+	w, next := t.arg("w"), t.arg("next")
+	scale, decay := t.realArg("scale"), t.realArg("decay")
+	rate, shrink := t.realArg("rate"), t.realArg("shrink")
+	lead := t.realArg("lead")
+	clamp := t.clamper()
+	direction := t.adamDirection()
+	t.sweep(t.field("bytes"), t.bytes, func(offset scalar) {
+		place := func(base scalar) mem { return indexed(base, offset, 1) }
+		down := direction(t.addProduct(t.mul(scale, place(next)), decay, place(w)), place)
+		weight := clamp(t.subProduct(t.mul(shrink, place(w)), rate, down))
+		t.VMOVUPS(weight, place(w))
+		t.VMOVUPS(t.subProduct(weight, lead, down), place(next))
+	})
+}
+
+// adamDirection returns what emits the update of the moments, and what a weight then falls by at a rate of 1.
+func (t *target) adamDirection() func(gradient vector, place func(scalar) mem) vector {
+	m, v := t.arg("m"), t.arg("v")
 	epsilon := t.realArg("epsilon")
 	gain1 := t.realArg("gain1")
 	beta2 := t.realArg("beta2")
 	gain2 := t.realArg("gain2")
-	t.eachGradient(func(weight, gradient vector, place func(scalar) mem) vector {
+	return func(gradient vector, place func(scalar) mem) vector {
 		mean := t.load(place(m))
 		t.addProduct(mean, gain1, t.sub(gradient, mean))
 		square := t.addProduct(t.mul(beta2, place(v)), t.mul(gain2, gradient), gradient)
 		t.VMOVUPS(mean, place(m))
 		t.VMOVUPS(square, place(v))
-		return t.subProduct(t.mul(weight, shrink), rate, t.overRoot(mean, square, epsilon))
-	})
+		return t.overRoot(mean, square, epsilon)
+	}
 }
 
 // overRoot is a / (sqrt(b) + epsilon). For float32, AVX-512's 14-bit estimates

@@ -19,6 +19,8 @@ type learner[T simd.Float] struct {
 	spans     kernels.Spans
 	unit      *simd.Unit[T]
 	parts     [1][]T
+	// lead is the steps that a server's next answer looks ahead, if it applies the push.
+	lead float64
 
 	// table updates a table's rows, as a device does. If it is lazy, a row's momentum moves it only when a batch
 	// touches it, so lazyOptimizer is the one that no damping has changed.
@@ -75,7 +77,9 @@ func (l *learner[T]) nextStep(rate float64, samples int) simd.Step {
 // learn takes an optimiser step with a gradient that is summed over some samples.
 func (l *learner[T]) learn(gradient *part[T], rate float64, samples int) {
 	l.nextStep(rate, samples)
-	if len(gradient.dense) > 0 {
+	if l.looksAheadInUpdate() {
+		l.updateAhead(gradient)
+	} else if len(gradient.dense) > 0 {
 		l.update(&l.last, gradient.start, l.W[gradient.start:], gradient.dense)
 	}
 	if l.table == nil {
@@ -89,11 +93,34 @@ func (l *learner[T]) learn(gradient *part[T], rate float64, samples int) {
 	l.table.UpdateTable(&l.tableStep, l.rows[:])
 }
 
+// looksAheadInUpdate reports whether learn leaves the look-ahead of the dense layers in place of their gradient.
+// That saves Adam a second root and division for each weight.
+func (l *learner[T]) looksAheadInUpdate() bool { return l.lead > 0 && l.last.Rule == simd.Adam }
+
+func (l *learner[T]) updateAhead(gradient *part[T]) {
+	values, start := gradient.dense, gradient.start
+	done, end := start, start+len(values)
+	for _, s := range l.spans.From(start) {
+		lo, hi := max(start, s.Lo), min(end, s.Hi)
+		if lo >= hi {
+			break
+		}
+		copy(values[done-start:], l.W[done:lo])
+		l.unit.UpdateAhead(new(s.Adjust(&l.last)), l.Slice(lo, hi), l.only(values), lo-start, l.withinReach(l.lead))
+		done = hi
+	}
+	copy(values[done-start:], l.W[done:end])
+}
+
+// withinReach limits a number of steps to those that the last step's momentum reaches.
+func (l *learner[T]) withinReach(steps float64) float64 {
+	return min(steps, l.last.Beta1/(1-l.last.Beta1))
+}
+
 // lookAhead writes the weights after some more steps like the last, but no further than its momentum reaches.
 func (l *learner[T]) lookAhead(dst *part[T], steps float64) {
 	// With no gradient and no decay, a step leaves the moments as they are.
-	beta := l.last.Beta1
-	rate := l.last.Rate * min(steps, beta/(1-beta))
+	rate := l.last.Rate * l.withinReach(steps)
 	coast := simd.Step{Rule: l.last.Rule, Rate: rate, Shrink: 1, Beta1: 1, Beta2: 1, Epsilon: l.last.Epsilon}
 	for at, values := range dst.runs() {
 		done, end := at, at+len(values)

@@ -117,6 +117,27 @@ func TestLookingAheadLeavesAFrozenLayerAlone(t *testing.T) {
 	expectNear(t, "a weight that learns", ahead[half], 0.7)
 }
 
+func TestAdamLooksAheadAlikeInItsUpdate(t *testing.T) {
+	const lead = 3
+	var learners [2]*learner[float64]
+	var answers [2][]float64
+	for i := range learners {
+		state := simd.State[float64]{W: all(1), M: all(0.1), V: all(0.2)}
+		thirds := layout.Size / 24 * 8
+		spans := kernels.Spans{{Lo: thirds, Hi: 2 * thirds, Decay: 1}}
+		learners[i] = newLearner(state, new(optim.Defaults("adamw")), spans)
+		answers[i] = all(0.7)
+	}
+	learners[0].learn(dense(answers[0]), 0.1, 2)
+	learners[0].lookAhead(dense(answers[0]), lead)
+	learners[1].lead = lead
+	learners[1].learn(dense(answers[1]), 0.1, 2)
+	for i := range layout.Size {
+		expectNear(t, "a weight", learners[1].W[i], learners[0].W[i])
+		expectNear(t, "a weight ahead", answers[1][i], answers[0][i])
+	}
+}
+
 // onWorker calls test with a worker whose weights are ones.
 func onWorker(test func(w *worker[float64])) {
 	spmd.RunGoroutines(1, func(world *spmd.Team) error {

@@ -48,14 +48,10 @@ func (e *Exchange[T]) Serve(ctx context.Context, alone *spmd.Team, hooks Hooks) 
 	s.working = e.workers()
 	e.serving = true
 	for s.working > 0 {
-		var sender int
-		var push *header
 		s.Clock.StartStep()
 		s.Clock.Enter(metrics.Waiting)
-		alone.Wait("the workers' pushes", func() (found bool) {
-			sender, push, _, found = s.inbox.Take()
-			return found || (s.signalled(ctx) && !s.over())
-		})
+		alone.Wait("the workers' pushes", func() bool { return s.inbox.Poll() || (s.signalled(ctx) && !s.over()) })
+		sender, push, _, _ := s.inbox.Take()
 		s.Clock.Enter(metrics.Computing)
 		stop := s.signalled(ctx)
 		if push != nil {

@@ -56,12 +56,17 @@ func (s *server[T]) take(slot int, p pushed) (applied bool) {
 	if s.slots != nil {
 		payload, answer = s.slots.open(s.shard, slot)
 	}
+	usual := s.usualStaleness + (float64(p.staleness)-s.usualStaleness)/16
+	s.learner.lead = s.damping.lead * usual
 	if p.batches > 0 {
 		p.rate *= s.damping.rateFactor(s.learner.updates)
 		applied = s.rule.Receive(s.learner, &payload, p)
 	}
 	if applied {
-		s.usualStaleness += (float64(p.staleness) - s.usualStaleness) / 16
+		s.usualStaleness = usual
+	}
+	if applied && s.pushesGradients && s.learner.looksAheadInUpdate() {
+		answer.dense = nil // which is written already
 	}
 	s.learner.lookAhead(&answer, s.damping.lead*s.usualStaleness)
 	return applied

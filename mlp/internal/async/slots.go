@@ -53,6 +53,15 @@ func (s *slots[T]) valuesAt(in *shard, slot int) spmd.Ptr[T] {
 	return s.values.At(in.rank, slot*s.valuesLength(in))
 }
 
+// room returns the dense range of a slot, if a lone server has it on the caller's node. Otherwise it returns nil.
+func (s *slots[T]) room(slot int) []T {
+	if len(s.shards) > 1 {
+		return nil
+	}
+	whole := &s.shards[0]
+	return s.valuesAt(whole, slot).Shared(whole.hi - whole.lo)
+}
+
 // put has a worker fill its slot on every server. A nil payload leaves only the list of the rows that it wants.
 func (s *slots[T]) put(slot int, payload, wanted *part[T]) {
 	for i := range s.shards {
@@ -65,7 +74,9 @@ func (s *slots[T]) put(slot int, payload, wanted *part[T]) {
 			s.putLists(i, slot, sent.rows.Index, wanted.within(to).rows.Index)
 		}
 		at := s.valuesAt(to, slot)
-		s.transfers.Add(at.PutAsync(sent.dense))
+		if room := s.room(slot); len(sent.dense) == 0 || len(room) == 0 || &room[0] != &sent.dense[0] {
+			s.transfers.Add(at.PutAsync(sent.dense))
+		}
 		s.transfers.Add(at.Add(to.hi - to.lo).PutAsync(sent.rows.Values))
 		s.count(sent.dense, sent.rows.Values)
 	}

@@ -34,7 +34,7 @@ type worker[T simd.Float] struct {
 
 func newWorker[T simd.Float](e *Exchange[T]) *worker[T] {
 	state := simd.State[T]{W: e.weights}
-	if takesSteps := !e.pushesGradients || e.Settings.PushEvery > 1; takesSteps {
+	if !e.pushesEachGradient() {
 		state = strategy.WithMoments(e.weights, e.Plan.Moments())
 	}
 	options := e.Device.OptionsFor(1)
@@ -156,6 +156,11 @@ func (w *worker[T]) compute() (samples int, sound bool) {
 	w.Device.Backpropagate(nil)
 	loss, _ := w.Device.Loss()
 	gradient := &w.gradient
+	if w.pushesEachGradient() { // which then needs no copying
+		if room := w.slots.room(w.nextSlot()); room != nil {
+			gradient.dense = room
+		}
+	}
 	if len(gradient.dense) > 0 {
 		w.Device.Gradient(gradient.dense, gradient.start, w.Device.Layout.Size)
 	}
@@ -176,11 +181,19 @@ func (w *worker[T]) compute() (samples int, sound bool) {
 	return samples, simd.Finite(loss)
 }
 
+// nextSlot returns that of the next push. It is the worker's from the end of the last push.
+func (w *worker[T]) nextSlot() int { return w.index*w.lanes + w.pushed%w.lanes }
+
+// pushesEachGradient reports whether workers take no steps of their own.
+func (e *Exchange[T]) pushesEachGradient() bool {
+	return e.pushesGradients && e.Settings.PushEvery == 1
+}
+
 // push sends the batches since the last push, and takes answers until a lane is free: all of them, if it is leaving.
 func (w *worker[T]) push(payload *part[T]) {
 	w.Clock.Enter(metrics.Communicating)
 	lane := w.pushed % w.lanes
-	w.pending.Slot = w.index*w.lanes + lane
+	w.pending.Slot = w.nextSlot()
 	if w.slots != nil {
 		w.wanted[lane].list(w.drawAhead())
 		w.slots.put(w.pending.Slot, payload, &w.wanted[lane])
