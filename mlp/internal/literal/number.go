@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -53,24 +54,14 @@ func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 		mantissa = mantissa*10 + uint64(text[i]-'0')
 	}
 	digits := i - start
-	if mantissa == 0 && digits == 1 {
-		digits, start = 0, -1
-	}
 	if i < len(text) && text[i] == mark {
 		point := i + 1
-		for i = point; i+8 <= len(text); i += 8 {
-			eight, ok := eightDigits(text[i:])
-			if !ok {
-				break
-			}
-			mantissa = mantissa*1e8 + eight
-		}
-		for ; i < len(text) && text[i]-'0' < 10; i++ {
-			mantissa = mantissa*10 + uint64(text[i]-'0')
-		}
+		mantissa, i = appendDigits(mantissa, text, point)
 		digits, exponent = digits+i-point, point-i
 	}
-	if digits > 19 || (digits == 0 && start >= 0) || (mantissa >= 1<<53 && !f.Rough) {
+	const mostDigits = 19 // that a uint64 holds, besides a leading 0
+	isTooLong := digits > mostDigits && (digits > mostDigits+1 || text[start] != '0')
+	if digits == 0 || isTooLong || (!f.Rough && mantissa >= 1<<53) {
 		return 0, i, false
 	}
 	if i+3 < len(text) && text[i]|0x20 == 'e' && (text[i+1] == '-' || text[i+1] == '+') &&
@@ -89,15 +80,44 @@ func (f NumberFormat) Scan(text []byte, i int) (x float64, end int, ok bool) {
 	return 0, i, false
 }
 
-// eightDigits reads the first 8 bytes of text at once, if they are all digits.
-func eightDigits(text []byte) (uint64, bool) {
+var wholePowersOfTen = [16]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// appendDigits appends up to 24 digits at text[i] to a number, which may overflow, and returns where they end.
+// Their count varies at random in most files, so only whether it is under 8 decides a branch.
+func appendDigits(number uint64, text []byte, i int) (_ uint64, end int) {
+	if i+24 > len(text) {
+		for ; i < len(text) && text[i]-'0' < 10; i++ {
+			number = number*10 + uint64(text[i]-'0')
+		}
+		return number, i
+	}
+	words := (*[24]byte)(text[i:])
+	first, count := leadingDigits(words[:8])
+	number = number*wholePowersOfTen[count&15] + joinDigits(first, count)
+	if count < 8 {
+		return number, i + count
+	}
+	second, count := leadingDigits(words[8:16])
+	third, further := leadingDigits(words[16:])
+	further &= -(count >> 3) // none, unless the second word was all digits
+	number = number*wholePowersOfTen[count&15] + joinDigits(second, count)
+	return number*wholePowersOfTen[further&15] + joinDigits(third, further), i + 8 + count + further
+}
+
+// leadingDigits returns the values of 8 bytes as digits, and how many of the first really are.
+func leadingDigits(text []byte) (values uint64, count int) {
 	const eachByte = 0x0101010101010101
-	x := binary.LittleEndian.Uint64(text) ^ '0'*eachByte
-	areDigits := (x|(x+6*eachByte))&(0xf0*eachByte) == 0
-	// Neighbours are joined into numbers of 2, 4 and then 8 digits.
-	x = (x*10 + x>>8) & 0x00ff00ff00ff00ff
-	x = (x*100 + x>>16) & 0x0000ffff0000ffff
-	return (x*10000 + x>>32) & 0xffffffff, areDigits
+	values = binary.LittleEndian.Uint64(text) ^ '0'*eachByte
+	return values, bits.TrailingZeros64((values|(values+6*eachByte))&(0xf0*eachByte)) >> 3
+}
+
+// joinDigits returns the number that the first of 8 digits make. Neighbours join into numbers of 2, 4 and 8 digits.
+func joinDigits(values uint64, count int) uint64 {
+	half := uint(32-4*count) & 63
+	x := values << half << half
+	x = (x * (1 + 10<<8) >> 8) & 0x00ff00ff00ff00ff
+	x = (x * (1 + 100<<16) >> 16) & 0x0000ffff0000ffff
+	return x * (1 + 10000<<32) >> 32
 }
 
 // Parse reads a cell that is one number, in any form. One that is out of range is infinite.

@@ -7,6 +7,7 @@ import (
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/format/lines"
 	"github.com/convoy/convoy/mlp/internal/format/shard"
+	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
 // A recordReader gives a sink the records of a chunk. It has three ways to read a field, and tries them from the
@@ -17,7 +18,12 @@ type recordReader struct {
 	decimals *simd.DecimalScanner
 	// runs says, by field, how many from it on are plain numbers for neighbouring columns of the frame.
 	runs []int
+	// ahead is set if the vocabularies of a row's words are too many to stay in a core's cache.
+	ahead *lines.Scanner
 }
+
+// Counts of fields: that are looked at ahead at once, and of text, from which that pays.
+const foreseenFields, manyTextFields = 32, 512
 
 func newRecordReader(s *lines.Scanner, out *shard.Sink) *recordReader {
 	mark := byte('.')
@@ -32,6 +38,15 @@ func newRecordReader(s *lines.Scanner, out *shard.Sink) *recordReader {
 		out:      out,
 		decimals: simd.NewDecimalScanner(simd.InUse(), s.Separator, s.Newline, mark),
 		runs:     make([]int, len(columns)),
+	}
+	textFields := 0
+	for _, j := range columns {
+		if out.Frame.Columns[j].Kind == literal.Text {
+			textFields++
+		}
+	}
+	if textFields >= max(manyTextFields, len(columns)/2) {
+		r.ahead = &lines.Scanner{Text: s.Text, Separator: s.Separator, Newline: s.Newline}
 	}
 	if s.Separator == ' ' || s.Separator == mark {
 		return r
@@ -51,7 +66,7 @@ func newRecordReader(s *lines.Scanner, out *shard.Sink) *recordReader {
 // read takes the next record.
 func (r *recordReader) read() error {
 	columns := r.out.Place.Columns
-	fields := 0
+	fields, foreseen := 0, 0
 	for last := false; !last; {
 		if fields < len(columns) && r.runs[fields] > 0 {
 			var n int
@@ -60,6 +75,10 @@ func (r *recordReader) read() error {
 			if n > 0 {
 				continue
 			}
+		}
+		if r.ahead != nil && fields >= foreseen && fields < len(columns) {
+			foreseen = min(fields+foreseenFields, len(columns))
+			r.foresee(columns[fields:foreseen])
 		}
 		var content []byte
 		content, last = r.Field()
@@ -79,6 +98,18 @@ func (r *recordReader) read() error {
 		return r.out.Errorf("there are %d fields, not the expected %d", fields, len(columns))
 	}
 	return r.out.EndRow()
+}
+
+// foresee shows the sink the next fields, which are for these columns, so that it waits for their memory only once.
+func (r *recordReader) foresee(columns []int) {
+	r.ahead.At = r.At
+	for _, j := range columns {
+		content, last := r.ahead.Field()
+		r.out.Foresee(j, content)
+		if last {
+			return
+		}
+	}
 }
 
 // readNumbers reads fields into dst while they are plain numbers that end at a separator or a line break.

@@ -174,7 +174,24 @@ func (b *Body) cut(stretches []stretch) ([]shard.Chunk, error) {
 	if open.Start < b.Size() {
 		chunks = append(chunks, shard.Chunk{Start: open.Start, End: b.Size(), Line: open.Line, Rows: open.Rows + 1})
 	}
-	return chunks, nil
+	return b.joinShort(chunks), nil
+}
+
+// joinShort joins neighbours that have few rows, as those of a wide file do. Each chunk has a cost for each of its
+// columns' words, which would otherwise grow with the square of the width. Enough chunks remain for threads to share.
+func (b *Body) joinShort(chunks []shard.Chunk) (joined []shard.Chunk) {
+	const enoughRows, mostJoined, leastChunks = 1024, 8, 8
+	mostBytes := min(mostJoined*ChunkBytes, b.Size()/leastChunks)
+	for _, c := range chunks {
+		last := len(joined) - 1
+		if last < 0 || joined[last].Rows >= enoughRows || c.End-joined[last].Start > mostBytes {
+			joined = append(joined, c)
+			continue
+		}
+		joined[last].End = c.End
+		joined[last].Rows += c.Rows
+	}
+	return joined
 }
 
 // LineTooLong is the error for a line past [MaxLineBytes].

@@ -69,6 +69,17 @@ func (s *Scanner) Field() (content []byte, last bool) {
 }
 
 func (s *Scanner) quotedField() []byte {
+	const short = 32 // bytes, which a loop passes sooner than a call does
+	start := s.At + 1
+	for n, c := range s.Text[start:min(start+short, len(s.Text))] {
+		if c == '"' && s.Text[start+n+1] != '"' {
+			s.At = start + n + 1
+			return s.Text[start:][:n]
+		}
+		if c == '"' || c == s.Newline {
+			break
+		}
+	}
 	s.unquoted = s.unquoted[:0]
 	for s.Text[s.At] == '"' {
 		n := bytes.IndexByte(s.Text[s.At+1:], '"')

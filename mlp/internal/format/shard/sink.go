@@ -123,6 +123,13 @@ func (s *Sink) TakesPlainNumbers(j int) bool {
 	return c.Kind == literal.Numbers && c.Unit != literal.Seconds && !c.Copied && s.Frame.Missing.Numbers == nil
 }
 
+// Foresee has the cache fetch what [Sink.Cell] will look up for this text.
+func (s *Sink) Foresee(j int, content []byte) {
+	if v := s.vocabularies[j]; v != nil {
+		v.prefetch(content)
+	}
+}
+
 // Cell takes any text for column j of the frame.
 func (s *Sink) Cell(j int, content []byte) error {
 	c := &s.Frame.Columns[j]

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"math/rand/v2"
 
+	"github.com/convoy/convoy/internal/simd"
+	"github.com/convoy/convoy/internal/spin"
 	"github.com/convoy/convoy/mlp/internal/literal"
 )
 
@@ -91,6 +93,12 @@ func (v *vocabulary) find(content []byte) *spelling {
 			return s
 		}
 	}
+}
+
+func (v *vocabulary) prefetch(content []byte) {
+	slot := simd.As[byte](v.slots[keyOf(content).hash()&uint64(len(v.slots)-1):])
+	spin.Prefetch(&slot[0])
+	spin.Prefetch(&slot[min(simd.LineBytes, len(slot)-1)]) // for the rest of it, and for the next
 }
 
 // add enters a new cell, and returns its slot.
