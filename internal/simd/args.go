@@ -13,7 +13,7 @@ type table struct {
 	dots                                         [5]func(*productArgs) // by rows of B in a group
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
 	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
-	wholeProduct, rowMasks, columnMasks          func(*productArgs)
+	rowMasks, columnMasks                        func(*productArgs)
 	drop                                         func(*dropArgs)
 	transpose, scale                             func(*rowsArgs)
 	curve                                        [curveCount]func(*rowsArgs)

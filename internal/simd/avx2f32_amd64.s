@@ -6987,29 +6987,6 @@ sweep1:
 	VZEROUPPER
 	RET
 
-// func avx2f32_wholeProduct(args *byte)
-// Requires: AVX, AVX2
-TEXT ·avx2f32_wholeProduct(SB), NOSPLIT, $0-8
-	MOVQ    args+0(FP), AX
-	MOVQ    productArgs_a+0(AX), CX
-	MOVQ    productArgs_b+0(AX), DX
-	VPXOR   Y0, Y0, Y0
-	MOVQ    productArgs_depth+0(AX), BX
-	PCALIGN $0x00000020
-
-repeat1:
-	VPBROADCASTD (CX), Y1
-	VPMULLD      (DX), Y1, Y1
-	VPADDD       Y1, Y0, Y0
-	ADDQ         $0x00000004, CX
-	ADDQ         productArgs_bRow+0(AX), DX
-	DECQ         BX
-	JNZ          repeat1
-	MOVQ         productArgs_c+0(AX), AX
-	VMOVUPS      Y0, (AX)
-	VZEROUPPER
-	RET
-
 // func avx2f32_gate(args *byte)
 // Requires: AVX, AVX2
 TEXT ·avx2f32_gate(SB), NOSPLIT, $0-8

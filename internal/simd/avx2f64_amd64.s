@@ -8327,23 +8327,24 @@ sweep1:
 // Requires: AVX, AVX2, BMI, FMA3
 TEXT ·avx2f64_decimals(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	VPBROADCASTB decimalsArgs_separator+0(AX), X0
-	VPBROADCASTB decimalsArgs_newline+0(AX), X1
-	VPBROADCASTB decimalsArgs_mark+0(AX), X2
+	VPBROADCASTB decimalsArgs_separator+0(AX), Y0
+	VPBROADCASTB decimalsArgs_newline+0(AX), Y1
+	VPBROADCASTB decimalsArgs_mark+0(AX), Y2
 	VBROADCASTSD constants<>+552(SB), Y3
 	VBROADCASTSD constants<>+560(SB), Y4
 	VBROADCASTSD constants<>+568(SB), Y5
 	VBROADCASTSD constants<>+576(SB), Y6
 	VBROADCASTSD constants<>+584(SB), Y7
-	VBROADCASTSD constants<>+592(SB), Y8
 	MOVQ         decimalsArgs_text+0(AX), CX
 	MOVQ         decimalsArgs_at+0(AX), DX
+	VBROADCASTSD constants<>+592(SB), Y8
 	MOVQ         decimalsArgs_dst+0(AX), BX
 	MOVQ         $0x00000000, SI
 	PCALIGN      $0x00000020
 
-field2:
-	CMPQ        DX, decimalsArgs_last+0(AX)
+field3:
+	LEAQ        16(DX), DI
+	CMPQ        DI, decimalsArgs_length+0(AX)
 	JGT         done1
 	VMOVDQU     (CX)(DX*1), X9
 	VPCMPEQB    X1, X9, X10
@@ -8351,7 +8352,7 @@ field2:
 	VORPS       X11, X10, X11
 	VPMOVMSKB   X11, DI
 	TESTQ       DI, DI
-	JZ          done1
+	JZ          long2
 	TZCNTQ      DI, R8
 	LEAQ        -1(DI), R9
 	XORQ        DI, R9
@@ -8375,6 +8376,7 @@ field2:
 	ORQ         R12, R10
 	CMPQ        R10, R9
 	JNE         done1
+	VANDPS      X12, X11, X9
 	ORQ         DI, R11
 	MOVQ        R8, DI
 	SHLQ        $0x04, DI
@@ -8382,7 +8384,6 @@ field2:
 	ADDQ        R9, DI
 	SHLQ        $0x05, DI
 	ADDQ        decimalsArgs_shapes+0(AX), DI
-	VANDPS      X12, X11, X9
 	VPSHUFB     (DI), X9, X9
 	VPMADDUBSW  X5, X9, X9
 	VPMADDWD    X6, X9, X9
@@ -8399,7 +8400,90 @@ field2:
 	BTQ         R8, DI
 	JCS         done1
 	CMPQ        SI, decimalsArgs_room+0(AX)
-	JLT         field2
+	JLT         field3
+	JMP         done1
+
+long2:
+	LEAQ         32(DX), DI
+	CMPQ         DI, decimalsArgs_length+0(AX)
+	JGT          done1
+	VMOVDQU      (CX)(DX*1), Y9
+	VPCMPEQB     Y1, Y9, Y10
+	VPCMPEQB     Y0, Y9, Y11
+	VORPS        Y11, Y10, Y11
+	VPMOVMSKB    Y11, DI
+	TESTQ        DI, DI
+	JZ           done1
+	TZCNTQ       DI, R8
+	LEAQ         -1(DI), R9
+	XORQ         DI, R9
+	SHRQ         $0x01, R9
+	VPSUBB       Y3, Y9, Y11
+	VPMINUB      Y4, Y11, Y12
+	VPCMPEQB     Y12, Y11, Y11
+	VPMOVMSKB    Y11, DI
+	ANDQ         R9, DI
+	JZ           done1
+	VPCMPEQB     Y2, Y9, Y9
+	VPMOVMSKB    Y9, R10
+	ANDQ         R9, R10
+	LEAQ         -1(R10), R11
+	ANDQ         R10, R11
+	JNZ          done1
+	MOVQ         $0x00000000, R11
+	CMPB         (CX)(DX*1), $0x2d
+	SETEQ        R11
+	ORQ          R10, DI
+	ORQ          R11, DI
+	CMPQ         DI, R9
+	JNE          done1
+	TESTQ        R10, R10
+	JZ           done1
+	LEAQ         (DX)(R8*1), DI
+	CMPQ         DI, $0x00000020
+	JLE          done1
+	ADDQ         CX, DI
+	LEAQ         -1(R8), R9
+	MOVQ         R9, R12
+	TZCNTQ       R10, R10
+	SUBQ         R10, R12
+	SUBQ         R11, R9
+	CMPQ         R9, $0x00000014
+	JGT          done1
+	MOVQ         decimalsArgs_tails+0(AX), R10
+	VMOVDQU      (R10)(R12*1), Y9
+	VMOVDQU      -33(DI), Y11
+	VPBLENDVB    Y9, -32(DI), Y11, Y9
+	VPSUBB       Y3, Y9, Y9
+	VANDPS       (R10)(R9*1), Y9, Y9
+	VPMADDUBSW   Y5, Y9, Y9
+	VPMADDWD     Y6, Y9, Y9
+	VPACKUSDW    Y9, Y9, Y9
+	VPMADDWD     Y7, Y9, Y9
+	VEXTRACTI128 $0x01, Y9, X11
+	VPEXTRD      $0x01, X9, DI
+	CMPQ         DI, $0x00000399
+	JGT          done1
+	VPEXTRD      $0x00, X11, R9
+	IMUL3Q       $0x05f5e100, DI, DI
+	ADDQ         R9, DI
+	VPEXTRD      $0x01, X11, R9
+	IMUL3Q       $0x05f5e100, DI, DI
+	ADDQ         R9, DI
+	CMPQ         DI, decimalsArgs_largest+0(AX)
+	JGT          done1
+	VCVTSI2SDQ   DI, X11, X9
+	LEAQ         (R11)(R12*2), R12
+	MOVQ         decimalsArgs_divisors+0(AX), DI
+	VDIVSD       (DI)(R12*8), X9, X9
+	VMOVSD       X9, (BX)(SI*8)
+	INCQ         SI
+	LEAQ         1(DX)(R8*1), DX
+	VPMOVMSKB    Y10, DI
+	BTQ          R8, DI
+	JCS          done1
+	CMPQ         SI, decimalsArgs_room+0(AX)
+	JLT          field3
 
 done1:
 	MOVQ SI, decimalsArgs_count+0(AX)

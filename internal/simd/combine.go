@@ -38,8 +38,6 @@ func kindOf[T Number]() int {
 type Combiner struct {
 	single, double *table
 	args           combineArgs
-	product        productArgs
-	sums           [8]int32
 }
 
 // NewCombiner returns a combiner for one of the [Available] instruction sets.
@@ -81,23 +79,4 @@ func Apply[T Number](op Op, a, b T) T {
 	default:
 		return max(a, b)
 	}
-}
-
-// WholeProduct returns the product of a row and the first 8 columns of a matrix. It wraps as int32 does.
-func (c *Combiner) WholeProduct(row []int32, m Matrix[int32]) *[8]int32 {
-	c.sums = [8]int32{}
-	if c.single == nil {
-		for k, x := range row {
-			for j, weight := range m.Row(k, len(c.sums)) {
-				c.sums[j] += x * weight
-			}
-		}
-		return &c.sums
-	}
-	c.product.b, c.product.bRow = m.checked(len(row), len(c.sums))
-	c.product.a = address(row)
-	c.product.c = address(c.sums[:])
-	c.product.depth = len(row)
-	c.single.wholeProduct(&c.product)
-	return &c.sums
 }

@@ -35,15 +35,31 @@ var decimalShapes = func() (shapes [decimalBytes][decimalBytes]decimalShape) {
 	return shapes
 }()
 
+// A long decimal has a mark, and up to 20 digits, whose whole number is below 922·10¹⁶. It is that number, rounded to
+// a float64, over a power of ten. With its end it fits in twice as many bytes.
+const longDigits = 20
+
+// tailMasks start, at offset n, a mask of the last n of those bytes.
+var tailMasks = append(make([]byte, 2*decimalBytes), bytes.Repeat([]byte{0xff}, 2*decimalBytes)...)
+
+// longDivisors are by the digits after the mark, and then without a minus sign and with one.
+var longDivisors = func() (divisors [longDigits + 1][2]float64) {
+	for decimals := range divisors {
+		divisors[decimals] = [2]float64{math.Pow10(decimals), -math.Pow10(decimals)}
+	}
+	return divisors
+}()
+
 type decimalsArgs struct {
-	text                     unsafe.Pointer
-	dst                      *float64
+	text, tails              unsafe.Pointer
+	dst, divisors            *float64
 	shapes                   *decimalShape
-	at, last, room, count    int // last is the furthest offset at which a vector can be loaded
+	at, length, room, count  int
+	largest                  int64 // of a long decimal's whole numbers
 	separator, newline, mark byte
 }
 
-// A DecimalScanner reads runs of short decimals from delimited text, for one goroutine at a time.
+// A DecimalScanner reads runs of short and long decimals from delimited text, for one goroutine at a time.
 // It is only a short cut: it may stop before any field, and the portable one reads none.
 type DecimalScanner struct {
 	asm  *table
@@ -51,12 +67,20 @@ type DecimalScanner struct {
 }
 
 // NewDecimalScanner returns a scanner of fields that end with a separator or a newline.
-// If the mark is one of those two, it reads only whole numbers.
-func NewDecimalScanner(isa ISA, separator, newline, mark byte) *DecimalScanner {
-	return &DecimalScanner{
-		asm:  tableFor(isa, 8),
-		args: decimalsArgs{shapes: &decimalShapes[0][0], separator: separator, newline: newline, mark: mark},
+// If the mark is one of those two, it reads only whole numbers. Unless it is rough, it stops at a long decimal that
+// would be rounded twice, and whose last bit could then be wrong.
+func NewDecimalScanner(isa ISA, separator, newline, mark byte, rough bool) *DecimalScanner {
+	s := &DecimalScanner{
+		asm: tableFor(isa, 8),
+		args: decimalsArgs{
+			shapes: &decimalShapes[0][0], tails: address(tailMasks), divisors: &longDivisors[0][0], largest: 1<<53 - 1,
+			separator: separator, newline: newline, mark: mark,
+		},
 	}
+	if rough {
+		s.args.largest = math.MaxInt64
+	}
+	return s
 }
 
 // Scan reads fields into dst from text[at] on, and no further than a newline.
@@ -68,7 +92,7 @@ func (s *DecimalScanner) Scan(dst []float64, text []byte, at int) (n, next int) 
 	args := &s.args
 	args.text = address(text)
 	args.at = at
-	args.last = len(text) - decimalBytes
+	args.length = len(text)
 	args.dst = &dst[0]
 	args.room = len(dst)
 	s.asm.decimals(args)

@@ -292,15 +292,6 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 	}
 }
 
-func TestWholeProduct(t *testing.T) {
-	row, m := []int32{3, -200, 7}, Matrix[int32]{Counting(30), 10}
-	for _, isa := range Available() {
-		if got := *NewCombiner(isa).WholeProduct(row, m); got[0] != -1860 || got[7] != -1860-7*190 {
-			t.Errorf("%s: %v", isa, got)
-		}
-	}
-}
-
 func TestGather(t *testing.T) { eachVariant(t, testGather, testGather) }
 
 func testGather[T Float](t *testing.T, u *Unit[T]) {

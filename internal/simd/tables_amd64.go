@@ -176,9 +176,6 @@ func avx512f32_quantiseWhole(args *mapArgs)
 func avx512f32_prefetch(args *mapArgs)
 
 //go:noescape
-func avx512f32_wholeProduct(args *productArgs)
-
-//go:noescape
 func avx512f32_gate(args *mapArgs)
 
 //go:noescape
@@ -357,7 +354,6 @@ func avx512f32() *table {
 	t.quantise = avx512f32_quantise
 	t.quantiseWhole = avx512f32_quantiseWhole
 	t.prefetch = avx512f32_prefetch
-	t.wholeProduct = avx512f32_wholeProduct
 	t.gate = avx512f32_gate
 	t.transpose = avx512f32_transpose
 	t.curve[Sigmoid] = avx512f32_curve_Sigmoid
@@ -902,9 +898,6 @@ func avx2f32_quantiseWhole(args *mapArgs)
 func avx2f32_prefetch(args *mapArgs)
 
 //go:noescape
-func avx2f32_wholeProduct(args *productArgs)
-
-//go:noescape
 func avx2f32_gate(args *mapArgs)
 
 //go:noescape
@@ -1059,7 +1052,6 @@ func avx2f32() *table {
 	t.quantise = avx2f32_quantise
 	t.quantiseWhole = avx2f32_quantiseWhole
 	t.prefetch = avx2f32_prefetch
-	t.wholeProduct = avx2f32_wholeProduct
 	t.gate = avx2f32_gate
 	t.transpose = avx2f32_transpose
 	t.curve[Sigmoid] = avx2f32_curve_Sigmoid

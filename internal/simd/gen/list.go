@@ -158,9 +158,6 @@ func (t *target) maps() {
 			}
 		})
 	})
-	if t.size == 4 {
-		t.kernel("wholeProduct", "productArgs", t.wholeProduct)
-	}
 	t.kernel("gate", "mapArgs", func() {
 		scale := t.realArg("scale")
 		low := t.zero()
@@ -171,23 +168,6 @@ func (t *target) maps() {
 				t.compare(lessThan, gate, high))
 		})
 	})
-}
-
-// wholeProduct is c = a B for one row and 8 columns of int32.
-func (t *target) wholeProduct() {
-	a := t.arg("a")
-	b := t.arg("b")
-	sum := t.YMM()
-	term := t.YMM()
-	t.VPXOR(sum, sum, sum)
-	t.repeat(t.arg("depth"), func() {
-		t.VPBROADCASTD(at(a, 0), term)
-		t.VPMULLD(at(b, 0), term, term)
-		t.VPADDD(term, sum, sum)
-		t.ADDQ(imm(4), a)
-		t.ADDQ(t.field("bRow"), b)
-	})
-	t.VMOVUPS(sum, at(t.arg("c"), 0))
 }
 
 // clamper returns the function that keeps x within plus and minus the argument limit. NaN stays NaN.

@@ -11,6 +11,7 @@ import (
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/mlp/internal/format/csv"
 	"github.com/convoy/convoy/mlp/internal/format/input"
+	"github.com/convoy/convoy/mlp/internal/format/lines"
 	"github.com/convoy/convoy/mlp/internal/literal"
 	"github.com/convoy/convoy/mlp/internal/schema"
 )
@@ -278,4 +279,32 @@ func FuzzTime(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestManyColumnsOfTextAreReadInJoinedChunks(t *testing.T) {
+	defer func(old int64) { lines.ChunkBytes = old }(lines.ChunkBytes)
+	lines.ChunkBytes = 1 << 12
+	const columns, rows = 600, 60
+	words := []string{`red`, `"pale blue"`, `"a ""b"""`}
+	var text []byte
+	for j := range columns {
+		text = fmt.Appendf(text, "c%d,", j)
+	}
+	text = append(text, "y\n"...)
+	for i := range rows {
+		for j := range columns {
+			text = append(text, words[(i+j)%3]+","...)
+		}
+		text = fmt.Appendf(text, "%d.5\n", i)
+	}
+	d := loadText(t, string(text))
+	expect(t, "categories", d.Schema.Inputs[columns-1].Categories, []string{`a "b"`, "pale blue", "red"})
+	expect(t, "rows", d.Train.Rows(), rows)
+	for i, row := range rowsOf(d.Train) {
+		for j := range columns {
+			if row[3*j+2-(i+j)%3] != 1 {
+				t.Fatalf("row %d has %v in column %d", i, row[3*j:][:3], j)
+			}
+		}
+	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A recordReader gives a sink the records of a chunk. It has three ways to read a field, and tries them from the
-// quickest: as one of a run of short decimals, as any plain number, and as any text.
+// quickest: as one of a run of decimals, as any plain number, and as any text.
 type recordReader struct {
 	*lines.Scanner
 	out      *shard.Sink
@@ -36,7 +36,7 @@ func newRecordReader(s *lines.Scanner, out *shard.Sink) *recordReader {
 	r := &recordReader{
 		Scanner:  s,
 		out:      out,
-		decimals: simd.NewDecimalScanner(simd.InUse(), s.Separator, s.Newline, mark),
+		decimals: simd.NewDecimalScanner(simd.InUse(), s.Separator, s.Newline, mark, out.Format.Rough),
 		runs:     make([]int, len(columns)),
 	}
 	textFields := 0
@@ -115,7 +115,7 @@ func (r *recordReader) foresee(columns []int) {
 // readNumbers reads fields into dst while they are plain numbers that end at a separator or a line break.
 // It returns their number, and whether they have ended the record.
 func (r *recordReader) readNumbers(dst []float64) (n int, last bool) {
-	const longField = 16 // bytes, which suggest that the next field is no short decimal either
+	const longField = 24 // bytes, which suggest that the next field is not for the scanner either
 	text, at := r.Text, r.At
 	expectShort := true
 	for n < len(dst) && !last {
