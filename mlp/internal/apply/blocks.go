@@ -55,7 +55,7 @@ func (a *application) isStreamed() bool { return a.blocks != nil || a.piped != n
 // ownBlocks returns nil on a rank that takes no rows. The predictions of a row take so many bytes. It is collective.
 func (a *application) ownBlocks(rowBytes int) inference.Blocks {
 	if a.piped != nil {
-		return a.piped
+		return readAhead(a.piped)
 	}
 	const mostReaders = 8 // that one thread which writes the results can keep busy
 	readers := min(a.Threads, mostReaders)

@@ -20,8 +20,9 @@ type Piped struct {
 	names  []string // of the files after the current one
 	pipe   *input.Pipe
 	sample *Dataset
-	first  *Block // the sample's rows, until they are taken
-	arena  frame.Arena
+	first  *Block         // the sample's rows, until they are taken
+	arenas [2]frame.Arena // which blocks take in turn
+	turn   int
 }
 
 // CanPipe reports whether a source's first file is text, once it is unpacked.
@@ -91,7 +92,7 @@ func (p *Piped) advance() (found bool, err error) {
 	}
 }
 
-// Next returns the next block, which lasts until the next call, or nil if there is none.
+// Next returns the next block, which lasts until the call after the next, or nil if there is none.
 func (p *Piped) Next() (*Block, error) {
 	if first := p.first; first != nil {
 		p.first = nil
@@ -101,11 +102,13 @@ func (p *Piped) Next() (*Block, error) {
 	if !found {
 		return nil, err
 	}
-	p.arena.Reset()
-	block, err := p.sample.readBlock(p.pipe, p.pipe.Name, &p.arena)
+	p.turn = 1 - p.turn
+	arena := &p.arenas[p.turn]
+	arena.Reset()
+	block, err := p.sample.readBlock(p.pipe, p.pipe.Name, arena)
 	if err != nil {
 		p.pipe.CountsLines = true
-		return p.sample.readBlock(p.pipe, p.pipe.Name, &p.arena)
+		return p.sample.readBlock(p.pipe, p.pipe.Name, arena)
 	}
 	return block, nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/convoy/convoy/internal/sampler"
 	"github.com/convoy/convoy/internal/sheet"
@@ -41,7 +42,8 @@ func (r *Runner) WriteCSV(w io.Writer, c CSV) (err error) {
 		from := r.first + lo/block%r.workers()
 		if from == r.team.Rank() {
 			overflow := -1
-			r.run(func() { text, overflow = f.appendRows(nil, lo, min(lo+block, rows)) })
+			r.run(func() { text, overflow = f.appendRows(f.text[:0], lo, min(lo+block, rows)) })
+			f.text = text
 			if overflow >= 0 {
 				return model.Overflow(overflow)
 			}
@@ -83,13 +85,14 @@ type formatter struct {
 	set    *sampler.Set
 	copies *frame.Copies
 	text   []byte
+	parts  []part // by thread
 }
 
 // mostRows returns how many are predicted at once.
 func (f *formatter) mostRows() int { return max(1<<16/f.Data.Schema.ValueWidth(), 1) }
 
 func newFormatter(r *Runner, c CSV) *formatter {
-	f := &formatter{CSV: c, runner: r, set: c.Data.Test, copies: c.Data.Copies}
+	f := &formatter{CSV: c, runner: r, set: c.Data.Test, copies: c.Data.Copies, parts: make([]part, r.threads)}
 	for _, class := range c.Data.Schema.Classes() {
 		f.labels = append(f.labels, field(class))
 	}
@@ -163,19 +166,52 @@ func field(text string) string {
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
+// A part is one thread's rows: their predictions, and then their lines. Its memory is used again.
+type part struct {
+	classes  []int
+	values   []float64
+	text     []byte
+	overflow int // the first row whose outputs did, or -1
+}
+
 // appendRows appends the lines of rows [lo, hi). It also returns the first row whose outputs overflowed, or -1.
+// Threads share the writing of numbers too, which takes longer than a small network does.
 func (f *formatter) appendRows(text []byte, lo, hi int) (_ []byte, overflow int) {
-	classes := make([]int, hi-lo)
-	var values []float64
+	const leastRows = 16
+	parts := f.parts[:max(1, min(len(f.parts), (hi-lo)/leastRows))]
+	fill := func(i int) {
+		first, end := ranks.EvenShare(hi-lo, i, len(parts))
+		f.fill(&parts[i], lo+first, lo+end)
+	}
+	var others sync.WaitGroup
+	for i := 1; i < len(parts); i++ {
+		others.Go(func() { fill(i) })
+	}
+	fill(0)
+	others.Wait()
+	for i := range parts {
+		if parts[i].overflow >= 0 {
+			return nil, parts[i].overflow
+		}
+		text = append(text, parts[i].text...)
+	}
+	return text, -1
+}
+
+// fill makes a part of rows [lo, hi).
+func (f *formatter) fill(p *part, lo, hi int) {
+	p.classes = slices.Grow(p.classes[:0], hi-lo)[:hi-lo]
 	width := 0
 	if f.Probabilities || f.labels == nil {
 		width = f.Data.Schema.ValueWidth()
-		values = make([]float64, (hi-lo)*width)
+		p.values = slices.Grow(p.values[:0], (hi-lo)*width)[:(hi-lo)*width]
 	}
-	if row := f.runner.predictor.Predict(f.set, lo, hi, f.runner.threads, classes, values); row >= 0 {
-		return nil, row
+	p.overflow = f.runner.predictor.Predict(f.set, lo, hi, 1, p.classes, p.values)
+	if p.overflow >= 0 {
+		return
 	}
-	for i, class := range classes {
+	text := p.text[:0]
+	for i, class := range p.classes {
 		if f.copies != nil {
 			text = f.appendKept(text, lo+i)
 		}
@@ -184,12 +220,12 @@ func (f *formatter) appendRows(text []byte, lo, hi int) (_ []byte, overflow int)
 			text = append(text, ',')
 		}
 		for j := range width {
-			text = strconv.AppendFloat(text, values[i*width+j], 'g', -1, f.bitsOf(j))
+			text = strconv.AppendFloat(text, p.values[i*width+j], 'g', -1, f.bitsOf(j))
 			text = append(text, ',')
 		}
 		text[len(text)-1] = '\n'
 	}
-	return text, -1
+	p.text = text
 }
 
 // bitsOf gives all digits to a target, such as a time, that varies little about a large mean.
