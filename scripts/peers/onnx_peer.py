@@ -62,13 +62,13 @@ def best_of(work: Callable[[], object], budget: float) -> float:
 def many_rows(path: str, inputs: Inputs) -> tuple[float, list[np.ndarray]]:
     """A trial on some rows chooses the size of a block, and whether the runtime's threads or Python's share the work."""
     ways = [(open_session(path, 1), CORES), (open_session(path, CORES), 1)]
-    trial = part(inputs, 0, 8192)
+    trial = part(inputs, 0, 4096)
 
     def tried(way: tuple[Any, int], block: int) -> float:
         return best_of(partial(in_blocks, way[0], trial, block, way[1]), 0.02)
 
     (session, threads), block = min(
-        ((way, block) for way in ways for block in (16, 64, 256, 1024, 4096)), key=lambda c: tried(*c)
+        ((way, block) for way in ways for block in (16, 64, 256, 2048)), key=lambda c: tried(*c)
     )
     results: list[np.ndarray] = []
 
@@ -76,7 +76,7 @@ def many_rows(path: str, inputs: Inputs) -> tuple[float, list[np.ndarray]]:
         results[:] = in_blocks(session, inputs, block, threads)
 
     first = seconds_of(work)
-    return first if first > 1 else min(first, best_of(work, 0.7)), results
+    return first if first > 1 else min(first, best_of(work, 0.6)), results
 
 
 def single_rows(path: str, inputs: Inputs) -> tuple[float, list[np.ndarray]]:

@@ -70,6 +70,7 @@ def loading(args: argparse.Namespace, folder: Path) -> None:
 
 
 def predicting(args: argparse.Namespace, folder: Path) -> None:
+    args = argparse.Namespace(**vars(args) | {"repeats": min(args.repeats, 3)})  # most turns are the best of several
     program = folder / "predict"
     subprocess.run(["go", "build", "-o", program, HERE / "predict"], check=True)
     for name, make in CASES.items():

@@ -242,7 +242,11 @@ func (p *predictor[T]) interpret(
 	}
 	for i, at := range r.places {
 		predicted := outputs.Row(i, p.outputs)
-		if !Finite(predicted) {
+		var zero T // unless an output is not finite
+		for _, x := range predicted {
+			zero += 0 * x
+		}
+		if zero != 0 {
 			overflow = min(overflow, lo+at)
 		}
 		if classes != nil {

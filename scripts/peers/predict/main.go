@@ -116,7 +116,7 @@ func positions(model *mlp.Model, content []byte) source {
 // bestOf returns the mean seconds of a call in the quickest round of them all. It stops after about a second.
 func bestOf(calls []call, results [][]float64) float64 {
 	best := math.Inf(1)
-	for began, round := time.Now(), 0; round < 2 || (round < 20 && time.Since(began) < time.Second); round++ {
+	for began, round := time.Now(), 0; round < 20 && time.Since(began) < time.Second; round++ {
 		start := time.Now()
 		for i, predict := range calls {
 			results[i] = must(predict())
