@@ -35,11 +35,11 @@ var decimalShapes = func() (shapes [decimalBytes][decimalBytes]decimalShape) {
 	return shapes
 }()
 
-// A long decimal has a mark, and up to 20 digits, whose whole number is below 922·10¹⁶. It is that number, rounded to
-// a float64, over a power of ten. With its end it fits in twice as many bytes.
+// A long decimal has a mark, and up to 20 digits, whose whole number is below 9.22e18. It is that number, rounded
+// to a float64, over a power of ten. With its end it fits in twice decimalBytes.
 const longDigits = 20
 
-// tailMasks start, at offset n, a mask of the last n of those bytes.
+// tailMasks start, at offset n, a mask of the last n of twice decimalBytes.
 var tailMasks = append(make([]byte, 2*decimalBytes), bytes.Repeat([]byte{0xff}, 2*decimalBytes)...)
 
 // longDivisors are by the digits after the mark, and then without a minus sign and with one.

@@ -94,16 +94,21 @@ func (u *Unit[T]) multiplyBlocks(c, a Matrix[T], b *Packed[T], rows int, epilogu
 	inputs, args.aRow = a.checked(rows, Padded[T](b.depth))
 	outputs, args.cRow = c.checked(rows, padded)
 	prefetches := rows >= 16 && len(b.blocks)*size > cachedBytes
-	blocks := b.blocks
+	blocks, strip := b.blocks, min(padded, u.stripWidth())
+	stripVectors := u.vectors(strip)
 	for done := 0; done < b.depth; done += blockDepth {
 		args.a = unsafe.Add(inputs, done*size)
 		args.depth = min(blockDepth, b.depth-done)
 		if done+args.depth == b.depth {
 			args.finish = epilogue
 		}
-		skips := u.findZeros(args, u.vectors(min(padded, u.stripWidth())))
-		for column := 0; column < padded; column += u.stripWidth() {
-			width := min(u.stripWidth(), padded-column)
+		skips := u.findZeros(args, stripVectors)
+		for column := 0; column < padded; column += strip {
+			width, vectors := strip, stripVectors
+			if column+strip > padded {
+				width = padded - column
+				vectors = u.vectors(width)
+			}
 			args.b, args.bRow = address(blocks), width*size
 			args.c = unsafe.Add(outputs, column*size)
 			args.gate = args.c
@@ -115,7 +120,7 @@ func (u *Unit[T]) multiplyBlocks(c, a Matrix[T], b *Packed[T], rows int, epilogu
 			if prefetches {
 				args.streams, args.ahead[0] = 1, uintptr(address(blocks))
 			}
-			u.multiplyBlock(args, u.vectors(width), skips)
+			u.multiplyBlock(args, vectors, skips)
 		}
 	}
 }

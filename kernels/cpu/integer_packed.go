@@ -139,13 +139,14 @@ func (p *exactPass[T]) run(outputs simd.Matrix[float64]) {
 		if layer.Table {
 			continue
 		}
-		out, scale, epilogue := p.outputs[l], p.quantisers[l].Weight, simd.Clamp
+		out, scale := p.outputs[l], p.quantisers[l].Weight
+		epilogue, high := simd.Clamp, T(float64(p.high)*scale)
 		if l == last {
 			epilogue = simd.Store
 		}
 		for variant, weights := range p.exact.dense[l] {
 			if lo, hi := p.workers[0].ofVariant(layer, variant, 0, p.rows); lo < hi {
-				p.unit.MultiplyPacked(out.From(lo, 0), in.From(lo, 0), weights, hi-lo, epilogue, T(float64(p.high)*scale))
+				p.unit.MultiplyPacked(out.From(lo, 0), in.From(lo, 0), weights, hi-lo, epilogue, high)
 			}
 		}
 		if l < last {
@@ -169,7 +170,7 @@ func (p *exactPass[T]) roundInputs() {
 	}
 }
 
-// divide rounds halves up, by a nudge that is too small to move any other quotient, and keeps to the highest activation.
+// divide rounds halves up, by a nudge too small to move any other quotient, and keeps to the highest activation.
 func (p *exactPass[T]) divide(m simd.Matrix[T], divisor float64) {
 	p.unit.Scale(m, p.rows, m.Stride, 1/divisor)
 	nudge := T(0.25 / divisor)
@@ -183,7 +184,8 @@ func (p *exactPass[T]) divide(m simd.Matrix[T], divisor float64) {
 
 // lookUp returns what the table passes on. Where the scales cancel, it adds rows to a bias, as an engine does.
 func (p *exactPass[T]) lookUp() simd.Matrix[T] {
-	t, bags, out := p.table, &p.selection.Bags, p.outputs[0]
+	t, bags := p.table, &p.selection.Bags
+	out := p.outputs[0]
 	if bags.Values != nil || !p.accumulates() {
 		for i := range p.rows {
 			p.firstLayer(i)
@@ -192,8 +194,10 @@ func (p *exactPass[T]) lookUp() simd.Matrix[T] {
 		return out
 	}
 	sum := listSumOf[T](bags, t.bags, p.short.Stride, t.Rows)
-	sum.Rows, sum.Step, sum.Starts = p.rows*t.bags, 1, bags.Starts
-	sum.Whole, sum.Scale, sum.Start = p.short, 1, p.exact.biases
+	sum.Rows = p.rows * t.bags
+	sum.Starts, sum.Step = bags.Starts, 1
+	sum.Whole, sum.Scale = p.short, 1
+	sum.Start = p.exact.biases
 	sum.Epilogue, sum.High = simd.Clamp, T(p.high)
 	sum.C = p.bagged
 	p.unit.SumLists(&sum)

@@ -90,7 +90,8 @@ func TestIntegersAreExactInFloatingPoint(t *testing.T) {
 		} else if weights.double != nil {
 			doubles++
 		}
-		d, err := NewInteger(weights, kernels.Options{Capacity: rows, Entries: 2 * rows * longestBag, Threads: 1, Forward: true})
+		o := kernels.Options{Capacity: rows, Entries: 2 * rows * longestBag, Threads: 1, Forward: true}
+		d, err := NewInteger(weights, o)
 		if err != nil {
 			t.Fatal(err)
 		}

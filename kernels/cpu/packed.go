@@ -109,7 +109,8 @@ func (d *PackedDevice[T]) Forward() (loss float64, outputs simd.Matrix[T]) {
 }
 
 func (d *PackedDevice[T]) lookUp() {
-	w, t, weights := d.workers[0], d.table, d.weights
+	w := d.workers[0]
+	t, weights := d.table, d.weights
 	w.lookup = listSumOf[T](&d.selection.Bags, t.bags, t.Stride, t.Rows)
 	w.lookup.Values = d.selection.Bags.Values
 	w.lookup.Start = weights.table

@@ -16,7 +16,7 @@ import numpy as np
 import onnxruntime
 
 Inputs = dict[str, np.ndarray]
-CORES = os.process_cpu_count() or 1
+CORES = len(os.sched_getaffinity(0))
 SINGLE_ROWS = 1000
 
 
@@ -67,9 +67,7 @@ def many_rows(path: str, inputs: Inputs) -> tuple[float, list[np.ndarray]]:
     def tried(way: tuple[Any, int], block: int) -> float:
         return best_of(partial(in_blocks, way[0], trial, block, way[1]), 0.02)
 
-    (session, threads), block = min(
-        ((way, block) for way in ways for block in (16, 64, 256, 2048)), key=lambda c: tried(*c)
-    )
+    (session, threads), block = min(((way, block) for way in ways for block in (16, 64, 256, 2048)), key=lambda c: tried(*c))
     results: list[np.ndarray] = []
 
     def work() -> None:

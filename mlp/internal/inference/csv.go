@@ -92,7 +92,8 @@ type formatter struct {
 func (f *formatter) mostRows() int { return max(1<<16/f.Data.Schema.ValueWidth(), 1) }
 
 func newFormatter(r *Runner, c CSV) *formatter {
-	f := &formatter{CSV: c, runner: r, set: c.Data.Test, copies: c.Data.Copies, parts: make([]part, r.threads)}
+	f := &formatter{CSV: c, runner: r, set: c.Data.Test, copies: c.Data.Copies}
+	f.parts = make([]part, max(r.threads, 1))
 	for _, class := range c.Data.Schema.Classes() {
 		f.labels = append(f.labels, field(class))
 	}

@@ -108,12 +108,13 @@ func (e *RowEncoder) Lists(rows CSR) (Batch, error) {
 	if rows.Values != nil && len(rows.Values) != len(rows.Indices) {
 		return Batch{}, fmt.Errorf("there are %d values for %d indices", len(rows.Values), len(rows.Indices))
 	}
-	last := 0
+	first, last := 0, 0
 	if len(rows.Starts) > 0 {
-		last = rows.Starts[len(rows.Starts)-1]
+		first, last = rows.Starts[0], rows.Starts[len(rows.Starts)-1]
 	}
-	if last != len(rows.Indices) || !slices.IsSorted(rows.Starts) || (len(rows.Starts) > 0 && rows.Starts[0] != 0) {
-		return Batch{}, fmt.Errorf("the starts must rise from 0 to the number of indices, which is %d", len(rows.Indices))
+	if first != 0 || last != len(rows.Indices) || !slices.IsSorted(rows.Starts) {
+		return Batch{}, fmt.Errorf("the starts must rise from 0 to the number of indices, which is %d",
+			len(rows.Indices))
 	}
 	encode := func(b *Buffer, lo, hi int) (kernels.Samples, error) { return e.encodeLists(b, &rows, lo, hi) }
 	return Batch{Rows: max(len(rows.Starts)-1, 0), Encode: encode}, nil
