@@ -7217,7 +7217,7 @@ sweep2:
 	RET
 
 // func avx2f32_curve_Tanh(args *byte)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, FMA3
 TEXT ·avx2f32_curve_Tanh(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    rowsArgs_x+0(AX), CX
@@ -7232,45 +7232,34 @@ repeat1:
 sweep2:
 	VMOVUPS      (CX)(SI*1), Y0
 	VBROADCASTSS constants<>+112(SB), Y1
-	VANDPS       Y0, Y1, Y1
 	VBROADCASTSS constants<>+120(SB), Y2
-	VXORPS       Y1, Y0, Y0
-	VMULPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+16(SB), Y2
-	VBROADCASTSS constants<>+24(SB), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMINPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+40(SB), Y3
-	VFMADD231PS  Y3, Y0, Y2
-	VBROADCASTSS constants<>+32(SB), Y3
-	VSUBPS       Y3, Y2, Y3
-	VPSLLD       $0x17, Y2, Y2
-	VBROADCASTSS constants<>+48(SB), Y4
-	VFNMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+56(SB), Y4
-	VFNMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+72(SB), Y4
-	VFMADD231PS  Y0, Y3, Y4
-	VBROADCASTSS constants<>+80(SB), Y3
-	VFMADD231PS  Y0, Y4, Y3
-	VBROADCASTSS constants<>+88(SB), Y4
-	VFMADD231PS  Y0, Y3, Y4
-	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS  Y0, Y4, Y3
-	VBROADCASTSS constants<>+104(SB), Y4
-	VFMADD231PS  Y0, Y3, Y4
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+136(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+144(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+152(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+8(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+176(SB), Y3
+	VFMADD231PS  Y1, Y4, Y3
+	VBROADCASTSS constants<>+184(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
 	VBROADCASTSS constants<>+8(SB), Y3
-	VFMADD231PS  Y0, Y4, Y3
-	VMULPS       Y3, Y0, Y0
-	VBROADCASTSS constants<>+8(SB), Y3
-	VSUBPS       Y3, Y2, Y3
-	VFMADD231PS  Y0, Y2, Y3
-	VBROADCASTSS constants<>+120(SB), Y0
-	VSUBPS       Y3, Y0, Y0
-	VDIVPS       Y0, Y3, Y0
-	VXORPS       Y0, Y1, Y0
+	VFMADD231PS  Y1, Y4, Y3
+	VMULPS       Y2, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMINPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+8(SB), Y1
 	VFNMADD231PS Y0, Y0, Y1
 	VMOVUPS      Y0, (CX)(SI*1)
@@ -7300,15 +7289,15 @@ repeat1:
 
 sweep2:
 	VMOVUPS      (CX)(SI*1), Y0
-	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+200(SB), Y1
 	VANDPS       Y0, Y1, Y1
 	VXORPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+208(SB), Y2
 	VSUBPS       Y1, Y2, Y3
 	VADDPS       Y1, Y2, Y1
 	VDIVPS       Y1, Y3, Y1
 	VMULPS       Y0, Y0, Y2
-	VBROADCASTSS constants<>+136(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VBROADCASTSS constants<>+16(SB), Y3
 	VBROADCASTSS constants<>+24(SB), Y4
@@ -7339,38 +7328,38 @@ sweep2:
 	VFMADD231PS  Y2, Y5, Y4
 	VMULPS       Y4, Y2, Y2
 	VFMADD231PS  Y2, Y3, Y3
-	VBROADCASTSS constants<>+144(SB), Y2
-	VBROADCASTSS constants<>+152(SB), Y4
-	VFMADD231PS  Y1, Y2, Y4
-	VBROADCASTSS constants<>+160(SB), Y2
-	VFMADD231PS  Y1, Y4, Y2
-	VBROADCASTSS constants<>+168(SB), Y4
-	VFMADD231PS  Y1, Y2, Y4
-	VBROADCASTSS constants<>+176(SB), Y2
-	VFMADD231PS  Y1, Y4, Y2
-	VBROADCASTSS constants<>+184(SB), Y4
-	VFMADD231PS  Y1, Y2, Y4
-	VBROADCASTSS constants<>+192(SB), Y2
-	VFMADD231PS  Y1, Y4, Y2
-	VBROADCASTSS constants<>+200(SB), Y4
-	VFMADD231PS  Y1, Y2, Y4
-	VBROADCASTSS constants<>+208(SB), Y2
-	VFMADD231PS  Y1, Y4, Y2
-	VBROADCASTSS constants<>+216(SB), Y4
-	VFMADD231PS  Y1, Y2, Y4
 	VBROADCASTSS constants<>+224(SB), Y2
+	VBROADCASTSS constants<>+232(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+240(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+248(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+256(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+264(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+272(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+280(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+288(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+296(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+304(SB), Y2
 	VFMADD231PS  Y1, Y4, Y2
 	VMULPS       Y2, Y3, Y1
 	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x11, Y0, Y2, Y2
 	VBROADCASTSS constants<>+8(SB), Y4
-	VBROADCASTSS constants<>+232(SB), Y5
+	VBROADCASTSS constants<>+312(SB), Y5
 	VFNMADD231PS Y1, Y5, Y4
 	VANDPS       Y2, Y4, Y4
 	VADDPS       Y4, Y1, Y1
 	VMULPS       Y1, Y0, Y2
 	VMULPS       Y3, Y0, Y0
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+320(SB), Y3
 	VFMADD231PS  Y3, Y0, Y1
 	VMOVUPS      Y2, (CX)(SI*1)
 	VMOVUPS      Y1, (DX)(SI*1)
@@ -7536,7 +7525,7 @@ TEXT ·avx2f32_softmax(SB), NOSPLIT, $0-8
 	PCALIGN $0x00000020
 
 repeat1:
-	VBROADCASTSS constants<>+248(SB), Y0
+	VBROADCASTSS constants<>+328(SB), Y0
 	VMOVUPS      Y0, Y1
 	MOVQ         $0x00000000, DI
 	PCALIGN      $0x00000020
@@ -7792,7 +7781,7 @@ repeat1:
 sweep2:
 	VMOVUPS      (BX)(R8*1), Y2
 	VMOVUPS      (SI)(R8*1), Y3
-	VBROADCASTSS constants<>+112(SB), Y4
+	VBROADCASTSS constants<>+200(SB), Y4
 	VORPS        Y4, Y2, Y4
 	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+24(SB), Y6
@@ -7825,7 +7814,7 @@ sweep2:
 	VFMADD231PS  Y4, Y5, Y5
 	VBROADCASTSS constants<>+8(SB), Y4
 	VADDPS       Y4, Y5, Y4
-	VBROADCASTSS constants<>+232(SB), Y6
+	VBROADCASTSS constants<>+312(SB), Y6
 	VADDPS       Y6, Y5, Y6
 	VMULPS       Y6, Y4, Y7
 	VDIVPS       Y7, Y5, Y5
@@ -7838,21 +7827,21 @@ sweep2:
 	VSUBPS       Y3, Y6, Y3
 	VMULPS       Y3, Y2, Y6
 	VMULPS       Y4, Y4, Y7
-	VBROADCASTSS constants<>+256(SB), Y8
-	VBROADCASTSS constants<>+264(SB), Y9
+	VBROADCASTSS constants<>+336(SB), Y8
+	VBROADCASTSS constants<>+344(SB), Y9
 	VFMADD231PS  Y7, Y8, Y9
-	VBROADCASTSS constants<>+272(SB), Y8
+	VBROADCASTSS constants<>+352(SB), Y8
 	VFMADD231PS  Y7, Y9, Y8
-	VBROADCASTSS constants<>+280(SB), Y9
+	VBROADCASTSS constants<>+360(SB), Y9
 	VFMADD231PS  Y7, Y8, Y9
-	VBROADCASTSS constants<>+288(SB), Y8
+	VBROADCASTSS constants<>+368(SB), Y8
 	VFMADD231PS  Y7, Y9, Y8
-	VBROADCASTSS constants<>+296(SB), Y9
+	VBROADCASTSS constants<>+376(SB), Y9
 	VFMADD231PS  Y7, Y8, Y9
-	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+312(SB), Y8
 	VFMADD231PS  Y7, Y9, Y8
 	VFMADD231PS  Y8, Y4, Y6
-	VBROADCASTSS constants<>+112(SB), Y4
+	VBROADCASTSS constants<>+200(SB), Y4
 	VXORPS       Y7, Y7, Y7
 	VCMPPS       $0x11, Y2, Y7, Y2
 	VANDPS       Y2, Y4, Y4
@@ -7911,7 +7900,7 @@ sweep2:
 	VMOVUPS      (SI)(R8*1), Y3
 	VSUBPS       Y3, Y2, Y2
 	VBROADCASTSS constants<>+8(SB), Y3
-	VBROADCASTSS constants<>+304(SB), Y4
+	VBROADCASTSS constants<>+192(SB), Y4
 	VMAXPS       Y2, Y4, Y4
 	VMINPS       Y4, Y3, Y3
 	VBROADCASTSS constants<>+104(SB), Y4
@@ -8232,24 +8221,29 @@ TEXT ·avx2f32_update_Adam(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep3:
-	VMOVUPS      (R9)(DI*1), Y10
-	VMOVUPS      (BX)(DI*1), Y11
-	VMULPS       Y6, Y10, Y10
-	VFMADD231PS  Y7, Y11, Y10
-	VMOVUPS      (CX)(DI*1), Y12
-	VSUBPS       Y12, Y10, Y13
-	VFMADD231PS  Y13, Y3, Y12
-	VMULPS       (DX)(DI*1), Y4, Y13
-	VMULPS       Y10, Y5, Y14
-	VFMADD231PS  Y10, Y14, Y13
-	VMOVUPS      Y12, (CX)(DI*1)
-	VMOVUPS      Y13, (DX)(DI*1)
-	VSQRTPS      Y13, Y10
-	VADDPS       Y2, Y10, Y10
-	VDIVPS       Y10, Y12, Y10
-	VMULPS       Y1, Y11, Y11
-	VFNMADD231PS Y10, Y0, Y11
-	VMAXPS       Y11, Y9, Y10
+	VMOVUPS     (R9)(DI*1), Y10
+	VMOVUPS     (BX)(DI*1), Y11
+	VMULPS      Y6, Y10, Y10
+	VFMADD231PS Y7, Y11, Y10
+	VMOVUPS     (CX)(DI*1), Y12
+	VSUBPS      Y12, Y10, Y13
+	VFMADD231PS Y13, Y3, Y12
+	VMULPS      (DX)(DI*1), Y4, Y13
+	VMULPS      Y10, Y5, Y14
+	VFMADD231PS Y10, Y14, Y13
+	VMOVUPS     Y12, (CX)(DI*1)
+	VMOVUPS     Y13, (DX)(DI*1)
+	VPTEST      Y12, Y12
+	JZ          divided4
+	VSQRTPS     Y13, Y10
+	VADDPS      Y2, Y10, Y10
+	VDIVPS      Y10, Y12, Y10
+	VMOVAPS     Y10, Y12
+
+divided4:
+	VMULPS       Y1, Y11, Y10
+	VFNMADD231PS Y12, Y0, Y10
+	VMAXPS       Y10, Y9, Y10
 	VMINPS       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(DI*1)
 	ADDQ         $0x00000020, DI
@@ -8261,39 +8255,44 @@ several1:
 	MOVQ    $0x00000000, R11
 	PCALIGN $0x00000020
 
-sweep4:
+sweep5:
 	VMOVUPS (R9)(R11*1), Y10
 	LEAQ    24(DI), R12
 
-next5:
-	MOVQ         (R12), R13
-	ADDQ         R10, R13
-	VADDPS       (R13)(R11*1), Y10, Y10
-	ADDQ         $0x00000018, R12
-	CMPQ         R12, R8
-	JLT          next5
-	VMOVUPS      (BX)(R11*1), Y11
-	VMULPS       Y6, Y10, Y10
-	VFMADD231PS  Y7, Y11, Y10
-	VMOVUPS      (CX)(R11*1), Y12
-	VSUBPS       Y12, Y10, Y13
-	VFMADD231PS  Y13, Y3, Y12
-	VMULPS       (DX)(R11*1), Y4, Y13
-	VMULPS       Y10, Y5, Y14
-	VFMADD231PS  Y10, Y14, Y13
-	VMOVUPS      Y12, (CX)(R11*1)
-	VMOVUPS      Y13, (DX)(R11*1)
-	VSQRTPS      Y13, Y10
-	VADDPS       Y2, Y10, Y10
-	VDIVPS       Y10, Y12, Y10
-	VMULPS       Y1, Y11, Y11
-	VFNMADD231PS Y10, Y0, Y11
-	VMAXPS       Y11, Y9, Y10
+next6:
+	MOVQ        (R12), R13
+	ADDQ        R10, R13
+	VADDPS      (R13)(R11*1), Y10, Y10
+	ADDQ        $0x00000018, R12
+	CMPQ        R12, R8
+	JLT         next6
+	VMOVUPS     (BX)(R11*1), Y11
+	VMULPS      Y6, Y10, Y10
+	VFMADD231PS Y7, Y11, Y10
+	VMOVUPS     (CX)(R11*1), Y12
+	VSUBPS      Y12, Y10, Y13
+	VFMADD231PS Y13, Y3, Y12
+	VMULPS      (DX)(R11*1), Y4, Y13
+	VMULPS      Y10, Y5, Y14
+	VFMADD231PS Y10, Y14, Y13
+	VMOVUPS     Y12, (CX)(R11*1)
+	VMOVUPS     Y13, (DX)(R11*1)
+	VPTEST      Y12, Y12
+	JZ          divided7
+	VSQRTPS     Y13, Y10
+	VADDPS      Y2, Y10, Y10
+	VDIVPS      Y10, Y12, Y10
+	VMOVAPS     Y10, Y12
+
+divided7:
+	VMULPS       Y1, Y11, Y10
+	VFNMADD231PS Y12, Y0, Y10
+	VMAXPS       Y10, Y9, Y10
 	VMINPS       Y10, Y8, Y10
 	VMOVUPS      Y10, (SI)(R11*1)
 	ADDQ         $0x00000020, R11
 	CMPQ         R11, updateArgs_bytes+0(AX)
-	JLT          sweep4
+	JLT          sweep5
 
 finished2:
 	VZEROUPPER
@@ -8343,26 +8342,31 @@ TEXT ·avx2f32_adamAhead(SB), NOSPLIT, $0-8
 	PCALIGN      $0x00000020
 
 sweep1:
-	VMULPS       (DX)(DI*1), Y0, Y11
-	VFMADD231PS  (CX)(DI*1), Y1, Y11
-	VMOVUPS      (BX)(DI*1), Y12
-	VSUBPS       Y12, Y11, Y13
-	VFMADD231PS  Y13, Y8, Y12
-	VMULPS       (SI)(DI*1), Y9, Y13
-	VMULPS       Y11, Y10, Y14
-	VFMADD231PS  Y11, Y14, Y13
-	VMOVUPS      Y12, (BX)(DI*1)
-	VMOVUPS      Y13, (SI)(DI*1)
-	VSQRTPS      Y13, Y11
-	VADDPS       Y7, Y11, Y11
-	VDIVPS       Y11, Y12, Y11
-	VMULPS       (CX)(DI*1), Y3, Y12
-	VFNMADD231PS Y11, Y2, Y12
-	VMAXPS       Y12, Y6, Y12
-	VMINPS       Y12, Y5, Y12
-	VMOVUPS      Y12, (CX)(DI*1)
-	VFNMADD231PS Y11, Y4, Y12
-	VMOVUPS      Y12, (DX)(DI*1)
+	VMULPS      (DX)(DI*1), Y0, Y11
+	VFMADD231PS (CX)(DI*1), Y1, Y11
+	VMOVUPS     (BX)(DI*1), Y12
+	VSUBPS      Y12, Y11, Y13
+	VFMADD231PS Y13, Y8, Y12
+	VMULPS      (SI)(DI*1), Y9, Y13
+	VMULPS      Y11, Y10, Y14
+	VFMADD231PS Y11, Y14, Y13
+	VMOVUPS     Y12, (BX)(DI*1)
+	VMOVUPS     Y13, (SI)(DI*1)
+	VPTEST      Y12, Y12
+	JZ          divided2
+	VSQRTPS     Y13, Y11
+	VADDPS      Y7, Y11, Y11
+	VDIVPS      Y11, Y12, Y11
+	VMOVAPS     Y11, Y12
+
+divided2:
+	VMULPS       (CX)(DI*1), Y3, Y11
+	VFNMADD231PS Y12, Y2, Y11
+	VMAXPS       Y11, Y6, Y11
+	VMINPS       Y11, Y5, Y11
+	VMOVUPS      Y11, (CX)(DI*1)
+	VFNMADD231PS Y12, Y4, Y11
+	VMOVUPS      Y11, (DX)(DI*1)
 	ADDQ         $0x00000020, DI
 	CMPQ         DI, updateArgs_bytes+0(AX)
 	JLT          sweep1
@@ -8422,7 +8426,7 @@ sweep3:
 	VFMADD231PS  Y8, Y2, Y11
 	VFMADD231PS  Y8, Y3, Y10
 	VMOVUPS      Y10, (CX)(SI*1)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+200(SB), Y8
 	VANDPS       Y11, Y8, Y8
 	VBROADCASTSS constants<>+8(SB), Y10
 	VXORPS       Y10, Y8, Y8
@@ -8465,7 +8469,7 @@ next5:
 	VFMADD231PS  Y8, Y2, Y11
 	VFMADD231PS  Y8, Y3, Y10
 	VMOVUPS      Y10, (CX)(R10*1)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+200(SB), Y8
 	VANDPS       Y11, Y8, Y8
 	VBROADCASTSS constants<>+8(SB), Y10
 	VXORPS       Y10, Y8, Y8
@@ -9042,14 +9046,14 @@ TEXT ·avx2f32_combine_floats_Max(SB), NOSPLIT, $0-8
 sweep1:
 	VMOVUPS      (CX)(DI*1), Y0
 	VMOVUPS      (DX)(DI*1), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+200(SB), Y2
 	VXORPS       Y0, Y2, Y0
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+200(SB), Y2
 	VXORPS       Y1, Y2, Y1
 	VMINPS       Y1, Y0, Y2
 	VMINPS       Y0, Y1, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+200(SB), Y1
 	VXORPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (BX)(DI*1)
 	VMOVUPS      Y0, (SI)(DI*1)
@@ -9257,29 +9261,38 @@ DATA constants<>+80(SB)/8, $0x000000003c088889
 DATA constants<>+88(SB)/8, $0x000000003d2aaaab
 DATA constants<>+96(SB)/8, $0x000000003e2aaaab
 DATA constants<>+104(SB)/8, $0x000000003f000000
-DATA constants<>+112(SB)/8, $0x0000000080000000
-DATA constants<>+120(SB)/8, $0x00000000c0000000
-DATA constants<>+128(SB)/8, $0x0000000040800000
-DATA constants<>+136(SB)/8, $0x00000000bf000000
-DATA constants<>+144(SB)/8, $0x0000000037a2ffd2
-DATA constants<>+152(SB)/8, $0x000000003815f652
-DATA constants<>+160(SB)/8, $0x00000000b93b6907
-DATA constants<>+168(SB)/8, $0x00000000ba251a8f
-DATA constants<>+176(SB)/8, $0x000000003a041f61
-DATA constants<>+184(SB)/8, $0x000000003c0b128e
-DATA constants<>+192(SB)/8, $0x000000003cfcd97e
-DATA constants<>+200(SB)/8, $0x000000003d92dbae
-DATA constants<>+208(SB)/8, $0x000000003dfeba89
-DATA constants<>+216(SB)/8, $0x000000003e2e7cbb
-DATA constants<>+224(SB)/8, $0x000000003dc15a5e
-DATA constants<>+232(SB)/8, $0x0000000040000000
-DATA constants<>+240(SB)/8, $0x000000003ecc422a
-DATA constants<>+248(SB)/8, $0x00000000ff800000
-DATA constants<>+256(SB)/8, $0x000000003e1d89d9
-DATA constants<>+264(SB)/8, $0x000000003e3a2e8c
-DATA constants<>+272(SB)/8, $0x000000003e638e39
-DATA constants<>+280(SB)/8, $0x000000003e924925
-DATA constants<>+288(SB)/8, $0x000000003ecccccd
-DATA constants<>+296(SB)/8, $0x000000003f2aaaab
-DATA constants<>+304(SB)/8, $0x00000000bf800000
-GLOBL constants<>(SB), RODATA|NOPTR, $312
+DATA constants<>+112(SB)/8, $0x0000000041400000
+DATA constants<>+120(SB)/8, $0x00000000c1400000
+DATA constants<>+128(SB)/8, $0x0000000032668d0d
+DATA constants<>+136(SB)/8, $0x0000000037ad51be
+DATA constants<>+144(SB)/8, $0x000000003b654f6c
+DATA constants<>+152(SB)/8, $0x000000003e090d4d
+DATA constants<>+160(SB)/8, $0x00000000355181b9
+DATA constants<>+168(SB)/8, $0x0000000039ac8b95
+DATA constants<>+176(SB)/8, $0x000000003cd417b4
+DATA constants<>+184(SB)/8, $0x000000003eef314d
+DATA constants<>+192(SB)/8, $0x00000000bf800000
+DATA constants<>+200(SB)/8, $0x0000000080000000
+DATA constants<>+208(SB)/8, $0x0000000040800000
+DATA constants<>+216(SB)/8, $0x00000000bf000000
+DATA constants<>+224(SB)/8, $0x0000000037a2ffd2
+DATA constants<>+232(SB)/8, $0x000000003815f652
+DATA constants<>+240(SB)/8, $0x00000000b93b6907
+DATA constants<>+248(SB)/8, $0x00000000ba251a8f
+DATA constants<>+256(SB)/8, $0x000000003a041f61
+DATA constants<>+264(SB)/8, $0x000000003c0b128e
+DATA constants<>+272(SB)/8, $0x000000003cfcd97e
+DATA constants<>+280(SB)/8, $0x000000003d92dbae
+DATA constants<>+288(SB)/8, $0x000000003dfeba89
+DATA constants<>+296(SB)/8, $0x000000003e2e7cbb
+DATA constants<>+304(SB)/8, $0x000000003dc15a5e
+DATA constants<>+312(SB)/8, $0x0000000040000000
+DATA constants<>+320(SB)/8, $0x000000003ecc422a
+DATA constants<>+328(SB)/8, $0x00000000ff800000
+DATA constants<>+336(SB)/8, $0x000000003e1d89d9
+DATA constants<>+344(SB)/8, $0x000000003e3a2e8c
+DATA constants<>+352(SB)/8, $0x000000003e638e39
+DATA constants<>+360(SB)/8, $0x000000003e924925
+DATA constants<>+368(SB)/8, $0x000000003ecccccd
+DATA constants<>+376(SB)/8, $0x000000003f2aaaab
+GLOBL constants<>(SB), RODATA|NOPTR, $384

@@ -167,6 +167,22 @@ func testActivate[T Float](t *testing.T, u *Unit[T]) {
 	}
 }
 
+func TestTanhSaturates(t *testing.T) { eachVariant(t, testSaturation, testSaturation) }
+
+func testSaturation[T Float](t *testing.T, u *Unit[T]) {
+	const n = 1 << 12
+	x, slope := make([]T, n), make([]T, n)
+	for i := range x {
+		x[i] = T(i-n/2) / 64
+	}
+	x[1] = T(math.NaN())
+	u.Activate(Tanh, Matrix[T]{x, n}, Matrix[T]{slope, n}, 1, n)
+	if x[0] != -1 || x[n-1] != 1 || !math.IsNaN(float64(x[1])) || slices.Min(slope[2:]) != 0 {
+		t.Errorf("the ends are %v and %v, NaN gives %v, and the least slope is %v",
+			x[0], x[n-1], x[1], slices.Min(slope[2:]))
+	}
+}
+
 func TestLosses(t *testing.T) { eachVariant(t, testLosses, testLosses) }
 
 func testLosses[T Float](t *testing.T, u *Unit[T]) {

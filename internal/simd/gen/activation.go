@@ -45,10 +45,25 @@ func (t *target) sigmoid(x vector) (value, slope vector) {
 
 // tanh is -e/(2+e) with e = expm1(-2|x|), which stays accurate near zero.
 func (t *target) tanh(x vector) (value, slope vector) {
+	if t.size == 4 {
+		return t.rationalTanh(x)
+	}
 	sign := t.signOf(x)
 	power, excess := t.expParts(t.mul(t.constant(-2), t.xor(x, sign)))
 	e := t.addProduct(t.sub(power, t.constant(1)), power, excess)
 	value = t.xor(sign, t.div(e, t.sub(t.constant(-2), e)))
+	return value, t.subProduct(t.constant(1), value, value)
+}
+
+// rationalTanh is x P(x²)/Q(x²), whose two short chains take half as long as an exponential's long one.
+// The fit is minimax up to 9, with a relative error of 2.2e-8. Beyond that the ratio rises past 1.
+func (t *target) rationalTanh(x vector) (value, slope vector) {
+	within := func(limit float64, x vector) vector { return t.min(t.constant(limit), t.max(t.constant(-limit), x)) }
+	x = within(12, x)
+	square := t.mul(x, x)
+	p := t.polynomial(square, []float64{1, 0.1338398, 0.0034989966, 2.0661271e-05, 1.3419833e-08})
+	q := t.polynomial(square, []float64{1, 0.467173, 0.025890209, 0.00032910393, 7.804734e-07})
+	value = within(1, t.div(t.mul(x, p), q))
 	return value, t.subProduct(t.constant(1), value, value)
 }
 

@@ -120,7 +120,16 @@ func (t *target) adamDirection() func(gradient vector, place func(scalar) mem) v
 		square := t.addProduct(t.mul(beta2, place(v)), t.mul(gain2, gradient), gradient)
 		t.VMOVUPS(mean, place(m))
 		t.VMOVUPS(square, place(v))
-		return t.overRoot(mean, square, epsilon)
+		if t.avx512() {
+			return t.overRoot(mean, square, epsilon)
+		}
+		// The divider sets the pace, and half of a narrow layer's vectors are padding.
+		divided := t.label("divided")
+		t.VPTEST(mean, mean)
+		t.JZ(divided)
+		t.VMOVAPS(t.overRoot(mean, square, epsilon), mean)
+		t.here(divided)
+		return mean
 	}
 }
 
