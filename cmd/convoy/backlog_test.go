@@ -28,7 +28,7 @@ func TestUntouchedRowsCatchUp(t *testing.T) {
 	hasBacklog := func(out string) bool { return strings.Contains(read(out, checkpointFile), "backlog.stamps") }
 	want := trainNew(t, alone, flags+whole+" --sparse=false")
 	for _, job := range []mpitest.Job{alone, withEnv(3, "CONVOY_RANKS_PER_NODE=2")} {
-		got := trainNew(t, job, flags+whole)
+		got := trainNew(t, job, flags+whole+" --checkpoint-every 1ns")
 		expectSameRun(t, got, want, 1e-9)
 		parts := trainNew(t, job, flags+part)
 		if !hasBacklog(parts.Out) {
