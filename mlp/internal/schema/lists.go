@@ -90,14 +90,29 @@ type Entries struct {
 // Encode numbers a row's entries from 0, scales them, and moves those that the schema knows to the front.
 // It returns how many those are.
 func (s *Lists) Encode(e *Entries, first, end int) (kept int) {
-	for k := first; k < end; k++ {
-		j := int(e.Index[k]) - s.First
+	if e.Values.Element == simd.Float64 {
+		return s.encode(e.Index[first:end], valuesIn[float64](e, first, end))
+	}
+	return s.encode(e.Index[first:end], valuesIn[float32](e, first, end))
+}
+
+// valuesIn returns those of some entries, or nil if all are 1.
+func valuesIn[T simd.Float](e *Entries, first, end int) []T {
+	if e.Values.Columns == 0 {
+		return nil
+	}
+	return simd.As[T](e.Values.Bytes)[first:end]
+}
+
+func (s *Lists) encode[T simd.Float](indices []int32, values []T) (kept int) {
+	for k, index := range indices {
+		j := int(index) - s.First
 		if uint(j) >= uint(s.Width) {
 			continue
 		}
-		e.Index[first+kept] = int32(j)
-		if e.Values.Columns > 0 {
-			e.Values.Set(first+kept, 0, e.Values.At(k, 0)*s.scale(j))
+		indices[kept] = int32(j)
+		if values != nil {
+			values[kept] = T(float64(values[k]) * s.scale(j))
 		}
 		kept++
 	}

@@ -90,7 +90,7 @@ func isSorted(list []byte) bool {
 
 // parse is a [lineParser] for "label 3:0.5 17:1 # comment".
 func (lead libsvmLead) parse(
-	line []byte, format literal.NumberFormat, pairs []schema.Pair,
+	line []byte, format *literal.NumberFormat, pairs []schema.Pair,
 ) ([]byte, []schema.Pair, bool, error) {
 	line, _, _ = bytes.Cut(line, []byte("#"))
 	line = bytes.TrimSpace(line)
@@ -129,7 +129,7 @@ func notAPair(word []byte) error {
 }
 
 // scanPair reads the pair at text[i] into p, and returns where it ends.
-func scanPair(p *schema.Pair, text []byte, i int, format literal.NumberFormat) (end int, err error) {
+func scanPair(p *schema.Pair, text []byte, i int, format *literal.NumberFormat) (end int, err error) {
 	var colon int
 	p.Index, colon, err = scanIndex(text, i)
 	if err != nil {
@@ -138,6 +138,10 @@ func scanPair(p *schema.Pair, text []byte, i int, format literal.NumberFormat) (
 	if colon == i || colon == len(text) || text[colon] != ':' {
 		word, _ := field(text[i:])
 		return 0, notAPair(word)
+	}
+	if format == nil {
+		word, _ := field(text[colon+1:])
+		return colon + 1 + len(word), nil
 	}
 	var plain bool
 	p.Value, end, plain = format.Scan(text, colon+1)
@@ -159,7 +163,7 @@ func scanPair(p *schema.Pair, text []byte, i int, format literal.NumberFormat) (
 func Open(env *input.Env, inputs []*input.File) ([]*shard.Shard, error) {
 	var files []*listFile
 	for _, in := range inputs {
-		f := &listFile{Body: lines.NewBody(in), format: literal.NumberFormat{Rough: !env.Float64}}
+		f := &listFile{Body: lines.NewBody(in), format: &literal.NumberFormat{Rough: !env.Float64}}
 		lead := leadOf(f.Body)
 		f.parse = lead.parse
 		if lead == noLabel {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/mlp/internal/format/input"
@@ -18,15 +17,16 @@ import (
 // LIBSVM and token files both have a line for each row, with a label and a list.
 
 // A lineParser appends a line's pairs. It reports false for a line that is not a row.
+// Without a format, it may pass over the values.
 type lineParser func(
-	line []byte, format literal.NumberFormat, pairs []schema.Pair,
+	line []byte, format *literal.NumberFormat, pairs []schema.Pair,
 ) (label []byte, _ []schema.Pair, isRow bool, err error)
 
 // A listFile is text whose lines a parser understands.
 type listFile struct {
 	*lines.Body
 	parse  lineParser
-	format literal.NumberFormat
+	format *literal.NumberFormat
 	lacks  string // "labels", if its rows have none
 }
 
@@ -57,8 +57,10 @@ func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\
 
 // field returns the word that starts text, and the rest.
 func field(text []byte) (word, rest []byte) {
-	if end := slices.IndexFunc(text, isSpace); end >= 0 {
-		return text[:end], text[end:]
+	for end, c := range text {
+		if c <= ' ' && isSpace(c) {
+			return text[:end], text[end:]
+		}
 	}
 	return text, nil
 }
@@ -102,12 +104,16 @@ func surveyLists(env *input.Env, files []*listFile) (chunks [][]shard.Chunk, tot
 		var surveys []listSurvey
 		surveys, err = frame.Each(env, len(chunks[i]), func(k int, w *frame.Worker) (listSurvey, error) {
 			s := listSurvey{Lowest: 1}
-			err := files[i].eachRow(chunks[i][k], w, func(_ int, _ []byte, pairs []schema.Pair) error {
+			file := *files[i]
+			err := file.eachRow(chunks[i][k], w, func(_ int, _ []byte, pairs []schema.Pair) error {
 				s.Rows, s.Entries = s.Rows+1, s.Entries+len(pairs)
 				for _, p := range pairs {
 					s.Lowest = min(s.Lowest, p.Index)
 					s.Highest = max(s.Highest, p.Index)
 					s.Valued = s.Valued || p.Value != 1
+				}
+				if s.Valued { // so further values can wait for the second reading
+					file.format = nil
 				}
 				return nil
 			})

@@ -31,7 +31,7 @@ func SniffTokens(head []byte) bool {
 
 // parseTokens is a [lineParser] for "label | 17 4 17".
 func parseTokens(
-	line []byte, _ literal.NumberFormat, pairs []schema.Pair,
+	line []byte, _ *literal.NumberFormat, pairs []schema.Pair,
 ) (label []byte, _ []schema.Pair, isRow bool, err error) {
 	label, list, found := bytes.Cut(line, []byte("|"))
 	label = bytes.TrimSpace(label)
