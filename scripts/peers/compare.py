@@ -24,9 +24,21 @@ from inputs import draw_configurations, make_data
 from train_peer import find_workload
 
 # Each run of convoy takes about a second.
-STEPS = {"tiny": 1_000_000, "tabular": 15_000, "fashion": 4690, "fashion-dense": 3000, "wide": 32, "nnue": 128}
+STEPS = {
+    "tiny": 1_000_000,
+    "tabular": 15_000,
+    "narrow": 20_000,
+    "fashion": 4690,
+    "fashion-dense": 3000,
+    "medium": 3000,
+    "wide": 32,
+    "nnue": 128,
+}
 # For the best launch, and for mpirun -np 2 with the defaults.
 TARGETS = {"tiny": (5, 2), "tabular": (3, 2.5), "fashion": (2, 1.5), "wide": (1.3, 1.15), "nnue": (4, 3)}
+# For mpirun -np 2 with --precision bf16, over the peers' float32.
+BF16_TARGETS = {"tabular": 3, "narrow": 3.5, "fashion-dense": 2.5, "medium": 2.5, "wide": 2.5}
+FELL_BACK = " (in f32)"
 LAUNCHES = {
     "`mpirun -np 2`": (["mpirun", "-np", "2"], []),
     "2 ranks, sharded": (["mpirun", "-np", "2"], ["--aggregate=sharded"]),
@@ -42,12 +54,25 @@ MODES = {
 Launches = dict[str, tuple[list[str], list[str]]]
 
 
+def has_bf16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+
+
 def rate_of(measure: Callable[[], Any]) -> Sample:
     result = measure()
     return result["samples_per_second"], f"{result['loss']:.3g}"
 
 
-def time_training(args: argparse.Namespace, name: str, folder: Path, launches: Launches, seconds: float) -> Results:
+def bf16_rate_of(measure: Callable[[], Any]) -> Sample:
+    """Note a run of convoy that fell back to float32."""
+    result = measure()
+    rate, loss = rate_of(lambda: result)
+    return rate, loss + FELL_BACK * (result.get("precision") == "f32")
+
+
+def time_training(
+    args: argparse.Namespace, name: str, folder: Path, launches: Launches, seconds: float, bf16: bool = False
+) -> Results:
     shape = name.removesuffix("-dense")
     w = find_workload(shape)
     data = make_data(name, w, args.fashion, folder)
@@ -58,13 +83,25 @@ def time_training(args: argparse.Namespace, name: str, folder: Path, launches: L
     runs = {peer: partial(run, sys.executable, HERE / "train_peer.py", peer, shape, *peer_flags) for peer in args.peers}
     for title, (launcher, more) in launches.items():
         runs[f"convoy, {title}"] = partial(train, args, launcher, flags + more, folder / "out")
-    return alternate({title: partial(rate_of, measure) for title, measure in runs.items()}, args.repeats)
+    contestants: dict[str, Callable[[], Sample]] = {title: partial(rate_of, measure) for title, measure in runs.items()}
+    if bf16:
+        rounding = {peer: partial(runs[peer], "--bf16") for peer in args.peers}
+        for title, (launcher, _) in USUAL_LAUNCHES.items():
+            rounding[f"convoy, {title}"] = partial(train, args, launcher, [*flags, "--precision=bf16"], folder / "out")
+        contestants |= {f"{title}, bf16": partial(bf16_rate_of, measure) for title, measure in rounding.items()}
+    return alternate(contestants, args.repeats)
 
 
 def compare_training(args: argparse.Namespace, name: str, folder: Path) -> None:
-    results = time_training(args, name, folder, LAUNCHES, 1.5)
+    bf16 = name in BF16_TARGETS and has_bf16()
+    results = time_training(args, name, folder, LAUNCHES, 1.5, bf16)
     own, targets = show("training", name, results, args.peers, "k samples/s", "Loss"), TARGETS.get(name, (None, None))
-    ratios.update({f"{name}, best launch": (max(own), targets[0]), f"{name}, mpirun -np 2": (own[0], targets[1])})
+    best = max(own[: len(LAUNCHES)])
+    ratios.update({f"{name}, best launch": (best, targets[0]), f"{name}, mpirun -np 2": (own[0], targets[1])})
+    if bf16 and not any(note.endswith(FELL_BACK) for samples in results.values() for _, note in samples):
+        *peers, pair, _ = own[len(LAUNCHES) :]
+        ratios[f"{name}, bf16, mpirun -np 2"] = (pair, BF16_TARGETS[name])
+        ratios[f"{name}, the same over the peers' bf16"] = (pair / max(peers), 1)
 
 
 def compare_at_random(args: argparse.Namespace, folder: Path) -> None:
