@@ -25,7 +25,8 @@ import (
 type Slots[T float32 | float64] struct {
 	// OnWait, if set, is told when the caller starts and stops waiting for other ranks.
 	OnWait func(waiting bool)
-	// Source, if set, returns the memory that the caller reads in place of a range of the result, for Await to prefetch.
+	// Source, if set, returns the memory that the caller reads in place of a range of the result.
+	// Await prefetches it.
 	Source func(lo, hi int) []T
 
 	team   *spmd.Team

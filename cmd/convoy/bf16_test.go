@@ -8,11 +8,12 @@ import (
 )
 
 // withBF16 is a job that computes in bf16: with the assembly where the CPU suits it, and otherwise with its twin.
-func withBF16(n int, env ...string) mpitest.Job {
+func withBF16(n int) mpitest.Job {
+	job := ranks(n)
 	if simd.CheckBF16() != nil {
-		env = append(env, "CONVOY_BF16=portable")
+		job.Env = []string{"CONVOY_BF16=portable"}
 	}
-	return mpitest.Job{Ranks: n, Env: env}
+	return job
 }
 
 func bf16Flags(t *testing.T) string {

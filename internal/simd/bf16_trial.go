@@ -58,7 +58,8 @@ func tryBF16(u *BF16Unit) error {
 		for _, form := range []Form{AsWritten, TransposedA, TransposedB} {
 			for _, skips := range []bool{false, true} {
 				for i, unit := range units {
-					p := GEMM[float32]{Rows: rows, Cols: cols, Depth: depth, Form: form, B: exact, C: c[i], Sparse: skips}
+					p := GEMM[float32]{Rows: rows, Cols: cols, Depth: depth, Form: form, B: exact, C: c[i]}
+					p.Sparse = skips
 					if skips {
 						unit.Multiply(&p, a[i], Matrix[BF16]{})
 					} else {
@@ -79,7 +80,7 @@ func expectAlike(got, want []float32) error {
 	const tolerance = 1e-4
 	for i := range want {
 		if near := math.Abs(float64(got[i]-want[i])) <= tolerance; !near {
-			return fmt.Errorf("the kernels for AVX-512 BF16 failed their trial, with %v in place of %v", got[i], want[i])
+			return fmt.Errorf("the kernels for bf16 failed their trial, with %v in place of %v", got[i], want[i])
 		}
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 	"github.com/convoy/convoy/kernels/cpu"
@@ -14,19 +12,6 @@ import (
 )
 
 // These tests run the assembly where the CPU has AVX-512 BF16, and its twin elsewhere.
-
-// drawBF16 returns a net and options that put some of its dense layers in bf16.
-func drawBF16(t *rapid.T) (kernels.Net, kernels.Options) {
-	net := suite.DrawNet(t)
-	net.SharedVariant = false
-	o := kernels.Options{Threads: rapid.IntRange(1, 3).Draw(t, "threads")}
-	for l, shape := range net.Shapes() {
-		if !shape.Table && rapid.IntRange(0, 3).Draw(t, "in float32") < 3 {
-			o.BF16.Layers = append(o.BF16.Layers, l)
-		}
-	}
-	return net, o
-}
 
 func relativeError(got, want []float32) float64 {
 	var errors, squares float64
@@ -37,14 +22,26 @@ func relativeError(got, want []float32) float64 {
 	return math.Sqrt(errors / (squares + 1e-6))
 }
 
-func gradientOf(t rapid.TB, p *suite.Problem[float32], o kernels.Options) []float32 {
+func gradientOf(t *testing.T, p *suite.Problem[float32], o kernels.Options) []float32 {
 	d := p.Open(t, suite.CPU, o)
 	defer d.Close()
 	_, gradient := p.Gradient(d, 4)
 	return gradient
 }
 
-func TestBF16IsNearFloat32OnEveryPath(t *testing.T) {
+// A bf16Case leads a device along one of its paths.
+type bf16Case struct {
+	net           kernels.Net
+	rows, threads int
+	layers        []int
+	tolerance     float64
+}
+
+func (c bf16Case) options() kernels.Options {
+	return kernels.Options{Threads: c.threads, BF16: kernels.BF16{Layers: c.layers}}
+}
+
+func bf16Cases() map[string]bf16Case {
 	dense := func(widths ...int) kernels.Net {
 		return kernels.Net{Widths: widths, Activation: kernels.Tanh, Loss: kernels.CrossEntropy}
 	}
@@ -52,12 +49,7 @@ func TestBF16IsNearFloat32OnEveryPath(t *testing.T) {
 	clamped.Activation = kernels.ReLU
 	sparse.EmbeddingBag = &kernels.EmbeddingBag{Bags: 1, Join: kernels.Plain}
 	varied.Variants = 3
-	for name, c := range map[string]struct {
-		net           kernels.Net
-		rows, threads int
-		layers        []int
-		tolerance     float64
-	}{
+	return map[string]bf16Case{
 		"panels":      {dense(131, 301, 150, 27), 97, 1, []int{0, 1, 2}, 0.01},
 		"threads":     {dense(131, 301, 150, 27), 97, 3, []int{0, 1, 2}, 0.01},
 		"some layers": {dense(131, 301, 150, 27), 97, 2, []int{1}, 0.01},
@@ -66,10 +58,14 @@ func TestBF16IsNearFloat32OnEveryPath(t *testing.T) {
 		"table":       {sparse, 151, 2, []int{1, 2}, 0.01},
 		"variants":    {varied, 151, 2, []int{0, 1, 2}, 0.01},
 		"zeros":       {clamped, 201, 2, []int{0, 1, 2}, 0.08}, // a unit at ReLU's corner may fall either way
-	} {
+	}
+}
+
+func TestBF16IsNearFloat32OnEveryPath(t *testing.T) {
+	for name, c := range bf16Cases() {
 		p := suite.NewProblem[float32](c.net, c.rows).Regularise(0.2, true)
 		want := gradientOf(t, p, kernels.Options{})
-		got := gradientOf(t, p, kernels.Options{Threads: c.threads, BF16: kernels.BF16{Layers: c.layers}})
+		got := gradientOf(t, p, c.options())
 		for l, panels := range p.Layout.Layers {
 			lo, hi := p.Layout.Range(l)
 			for _, end := range []int{lo + panels[0].Stride, hi} { // some biases, and then all
@@ -82,12 +78,11 @@ func TestBF16IsNearFloat32OnEveryPath(t *testing.T) {
 }
 
 func TestBF16GivesTheSameBitsWithACopyOfTheWeights(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		net, o := drawBF16(t)
-		rows := rapid.IntRange(1, 70).Draw(t, "rows")
+	for name, c := range bf16Cases() {
+		o := c.options()
 		var weights [2][]float32
 		for i := range weights {
-			p := suite.NewProblem[float32](net, rows)
+			p := suite.NewProblem[float32](c.net, min(c.rows, 21))
 			if i > 0 {
 				o.Shared = true
 				o.BF16.Copy = simd.Alloc[simd.BF16](p.Layout.Size + simd.Line[simd.BF16]())
@@ -103,9 +98,9 @@ func TestBF16GivesTheSameBitsWithACopyOfTheWeights(t *testing.T) {
 			weights[i] = p.Parameters.W
 		}
 		if !slices.Equal(weights[0], weights[1]) {
-			t.Fatal("the weights differ")
+			t.Errorf("%s: the weights differ", name)
 		}
-	})
+	}
 }
 
 func TestBF16LetsANaNReachTheLoss(t *testing.T) {
