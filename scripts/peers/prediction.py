@@ -107,7 +107,7 @@ def chess_network(integers: bool, args: argparse.Namespace, folder: Path) -> Cas
     inputs, exported = np.array([inputs_of(fen) for fen in fens], np.int32), export(args, out)
     heads = ((inputs[:, 0] >= 0).sum(1, keepdims=True) - 1) * 8 // MOST_PIECES
     finish(folder, onnx_graphs.chess(exported, integers), {"inputs": inputs, "heads": heads})
-    return Case("positions", exported if integers else out)
+    return Case("positions", exported if integers else out, 200_000)  # a million take the peer ten seconds
 
 
 CASES: dict[str, Callable[[argparse.Namespace, Path], Case]] = {
