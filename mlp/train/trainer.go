@@ -135,9 +135,9 @@ func (t *trainer[T]) prepare() error {
 		if err := t.resume(resumed.State); err != nil {
 			return err
 		}
-		stored := resumed.Model.Net
+		stored := resumed.Net
 		if added := t.data.Schema.OutputWidth() - stored.Widths[stored.Layers()]; added > 0 {
-			resumed.Model.AddOutputs(added)
+			resumed.AddOutputs(added)
 		}
 	}
 	if err := t.openStore(); err != nil {
