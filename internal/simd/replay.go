@@ -1,8 +1,16 @@
 package simd
 
+import "unsafe"
+
 // A ReplayCache is calls of kernels with their arguments worked out.
 // For small matrices, working them out takes longer than the calls.
-type ReplayCache struct{ calls []func() }
+type ReplayCache struct{ calls []recorded }
+
+// A recorded call has lost the type of its arguments, which saves the detour through a closure.
+type recorded struct {
+	kernel func(unsafe.Pointer)
+	args   unsafe.Pointer
+}
 
 // Replay does what work does, which is only products without Sparse or Ahead, activations and dropout,
 // always on the same memory. It calls work the first time, and after that repeats its kernels.
@@ -14,7 +22,7 @@ func (u *Unit[T]) Replay(cache *ReplayCache, work func()) {
 		return
 	}
 	for _, call := range cache.calls {
-		call()
+		call.kernel(call.args)
 	}
 }
 
@@ -26,5 +34,6 @@ func run[A any](cache *ReplayCache, kernel func(*A), args *A) {
 }
 
 func record[A any](cache *ReplayCache, kernel func(*A), args A) {
-	cache.calls = append(cache.calls, func() { kernel(&args) })
+	untyped := *(*func(unsafe.Pointer))(unsafe.Pointer(&kernel))
+	cache.calls = append(cache.calls, recorded{untyped, unsafe.Pointer(&args)})
 }

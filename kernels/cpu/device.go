@@ -137,7 +137,7 @@ func newDevice[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], 
 }
 
 func (d *Device[T]) threadsFor(work int) int {
-	if d.options.TensorParallel != nil {
+	if d.options.TensorParallel != nil || d.threads == 1 {
 		return d.threads
 	}
 	return max(1, min(d.threads, threadsForWork(work)))
@@ -155,6 +155,11 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 	if s.Orders() {
 		d.rows, d.request.batch = s.Choose(samples, batch, n), nil
 	}
+	d.partials = d.partials[:0]
+	if d.replayed && d.rows > 0 {
+		d.workers[0].smallLoad()
+		return d.rows
+	}
 	const sampleWork = 256 // picking and scoring a sample take as long as this many multiplications
 	d.work = (d.rows+updateWork/4)*d.whole.Size + d.rows*sampleWork
 	if d.request.batch == nil {
@@ -166,7 +171,6 @@ func (d *Device[T]) Load(samples *kernels.Samples, batch kernels.Batch, n int) i
 	if d.copying { // an update may take more threads than the pass
 		threads = d.threads
 	}
-	d.partials = d.partials[:0]
 	if !d.replayed && d.suitsTiles(d.rows, threads) {
 		d.partials = d.partials[:threads]
 	}

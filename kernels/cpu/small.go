@@ -34,6 +34,13 @@ func (w *worker[T]) replaysFor(rows int) *replays {
 	return &w.replays[len(w.replays)-1]
 }
 
+// smallLoad is load, for one thread.
+func (w *worker[T]) smallLoad() {
+	index := w.selection.Rows[:w.rows]
+	w.request.batch.Rows(index, 0)
+	w.gather(0, index)
+}
+
 // smallPass is pass, for one thread.
 func (w *worker[T]) smallPass(await func(n int)) float64 {
 	if await != nil {
