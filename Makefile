@@ -70,7 +70,7 @@ fuzz:
 
 bench: build fashion-data bench-mpi
 	scripts/install peers
-	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(or $(ARGS),--page docs/performance.md)
+	$(MPI) .tools/peers/bin/python scripts/peers/compare.py bin/convoy $(FASHION) $(or $(ARGS),--page docs/performance.md --readme README.md)
 
 bench-mpi: mpi
 	OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 $(MPI) python3 scripts/peers/compare_mpi.py --ranks $(NP)

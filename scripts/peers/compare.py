@@ -1,12 +1,13 @@
 """Times convoy beside its peers, in turn, and prints Markdown tables of the medians.
 
 python compare.py CONVOY FASHION_FOLDER [--repeats N] [--peers jax,torch] [--only tiny fashion modes tasks random]
-    [--page docs/performance.md]
+    [--page docs/performance.md] [--readme README.md]
 """
 
 import argparse
 import csv
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -35,7 +36,16 @@ STEPS = {
     "nnue": 128,
 }
 # For the best launch, and for mpirun -np 2 with the defaults.
-TARGETS = {"tiny": (5, 2), "tabular": (3, 2.5), "fashion": (2, 1.5), "wide": (1.3, 1.15), "nnue": (4, 3)}
+TARGETS: dict[str, tuple[float | None, float]] = {
+    "tiny": (5, 2),
+    "tabular": (3, 2.5),
+    "narrow": (None, 3),
+    "fashion": (2, 1.5),
+    "fashion-dense": (None, 1.5),
+    "medium": (None, 1.5),
+    "wide": (None, 1.8),
+    "nnue": (None, 4),
+}
 # For mpirun -np 2 with --precision bf16, over the peers' float32.
 BF16_TARGETS = {"tabular": 3, "narrow": 3.5, "fashion-dense": 2.5, "medium": 2.5, "wide": 2.5}
 FELL_BACK = " (in f32)"
@@ -130,7 +140,7 @@ def compare_at_random(args: argparse.Namespace, folder: Path) -> None:
             pair[1],
         ]
         emit("random", heading, cells)
-    for title, measure, target in (("geometric mean", statistics.geometric_mean, 2), ("worst", min, 1)):
+    for title, measure, target in (("geometric mean", statistics.geometric_mean, 2), ("worst", min, 1.2)):
         emit(
             "random", heading, [f"**The {title}**", "", "", "", *(f"**{measure(x):.2f}x**" for x in zip(*found, strict=True)), ""]
         )
@@ -141,7 +151,7 @@ def compare_modes(args: argparse.Namespace, folder: Path) -> None:
     args = argparse.Namespace(**vars(args) | {"peers": args.peers[:2]})
     results = time_training(args, "fashion", folder, MODES, 1.5)
     for mode, ratio in zip(MODES, show("modes", "fashion", results, args.peers, "k samples/s", "Loss"), strict=True):
-        ratios[f"fashion, {mode}"] = (ratio, 1)
+        ratios[f"fashion, {mode}"] = (ratio, 1.5)
 
 
 def compare_epochs(args: argparse.Namespace, folder: Path) -> None:
@@ -156,6 +166,29 @@ def compare_epochs(args: argparse.Namespace, folder: Path) -> None:
         emit("epochs", ["Workload", "Epochs", "First tenth, ms an epoch", "Last tenth", "Loss"], cells)
 
 
+def headline() -> list[str]:
+    """Return the README's table. A row has the range of the ratios whose names match its pattern."""
+    rows = {
+        "Training a tiny network": "tiny, mpirun",
+        "Training tabular networks": "(tabular|narrow), mpirun",
+        "Training a chess network": "nnue, mpirun",
+        "Training middling and wide dense networks": "(fashion|fashion-dense|medium|wide), mpirun",
+        "Training 30 random configurations: the geometric mean": "random.*mean",
+        "The worst of those": "random.*worst",
+        "Loading CSV": "Loading CSV",
+        "Loading Parquet": "Loading Parquet",
+        "Predicting one row, from Go": "Package mlp.*one row",
+        "Predicting many rows, from Go": "Package mlp.* rows",
+    }
+    lines = ["| Task | Speed over the fastest peer |", "|---|--:|"]
+    for title, pattern in rows.items():
+        found = [ratio for name, (ratio, _) in ratios.items() if re.match(pattern, name)]
+        if found:
+            ends = dict.fromkeys(f"{ratio:.1f}x" for ratio in (min(found), max(found)))
+            lines.append(f"| {title} | {' to '.join(ends)} |")
+    return lines
+
+
 OTHERS = {"modes": compare_modes, "epochs": compare_epochs, "tasks": tasks.compare, "random": compare_at_random}
 
 
@@ -168,6 +201,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[*STEPS, *OTHERS], help="also shapes such as 300,96,5:200")
     parser.add_argument("--seed", type=int, default=4, help="of the random configurations")
     parser.add_argument("--page", type=Path, help="whose tables and chart to replace")
+    parser.add_argument("--readme", type=Path, help="whose headline figures to replace")
     args = parser.parse_args()
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     with tempfile.TemporaryDirectory() as folder:
@@ -180,6 +214,8 @@ def main() -> None:
         for section, lines in sections.items():
             page.replace_section(args.page, section, lines)
         args.page.with_suffix(".svg").write_text(page.chart(ratios))
+    if args.readme:
+        page.replace_section(args.readme, "speed", headline())
 
 
 if __name__ == "__main__":
