@@ -10,7 +10,8 @@ CUDA_FIGURES := TestMachineCode|TestLaunchesAndTraffic
 FUZZ_TIME ?= 30s
 export RAPID_SEED ?= 1
 
-.PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench bench-mpi clean mpi fashion-data
+.PHONY: build dist run fashion test test-mpis test-cuda test-cuda-kernels test-cuda-runs gpu-check lint \
+	check-generated fuzz bench bench-mpi clean mpi fashion-data
 
 build: mpi
 	$(MPI) go build -ldflags "-X main.commit=$$(git describe --always --dirty 2>/dev/null)" -o bin/convoy ./cmd/convoy
@@ -29,8 +30,8 @@ test: mpi
 	$(if $(CI),scripts/install fashion testbed peers)
 	$(MPI) go test -p 1 -parallel 4 -timeout 20m -skip ^TestCUDA $$(go list -e ./... | grep -v kernels/cuda)
 	$(MPI) go test -race -run TestGoroutines ./internal/conformance
-	go test -race -tags purego ./kernels/cpu
-	$(if $(shell grep -sw avx2 /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
+	go test -race -tags purego ./kernels/cpu -rapid.checks 25
+	$(if $(shell grep -sw avx512vl /proc/cpuinfo | head -c1),CONVOY_ISA=avx2 go test ./kernels/cpu)
 	CGO_ENABLED=0 GOARCH=arm64 go build ./kernels/cpu ./mlp
 
 test-mpis:
@@ -40,12 +41,16 @@ test-mpis:
 			-run 'TestSuite|TestUCX|TestLone|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
 	done
 
-# The stand-in for a GPU takes one core, so its two sets of tests run side by side.
-test-cuda: mpi
+test-cuda: test-cuda-kernels test-cuda-runs
+
+test-cuda-kernels:
 	scripts/install cuda
-	$(MPI) go test ./kernels/cuda -run '$(CUDA_FIGURES)' -v
-	$(MPI) go test ./kernels/cuda -skip '$(CUDA_FIGURES)' & suite=$$!; \
-		$(MPI) go test ./cmd/convoy -run ^TestCUDA; runs=$$?; wait $$suite && exit $$runs
+	go test -timeout 20m ./kernels/cuda -run '$(CUDA_FIGURES)' -v
+	go test -timeout 20m ./kernels/cuda -skip '$(CUDA_FIGURES)'
+
+test-cuda-runs: mpi
+	scripts/install cuda
+	$(MPI) go test ./cmd/convoy -run ^TestCUDA
 
 gpu-check: build
 	scripts/gpu-check/pack

@@ -147,10 +147,12 @@ func underSlurm(t *testing.T, launcher, script string) (folder string) {
 }
 
 func TestSlurmScripts(t *testing.T) {
+	t.Parallel() // each Slurm has a network of its own, and mostly waits
 	const flags = "--hidden 64,64 --batch 256 --steps 40000"
 	want := trainNew(t, ranks(2), flags)
 	for _, launcher := range []string{"srun --mpi=pmix -n", "mpirun --bind-to none -np"} {
 		t.Run("sweep with "+launcher, func(t *testing.T) {
+			t.Parallel()
 			sweep := `SCALE_FLAGS="--repeats 1" sbatch --wait --ntasks 3 "$SCRIPTS/sweep.sbatch" --steps 100`
 			folder := underSlurm(t, launcher, sweep)
 			r := decode[report.Report](t, read(folder, "out/report.json"))
@@ -159,6 +161,7 @@ func TestSlurmScripts(t *testing.T) {
 			}
 		})
 		t.Run("requeue with "+launcher, func(t *testing.T) {
+			t.Parallel()
 			// The signal is the one that Slurm sends before the time limit.
 			// A requeued job would wait two minutes to start.
 			folder := underSlurm(t, launcher, fmt.Sprintf(`
@@ -186,6 +189,7 @@ exec "$BINARY" "$@" --device cpu
 `
 
 func TestSlurmScriptsTakeEachWayOfAskingForResources(t *testing.T) {
+	t.Parallel()
 	const allGPUs = "0,1,2,3\n"
 	requests := []struct {
 		script, flags string
@@ -226,6 +230,7 @@ func TestSlurmScriptsTakeEachWayOfAskingForResources(t *testing.T) {
 }
 
 func TestSlurmRequeuesOneTaskOfAnArray(t *testing.T) {
+	t.Parallel()
 	// The last task keeps the array's id. Only that one is warned of the time limit.
 	folder := underSlurm(t, "", `
 		array=$(sbatch --parsable --array=1-2 --ntasks=1 "$SCRIPTS/train-cpu.sbatch" \
