@@ -10,8 +10,7 @@ CUDA_FIGURES := TestMachineCode|TestLaunchesAndTraffic
 FUZZ_TIME ?= 30s
 export RAPID_SEED ?= 1
 
-.PHONY: build dist run fashion test test-mpis test-cuda test-cuda-kernels test-cuda-runs gpu-check lint \
-	check-generated fuzz bench bench-mpi clean mpi fashion-data
+.PHONY: build dist run fashion test test-mpis test-cuda gpu-check lint check-generated fuzz bench bench-mpi clean mpi fashion-data
 
 build: mpi
 	$(MPI) go build -ldflags "-X main.commit=$$(git describe --always --dirty 2>/dev/null)" -o bin/convoy ./cmd/convoy
@@ -41,16 +40,12 @@ test-mpis:
 			-run 'TestSuite|TestUCX|TestLone|TestJoins|TestFaults/host/^(kill|stop|panic|other-call)$$' || exit; \
 	done
 
-test-cuda: test-cuda-kernels test-cuda-runs
-
-test-cuda-kernels:
+# The stand-in for a GPU takes one core, so its two sets of tests run side by side.
+test-cuda: mpi
 	scripts/install cuda
-	go test -timeout 20m ./kernels/cuda -run '$(CUDA_FIGURES)' -v
-	go test -timeout 20m ./kernels/cuda -skip '$(CUDA_FIGURES)'
-
-test-cuda-runs: mpi
-	scripts/install cuda
-	$(MPI) go test ./cmd/convoy -run ^TestCUDA
+	$(MPI) go test ./kernels/cuda -run '$(CUDA_FIGURES)' -v
+	$(MPI) go test ./kernels/cuda -skip '$(CUDA_FIGURES)' & suite=$$!; \
+		$(MPI) go test ./cmd/convoy -run ^TestCUDA; runs=$$?; wait $$suite && exit $$runs
 
 gpu-check: build
 	scripts/gpu-check/pack
