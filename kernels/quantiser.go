@@ -25,6 +25,16 @@ func (q Quantiser) BiasBits() int { return 256 / q.Bits }
 // Limit returns the largest weight that the integers hold.
 func (q Quantiser) Limit() float64 { return float64((1<<(q.Bits-1)-1)/max(q.Terms, 1)) / q.Weight }
 
+// SumsFit reports whether any n weights add up to a number that fits 16 bits.
+func (q Quantiser) SumsFit(n int) bool {
+	return float64(n)*math.Round(q.Limit()*q.Weight) <= math.MaxInt16
+}
+
+// RoundedBias returns the bias that a pass reads, times Weight.
+func (q Quantiser) RoundedBias(bias float64) float64 {
+	return math.Round(bias*q.Bias) * (q.Weight / q.Bias)
+}
+
 // BiasLimit returns the largest bias that the integers hold, with a margin for float32's rounding.
 func (q Quantiser) BiasLimit() float64 {
 	limit := min(float64(int(1)<<(q.BiasBits()-1)-1), 1<<30) / q.Bias

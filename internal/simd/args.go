@@ -12,6 +12,7 @@ type table struct {
 	dense, sparse                                [9]func(*productArgs) // by width in vectors
 	dots                                         [5]func(*productArgs) // by rows of B in a group
 	listed, weighted, listedWhole, weightedWhole [9]func(*listArgs)
+	listedShort                                  [9]func(*listArgs)
 	quantise, quantiseWhole, prefetch, gate      func(*mapArgs)
 	rowMasks, columnMasks                        func(*productArgs)
 	drop                                         func(*dropArgs)
@@ -54,7 +55,8 @@ type listArgs struct {
 	cRow, startRow, gateRow     int
 	finish                      Epilogue
 	scale                       float64
-	high                        uint64 // holds an element
+	high                        uint64     // holds an element
+	shorts                      [128]int16 // a kernel's scratch
 }
 
 type mapArgs struct {

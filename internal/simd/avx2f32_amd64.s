@@ -4757,16 +4757,16 @@ TEXT ·avx2f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4849,16 +4849,16 @@ TEXT ·avx2f32_weighted_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4866,8 +4866,8 @@ repeat1:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4881,10 +4881,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y2
+	VBROADCASTSS (SI)(R13*4), Y2
 	VFMADD231PS  (R15), Y2, Y0
 	VFMADD231PS  32(R15), Y2, Y1
 	INCQ         R13
@@ -4929,7 +4929,7 @@ skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -4942,16 +4942,16 @@ TEXT ·avx2f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5040,16 +5040,16 @@ TEXT ·avx2f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5057,8 +5057,8 @@ repeat1:
 	VMOVUPS (CX), Y1
 	VMOVUPS 32(CX), Y2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5072,10 +5072,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y3
+	VBROADCASTSS (SI)(R13*4), Y3
 	VPMOVSXWD    (R15), Y4
 	VCVTDQ2PS    Y4, Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -5126,8 +5126,107 @@ skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listedShort_2(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_listedShort_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VADDPS       Y3, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y3
+	VCVTDQ2PS    Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VMULPS       Y0, Y2, Y2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS listArgs_high+0(AX), Y4
+	VMAXPS       Y1, Y3, Y1
+	VMINPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y3, Y2
+	VMINPS       Y2, Y4, Y2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS listArgs_high+0(AX), Y4
+	VMOVUPS      (DX), Y5
+	VCMPPS       $0x11, Y5, Y3, Y6
+	VANDPS       Y6, Y1, Y1
+	VCMPPS       $0x11, Y4, Y5, Y5
+	VANDPS       Y5, Y1, Y1
+	VMOVUPS      32(DX), Y5
+	VCMPPS       $0x11, Y5, Y3, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPS       $0x11, Y4, Y5, Y3
+	VANDPS       Y3, Y2, Y2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -5139,16 +5238,16 @@ TEXT ·avx2f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5254,16 +5353,16 @@ TEXT ·avx2f32_weighted_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5273,8 +5372,8 @@ repeat1:
 	VMOVUPS 64(CX), Y2
 	VMOVUPS 96(CX), Y3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5289,10 +5388,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y4
+	VBROADCASTSS (SI)(R13*4), Y4
 	VFMADD231PS  (R15), Y4, Y0
 	VFMADD231PS  32(R15), Y4, Y1
 	VFMADD231PS  64(R15), Y4, Y2
@@ -5357,7 +5456,7 @@ skip7:
 	VMOVUPS Y2, 64(BX)
 	VMOVUPS Y3, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -5370,16 +5469,16 @@ TEXT ·avx2f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5496,16 +5595,16 @@ TEXT ·avx2f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5515,8 +5614,8 @@ repeat1:
 	VMOVUPS 64(CX), Y3
 	VMOVUPS 96(CX), Y4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5530,10 +5629,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y5
+	VBROADCASTSS (SI)(R13*4), Y5
 	VPMOVSXWD    (R15), Y6
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -5610,8 +5709,138 @@ skip7:
 	VMOVUPS Y3, 64(BX)
 	VMOVUPS Y4, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listedShort_4(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_listedShort_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VADDPS       Y5, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VADDPS       Y5, Y2, Y2
+	VMULPS       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS listArgs_high+0(AX), Y6
+	VMAXPS       Y1, Y5, Y1
+	VMINPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMINPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMINPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y5, Y4
+	VMINPS       Y4, Y6, Y4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSS listArgs_high+0(AX), Y6
+	VMOVUPS      (DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y1, Y1
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y1, Y1
+	VMOVUPS      32(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y2, Y2
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y2, Y2
+	VMOVUPS      64(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y3, Y3
+	VCMPPS       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y3, Y3
+	VMOVUPS      96(DX), Y7
+	VCMPPS       $0x11, Y7, Y5, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPS       $0x11, Y6, Y7, Y5
+	VANDPS       Y5, Y4, Y4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -5623,16 +5852,16 @@ TEXT ·avx2f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5761,16 +5990,16 @@ TEXT ·avx2f32_weighted_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5782,8 +6011,8 @@ repeat1:
 	VMOVUPS 128(CX), Y4
 	VMOVUPS 160(CX), Y5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5799,10 +6028,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y6
+	VBROADCASTSS (SI)(R13*4), Y6
 	VFMADD231PS  (R15), Y6, Y0
 	VFMADD231PS  32(R15), Y6, Y1
 	VFMADD231PS  64(R15), Y6, Y2
@@ -5887,7 +6116,7 @@ skip7:
 	VMOVUPS Y4, 128(BX)
 	VMOVUPS Y5, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -5900,16 +6129,16 @@ TEXT ·avx2f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -6055,16 +6284,16 @@ TEXT ·avx2f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -6076,8 +6305,8 @@ repeat1:
 	VMOVUPS 128(CX), Y5
 	VMOVUPS 160(CX), Y6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -6092,10 +6321,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y7
+	VBROADCASTSS (SI)(R13*4), Y7
 	VPMOVSXWD    (R15), Y8
 	VCVTDQ2PS    Y8, Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -6198,8 +6427,170 @@ skip7:
 	VMOVUPS Y5, 128(BX)
 	VMOVUPS Y6, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listedShort_6(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_listedShort_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y5, Y5
+	VMULPS       Y0, Y5, Y5
+	VPMOVSXWD    listArgs_shorts+80(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VADDPS       Y7, Y6, Y6
+	VMULPS       Y0, Y6, Y6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS listArgs_high+0(AX), Y8
+	VMAXPS       Y1, Y7, Y1
+	VMINPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMINPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMINPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMINPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMINPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y7, Y6
+	VMINPS       Y6, Y8, Y6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSS listArgs_high+0(AX), Y8
+	VMOVUPS      (DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y1, Y1
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y1, Y1
+	VMOVUPS      32(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y2, Y2
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y2, Y2
+	VMOVUPS      64(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y3, Y3
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y3, Y3
+	VMOVUPS      96(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y4, Y4
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y4, Y4
+	VMOVUPS      128(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y5, Y5
+	VCMPPS       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y5, Y5
+	VMOVUPS      160(DX), Y9
+	VCMPPS       $0x11, Y9, Y7, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPS       $0x11, Y8, Y9, Y7
+	VANDPS       Y7, Y6, Y6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	VMULPS 128(DX), Y5, Y5
+	VMULPS 160(DX), Y6, Y6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -6211,16 +6602,16 @@ TEXT ·avx2f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -6372,16 +6763,16 @@ TEXT ·avx2f32_weighted_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -6395,8 +6786,8 @@ repeat1:
 	VMOVUPS 192(CX), Y6
 	VMOVUPS 224(CX), Y7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -6413,10 +6804,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y8
+	VBROADCASTSS (SI)(R13*4), Y8
 	VFMADD231PS  (R15), Y8, Y0
 	VFMADD231PS  32(R15), Y8, Y1
 	VFMADD231PS  64(R15), Y8, Y2
@@ -6521,7 +6912,7 @@ skip7:
 	VMOVUPS Y6, 192(BX)
 	VMOVUPS Y7, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -6534,16 +6925,16 @@ TEXT ·avx2f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y1, Y1, Y1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Y1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -6717,16 +7108,16 @@ TEXT ·avx2f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Y0
 	VXORPS       Y0, Y0, Y0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -6740,8 +7131,8 @@ repeat1:
 	VMOVUPS 192(CX), Y7
 	VMOVUPS 224(CX), Y8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -6756,10 +7147,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Y9
+	VBROADCASTSS (SI)(R13*4), Y9
 	VPMOVSXWD    (R15), Y10
 	VCVTDQ2PS    Y10, Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -6888,8 +7279,201 @@ skip7:
 	VMOVUPS Y7, 192(BX)
 	VMOVUPS Y8, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f32_listedShort_8(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f32_listedShort_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Y0, Y0, Y0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	VMOVUPS      192(CX), Y7
+	VMOVUPS      224(CX), Y8
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y2, Y2
+	VMULPS       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y3, Y3
+	VMULPS       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y5, Y5
+	VMULPS       Y0, Y5, Y5
+	VPMOVSXWD    listArgs_shorts+80(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y6, Y6
+	VMULPS       Y0, Y6, Y6
+	VPMOVSXWD    listArgs_shorts+96(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPMOVSXWD    listArgs_shorts+112(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VADDPS       Y9, Y8, Y8
+	VMULPS       Y0, Y8, Y8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS listArgs_high+0(AX), Y10
+	VMAXPS       Y1, Y9, Y1
+	VMINPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMINPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMINPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMINPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMINPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMINPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMINPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y9, Y8
+	VMINPS       Y8, Y10, Y8
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS listArgs_high+0(AX), Y10
+	VMOVUPS      (DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y1, Y1
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y1, Y1
+	VMOVUPS      32(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y2, Y2
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y2, Y2
+	VMOVUPS      64(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y3, Y3
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y3, Y3
+	VMOVUPS      96(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y4, Y4
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y4, Y4
+	VMOVUPS      128(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y5, Y5
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y5, Y5
+	VMOVUPS      160(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y6, Y6
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y6, Y6
+	VMOVUPS      192(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y7, Y7
+	VCMPPS       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y7, Y7
+	VMOVUPS      224(DX), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPS       $0x11, Y10, Y11, Y9
+	VANDPS       Y9, Y8, Y8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Y1, Y1
+	VMULPS 32(DX), Y2, Y2
+	VMULPS 64(DX), Y3, Y3
+	VMULPS 96(DX), Y4, Y4
+	VMULPS 128(DX), Y5, Y5
+	VMULPS 160(DX), Y6, Y6
+	VMULPS 192(DX), Y7, Y7
+	VMULPS 224(DX), Y8, Y8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	VMOVUPS Y7, 192(BX)
+	VMOVUPS Y8, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET

@@ -3920,14 +3920,14 @@ TEXT ·avx2f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4010,14 +4010,14 @@ TEXT ·avx2f64_weighted_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4025,8 +4025,8 @@ repeat1:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4040,10 +4040,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y2
+	VBROADCASTSD (SI)(R13*8), Y2
 	VFMADD231PD  (R15), Y2, Y0
 	VFMADD231PD  32(R15), Y2, Y1
 	INCQ         R13
@@ -4088,7 +4088,7 @@ skip7:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -4101,14 +4101,14 @@ TEXT ·avx2f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4197,14 +4197,14 @@ TEXT ·avx2f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4212,8 +4212,8 @@ repeat1:
 	VMOVUPS (CX), Y1
 	VMOVUPS 32(CX), Y2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4227,10 +4227,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y3
+	VBROADCASTSD (SI)(R13*8), Y3
 	VPMOVSXWD    (R15), X4
 	VCVTDQ2PD    X4, Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -4281,8 +4281,105 @@ skip7:
 	VMOVUPS Y1, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_listedShort_2(args *byte)
+// Requires: AVX, MMX+
+TEXT ·avx2f64_listedShort_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  X1, X1, X1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), X1, X1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      X1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       Y3, Y1, Y1
+	VMULPD       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+8(AX), X3
+	VCVTDQ2PD    X3, Y3
+	VADDPD       Y3, Y2, Y2
+	VMULPD       Y0, Y2, Y2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSD listArgs_high+0(AX), Y4
+	VMAXPD       Y1, Y3, Y1
+	VMINPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y3, Y2
+	VMINPD       Y2, Y4, Y2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSD listArgs_high+0(AX), Y4
+	VMOVUPS      (DX), Y5
+	VCMPPD       $0x11, Y5, Y3, Y6
+	VANDPS       Y6, Y1, Y1
+	VCMPPD       $0x11, Y4, Y5, Y5
+	VANDPS       Y5, Y1, Y1
+	VMOVUPS      32(DX), Y5
+	VCMPPD       $0x11, Y5, Y3, Y3
+	VANDPS       Y3, Y2, Y2
+	VCMPPD       $0x11, Y4, Y5, Y3
+	VANDPS       Y3, Y2, Y2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -4294,14 +4391,14 @@ TEXT ·avx2f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4407,14 +4504,14 @@ TEXT ·avx2f64_weighted_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4424,8 +4521,8 @@ repeat1:
 	VMOVUPS 64(CX), Y2
 	VMOVUPS 96(CX), Y3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4440,10 +4537,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y4
+	VBROADCASTSD (SI)(R13*8), Y4
 	VFMADD231PD  (R15), Y4, Y0
 	VFMADD231PD  32(R15), Y4, Y1
 	VFMADD231PD  64(R15), Y4, Y2
@@ -4508,7 +4605,7 @@ skip7:
 	VMOVUPS Y2, 64(BX)
 	VMOVUPS Y3, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -4521,14 +4618,14 @@ TEXT ·avx2f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4645,14 +4742,14 @@ TEXT ·avx2f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4662,8 +4759,8 @@ repeat1:
 	VMOVUPS 64(CX), Y3
 	VMOVUPS 96(CX), Y4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4677,10 +4774,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y5
+	VBROADCASTSD (SI)(R13*8), Y5
 	VPMOVSXWD    (R15), X6
 	VCVTDQ2PD    X6, Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -4757,8 +4854,133 @@ skip7:
 	VMOVUPS Y3, 64(BX)
 	VMOVUPS Y4, 96(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_listedShort_4(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f64_listedShort_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       Y5, Y1, Y1
+	VMULPD       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+8(AX), X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       Y5, Y2, Y2
+	VMULPD       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+16(AX), X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       Y5, Y3, Y3
+	VMULPD       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+24(AX), X5
+	VCVTDQ2PD    X5, Y5
+	VADDPD       Y5, Y4, Y4
+	VMULPD       Y0, Y4, Y4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSD listArgs_high+0(AX), Y6
+	VMAXPD       Y1, Y5, Y1
+	VMINPD       Y1, Y6, Y1
+	VMAXPD       Y2, Y5, Y2
+	VMINPD       Y2, Y6, Y2
+	VMAXPD       Y3, Y5, Y3
+	VMINPD       Y3, Y6, Y3
+	VMAXPD       Y4, Y5, Y4
+	VMINPD       Y4, Y6, Y4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y5, Y5, Y5
+	VBROADCASTSD listArgs_high+0(AX), Y6
+	VMOVUPS      (DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y1, Y1
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y1, Y1
+	VMOVUPS      32(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y2, Y2
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y2, Y2
+	VMOVUPS      64(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y8
+	VANDPS       Y8, Y3, Y3
+	VCMPPD       $0x11, Y6, Y7, Y7
+	VANDPS       Y7, Y3, Y3
+	VMOVUPS      96(DX), Y7
+	VCMPPD       $0x11, Y7, Y5, Y5
+	VANDPS       Y5, Y4, Y4
+	VCMPPD       $0x11, Y6, Y7, Y5
+	VANDPS       Y5, Y4, Y4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -4770,14 +4992,14 @@ TEXT ·avx2f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -4906,14 +5128,14 @@ TEXT ·avx2f64_weighted_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -4925,8 +5147,8 @@ repeat1:
 	VMOVUPS 128(CX), Y4
 	VMOVUPS 160(CX), Y5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -4942,10 +5164,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y6
+	VBROADCASTSD (SI)(R13*8), Y6
 	VFMADD231PD  (R15), Y6, Y0
 	VFMADD231PD  32(R15), Y6, Y1
 	VFMADD231PD  64(R15), Y6, Y2
@@ -5030,7 +5252,7 @@ skip7:
 	VMOVUPS Y4, 128(BX)
 	VMOVUPS Y5, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -5043,14 +5265,14 @@ TEXT ·avx2f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5195,14 +5417,14 @@ TEXT ·avx2f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5214,8 +5436,8 @@ repeat1:
 	VMOVUPS 128(CX), Y5
 	VMOVUPS 160(CX), Y6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5229,10 +5451,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y7
+	VBROADCASTSD (SI)(R13*8), Y7
 	VPMOVSXWD    (R15), X8
 	VCVTDQ2PD    X8, Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -5335,8 +5557,164 @@ skip7:
 	VMOVUPS Y5, 128(BX)
 	VMOVUPS Y6, 160(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_listedShort_6(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f64_listedShort_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  X2, X2, X2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), X2, X2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      X2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y1, Y1
+	VMULPD       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+8(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y2, Y2
+	VMULPD       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+16(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y3, Y3
+	VMULPD       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+24(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y4, Y4
+	VMULPD       Y0, Y4, Y4
+	VPMOVSXWD    listArgs_shorts+32(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y5, Y5
+	VMULPD       Y0, Y5, Y5
+	VPMOVSXWD    listArgs_shorts+40(AX), X7
+	VCVTDQ2PD    X7, Y7
+	VADDPD       Y7, Y6, Y6
+	VMULPD       Y0, Y6, Y6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD listArgs_high+0(AX), Y8
+	VMAXPD       Y1, Y7, Y1
+	VMINPD       Y1, Y8, Y1
+	VMAXPD       Y2, Y7, Y2
+	VMINPD       Y2, Y8, Y2
+	VMAXPD       Y3, Y7, Y3
+	VMINPD       Y3, Y8, Y3
+	VMAXPD       Y4, Y7, Y4
+	VMINPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y7, Y5
+	VMINPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y7, Y6
+	VMINPD       Y6, Y8, Y6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y7, Y7, Y7
+	VBROADCASTSD listArgs_high+0(AX), Y8
+	VMOVUPS      (DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y1, Y1
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y1, Y1
+	VMOVUPS      32(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y2, Y2
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y2, Y2
+	VMOVUPS      64(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y3, Y3
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y3, Y3
+	VMOVUPS      96(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y4, Y4
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y4, Y4
+	VMOVUPS      128(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y10
+	VANDPS       Y10, Y5, Y5
+	VCMPPD       $0x11, Y8, Y9, Y9
+	VANDPS       Y9, Y5, Y5
+	VMOVUPS      160(DX), Y9
+	VCMPPD       $0x11, Y9, Y7, Y7
+	VANDPS       Y7, Y6, Y6
+	VCMPPD       $0x11, Y8, Y9, Y7
+	VANDPS       Y7, Y6, Y6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	VMULPD 128(DX), Y5, Y5
+	VMULPD 160(DX), Y6, Y6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -5348,14 +5726,14 @@ TEXT ·avx2f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5507,14 +5885,14 @@ TEXT ·avx2f64_weighted_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5528,8 +5906,8 @@ repeat1:
 	VMOVUPS 192(CX), Y6
 	VMOVUPS 224(CX), Y7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5546,10 +5924,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y8
+	VBROADCASTSD (SI)(R13*8), Y8
 	VFMADD231PD  (R15), Y8, Y0
 	VFMADD231PD  32(R15), Y8, Y1
 	VFMADD231PD  64(R15), Y8, Y2
@@ -5654,7 +6032,7 @@ skip7:
 	VMOVUPS Y6, 192(BX)
 	VMOVUPS Y7, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -5667,14 +6045,14 @@ TEXT ·avx2f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -5847,14 +6225,14 @@ TEXT ·avx2f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Y0
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Y0
-	VBROADCASTSD listArgs_scale+0(AX), Y0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -5868,8 +6246,8 @@ repeat1:
 	VMOVUPS 192(CX), Y7
 	VMOVUPS 224(CX), Y8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -5883,10 +6261,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Y9
+	VBROADCASTSD (SI)(R13*8), Y9
 	VPMOVSXWD    (R15), X10
 	VCVTDQ2PD    X10, Y10
 	VFMADD231PD  Y10, Y9, Y1
@@ -6015,8 +6393,192 @@ skip7:
 	VMOVUPS Y7, 192(BX)
 	VMOVUPS Y8, 224(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx2f64_listedShort_8(args *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2f64_listedShort_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Y0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Y1
+	VMOVUPS      32(CX), Y2
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VMOVUPS      128(CX), Y5
+	VMOVUPS      160(CX), Y6
+	VMOVUPS      192(CX), Y7
+	VMOVUPS      224(CX), Y8
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y1, Y1
+	VMULPD       Y0, Y1, Y1
+	VPMOVSXWD    listArgs_shorts+8(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y2, Y2
+	VMULPD       Y0, Y2, Y2
+	VPMOVSXWD    listArgs_shorts+16(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y3, Y3
+	VMULPD       Y0, Y3, Y3
+	VPMOVSXWD    listArgs_shorts+24(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y4, Y4
+	VMULPD       Y0, Y4, Y4
+	VPMOVSXWD    listArgs_shorts+32(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y5, Y5
+	VMULPD       Y0, Y5, Y5
+	VPMOVSXWD    listArgs_shorts+40(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y6, Y6
+	VMULPD       Y0, Y6, Y6
+	VPMOVSXWD    listArgs_shorts+48(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y7, Y7
+	VMULPD       Y0, Y7, Y7
+	VPMOVSXWD    listArgs_shorts+56(AX), X9
+	VCVTDQ2PD    X9, Y9
+	VADDPD       Y9, Y8, Y8
+	VMULPD       Y0, Y8, Y8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSD listArgs_high+0(AX), Y10
+	VMAXPD       Y1, Y9, Y1
+	VMINPD       Y1, Y10, Y1
+	VMAXPD       Y2, Y9, Y2
+	VMINPD       Y2, Y10, Y2
+	VMAXPD       Y3, Y9, Y3
+	VMINPD       Y3, Y10, Y3
+	VMAXPD       Y4, Y9, Y4
+	VMINPD       Y4, Y10, Y4
+	VMAXPD       Y5, Y9, Y5
+	VMINPD       Y5, Y10, Y5
+	VMAXPD       Y6, Y9, Y6
+	VMINPD       Y6, Y10, Y6
+	VMAXPD       Y7, Y9, Y7
+	VMINPD       Y7, Y10, Y7
+	VMAXPD       Y8, Y9, Y8
+	VMINPD       Y8, Y10, Y8
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSD listArgs_high+0(AX), Y10
+	VMOVUPS      (DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y1, Y1
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y1, Y1
+	VMOVUPS      32(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y2, Y2
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y2, Y2
+	VMOVUPS      64(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y3, Y3
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y3, Y3
+	VMOVUPS      96(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y4, Y4
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y4, Y4
+	VMOVUPS      128(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y5, Y5
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y5, Y5
+	VMOVUPS      160(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y6, Y6
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y6, Y6
+	VMOVUPS      192(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y12
+	VANDPS       Y12, Y7, Y7
+	VCMPPD       $0x11, Y10, Y11, Y11
+	VANDPS       Y11, Y7, Y7
+	VMOVUPS      224(DX), Y11
+	VCMPPD       $0x11, Y11, Y9, Y9
+	VANDPS       Y9, Y8, Y8
+	VCMPPD       $0x11, Y10, Y11, Y9
+	VANDPS       Y9, Y8, Y8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Y1, Y1
+	VMULPD 32(DX), Y2, Y2
+	VMULPD 64(DX), Y3, Y3
+	VMULPD 96(DX), Y4, Y4
+	VMULPD 128(DX), Y5, Y5
+	VMULPD 160(DX), Y6, Y6
+	VMULPD 192(DX), Y7, Y7
+	VMULPD 224(DX), Y8, Y8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS Y5, 128(BX)
+	VMOVUPS Y6, 160(BX)
+	VMOVUPS Y7, 192(BX)
+	VMOVUPS Y8, 224(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET

@@ -12450,16 +12450,16 @@ TEXT ·avx512f32_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12531,24 +12531,24 @@ TEXT ·avx512f32_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12562,10 +12562,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z1
+	VBROADCASTSS (SI)(R13*4), Z1
 	VFMADD231PS  (R15), Z1, Z0
 	INCQ         R13
 	CMPQ         R13, R14
@@ -12600,7 +12600,7 @@ skip6:
 skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -12613,16 +12613,16 @@ TEXT ·avx512f32_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12697,24 +12697,24 @@ TEXT ·avx512f32_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12728,10 +12728,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z2
+	VBROADCASTSS (SI)(R13*4), Z2
 	VPMOVSXWD    (R15), Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
@@ -12769,8 +12769,93 @@ skip6:
 skip7:
 	VMOVUPS Z1, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_1(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Z1
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z2
+	VCVTDQ2PS    Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMAXPS       Z1, Z2, Z1
+	VMINPS       Z1, Z3, Z1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z3, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -12782,16 +12867,16 @@ TEXT ·avx512f32_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12875,16 +12960,16 @@ TEXT ·avx512f32_weighted_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -12892,8 +12977,8 @@ repeat1:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12908,10 +12993,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z2
+	VBROADCASTSS (SI)(R13*4), Z2
 	VFMADD231PS  (R15), Z2, Z0
 	VFMADD231PS  64(R15), Z2, Z1
 	INCQ         R13
@@ -12956,7 +13041,7 @@ skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -12969,16 +13054,16 @@ TEXT ·avx512f32_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13067,16 +13152,16 @@ TEXT ·avx512f32_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13084,8 +13169,8 @@ repeat1:
 	VMOVUPS (CX), Z1
 	VMOVUPS 64(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13099,10 +13184,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z3
+	VBROADCASTSS (SI)(R13*4), Z3
 	VPMOVSXWD    (R15), Z4
 	VCVTDQ2PS    Z4, Z4
 	VFMADD231PS  Z4, Z3, Z1
@@ -13153,8 +13238,110 @@ skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_2(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VADDPS       Z3, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z3
+	VCVTDQ2PS    Z3, Z3
+	VADDPS       Z3, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMAXPS       Z1, Z3, Z1
+	VMINPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMINPS       Z2, Z4, Z2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSS listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z5
+	VCMPPS       $0x11, Z5, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z4, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -13166,16 +13353,16 @@ TEXT ·avx512f32_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13271,16 +13458,16 @@ TEXT ·avx512f32_weighted_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13289,8 +13476,8 @@ repeat1:
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13306,10 +13493,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z3
+	VBROADCASTSS (SI)(R13*4), Z3
 	VFMADD231PS  (R15), Z3, Z0
 	VFMADD231PS  64(R15), Z3, Z1
 	VFMADD231PS  128(R15), Z3, Z2
@@ -13364,7 +13551,7 @@ skip7:
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -13377,16 +13564,16 @@ TEXT ·avx512f32_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13490,16 +13677,16 @@ TEXT ·avx512f32_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13508,8 +13695,8 @@ repeat1:
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13524,10 +13711,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z4
+	VBROADCASTSS (SI)(R13*4), Z4
 	VPMOVSXWD    (R15), Z5
 	VCVTDQ2PS    Z5, Z5
 	VFMADD231PS  Z5, Z4, Z1
@@ -13591,8 +13778,128 @@ skip7:
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_3(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VADDPS       Z4, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VADDPS       Z4, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VADDPS       Z4, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMAXPS       Z1, Z4, Z1
+	VMINPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMINPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMINPS       Z3, Z5, Z3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z5, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -13604,16 +13911,16 @@ TEXT ·avx512f32_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13721,16 +14028,16 @@ TEXT ·avx512f32_weighted_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13740,8 +14047,8 @@ repeat1:
 	VMOVUPS 128(CX), Z2
 	VMOVUPS 192(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13758,10 +14065,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z4
+	VBROADCASTSS (SI)(R13*4), Z4
 	VFMADD231PS  (R15), Z4, Z0
 	VFMADD231PS  64(R15), Z4, Z1
 	VFMADD231PS  128(R15), Z4, Z2
@@ -13826,7 +14133,7 @@ skip7:
 	VMOVUPS Z2, 128(BX)
 	VMOVUPS Z3, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -13839,16 +14146,16 @@ TEXT ·avx512f32_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13966,16 +14273,16 @@ TEXT ·avx512f32_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13985,8 +14292,8 @@ repeat1:
 	VMOVUPS 128(CX), Z3
 	VMOVUPS 192(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14001,10 +14308,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z5
+	VBROADCASTSS (SI)(R13*4), Z5
 	VPMOVSXWD    (R15), Z6
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z5, Z1
@@ -14081,8 +14388,145 @@ skip7:
 	VMOVUPS Z3, 128(BX)
 	VMOVUPS Z4, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_4(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VADDPS       Z5, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VADDPS       Z5, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VADDPS       Z5, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+96(AX), Z5
+	VCVTDQ2PS    Z5, Z5
+	VADDPS       Z5, Z4, Z4
+	VMULPS       Z0, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMAXPS       Z1, Z5, Z1
+	VMINPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMINPS       Z4, Z6, Z4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSS listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z7
+	VCMPPS       $0x11, Z7, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z6, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -14094,16 +14538,16 @@ TEXT ·avx512f32_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -14223,16 +14667,16 @@ TEXT ·avx512f32_weighted_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -14243,8 +14687,8 @@ repeat1:
 	VMOVUPS 192(CX), Z3
 	VMOVUPS 256(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14262,10 +14706,10 @@ next3:
 	PREFETCHT1 256(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z5
+	VBROADCASTSS (SI)(R13*4), Z5
 	VFMADD231PS  (R15), Z5, Z0
 	VFMADD231PS  64(R15), Z5, Z1
 	VFMADD231PS  128(R15), Z5, Z2
@@ -14340,7 +14784,7 @@ skip7:
 	VMOVUPS Z3, 192(BX)
 	VMOVUPS Z4, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -14353,16 +14797,16 @@ TEXT ·avx512f32_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -14495,16 +14939,16 @@ TEXT ·avx512f32_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -14515,8 +14959,8 @@ repeat1:
 	VMOVUPS 192(CX), Z4
 	VMOVUPS 256(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14532,10 +14976,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z6
+	VBROADCASTSS (SI)(R13*4), Z6
 	VPMOVSXWD    (R15), Z7
 	VCVTDQ2PS    Z7, Z7
 	VFMADD231PS  Z7, Z6, Z1
@@ -14625,8 +15069,163 @@ skip7:
 	VMOVUPS Z4, 192(BX)
 	VMOVUPS Z5, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_5(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	VPADDW  128(R14), Y5, Y5
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y5, listArgs_shorts+128(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VADDPS       Z6, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VADDPS       Z6, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VADDPS       Z6, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+96(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VADDPS       Z6, Z4, Z4
+	VMULPS       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+128(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VADDPS       Z6, Z5, Z5
+	VMULPS       Z0, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMAXPS       Z1, Z6, Z1
+	VMINPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMINPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMINPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMINPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMINPS       Z5, Z7, Z5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z8
+	VCMPPS       $0x11, Z8, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z7, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -14638,16 +15237,16 @@ TEXT ·avx512f32_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -14779,16 +15378,16 @@ TEXT ·avx512f32_weighted_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -14800,8 +15399,8 @@ repeat1:
 	VMOVUPS 256(CX), Z4
 	VMOVUPS 320(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14820,10 +15419,10 @@ next3:
 	PREFETCHT1 320(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z6
+	VBROADCASTSS (SI)(R13*4), Z6
 	VFMADD231PS  (R15), Z6, Z0
 	VFMADD231PS  64(R15), Z6, Z1
 	VFMADD231PS  128(R15), Z6, Z2
@@ -14908,7 +15507,7 @@ skip7:
 	VMOVUPS Z4, 256(BX)
 	VMOVUPS Z5, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -14921,16 +15520,16 @@ TEXT ·avx512f32_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -15077,16 +15676,16 @@ TEXT ·avx512f32_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -15098,8 +15697,8 @@ repeat1:
 	VMOVUPS 256(CX), Z5
 	VMOVUPS 320(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -15115,10 +15714,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z7
+	VBROADCASTSS (SI)(R13*4), Z7
 	VPMOVSXWD    (R15), Z8
 	VCVTDQ2PS    Z8, Z8
 	VFMADD231PS  Z8, Z7, Z1
@@ -15221,8 +15820,180 @@ skip7:
 	VMOVUPS Z5, 256(BX)
 	VMOVUPS Z6, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_6(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	VPADDW  128(R14), Y5, Y5
+	VPADDW  160(R14), Y6, Y6
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y5, listArgs_shorts+128(AX)
+	VMOVUPS      Y6, listArgs_shorts+160(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+96(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z4, Z4
+	VMULPS       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+128(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z5, Z5
+	VMULPS       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+160(AX), Z7
+	VCVTDQ2PS    Z7, Z7
+	VADDPS       Z7, Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMAXPS       Z1, Z7, Z1
+	VMINPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMINPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMINPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMINPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMINPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMINPS       Z6, Z8, Z6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z9
+	VCMPPS       $0x11, Z9, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z8, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -15234,16 +16005,16 @@ TEXT ·avx512f32_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -15387,16 +16158,16 @@ TEXT ·avx512f32_weighted_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -15409,8 +16180,8 @@ repeat1:
 	VMOVUPS 320(CX), Z5
 	VMOVUPS 384(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -15430,10 +16201,10 @@ next3:
 	PREFETCHT1 384(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z7
+	VBROADCASTSS (SI)(R13*4), Z7
 	VFMADD231PS  (R15), Z7, Z0
 	VFMADD231PS  64(R15), Z7, Z1
 	VFMADD231PS  128(R15), Z7, Z2
@@ -15528,7 +16299,7 @@ skip7:
 	VMOVUPS Z5, 320(BX)
 	VMOVUPS Z6, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -15541,16 +16312,16 @@ TEXT ·avx512f32_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -15712,16 +16483,16 @@ TEXT ·avx512f32_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -15734,8 +16505,8 @@ repeat1:
 	VMOVUPS 320(CX), Z6
 	VMOVUPS 384(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -15752,10 +16523,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z8
+	VBROADCASTSS (SI)(R13*4), Z8
 	VPMOVSXWD    (R15), Z9
 	VCVTDQ2PS    Z9, Z9
 	VFMADD231PS  Z9, Z8, Z1
@@ -15871,8 +16642,198 @@ skip7:
 	VMOVUPS Z6, 320(BX)
 	VMOVUPS Z7, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_7(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	VPADDW  128(R14), Y5, Y5
+	VPADDW  160(R14), Y6, Y6
+	VPADDW  192(R14), Y7, Y7
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y5, listArgs_shorts+128(AX)
+	VMOVUPS      Y6, listArgs_shorts+160(AX)
+	VMOVUPS      Y7, listArgs_shorts+192(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	VMOVUPS      384(CX), Z7
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+96(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z4, Z4
+	VMULPS       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+128(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z5, Z5
+	VMULPS       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+160(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VPMOVSXWD    listArgs_shorts+192(AX), Z8
+	VCVTDQ2PS    Z8, Z8
+	VADDPS       Z8, Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMAXPS       Z1, Z8, Z1
+	VMINPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMINPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMINPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMINPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMINPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMINPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMINPS       Z7, Z9, Z7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSS listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z10
+	VCMPPS       $0x11, Z10, Z8, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z9, Z10, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	VMULPS 384(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -15884,16 +16845,16 @@ TEXT ·avx512f32_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -16049,16 +17010,16 @@ TEXT ·avx512f32_weighted_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -16072,8 +17033,8 @@ repeat1:
 	VMOVUPS 384(CX), Z6
 	VMOVUPS 448(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -16094,10 +17055,10 @@ next3:
 	PREFETCHT1 448(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z8
+	VBROADCASTSS (SI)(R13*4), Z8
 	VFMADD231PS  (R15), Z8, Z0
 	VFMADD231PS  64(R15), Z8, Z1
 	VFMADD231PS  128(R15), Z8, Z2
@@ -16202,7 +17163,7 @@ skip7:
 	VMOVUPS Z6, 384(BX)
 	VMOVUPS Z7, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -16215,16 +17176,16 @@ TEXT ·avx512f32_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R8
-	MOVQ         listArgs_unit+0(AX), R9
-	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z1, Z1, Z1
 	VCVTSD2SS    listArgs_scale+0(AX), X1, X1
 	VBROADCASTSS X1, Z1
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -16400,16 +17361,16 @@ TEXT ·avx512f32_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
-	MOVQ         listArgs_table+0(AX), R9
-	MOVQ         listArgs_unit+0(AX), R10
-	MOVQ         listArgs_ahead+0(AX), R11
+	MOVQ         listArgs_values+0(AX), SI
 	VBROADCASTSS constants<>+8(SB), Z0
 	VXORPS       Z0, Z0, Z0
 	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
 	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
+	MOVQ         listArgs_table+0(AX), R9
+	MOVQ         listArgs_unit+0(AX), R10
+	MOVQ         listArgs_ahead+0(AX), R11
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -16423,8 +17384,8 @@ repeat1:
 	VMOVUPS 384(CX), Z7
 	VMOVUPS 448(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -16441,10 +17402,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSS (R8)(R13*4), Z9
+	VBROADCASTSS (SI)(R13*4), Z9
 	VPMOVSXWD    (R15), Z10
 	VCVTDQ2PS    Z10, Z10
 	VFMADD231PS  Z10, Z9, Z1
@@ -16573,8 +17534,215 @@ skip7:
 	VMOVUPS Z7, 384(BX)
 	VMOVUPS Z8, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f32_listedShort_8(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f32_listedShort_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VXORPS       Z0, Z0, Z0
+	VCVTSD2SS    listArgs_scale+0(AX), X0, X0
+	VBROADCASTSS X0, Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+	PREFETCHT1 128(R14)
+	PREFETCHT1 192(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	VPADDW  128(R14), Y5, Y5
+	VPADDW  160(R14), Y6, Y6
+	VPADDW  192(R14), Y7, Y7
+	VPADDW  224(R14), Y8, Y8
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y5, listArgs_shorts+128(AX)
+	VMOVUPS      Y6, listArgs_shorts+160(AX)
+	VMOVUPS      Y7, listArgs_shorts+192(AX)
+	VMOVUPS      Y8, listArgs_shorts+224(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	VMOVUPS      384(CX), Z7
+	VMOVUPS      448(CX), Z8
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+32(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z2, Z2
+	VMULPS       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+64(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z3, Z3
+	VMULPS       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+96(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z4, Z4
+	VMULPS       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+128(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z5, Z5
+	VMULPS       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+160(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VPMOVSXWD    listArgs_shorts+192(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VPMOVSXWD    listArgs_shorts+224(AX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VADDPS       Z9, Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMAXPS       Z1, Z9, Z1
+	VMINPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMINPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMINPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMINPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMINPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMINPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMINPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z9, Z8
+	VMINPS       Z8, Z10, Z8
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z7, K1, Z7
+	VMOVUPS      448(DX), Z11
+	VCMPPS       $0x11, Z11, Z9, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VCMPPS       $0x11, Z10, Z11, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPS (DX), Z1, Z1
+	VMULPS 64(DX), Z2, Z2
+	VMULPS 128(DX), Z3, Z3
+	VMULPS 192(DX), Z4, Z4
+	VMULPS 256(DX), Z5, Z5
+	VMULPS 320(DX), Z6, Z6
+	VMULPS 384(DX), Z7, Z7
+	VMULPS 448(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	VMOVUPS Z8, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET

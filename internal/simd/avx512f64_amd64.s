@@ -10748,14 +10748,14 @@ TEXT ·avx512f64_listed_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -10827,22 +10827,22 @@ TEXT ·avx512f64_weighted_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z0
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -10856,10 +10856,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z1
+	VBROADCASTSD (SI)(R13*8), Z1
 	VFMADD231PD  (R15), Z1, Z0
 	INCQ         R13
 	CMPQ         R13, R14
@@ -10894,7 +10894,7 @@ skip6:
 skip7:
 	VMOVUPS Z0, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -10907,14 +10907,14 @@ TEXT ·avx512f64_listedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -10989,22 +10989,22 @@ TEXT ·avx512f64_weightedWhole_1(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
 repeat1:
 	VMOVUPS (CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -11018,10 +11018,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z2
+	VBROADCASTSD (SI)(R13*8), Z2
 	VPMOVSXWD    (R15), Y3
 	VCVTDQ2PD    Y3, Z3
 	VFMADD231PD  Z3, Z2, Z1
@@ -11059,8 +11059,91 @@ skip6:
 skip7:
 	VMOVUPS Z1, (BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_1(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_1(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  X1, X1, X1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), X1, X1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      X1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Z1
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y2
+	VCVTDQ2PD    Y2, Z2
+	VADDPD       Z2, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMAXPD       Z1, Z2, Z1
+	VMINPD       Z1, Z3, Z1
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z2, Z2, Z2
+	VBROADCASTSD listArgs_high+0(AX), Z3
+	VMOVUPS      (DX), Z4
+	VCMPPD       $0x11, Z4, Z2, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z3, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -11072,14 +11155,14 @@ TEXT ·avx512f64_listed_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -11163,14 +11246,14 @@ TEXT ·avx512f64_weighted_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -11178,8 +11261,8 @@ repeat1:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -11194,10 +11277,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z2
+	VBROADCASTSD (SI)(R13*8), Z2
 	VFMADD231PD  (R15), Z2, Z0
 	VFMADD231PD  64(R15), Z2, Z1
 	INCQ         R13
@@ -11242,7 +11325,7 @@ skip7:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -11255,14 +11338,14 @@ TEXT ·avx512f64_listedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -11351,14 +11434,14 @@ TEXT ·avx512f64_weightedWhole_2(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -11366,8 +11449,8 @@ repeat1:
 	VMOVUPS (CX), Z1
 	VMOVUPS 64(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -11381,10 +11464,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z3
+	VBROADCASTSD (SI)(R13*8), Z3
 	VPMOVSXWD    (R15), Y4
 	VCVTDQ2PD    Y4, Z4
 	VFMADD231PD  Z4, Z3, Z1
@@ -11435,8 +11518,105 @@ skip7:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z2, 64(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_2(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_2(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y3
+	VCVTDQ2PD    Y3, Z3
+	VADDPD       Z3, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y3
+	VCVTDQ2PD    Y3, Z3
+	VADDPD       Z3, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMAXPD       Z1, Z3, Z1
+	VMINPD       Z1, Z4, Z1
+	VMAXPD       Z2, Z3, Z2
+	VMINPD       Z2, Z4, Z2
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z3, Z3, Z3
+	VBROADCASTSD listArgs_high+0(AX), Z4
+	VMOVUPS      (DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z5
+	VCMPPD       $0x11, Z5, Z3, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z4, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -11448,14 +11628,14 @@ TEXT ·avx512f64_listed_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -11551,14 +11731,14 @@ TEXT ·avx512f64_weighted_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -11567,8 +11747,8 @@ repeat1:
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -11584,10 +11764,10 @@ next3:
 	PREFETCHT1 128(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z3
+	VBROADCASTSD (SI)(R13*8), Z3
 	VFMADD231PD  (R15), Z3, Z0
 	VFMADD231PD  64(R15), Z3, Z1
 	VFMADD231PD  128(R15), Z3, Z2
@@ -11642,7 +11822,7 @@ skip7:
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -11655,14 +11835,14 @@ TEXT ·avx512f64_listedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -11765,14 +11945,14 @@ TEXT ·avx512f64_weightedWhole_3(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -11781,8 +11961,8 @@ repeat1:
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -11796,10 +11976,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z4
+	VBROADCASTSD (SI)(R13*8), Z4
 	VPMOVSXWD    (R15), Y5
 	VCVTDQ2PD    Y5, Z5
 	VFMADD231PD  Z5, Z4, Z1
@@ -11863,8 +12043,122 @@ skip7:
 	VMOVUPS Z2, 64(BX)
 	VMOVUPS Z3, 128(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_3(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_3(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  X2, X2, X2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), X2, X2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      X2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y4
+	VCVTDQ2PD    Y4, Z4
+	VADDPD       Z4, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y4
+	VCVTDQ2PD    Y4, Z4
+	VADDPD       Z4, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y4
+	VCVTDQ2PD    Y4, Z4
+	VADDPD       Z4, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMAXPD       Z1, Z4, Z1
+	VMINPD       Z1, Z5, Z1
+	VMAXPD       Z2, Z4, Z2
+	VMINPD       Z2, Z5, Z2
+	VMAXPD       Z3, Z4, Z3
+	VMINPD       Z3, Z5, Z3
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSD listArgs_high+0(AX), Z5
+	VMOVUPS      (DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z6
+	VCMPPD       $0x11, Z6, Z4, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z5, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -11876,14 +12170,14 @@ TEXT ·avx512f64_listed_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -11991,14 +12285,14 @@ TEXT ·avx512f64_weighted_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -12008,8 +12302,8 @@ repeat1:
 	VMOVUPS 128(CX), Z2
 	VMOVUPS 192(CX), Z3
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12026,10 +12320,10 @@ next3:
 	PREFETCHT1 192(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z4
+	VBROADCASTSD (SI)(R13*8), Z4
 	VFMADD231PD  (R15), Z4, Z0
 	VFMADD231PD  64(R15), Z4, Z1
 	VFMADD231PD  128(R15), Z4, Z2
@@ -12094,7 +12388,7 @@ skip7:
 	VMOVUPS Z2, 128(BX)
 	VMOVUPS Z3, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -12107,14 +12401,14 @@ TEXT ·avx512f64_listedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12231,14 +12525,14 @@ TEXT ·avx512f64_weightedWhole_4(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -12248,8 +12542,8 @@ repeat1:
 	VMOVUPS 128(CX), Z3
 	VMOVUPS 192(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12263,10 +12557,10 @@ next3:
 	PREFETCHT1 (R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z5
+	VBROADCASTSD (SI)(R13*8), Z5
 	VPMOVSXWD    (R15), Y6
 	VCVTDQ2PD    Y6, Z6
 	VFMADD231PD  Z6, Z5, Z1
@@ -12343,8 +12637,136 @@ skip7:
 	VMOVUPS Z3, 128(BX)
 	VMOVUPS Z4, 192(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_4(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_4(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y5
+	VCVTDQ2PD    Y5, Z5
+	VADDPD       Z5, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y5
+	VCVTDQ2PD    Y5, Z5
+	VADDPD       Z5, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y5
+	VCVTDQ2PD    Y5, Z5
+	VADDPD       Z5, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y5
+	VCVTDQ2PD    Y5, Z5
+	VADDPD       Z5, Z4, Z4
+	VMULPD       Z0, Z4, Z4
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMAXPD       Z1, Z5, Z1
+	VMINPD       Z1, Z6, Z1
+	VMAXPD       Z2, Z5, Z2
+	VMINPD       Z2, Z6, Z2
+	VMAXPD       Z3, Z5, Z3
+	VMINPD       Z3, Z6, Z3
+	VMAXPD       Z4, Z5, Z4
+	VMINPD       Z4, Z6, Z4
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z5, Z5, Z5
+	VBROADCASTSD listArgs_high+0(AX), Z6
+	VMOVUPS      (DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z7
+	VCMPPD       $0x11, Z7, Z5, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z6, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -12356,14 +12778,14 @@ TEXT ·avx512f64_listed_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12483,14 +12905,14 @@ TEXT ·avx512f64_weighted_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -12501,8 +12923,8 @@ repeat1:
 	VMOVUPS 192(CX), Z3
 	VMOVUPS 256(CX), Z4
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12520,10 +12942,10 @@ next3:
 	PREFETCHT1 256(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z5
+	VBROADCASTSD (SI)(R13*8), Z5
 	VFMADD231PD  (R15), Z5, Z0
 	VFMADD231PD  64(R15), Z5, Z1
 	VFMADD231PD  128(R15), Z5, Z2
@@ -12598,7 +13020,7 @@ skip7:
 	VMOVUPS Z3, 192(BX)
 	VMOVUPS Z4, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -12611,14 +13033,14 @@ TEXT ·avx512f64_listedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -12750,14 +13172,14 @@ TEXT ·avx512f64_weightedWhole_5(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -12768,8 +13190,8 @@ repeat1:
 	VMOVUPS 192(CX), Z4
 	VMOVUPS 256(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -12784,10 +13206,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z6
+	VBROADCASTSD (SI)(R13*8), Z6
 	VPMOVSXWD    (R15), Y7
 	VCVTDQ2PD    Y7, Z7
 	VFMADD231PD  Z7, Z6, Z1
@@ -12877,8 +13299,154 @@ skip7:
 	VMOVUPS Z4, 192(BX)
 	VMOVUPS Z5, 256(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_5(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_5(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  X3, X3, X3
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), X3, X3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      X3, listArgs_shorts+64(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y6
+	VCVTDQ2PD    Y6, Z6
+	VADDPD       Z6, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y6
+	VCVTDQ2PD    Y6, Z6
+	VADDPD       Z6, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y6
+	VCVTDQ2PD    Y6, Z6
+	VADDPD       Z6, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y6
+	VCVTDQ2PD    Y6, Z6
+	VADDPD       Z6, Z4, Z4
+	VMULPD       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y6
+	VCVTDQ2PD    Y6, Z6
+	VADDPD       Z6, Z5, Z5
+	VMULPD       Z0, Z5, Z5
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMAXPD       Z1, Z6, Z1
+	VMINPD       Z1, Z7, Z1
+	VMAXPD       Z2, Z6, Z2
+	VMINPD       Z2, Z7, Z2
+	VMAXPD       Z3, Z6, Z3
+	VMINPD       Z3, Z7, Z3
+	VMAXPD       Z4, Z6, Z4
+	VMINPD       Z4, Z7, Z4
+	VMAXPD       Z5, Z6, Z5
+	VMINPD       Z5, Z7, Z5
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSD listArgs_high+0(AX), Z7
+	VMOVUPS      (DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z8
+	VCMPPD       $0x11, Z8, Z6, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z7, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -12890,14 +13458,14 @@ TEXT ·avx512f64_listed_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13029,14 +13597,14 @@ TEXT ·avx512f64_weighted_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13048,8 +13616,8 @@ repeat1:
 	VMOVUPS 256(CX), Z4
 	VMOVUPS 320(CX), Z5
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13068,10 +13636,10 @@ next3:
 	PREFETCHT1 320(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z6
+	VBROADCASTSD (SI)(R13*8), Z6
 	VFMADD231PD  (R15), Z6, Z0
 	VFMADD231PD  64(R15), Z6, Z1
 	VFMADD231PD  128(R15), Z6, Z2
@@ -13156,7 +13724,7 @@ skip7:
 	VMOVUPS Z4, 256(BX)
 	VMOVUPS Z5, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -13169,14 +13737,14 @@ TEXT ·avx512f64_listedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13322,14 +13890,14 @@ TEXT ·avx512f64_weightedWhole_6(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13341,8 +13909,8 @@ repeat1:
 	VMOVUPS 256(CX), Z5
 	VMOVUPS 320(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13357,10 +13925,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z7
+	VBROADCASTSD (SI)(R13*8), Z7
 	VPMOVSXWD    (R15), Y8
 	VCVTDQ2PD    Y8, Z8
 	VFMADD231PD  Z8, Z7, Z1
@@ -13463,8 +14031,168 @@ skip7:
 	VMOVUPS Z5, 256(BX)
 	VMOVUPS Z6, 320(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_6(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_6(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z4, Z4
+	VMULPD       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z5, Z5
+	VMULPD       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+80(AX), Y7
+	VCVTDQ2PD    Y7, Z7
+	VADDPD       Z7, Z6, Z6
+	VMULPD       Z0, Z6, Z6
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMAXPD       Z1, Z7, Z1
+	VMINPD       Z1, Z8, Z1
+	VMAXPD       Z2, Z7, Z2
+	VMINPD       Z2, Z8, Z2
+	VMAXPD       Z3, Z7, Z3
+	VMINPD       Z3, Z8, Z3
+	VMAXPD       Z4, Z7, Z4
+	VMINPD       Z4, Z8, Z4
+	VMAXPD       Z5, Z7, Z5
+	VMINPD       Z5, Z8, Z5
+	VMAXPD       Z6, Z7, Z6
+	VMINPD       Z6, Z8, Z6
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSD listArgs_high+0(AX), Z8
+	VMOVUPS      (DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z9
+	VCMPPD       $0x11, Z9, Z7, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z8, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -13476,14 +14204,14 @@ TEXT ·avx512f64_listed_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13627,14 +14355,14 @@ TEXT ·avx512f64_weighted_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13647,8 +14375,8 @@ repeat1:
 	VMOVUPS 320(CX), Z5
 	VMOVUPS 384(CX), Z6
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13668,10 +14396,10 @@ next3:
 	PREFETCHT1 384(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z7
+	VBROADCASTSD (SI)(R13*8), Z7
 	VFMADD231PD  (R15), Z7, Z0
 	VFMADD231PD  64(R15), Z7, Z1
 	VFMADD231PD  128(R15), Z7, Z2
@@ -13766,7 +14494,7 @@ skip7:
 	VMOVUPS Z5, 320(BX)
 	VMOVUPS Z6, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -13779,14 +14507,14 @@ TEXT ·avx512f64_listedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -13946,14 +14674,14 @@ TEXT ·avx512f64_weightedWhole_7(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -13966,8 +14694,8 @@ repeat1:
 	VMOVUPS 320(CX), Z6
 	VMOVUPS 384(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -13982,10 +14710,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z8
+	VBROADCASTSD (SI)(R13*8), Z8
 	VPMOVSXWD    (R15), Y9
 	VCVTDQ2PD    Y9, Z9
 	VFMADD231PD  Z9, Z8, Z1
@@ -14101,8 +14829,185 @@ skip7:
 	VMOVUPS Z6, 320(BX)
 	VMOVUPS Z7, 384(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_7(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_7(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  X4, X4, X4
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), X4, X4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      X4, listArgs_shorts+96(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	VMOVUPS      384(CX), Z7
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z4, Z4
+	VMULPD       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z5, Z5
+	VMULPD       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+80(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z6, Z6
+	VMULPD       Z0, Z6, Z6
+	VPMOVSXWD    listArgs_shorts+96(AX), Y8
+	VCVTDQ2PD    Y8, Z8
+	VADDPD       Z8, Z7, Z7
+	VMULPD       Z0, Z7, Z7
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMAXPD       Z1, Z8, Z1
+	VMINPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z8, Z2
+	VMINPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z8, Z3
+	VMINPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z8, Z4
+	VMINPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z8, Z5
+	VMINPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z8, Z6
+	VMINPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z8, Z7
+	VMINPD       Z7, Z9, Z7
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z8, Z8, Z8
+	VBROADCASTSD listArgs_high+0(AX), Z9
+	VMOVUPS      (DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z10
+	VCMPPD       $0x11, Z10, Z8, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z9, Z10, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	VMULPD 384(DX), Z7, Z7
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET
@@ -14114,14 +15019,14 @@ TEXT ·avx512f64_listed_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -14277,14 +15182,14 @@ TEXT ·avx512f64_weighted_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -14298,8 +15203,8 @@ repeat1:
 	VMOVUPS 384(CX), Z6
 	VMOVUPS 448(CX), Z7
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14320,10 +15225,10 @@ next3:
 	PREFETCHT1 448(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z8
+	VBROADCASTSD (SI)(R13*8), Z8
 	VFMADD231PD  (R15), Z8, Z0
 	VFMADD231PD  64(R15), Z8, Z1
 	VFMADD231PD  128(R15), Z8, Z2
@@ -14428,7 +15333,7 @@ skip7:
 	VMOVUPS Z6, 384(BX)
 	VMOVUPS Z7, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
 	JNZ     repeat1
 	VZEROUPPER
@@ -14441,14 +15346,14 @@ TEXT ·avx512f64_listedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_starts+0(AX), SI
 	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R8
 	MOVQ         listArgs_unit+0(AX), R9
 	MOVQ         listArgs_ahead+0(AX), R10
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z1
 	MOVQ         listArgs_rows+0(AX), R11
 	PCALIGN      $0x00000020
 
@@ -14622,14 +15527,14 @@ TEXT ·avx512f64_weightedWhole_8(SB), NOSPLIT, $0-8
 	MOVQ         listArgs_start+0(AX), CX
 	MOVQ         listArgs_gate+0(AX), DX
 	MOVQ         listArgs_c+0(AX), BX
-	MOVQ         listArgs_starts+0(AX), SI
-	MOVQ         listArgs_index+0(AX), DI
-	MOVQ         listArgs_values+0(AX), R8
+	MOVQ         listArgs_values+0(AX), SI
+	VBROADCASTSD constants<>+8(SB), Z0
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), DI
+	MOVQ         listArgs_index+0(AX), R8
 	MOVQ         listArgs_table+0(AX), R9
 	MOVQ         listArgs_unit+0(AX), R10
 	MOVQ         listArgs_ahead+0(AX), R11
-	VBROADCASTSD constants<>+8(SB), Z0
-	VBROADCASTSD listArgs_scale+0(AX), Z0
 	MOVQ         listArgs_rows+0(AX), R12
 	PCALIGN      $0x00000020
 
@@ -14643,8 +15548,8 @@ repeat1:
 	VMOVUPS 384(CX), Z7
 	VMOVUPS 448(CX), Z8
 	ADDQ    listArgs_startRow+0(AX), CX
-	MOVLQZX (SI), R13
-	MOVLQZX 4(SI), R14
+	MOVLQZX (DI), R13
+	MOVLQZX 4(DI), R14
 	CMPQ    R13, R14
 	JGE     done2
 	PCALIGN $0x00000020
@@ -14659,10 +15564,10 @@ next3:
 	PREFETCHT1 64(R15)
 
 fetched4:
-	MOVLQZX      (DI)(R13*4), R15
+	MOVLQZX      (R8)(R13*4), R15
 	IMULQ        R10, R15
 	ADDQ         R9, R15
-	VBROADCASTSD (R8)(R13*8), Z9
+	VBROADCASTSD (SI)(R13*8), Z9
 	VPMOVSXWD    (R15), Y10
 	VCVTDQ2PD    Y10, Z10
 	VFMADD231PD  Z10, Z9, Z1
@@ -14791,8 +15696,199 @@ skip7:
 	VMOVUPS Z7, 384(BX)
 	VMOVUPS Z8, 448(BX)
 	ADDQ    listArgs_cRow+0(AX), BX
-	ADDQ    listArgs_startsStep+0(AX), SI
+	ADDQ    listArgs_startsStep+0(AX), DI
 	DECQ    R12
+	JNZ     repeat1
+	VZEROUPPER
+	RET
+
+// func avx512f64_listedShort_8(args *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512f64_listedShort_8(SB), NOSPLIT, $0-8
+	MOVQ         args+0(FP), AX
+	MOVQ         listArgs_start+0(AX), CX
+	MOVQ         listArgs_gate+0(AX), DX
+	MOVQ         listArgs_c+0(AX), BX
+	VBROADCASTSD listArgs_scale+0(AX), Z0
+	MOVQ         listArgs_starts+0(AX), SI
+	MOVQ         listArgs_index+0(AX), DI
+	MOVQ         listArgs_table+0(AX), R8
+	MOVQ         listArgs_unit+0(AX), R9
+	MOVQ         listArgs_ahead+0(AX), R10
+	MOVQ         listArgs_rows+0(AX), R11
+	PCALIGN      $0x00000020
+
+repeat1:
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	MOVLQZX (SI), R12
+	MOVLQZX 4(SI), R13
+	CMPQ    R12, R13
+	JGE     done2
+	PCALIGN $0x00000020
+
+next3:
+	TESTQ      R10, R10
+	JZ         fetched4
+	MOVLQZX    (R10)(R12*4), R14
+	IMULQ      R9, R14
+	ADDQ       R8, R14
+	PREFETCHT1 (R14)
+	PREFETCHT1 64(R14)
+
+fetched4:
+	MOVLQZX (DI)(R12*4), R14
+	IMULQ   R9, R14
+	ADDQ    R8, R14
+	VPADDW  (R14), Y1, Y1
+	VPADDW  32(R14), Y2, Y2
+	VPADDW  64(R14), Y3, Y3
+	VPADDW  96(R14), Y4, Y4
+	INCQ    R12
+	CMPQ    R12, R13
+	JLT     next3
+
+done2:
+	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      (CX), Z1
+	VMOVUPS      64(CX), Z2
+	VMOVUPS      128(CX), Z3
+	VMOVUPS      192(CX), Z4
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	VMOVUPS      384(CX), Z7
+	VMOVUPS      448(CX), Z8
+	ADDQ         listArgs_startRow+0(AX), CX
+	VPMOVSXWD    listArgs_shorts+0(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z1, Z1
+	VMULPD       Z0, Z1, Z1
+	VPMOVSXWD    listArgs_shorts+16(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z2, Z2
+	VMULPD       Z0, Z2, Z2
+	VPMOVSXWD    listArgs_shorts+32(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z3, Z3
+	VMULPD       Z0, Z3, Z3
+	VPMOVSXWD    listArgs_shorts+48(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z4, Z4
+	VMULPD       Z0, Z4, Z4
+	VPMOVSXWD    listArgs_shorts+64(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z5, Z5
+	VMULPD       Z0, Z5, Z5
+	VPMOVSXWD    listArgs_shorts+80(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z6, Z6
+	VMULPD       Z0, Z6, Z6
+	VPMOVSXWD    listArgs_shorts+96(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z7, Z7
+	VMULPD       Z0, Z7, Z7
+	VPMOVSXWD    listArgs_shorts+112(AX), Y9
+	VCVTDQ2PD    Y9, Z9
+	VADDPD       Z9, Z8, Z8
+	VMULPD       Z0, Z8, Z8
+	CMPQ         listArgs_finish+0(AX), $const_Clamp
+	JNE          skip5
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMAXPD       Z1, Z9, Z1
+	VMINPD       Z1, Z10, Z1
+	VMAXPD       Z2, Z9, Z2
+	VMINPD       Z2, Z10, Z2
+	VMAXPD       Z3, Z9, Z3
+	VMINPD       Z3, Z10, Z3
+	VMAXPD       Z4, Z9, Z4
+	VMINPD       Z4, Z10, Z4
+	VMAXPD       Z5, Z9, Z5
+	VMINPD       Z5, Z10, Z5
+	VMAXPD       Z6, Z9, Z6
+	VMINPD       Z6, Z10, Z6
+	VMAXPD       Z7, Z9, Z7
+	VMINPD       Z7, Z10, Z7
+	VMAXPD       Z8, Z9, Z8
+	VMINPD       Z8, Z10, Z8
+
+skip5:
+	CMPQ         listArgs_finish+0(AX), $const_Unclamped
+	JNE          skip6
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSD listArgs_high+0(AX), Z10
+	VMOVUPS      (DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z1, K1, Z1
+	VMOVUPS      64(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z2, K1, Z2
+	VMOVUPS      128(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z3, K1, Z3
+	VMOVUPS      192(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z4, K1, Z4
+	VMOVUPS      256(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z5, K1, Z5
+	VMOVUPS      320(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z6, K1, Z6
+	VMOVUPS      384(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z7, K1, Z7
+	VMOVUPS      448(DX), Z11
+	VCMPPD       $0x11, Z11, Z9, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	VCMPPD       $0x11, Z10, Z11, K1
+	VMOVAPD.Z    Z8, K1, Z8
+	ADDQ         listArgs_gateRow+0(AX), DX
+
+skip6:
+	CMPQ   listArgs_finish+0(AX), $const_Times
+	JNE    skip7
+	VMULPD (DX), Z1, Z1
+	VMULPD 64(DX), Z2, Z2
+	VMULPD 128(DX), Z3, Z3
+	VMULPD 192(DX), Z4, Z4
+	VMULPD 256(DX), Z5, Z5
+	VMULPD 320(DX), Z6, Z6
+	VMULPD 384(DX), Z7, Z7
+	VMULPD 448(DX), Z8, Z8
+	ADDQ   listArgs_gateRow+0(AX), DX
+
+skip7:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	VMOVUPS Z3, 128(BX)
+	VMOVUPS Z4, 192(BX)
+	VMOVUPS Z5, 256(BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z7, 384(BX)
+	VMOVUPS Z8, 448(BX)
+	ADDQ    listArgs_cRow+0(AX), BX
+	ADDQ    listArgs_startsStep+0(AX), SI
+	DECQ    R11
 	JNZ     repeat1
 	VZEROUPPER
 	RET

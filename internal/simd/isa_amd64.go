@@ -10,7 +10,7 @@ func Available() []ISA {
 	switch {
 	case !x.HasAVX2 || !x.HasFMA || !x.HasBMI1 || !x.HasBMI2:
 		return []ISA{Portable}
-	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL:
+	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512BW && x.HasAVX512VL:
 		return []ISA{AVX512, AVX2, Portable}
 	}
 	return []ISA{AVX2, Portable}
@@ -26,7 +26,7 @@ func tableFor(isa ISA, elementSize int) *table { return tables[isa][elementSize]
 var bf16Table = avx512bf16()
 
 // HasBF16 reports whether this machine and build have AVX-512 BF16.
-func HasBF16() bool { return Available()[0] == AVX512 && cpu.X86.HasAVX512BF16 && cpu.X86.HasAVX512BW }
+func HasBF16() bool { return Available()[0] == AVX512 && cpu.X86.HasAVX512BF16 }
 
 func madeByAMD() bool { return vendor() == 'A'|'u'<<8|'t'<<16|'h'<<24 }
 

@@ -17,6 +17,7 @@ type ListSum[T Float] struct {
 	Table, C Matrix[T]     // the caller sees to it that Index names only rows of Table
 	Whole    Matrix[int16] // in place of Table, and then the sums are multiplied by Scale
 	Scale    float64
+	Short    bool     // the rows of Whole in any list add up to numbers that fit int16
 	Start    []T      // nil: zeros
 	Epilogue Epilogue // Store or Clamp
 	High     T
@@ -43,6 +44,9 @@ func (u *Unit[T]) SumLists(s *ListSum[T]) {
 		weighted = &u.asm.weightedWhole
 	}
 	kernels := plain
+	if s.Short {
+		kernels = &u.asm.listedShort
+	}
 	args.startRow = 0
 	args.gate = nil
 	args.gateRow = 0

@@ -280,6 +280,7 @@ func testListsAndMaps[T Float](t *testing.T, u *Unit[T]) {
 		portable := NewUnit[T](Portable)
 		if trial%7 > 3 {
 			s.Whole, s.Scale = Matrix[int16]{make([]int16, 9*cols), cols}, 1.0/255
+			s.Short = trial%7 > 4
 			wanted := make([]int16, cols)
 			for i := range 9 {
 				u.QuantiseWhole(s.Whole.Row(i, cols), s.Table.Row(i, cols), s.Table.Data, nil, 255, 2)

@@ -83,6 +83,9 @@ func avx512f32_listedWhole_1(args *listArgs)
 func avx512f32_weightedWhole_1(args *listArgs)
 
 //go:noescape
+func avx512f32_listedShort_1(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_2(args *listArgs)
 
 //go:noescape
@@ -93,6 +96,9 @@ func avx512f32_listedWhole_2(args *listArgs)
 
 //go:noescape
 func avx512f32_weightedWhole_2(args *listArgs)
+
+//go:noescape
+func avx512f32_listedShort_2(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_3(args *listArgs)
@@ -107,6 +113,9 @@ func avx512f32_listedWhole_3(args *listArgs)
 func avx512f32_weightedWhole_3(args *listArgs)
 
 //go:noescape
+func avx512f32_listedShort_3(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_4(args *listArgs)
 
 //go:noescape
@@ -117,6 +126,9 @@ func avx512f32_listedWhole_4(args *listArgs)
 
 //go:noescape
 func avx512f32_weightedWhole_4(args *listArgs)
+
+//go:noescape
+func avx512f32_listedShort_4(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_5(args *listArgs)
@@ -131,6 +143,9 @@ func avx512f32_listedWhole_5(args *listArgs)
 func avx512f32_weightedWhole_5(args *listArgs)
 
 //go:noescape
+func avx512f32_listedShort_5(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_6(args *listArgs)
 
 //go:noescape
@@ -141,6 +156,9 @@ func avx512f32_listedWhole_6(args *listArgs)
 
 //go:noescape
 func avx512f32_weightedWhole_6(args *listArgs)
+
+//go:noescape
+func avx512f32_listedShort_6(args *listArgs)
 
 //go:noescape
 func avx512f32_listed_7(args *listArgs)
@@ -155,6 +173,9 @@ func avx512f32_listedWhole_7(args *listArgs)
 func avx512f32_weightedWhole_7(args *listArgs)
 
 //go:noescape
+func avx512f32_listedShort_7(args *listArgs)
+
+//go:noescape
 func avx512f32_listed_8(args *listArgs)
 
 //go:noescape
@@ -165,6 +186,9 @@ func avx512f32_listedWhole_8(args *listArgs)
 
 //go:noescape
 func avx512f32_weightedWhole_8(args *listArgs)
+
+//go:noescape
+func avx512f32_listedShort_8(args *listArgs)
 
 //go:noescape
 func avx512f32_quantise(args *mapArgs)
@@ -323,34 +347,42 @@ func avx512f32() *table {
 	t.weighted[1] = avx512f32_weighted_1
 	t.listedWhole[1] = avx512f32_listedWhole_1
 	t.weightedWhole[1] = avx512f32_weightedWhole_1
+	t.listedShort[1] = avx512f32_listedShort_1
 	t.listed[2] = avx512f32_listed_2
 	t.weighted[2] = avx512f32_weighted_2
 	t.listedWhole[2] = avx512f32_listedWhole_2
 	t.weightedWhole[2] = avx512f32_weightedWhole_2
+	t.listedShort[2] = avx512f32_listedShort_2
 	t.listed[3] = avx512f32_listed_3
 	t.weighted[3] = avx512f32_weighted_3
 	t.listedWhole[3] = avx512f32_listedWhole_3
 	t.weightedWhole[3] = avx512f32_weightedWhole_3
+	t.listedShort[3] = avx512f32_listedShort_3
 	t.listed[4] = avx512f32_listed_4
 	t.weighted[4] = avx512f32_weighted_4
 	t.listedWhole[4] = avx512f32_listedWhole_4
 	t.weightedWhole[4] = avx512f32_weightedWhole_4
+	t.listedShort[4] = avx512f32_listedShort_4
 	t.listed[5] = avx512f32_listed_5
 	t.weighted[5] = avx512f32_weighted_5
 	t.listedWhole[5] = avx512f32_listedWhole_5
 	t.weightedWhole[5] = avx512f32_weightedWhole_5
+	t.listedShort[5] = avx512f32_listedShort_5
 	t.listed[6] = avx512f32_listed_6
 	t.weighted[6] = avx512f32_weighted_6
 	t.listedWhole[6] = avx512f32_listedWhole_6
 	t.weightedWhole[6] = avx512f32_weightedWhole_6
+	t.listedShort[6] = avx512f32_listedShort_6
 	t.listed[7] = avx512f32_listed_7
 	t.weighted[7] = avx512f32_weighted_7
 	t.listedWhole[7] = avx512f32_listedWhole_7
 	t.weightedWhole[7] = avx512f32_weightedWhole_7
+	t.listedShort[7] = avx512f32_listedShort_7
 	t.listed[8] = avx512f32_listed_8
 	t.weighted[8] = avx512f32_weighted_8
 	t.listedWhole[8] = avx512f32_listedWhole_8
 	t.weightedWhole[8] = avx512f32_weightedWhole_8
+	t.listedShort[8] = avx512f32_listedShort_8
 	t.quantise = avx512f32_quantise
 	t.quantiseWhole = avx512f32_quantiseWhole
 	t.prefetch = avx512f32_prefetch
@@ -470,6 +502,9 @@ func avx512f64_listedWhole_1(args *listArgs)
 func avx512f64_weightedWhole_1(args *listArgs)
 
 //go:noescape
+func avx512f64_listedShort_1(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_2(args *listArgs)
 
 //go:noescape
@@ -480,6 +515,9 @@ func avx512f64_listedWhole_2(args *listArgs)
 
 //go:noescape
 func avx512f64_weightedWhole_2(args *listArgs)
+
+//go:noescape
+func avx512f64_listedShort_2(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_3(args *listArgs)
@@ -494,6 +532,9 @@ func avx512f64_listedWhole_3(args *listArgs)
 func avx512f64_weightedWhole_3(args *listArgs)
 
 //go:noescape
+func avx512f64_listedShort_3(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_4(args *listArgs)
 
 //go:noescape
@@ -504,6 +545,9 @@ func avx512f64_listedWhole_4(args *listArgs)
 
 //go:noescape
 func avx512f64_weightedWhole_4(args *listArgs)
+
+//go:noescape
+func avx512f64_listedShort_4(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_5(args *listArgs)
@@ -518,6 +562,9 @@ func avx512f64_listedWhole_5(args *listArgs)
 func avx512f64_weightedWhole_5(args *listArgs)
 
 //go:noescape
+func avx512f64_listedShort_5(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_6(args *listArgs)
 
 //go:noescape
@@ -528,6 +575,9 @@ func avx512f64_listedWhole_6(args *listArgs)
 
 //go:noescape
 func avx512f64_weightedWhole_6(args *listArgs)
+
+//go:noescape
+func avx512f64_listedShort_6(args *listArgs)
 
 //go:noescape
 func avx512f64_listed_7(args *listArgs)
@@ -542,6 +592,9 @@ func avx512f64_listedWhole_7(args *listArgs)
 func avx512f64_weightedWhole_7(args *listArgs)
 
 //go:noescape
+func avx512f64_listedShort_7(args *listArgs)
+
+//go:noescape
 func avx512f64_listed_8(args *listArgs)
 
 //go:noescape
@@ -552,6 +605,9 @@ func avx512f64_listedWhole_8(args *listArgs)
 
 //go:noescape
 func avx512f64_weightedWhole_8(args *listArgs)
+
+//go:noescape
+func avx512f64_listedShort_8(args *listArgs)
 
 //go:noescape
 func avx512f64_quantise(args *mapArgs)
@@ -720,34 +776,42 @@ func avx512f64() *table {
 	t.weighted[1] = avx512f64_weighted_1
 	t.listedWhole[1] = avx512f64_listedWhole_1
 	t.weightedWhole[1] = avx512f64_weightedWhole_1
+	t.listedShort[1] = avx512f64_listedShort_1
 	t.listed[2] = avx512f64_listed_2
 	t.weighted[2] = avx512f64_weighted_2
 	t.listedWhole[2] = avx512f64_listedWhole_2
 	t.weightedWhole[2] = avx512f64_weightedWhole_2
+	t.listedShort[2] = avx512f64_listedShort_2
 	t.listed[3] = avx512f64_listed_3
 	t.weighted[3] = avx512f64_weighted_3
 	t.listedWhole[3] = avx512f64_listedWhole_3
 	t.weightedWhole[3] = avx512f64_weightedWhole_3
+	t.listedShort[3] = avx512f64_listedShort_3
 	t.listed[4] = avx512f64_listed_4
 	t.weighted[4] = avx512f64_weighted_4
 	t.listedWhole[4] = avx512f64_listedWhole_4
 	t.weightedWhole[4] = avx512f64_weightedWhole_4
+	t.listedShort[4] = avx512f64_listedShort_4
 	t.listed[5] = avx512f64_listed_5
 	t.weighted[5] = avx512f64_weighted_5
 	t.listedWhole[5] = avx512f64_listedWhole_5
 	t.weightedWhole[5] = avx512f64_weightedWhole_5
+	t.listedShort[5] = avx512f64_listedShort_5
 	t.listed[6] = avx512f64_listed_6
 	t.weighted[6] = avx512f64_weighted_6
 	t.listedWhole[6] = avx512f64_listedWhole_6
 	t.weightedWhole[6] = avx512f64_weightedWhole_6
+	t.listedShort[6] = avx512f64_listedShort_6
 	t.listed[7] = avx512f64_listed_7
 	t.weighted[7] = avx512f64_weighted_7
 	t.listedWhole[7] = avx512f64_listedWhole_7
 	t.weightedWhole[7] = avx512f64_weightedWhole_7
+	t.listedShort[7] = avx512f64_listedShort_7
 	t.listed[8] = avx512f64_listed_8
 	t.weighted[8] = avx512f64_weighted_8
 	t.listedWhole[8] = avx512f64_listedWhole_8
 	t.weightedWhole[8] = avx512f64_weightedWhole_8
+	t.listedShort[8] = avx512f64_listedShort_8
 	t.quantise = avx512f64_quantise
 	t.quantiseWhole = avx512f64_quantiseWhole
 	t.prefetch = avx512f64_prefetch
@@ -853,6 +917,9 @@ func avx2f32_listedWhole_2(args *listArgs)
 func avx2f32_weightedWhole_2(args *listArgs)
 
 //go:noescape
+func avx2f32_listedShort_2(args *listArgs)
+
+//go:noescape
 func avx2f32_listed_4(args *listArgs)
 
 //go:noescape
@@ -863,6 +930,9 @@ func avx2f32_listedWhole_4(args *listArgs)
 
 //go:noescape
 func avx2f32_weightedWhole_4(args *listArgs)
+
+//go:noescape
+func avx2f32_listedShort_4(args *listArgs)
 
 //go:noescape
 func avx2f32_listed_6(args *listArgs)
@@ -877,6 +947,9 @@ func avx2f32_listedWhole_6(args *listArgs)
 func avx2f32_weightedWhole_6(args *listArgs)
 
 //go:noescape
+func avx2f32_listedShort_6(args *listArgs)
+
+//go:noescape
 func avx2f32_listed_8(args *listArgs)
 
 //go:noescape
@@ -887,6 +960,9 @@ func avx2f32_listedWhole_8(args *listArgs)
 
 //go:noescape
 func avx2f32_weightedWhole_8(args *listArgs)
+
+//go:noescape
+func avx2f32_listedShort_8(args *listArgs)
 
 //go:noescape
 func avx2f32_quantise(args *mapArgs)
@@ -1037,18 +1113,22 @@ func avx2f32() *table {
 	t.weighted[2] = avx2f32_weighted_2
 	t.listedWhole[2] = avx2f32_listedWhole_2
 	t.weightedWhole[2] = avx2f32_weightedWhole_2
+	t.listedShort[2] = avx2f32_listedShort_2
 	t.listed[4] = avx2f32_listed_4
 	t.weighted[4] = avx2f32_weighted_4
 	t.listedWhole[4] = avx2f32_listedWhole_4
 	t.weightedWhole[4] = avx2f32_weightedWhole_4
+	t.listedShort[4] = avx2f32_listedShort_4
 	t.listed[6] = avx2f32_listed_6
 	t.weighted[6] = avx2f32_weighted_6
 	t.listedWhole[6] = avx2f32_listedWhole_6
 	t.weightedWhole[6] = avx2f32_weightedWhole_6
+	t.listedShort[6] = avx2f32_listedShort_6
 	t.listed[8] = avx2f32_listed_8
 	t.weighted[8] = avx2f32_weighted_8
 	t.listedWhole[8] = avx2f32_listedWhole_8
 	t.weightedWhole[8] = avx2f32_weightedWhole_8
+	t.listedShort[8] = avx2f32_listedShort_8
 	t.quantise = avx2f32_quantise
 	t.quantiseWhole = avx2f32_quantiseWhole
 	t.prefetch = avx2f32_prefetch
@@ -1144,6 +1224,9 @@ func avx2f64_listedWhole_2(args *listArgs)
 func avx2f64_weightedWhole_2(args *listArgs)
 
 //go:noescape
+func avx2f64_listedShort_2(args *listArgs)
+
+//go:noescape
 func avx2f64_listed_4(args *listArgs)
 
 //go:noescape
@@ -1154,6 +1237,9 @@ func avx2f64_listedWhole_4(args *listArgs)
 
 //go:noescape
 func avx2f64_weightedWhole_4(args *listArgs)
+
+//go:noescape
+func avx2f64_listedShort_4(args *listArgs)
 
 //go:noescape
 func avx2f64_listed_6(args *listArgs)
@@ -1168,6 +1254,9 @@ func avx2f64_listedWhole_6(args *listArgs)
 func avx2f64_weightedWhole_6(args *listArgs)
 
 //go:noescape
+func avx2f64_listedShort_6(args *listArgs)
+
+//go:noescape
 func avx2f64_listed_8(args *listArgs)
 
 //go:noescape
@@ -1178,6 +1267,9 @@ func avx2f64_listedWhole_8(args *listArgs)
 
 //go:noescape
 func avx2f64_weightedWhole_8(args *listArgs)
+
+//go:noescape
+func avx2f64_listedShort_8(args *listArgs)
 
 //go:noescape
 func avx2f64_quantise(args *mapArgs)
@@ -1320,18 +1412,22 @@ func avx2f64() *table {
 	t.weighted[2] = avx2f64_weighted_2
 	t.listedWhole[2] = avx2f64_listedWhole_2
 	t.weightedWhole[2] = avx2f64_weightedWhole_2
+	t.listedShort[2] = avx2f64_listedShort_2
 	t.listed[4] = avx2f64_listed_4
 	t.weighted[4] = avx2f64_weighted_4
 	t.listedWhole[4] = avx2f64_listedWhole_4
 	t.weightedWhole[4] = avx2f64_weightedWhole_4
+	t.listedShort[4] = avx2f64_listedShort_4
 	t.listed[6] = avx2f64_listed_6
 	t.weighted[6] = avx2f64_weighted_6
 	t.listedWhole[6] = avx2f64_listedWhole_6
 	t.weightedWhole[6] = avx2f64_weightedWhole_6
+	t.listedShort[6] = avx2f64_listedShort_6
 	t.listed[8] = avx2f64_listed_8
 	t.weighted[8] = avx2f64_weighted_8
 	t.listedWhole[8] = avx2f64_listedWhole_8
 	t.weightedWhole[8] = avx2f64_weightedWhole_8
+	t.listedShort[8] = avx2f64_listedShort_8
 	t.quantise = avx2f64_quantise
 	t.quantiseWhole = avx2f64_quantiseWhole
 	t.prefetch = avx2f64_prefetch

@@ -197,6 +197,7 @@ func (p *exactPass[T]) lookUp() simd.Matrix[T] {
 	sum.Rows = p.rows * t.bags
 	sum.Starts, sum.Step = bags.Starts, 1
 	sum.Whole, sum.Scale = p.short, 1
+	sum.Short = p.request.samples.Sparse.Longest*int(p.largest) <= math.MaxInt16
 	sum.Start = p.exact.biases
 	sum.Epilogue, sum.High = simd.Clamp, T(p.high)
 	sum.C = p.bagged

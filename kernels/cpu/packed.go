@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/convoy/convoy/internal/simd"
 	"github.com/convoy/convoy/kernels"
 )
@@ -12,8 +10,8 @@ type PackedWeights[T simd.Float] struct {
 	dense [][]*simd.Packed[T] // by layer and variant
 	table []T                 // with its biases first; or just those, times the scale, if it is whole
 
-	whole simd.Matrix[int16] // a quantised table's rows, times the scale
-	scale float64
+	whole     simd.Matrix[int16] // a quantised table's rows, times the scale
+	quantiser *kernels.Quantiser
 }
 
 // Pack takes a net that [Fold] has made, and its weights, whose table it may keep.
@@ -32,16 +30,16 @@ func Pack[T simd.Float](net kernels.Net, weights []T, quantiser *kernels.Quantis
 		w.table = weights[:table.End()]
 		return w
 	}
-	w.scale = quantiser.Weight
+	w.quantiser = quantiser
 	w.table = simd.Alloc[T](table.Stride)
 	for j, bias := range weights[:table.Stride] {
-		w.table[j] = T(math.Round(float64(bias)*quantiser.Bias) * (quantiser.Weight / quantiser.Bias))
+		w.table[j] = T(quantiser.RoundedBias(float64(bias)))
 	}
 	w.whole = simd.Matrix[int16]{Data: simd.Alloc[int16](table.End() - table.Stride), Stride: table.Stride}
 	unit, zeros := simd.NewUnit[T](simd.InUse()), simd.Alloc[T](table.Stride)
 	for row := range table.Rows - 1 {
 		own := weights[(1+row)*table.Stride:]
-		unit.QuantiseWhole(w.whole.Row(row, table.Stride), own, zeros, own, w.scale, quantiser.Limit())
+		unit.QuantiseWhole(w.whole.Row(row, table.Stride), own, zeros, own, quantiser.Weight, quantiser.Limit())
 	}
 	return w
 }
@@ -118,7 +116,8 @@ func (d *PackedDevice[T]) lookUp() {
 	if weights.whole.Data == nil {
 		w.lookup.Table = simd.Matrix[T]{Data: weights.table[t.Stride:], Stride: t.Stride}
 	} else {
-		w.lookup.Whole, w.lookup.Scale = weights.whole, 1/weights.scale
+		w.lookup.Whole, w.lookup.Scale = weights.whole, 1/weights.quantiser.Weight
+		w.lookup.Short = weights.quantiser.SumsFit(d.request.samples.Sparse.Longest)
 	}
 	w.lookUp()
 }

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 	"sort"
 
@@ -78,10 +77,11 @@ func (w *worker[T]) viewTable() {
 		g := w.net.Quantisers[0]
 		sum.Whole = simd.Matrix[int16]{Data: simd.As[int16](t.touched), Stride: strideFor[int16](t.Used)}
 		sum.Scale = 1 / g.Weight
+		sum.Short = g.SumsFit(w.request.samples.Sparse.Longest)
 		sum.Start = w.biases
 		w.reader.tableRow(sum.Start, weights, 0)
 		for j, bias := range sum.Start {
-			sum.Start[j] = T(math.Round(float64(bias)*g.Bias) * (g.Weight / g.Bias))
+			sum.Start[j] = T(g.RoundedBias(float64(bias)))
 		}
 	}
 	lo, hi := max(len(own)*w.thread/w.threads, 1), len(own)*(w.thread+1)/w.threads

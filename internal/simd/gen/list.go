@@ -10,28 +10,25 @@ import (
 func (t *target) lists() {
 	perLine := 64 / t.bytes
 	for vectors := perLine; vectors <= mostVectors; vectors += perLine {
-		t.kernel(fmt.Sprintf("listed[%d]", vectors), "listArgs", func() { t.sumListed(vectors, false, false) })
-		t.kernel(fmt.Sprintf("weighted[%d]", vectors), "listArgs", func() { t.sumListed(vectors, true, false) })
-		t.kernel(fmt.Sprintf("listedWhole[%d]", vectors), "listArgs", func() { t.sumListed(vectors, false, true) })
-		t.kernel(fmt.Sprintf("weightedWhole[%d]", vectors), "listArgs", func() { t.sumListed(vectors, true, true) })
+		kernel := func(name string, body func()) { t.kernel(fmt.Sprintf("%s[%d]", name, vectors), "listArgs", body) }
+		kernel("listed", func() { t.sumListed(vectors, false, false) })
+		kernel("weighted", func() { t.sumListed(vectors, true, false) })
+		kernel("listedWhole", func() { t.sumListed(vectors, false, true) })
+		kernel("weightedWhole", func() { t.sumListed(vectors, true, true) })
+		kernel("listedShort", func() { t.sumShorts(vectors) })
 	}
 }
 
-// sumListed reads a table of int16 if it is whole, and then scales the sums.
-func (t *target) sumListed(vectors int, weighted, whole bool) {
-	c := t.cursors()
+// An entryLoop emits visit for each entry k of the current list, with the address of its row.
+type entryLoop func(visit func(k, row scalar))
+
+// eachList emits body for each list. A kernel reads so many bytes of a row, and prefetches as many of a later one.
+func (t *target) eachList(rowBytes int, body func(eachEntry entryLoop)) {
 	starts := t.arg("starts")
 	index := t.arg("index")
-	values := t.arg("values")
 	table, unit := t.arg("table"), t.arg("unit")
 	ahead := t.arg("ahead")
-	stored := t.size // the bytes of a weight
-	if whole {
-		stored = 2
-	}
-	one, scale := t.constant(1), t.realArg("scale")
-	t.repeat(t.arg("rows"), func() {
-		sums := t.startTile(c, 1, vectors)
+	eachEntry := func(visit func(k, row scalar)) {
 		k := t.GP64()
 		end := t.GP64()
 		done := t.label("done")
@@ -49,34 +46,85 @@ func (t *target) sumListed(vectors int, weighted, whole bool) {
 		}
 		t.TESTQ(ahead, ahead)
 		t.JZ(fetched)
-		for later, offset := rowIn(ahead), 0; offset < vectors*t.lanes*stored; offset += 64 {
+		for later, offset := rowIn(ahead), 0; offset < rowBytes; offset += 64 {
 			t.PREFETCHT1(at(later, offset))
 		}
 		t.here(fetched)
-		row := rowIn(index)
-		factor := one
-		if weighted {
-			factor = t.broadcast(indexed(values, k, t.size))
-		}
-		for j, sum := range sums[0] {
-			switch {
-			case whole: // a product with 1 leaves the adders free to convert
-				t.addProduct(sum, factor, t.loadWhole(at(row, 2*j*t.lanes)))
-			case weighted:
-				t.addProduct(sum, factor, at(row, j*t.bytes))
-			default:
-				t.addTo(sum, at(row, j*t.bytes))
-			}
-		}
+		visit(k, rowIn(index))
 		t.INCQ(k)
 		t.CMPQ(k, end)
 		t.JLT(next)
 		t.here(done)
+	}
+	t.repeat(t.arg("rows"), func() {
+		body(eachEntry)
+		t.ADDQ(t.field("startsStep"), starts)
+	})
+}
+
+// sumListed reads a table of int16 if it is whole, and then scales the sums.
+func (t *target) sumListed(vectors int, weighted, whole bool) {
+	c := t.cursors()
+	values := t.arg("values")
+	stored := t.size // the bytes of a weight
+	if whole {
+		stored = 2
+	}
+	one, scale := t.constant(1), t.realArg("scale")
+	t.eachList(vectors*t.lanes*stored, func(eachEntry entryLoop) {
+		sums := t.startTile(c, 1, vectors)
+		eachEntry(func(k, row scalar) {
+			factor := one
+			if weighted {
+				factor = t.broadcast(indexed(values, k, t.size))
+			}
+			for j, sum := range sums[0] {
+				switch {
+				case whole: // a product with 1 leaves the adders free to convert
+					t.addProduct(sum, factor, t.loadWhole(at(row, 2*j*t.lanes)))
+				case weighted:
+					t.addProduct(sum, factor, at(row, j*t.bytes))
+				default:
+					t.addTo(sum, at(row, j*t.bytes))
+				}
+			}
+		})
 		for j := 0; j < vectors && whole; j++ {
 			pick(t, t.VMULPS, t.VMULPD)(scale, sums[0][j], sums[0][j])
 		}
 		t.finishTile(c, sums)
-		t.ADDQ(t.field("startsStep"), starts)
+	})
+}
+
+// sumShorts adds rows of int16 as they are, and converts only their sums.
+func (t *target) sumShorts(vectors int) {
+	c := t.cursors()
+	scale := t.realArg("scale")
+	rowBytes := 2 * vectors * t.lanes
+	t.eachList(rowBytes, func(eachEntry entryLoop) {
+		var shorts []vector
+		for offset := 0; offset < rowBytes; offset += 32 {
+			short := t.YMM()
+			if rowBytes-offset < 32 {
+				short = t.XMM()
+			}
+			t.VXORPS(short, short, short)
+			shorts = append(shorts, short)
+		}
+		eachEntry(func(_, row scalar) {
+			for j, short := range shorts {
+				t.VPADDW(at(row, 32*j), short, short)
+			}
+		})
+		for j, short := range shorts {
+			t.VMOVUPS(short, t.field("shorts").Offset(32*j))
+		}
+		sums := t.startTile(c, 1, vectors)
+		for j, sum := range sums[0] {
+			t.addTo(sum, t.loadWhole(t.field("shorts").Offset(2*j*t.lanes)))
+			pick(t, t.VMULPS, t.VMULPD)(scale, sum, sum)
+		}
+		t.finishTile(c, sums)
 	})
 }
 
