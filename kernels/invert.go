@@ -102,31 +102,21 @@ func (s *Selection[T]) placeRows(inverters []inverter) {
 			s.ByRow.Values[i] = 1
 		}
 	}
-	s.ByShared.Starts = s.ByShared.Starts[:1]
 	if s.net.EmbeddingBag.Shared > 0 {
 		s.placeShared(touched[1:])
 	}
 }
 
 func (s *Selection[T]) placeShared(own []int32) {
-	next := s.sharedCounts
-	n := uint32(len(s.sharedCounts))
-	at := int32(0)
-	clear(next)
+	used := s.sharedUsed
+	clear(used)
 	for _, row := range own {
-		next[uint32(row-1)%n]++
+		used[uint32(row-1)%uint32(len(used))] = true
 	}
-	for i, count := range next {
-		next[i], at = at, at+count
-		if count > 0 {
-			s.Touched, s.ByShared.Starts = append(s.Touched, int32(1+s.net.Widths[0]+i)), append(s.ByShared.Starts, at)
+	for i, isUsed := range used {
+		if isUsed {
+			s.Touched = append(s.Touched, int32(1+s.net.Widths[0]+i))
 		}
-	}
-	s.ByShared.Index = s.ByShared.Index[:at]
-	for slot, row := range own {
-		place := &next[uint32(row-1)%n]
-		s.ByShared.Index[*place] = int32(1 + slot)
-		*place++
 	}
 }
 

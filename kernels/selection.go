@@ -21,19 +21,19 @@ type Selection[T simd.Float] struct {
 	Places []int32
 
 	// Touched are the table's rows that the bags use, ascending: the biases, the inputs' own rows, and then shared
-	// ones.
-	// ByRow lists the bags of each but the shared rows, and ByShared the places in Touched of each of those.
-	Touched         []int32
-	ByRow, ByShared Lists[T]
+	// ones. ByRow lists the bags of each but the shared rows.
+	Touched []int32
+	ByRow   Lists[T]
 
 	// Renumber has Invert turn the inputs in Bags into their places in Touched.
 	Renumber bool
 
-	net                  Net
-	unsorted             []int
-	values               []T
-	inverters            []inverter
-	slotOf, sharedCounts []int32
+	net        Net
+	unsorted   []int
+	values     []T
+	inverters  []inverter
+	slotOf     []int32
+	sharedUsed []bool
 }
 
 // Lists are packed end to end: list i is Index[Starts[i]:Starts[i+1]]. Values is nil if all are 1.
@@ -71,8 +71,8 @@ func NewSelection[T simd.Float](net Net, o *Options, account *memory.Account) *S
 	}
 	s.Touched = int32s(touched)
 	s.ByRow = Lists[T]{Starts: int32s(touched + 1), Index: int32s(bags + o.Entries)}
-	s.ByShared = Lists[T]{Starts: int32s(net.EmbeddingBag.Shared + 1), Index: int32s(touched)}
-	s.slotOf, s.sharedCounts = int32s(net.Widths[0]), int32s(net.EmbeddingBag.Shared)
+	s.slotOf = int32s(net.Widths[0])
+	s.sharedUsed = memory.Take[bool](account, net.EmbeddingBag.Shared)
 	for range min(o.Threads, MostInverters) {
 		s.inverters = append(s.inverters, newInverter(net.Widths[0], account))
 	}

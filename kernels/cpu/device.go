@@ -44,7 +44,7 @@ type Device[T simd.Float] struct {
 	workers  []*worker[T]
 	pool     *pool
 	request  request[T]
-	tasks    struct{ load, invert, pass, gradient, table func(thread, threads int) }
+	tasks    struct{ load, invert, pass, gradient, errors, table func(thread, threads int) }
 }
 
 // A request holds the arguments of the running task, for all threads.
@@ -70,6 +70,7 @@ func New[T simd.Float](net kernels.Net, parameters kernels.Parameters[T], o kern
 	d.tasks.pass = func(thread, threads int) { d.worker(thread).pass(thread, threads) }
 	d.tasks.gradient = func(thread, threads int) { d.worker(thread).gradient(thread, threads) }
 	d.tasks.table = func(thread, threads int) { d.worker(thread).updateTable(thread, threads) }
+	d.tasks.errors = func(thread, threads int) { d.worker(thread).sumErrors(thread, threads) }
 	d.pool = newPool(len(d.workers), o.TensorParallel)
 	barrier := d.pool.barrier
 	d.tasks.invert = func(thread, threads int) { d.selection.Invert(thread, threads, barrier) }
@@ -227,6 +228,9 @@ func (d *Device[T]) pass(backward bool, await func(n int)) (loss float64) {
 	if await != nil && (threads > 1 || d.view != nil || d.table != nil) {
 		await(math.MaxInt)
 		await = nil
+	}
+	if d.table != nil {
+		d.table.isSummed = false
 	}
 	d.request.backward, d.request.await = backward, await
 	d.pool.run(d.tasks.pass, threads)

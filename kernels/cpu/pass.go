@@ -40,7 +40,7 @@ func scratchSize[T simd.Float]() int { return gradientRows * simd.Panel[T]() }
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
 	w := &worker[T]{
-		Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, scratchSize[T]()),
+		Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, max(scratchSize[T](), d.whole.Table().Stride)),
 	}
 	w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride)
 	w.half = simd.Alloc[T](d.whole.Table().Used / 2)
@@ -112,9 +112,6 @@ func (w *worker[T]) pass(thread, threads int) {
 		w.passByTiles()
 	} else {
 		w.thereAndBack()
-	}
-	if w.request.backward && w.table != nil && w.lowest == 0 {
-		w.sumErrors()
 	}
 	w.losses[thread*simd.Line[float64]()] = w.loss
 }

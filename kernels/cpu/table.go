@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/convoy/convoy/internal/memory"
 	"github.com/convoy/convoy/internal/simd"
@@ -17,7 +16,10 @@ type table[T simd.Float] struct {
 	viewed   bool // rows are not read as they are stored
 
 	// touched has a row for each that the batch touches: first as it is read, and then its gradient.
-	touched []T
+	touched  []T
+	isSummed bool // touched has the gradient of the last pass
+	// sharedSums has each thread's part of the shared rows' gradient.
+	sharedSums [][]T
 	// bagged has a row for each bag, if those cannot lie in the layer's own matrices: first its activations, and then
 	// its delta.
 	bagged     simd.Matrix[T]
@@ -42,6 +44,9 @@ func (d *Device[T]) newTable() *table[T] {
 	layer.weights, t.inverted = d.base(), t.viewed || !layer.frozen
 	if t.inverted {
 		t.touched = memory.Take[T](d.batches, d.net.MostTouched(d.options.Entries)*(t.Stride+simd.Line[T]()))
+	}
+	for i := 0; i < d.threads && layer.Shared > 0 && !layer.frozen; i++ {
+		t.sharedSums = append(t.sharedSums, memory.Take[T](d.batches, layer.Shared*t.Stride))
 	}
 	if d.net.EmbeddingBag.Join != kernels.Plain || (t.bags > 1 && t.Used != t.Stride) {
 		t.bagged = newMatrix[T](d.batches, t.bags*d.options.Capacity, t.Used)
@@ -179,44 +184,4 @@ func (w *worker[T]) unjoin(lo, hi int) {
 			w.unit.Gate(a, delta, b, a, 1, high)
 		}
 	}
-}
-
-// sumErrors makes the gradient of each touched row, which is the sum of the deltas of the bags that list it.
-func (w *worker[T]) sumErrors() {
-	t, s := w.table, w.selection
-	deltas := simd.Matrix[T]{Data: w.layers[0].delta.Data, Stride: simd.Line[T]()}
-	gradient := simd.Matrix[T]{Data: t.touched, Stride: t.Stride}
-	if t.ones != nil {
-		deltas = t.bagged
-	}
-	w.enter(false)
-	w.sumShare(&s.ByRow, deltas, gradient)
-	if s.ByShared.Len() > 0 {
-		w.enter(false)
-		w.sumShare(&s.ByShared, gradient, gradient.From(s.ByRow.Len(), 0))
-	}
-}
-
-// sumShare sums the thread's share of the lists, which is by their lengths.
-func (w *worker[T]) sumShare(lists *kernels.Lists[T], from, into simd.Matrix[T]) {
-	const rowWork = 4 // a list takes as long as this many of its entries
-	bound := func(thread int) int {
-		return sort.Search(lists.Len(), func(i int) bool {
-			return (int(lists.Starts[i])+rowWork*i)*w.threads >= (len(lists.Index)+rowWork*lists.Len())*thread
-		})
-	}
-	lo, hi := bound(w.thread), bound(w.thread+1)
-	w.unit.SumLists(&simd.ListSum[T]{
-		Rows: hi - lo, Cols: w.table.Stride, Starts: lists.Starts[lo:], Step: 1, Index: lists.Index,
-		Values: lists.Values, Table: from, C: into.From(lo, 0),
-	})
-}
-
-// TableGradient implements [kernels.Device].
-func (d *Device[T]) TableGradient() simd.Rows[T] {
-	rows := simd.Rows[T]{Hi: d.table.Rows, Width: d.table.Stride}
-	if !d.layers[0].frozen {
-		rows.Index, rows.Values = d.selection.Touched, d.table.touched[:len(d.selection.Touched)*rows.Width]
-	}
-	return rows
 }

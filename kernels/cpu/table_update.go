@@ -14,6 +14,10 @@ func (d *Device[T]) updateTableFrom(step *simd.Step, lo, hi int, parts [][]T) {
 	if len(parts) != 1 {
 		panic("cpu: a table's update takes one gradient")
 	}
+	if parts[0] == nil && !t.isSummed && first == 0 && end == t.Rows {
+		d.sumErrors(step)
+		return
+	}
 	if parts[0] == nil {
 		own := d.TableGradient()
 		t.ranges[0] = own.Within(first, end)

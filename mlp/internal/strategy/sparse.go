@@ -146,12 +146,12 @@ func (s *sparse[T]) Round(step *Step) {
 var onlyRow = []int32{0}
 
 func (s *sparse[T]) sendGradient() {
+	gradient := s.Device.TableGradient()
 	for i, hi := range s.cuts[1:] {
 		part := s.gradient[s.cuts[i]-s.cuts[0] : hi-s.cuts[0]]
 		s.Produce(part, s.cuts[i], hi)
 		s.send(s.tablePieces+i, simd.Rows[T]{Index: onlyRow, Values: part})
 	}
-	gradient := s.Device.TableGradient()
 	for i, p := range s.pieces[:s.tablePieces] {
 		if rows := gradient.Within(p.Lo, p.Hi); len(rows.Index) > 0 {
 			s.send(i, rows)
