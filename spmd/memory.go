@@ -16,8 +16,6 @@ import (
 
 var pageBytes = os.Getpagesize()
 
-func wholePages(bytes int) int { return (bytes + pageBytes - 1) &^ (pageBytes - 1) }
-
 // A sharing is a block of memory that the ranks of a node all map.
 type sharing struct {
 	segments [][]byte // by rank
@@ -29,7 +27,7 @@ type sharing struct {
 func (j *job) share(comm *mpi.Comm, members, sizes []int) sharing {
 	total := 0
 	for _, size := range sizes {
-		total += wholePages(size)
+		total += memory.WholePages(size)
 	}
 	total = max(total, pageBytes)
 	var block []byte
@@ -42,13 +40,14 @@ func (j *job) share(comm *mpi.Comm, members, sizes []int) sharing {
 		shared.revoke = j.ownMapping(block)
 	default:
 		block = j.mapShared(comm, total)
-		if view := remap(block); view != nil {
+		// MPI does not give a second mapping's addresses back when it frees the block. Some kernels make none.
+		if view, err := memory.Remap(block); err == nil {
 			block, shared.revoke = view, j.ownMapping(view)
 		}
 	}
 	for _, size := range sizes {
 		shared.segments = append(shared.segments, block[:size:size])
-		block = block[wholePages(size):]
+		block = block[memory.WholePages(size):]
 	}
 	if comm != nil && comm.Size > 1 {
 		j.populate(shared.segments[comm.Rank])
@@ -66,12 +65,10 @@ func (j *job) ownMapping(block []byte) func() {
 
 // mapPrivate returns memory that MPI may keep pointers to.
 func (j *job) mapPrivate(bytes int) []byte {
-	const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
-	start, err := unix.MmapPtr(-1, 0, nil, uintptr(bytes), unix.PROT_READ|unix.PROT_WRITE, flags)
+	block, err := memory.Map(-1, bytes)
 	if err != nil {
 		j.fail(fmt.Errorf("allocating a window of %d bytes: %w", bytes, err))
 	}
-	block := unsafe.Slice((*byte)(start), bytes)
 	_ = unix.Madvise(block, unix.MADV_HUGEPAGE) // only a hint
 	return block
 }
@@ -90,19 +87,10 @@ func (j *job) mapShared(comm *mpi.Comm, bytes int) []byte {
 	return block[int(-uintptr(unsafe.Pointer(&block[0])))&(pageBytes-1):][:bytes]
 }
 
-// remap maps a shared block a second time, at addresses that MPI does not give back when it frees the block.
-// It returns nil where the kernel cannot.
-func remap(block []byte) []byte {
-	start, err := unix.MremapPtr(unsafe.Pointer(&block[0]), 0, nil, uintptr(len(block)), unix.MREMAP_MAYMOVE)
-	if err != nil {
-		return nil
-	}
-	return unsafe.Slice((*byte)(start), len(block))
-}
-
 // populate zeroes a shared segment, near its owner's core. Asking for the
 // pages first turns a full file system into an error instead of SIGBUS.
 func (j *job) populate(segment []byte) {
+	memory.MakeHuge(segment)
 	err := unix.Madvise(segment, unix.MADV_POPULATE_WRITE)
 	if errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ENOMEM) {
 		j.fail(fmt.Errorf("%s ran out of space for a shared window of %d bytes", memory.SharedFolder(), len(segment)))

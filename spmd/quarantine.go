@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/convoy/convoy/internal/memory"
 )
 
 // The quarantine holds the addresses of freed windows, with no memory behind them.
@@ -27,7 +29,7 @@ func revoke(block []byte) {
 	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&block[0]), uintptr(len(block)), unix.PROT_NONE, flags)
 	if err != nil {
-		unmap(block)
+		memory.Unmap(block)
 		return
 	}
 	q := &quarantine
@@ -36,7 +38,7 @@ func revoke(block []byte) {
 	q.blocks = append(q.blocks, block)
 	q.bytes += len(block)
 	for len(q.blocks) > mostQuarantined || q.bytes > quarantineBytes() {
-		unmap(q.blocks[0])
+		memory.Unmap(q.blocks[0])
 		q.bytes -= len(q.blocks[0])
 		q.blocks = q.blocks[1:]
 	}
@@ -50,9 +52,6 @@ func quarantineBytes() int {
 	}
 	return int(min(limit.Cur/16, mostQuarantinedBytes))
 }
-
-// unmap can fail only for a range that is not mapped.
-func unmap(block []byte) { _ = unix.MunmapPtr(unsafe.Pointer(&block[0]), uintptr(len(block))) }
 
 func quarantined(address uintptr) bool {
 	quarantine.lock.Lock()

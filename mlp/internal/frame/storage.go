@@ -72,27 +72,53 @@ func (s *Store) NewArray(name string, element simd.Element, n int) (simd.Table, 
 	if fits {
 		s.Budget -= size
 	}
-	descriptor, flags := -1, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS
-	if !fits || s.Size() > 1 {
-		file, err := s.reserve(size, fits)
-		if err != nil {
-			return simd.Table{}, fmt.Errorf("%s: %w", name, err)
-		}
-		descriptor, flags = int(file.Fd()), unix.MAP_SHARED
-	}
-	mapping, err := unix.Mmap(descriptor, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags)
+	mapping, err := s.newMapping(size, fits)
 	if err != nil {
-		return simd.Table{}, fmt.Errorf("%s: mapping %s: %w", name, humanize.IBytes(uint64(size)), err)
+		return simd.Table{}, fmt.Errorf("%s: %w", name, err)
 	}
 	if fits {
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint
 	}
-	s.mappings = append(s.mappings, mapping)
 	return simd.Table{Bytes: mapping, Element: element, Rows: n, Columns: 1, Stride: 1}, nil
 }
 
-// reserve returns a shared file with its space claimed, so that using it cannot fault.
-func (s *Store) reserve(size int, inMemory bool) (*os.File, error) {
+// newMapping returns zeroed memory that the group shares. A file's space is claimed, so that using it cannot fault.
+func (s *Store) newMapping(size int, inMemory bool) ([]byte, error) {
+	if inMemory && s.Size() == 1 {
+		return s.mapFile(-1, size)
+	}
+	file, err := s.newFile(size, inMemory)
+	if err != nil {
+		return nil, err
+	}
+	mapping, err := s.mapFile(int(file.Fd()), size)
+	if err != nil {
+		return nil, err
+	}
+	if IsInMemory(filepath.Dir(file.Name())) && size >= simd.HugePage {
+		const taskBytes = 8 * simd.HugePage
+		err = Do(s, (size+taskBytes-1)/taskBytes, func(i int, _ *Worker) error {
+			memory.MakeHuge(mapping[i*taskBytes : min((i+1)*taskBytes, size)])
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return mapping, Do(s, 1, func(int, *Worker) error { return reserving(file, size, claim(file, size)) })
+}
+
+func (s *Store) mapFile(descriptor, size int) ([]byte, error) {
+	mapping, err := memory.Map(descriptor, size)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %s: %w", humanize.IBytes(uint64(size)), err)
+	}
+	s.mappings = append(s.mappings, mapping)
+	return mapping, nil
+}
+
+// newFile returns a shared file of this size, in a folder that has room for it.
+func (s *Store) newFile(size int, inMemory bool) (*os.File, error) {
 	disk, onDisk := DiskFolder()
 	if !inMemory && !onDisk {
 		return nil, ErrNoDisk
@@ -112,22 +138,33 @@ func (s *Store) reserve(size int, inMemory bool) (*os.File, error) {
 			humanize.IBytes(uint64(size)), disk)
 	}
 	return file, Do(s, 1, func(int, *Worker) error {
-		var err error
-		place := filepath.Dir(file.Name())
-		if free, known := memory.FreeIn(place); known && free < size {
-			err = unix.ENOSPC
+		if free, known := memory.FreeIn(filepath.Dir(file.Name())); known && free < size {
+			return reserving(file, size, unix.ENOSPC)
 		}
-		for tries := 0; (err == nil && tries == 0) || errors.Is(err, unix.EINTR); tries++ {
-			err = unix.Fallocate(int(file.Fd()), 0, 0, int64(size))
-		}
-		if errors.Is(err, unix.EOPNOTSUPP) {
-			err = file.Truncate(int64(size))
-		}
-		if err != nil {
-			return fmt.Errorf("reserving %s in %s (%s): %w", humanize.IBytes(uint64(size)), place, remedy(place), err)
-		}
-		return nil
+		return reserving(file, size, file.Truncate(int64(size)))
 	})
+}
+
+// claim allocates a file's space, where its file system can.
+func claim(file *os.File, size int) error {
+	for {
+		err := unix.Fallocate(int(file.Fd()), 0, 0, int64(size))
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// reserving explains a failure, if there is one, to make room in a file.
+func reserving(file *os.File, size int, err error) error {
+	if err == nil {
+		return nil
+	}
+	place := filepath.Dir(file.Name())
+	return fmt.Errorf("reserving %s in %s (%s): %w", humanize.IBytes(uint64(size)), place, remedy(place), err)
 }
 
 // ErrNoDisk says that data has nowhere to spill.
@@ -207,7 +244,7 @@ func (s *Store) CloseFiles() {
 func (s *Store) Close() {
 	s.CloseFiles()
 	for _, mapping := range s.mappings {
-		_ = unix.Munmap(mapping) // fails only for a range that is not mapped
+		memory.Unmap(mapping)
 	}
 	s.mappings = nil
 }
