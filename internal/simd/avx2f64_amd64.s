@@ -881,7 +881,7 @@ done3:
 	RET
 
 // func avx2f64_sparse_2(args *byte)
-// Requires: AVX, BMI, FMA3, MMX+
+// Requires: AVX, BMI, FMA3, MMX+, POPCNT
 TEXT ·avx2f64_sparse_2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -949,6 +949,7 @@ next7:
 	VBROADCASTSD (SI)(R15*1), Y4
 	VFMADD231PD  (BP), Y4, Y0
 	VFMADD231PD  32(BP), Y4, Y1
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -957,7 +958,6 @@ next7:
 	VBROADCASTSD (R14)(R15*1), Y4
 	VFMADD231PD  (BP), Y4, Y2
 	VFMADD231PD  32(BP), Y4, Y3
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -981,25 +981,72 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Y4
-	VFMADD231PD  (R14), Y4, Y0
-	VFMADD231PD  32(R14), Y4, Y1
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y4
+	VFMADD231PD  (R15), Y4, Y0
+	VFMADD231PD  32(R15), Y4, Y1
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD productArgs_high+0(AX), Y5
 	VMAXPD       Y0, Y4, Y0
@@ -1011,9 +1058,9 @@ done10:
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD productArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1039,9 +1086,9 @@ skip12:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	ADDQ   productArgs_gateRow+0(AX), DX
@@ -1049,7 +1096,7 @@ skip13:
 	VMULPD 32(DX), Y3, Y3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -1063,9 +1110,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -1078,36 +1125,83 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Y2
-	VFMADD231PD  (R12), Y2, Y0
-	VFMADD231PD  32(R12), Y2, Y1
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSD productArgs_high+0(AX), Y3
 	VMAXPD       Y0, Y2, Y0
@@ -1115,9 +1209,9 @@ done18:
 	VMAXPD       Y1, Y2, Y1
 	VMINPD       Y1, Y3, Y1
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSD productArgs_high+0(AX), Y3
 	VMOVUPS      (DX), Y4
@@ -1132,14 +1226,14 @@ skip20:
 	VANDPS       Y2, Y1, Y1
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -1147,7 +1241,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -1633,7 +1727,7 @@ done3:
 	RET
 
 // func avx2f64_sparse_4(args *byte)
-// Requires: AVX, BMI, FMA3, MMX+
+// Requires: AVX, BMI, FMA3, MMX+, POPCNT
 TEXT ·avx2f64_sparse_4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -1719,6 +1813,7 @@ next7:
 	VFMADD231PD  32(BP), Y8, Y1
 	VFMADD231PD  64(BP), Y8, Y2
 	VFMADD231PD  96(BP), Y8, Y3
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -1729,7 +1824,6 @@ next7:
 	VFMADD231PD  32(BP), Y8, Y5
 	VFMADD231PD  64(BP), Y8, Y6
 	VFMADD231PD  96(BP), Y8, Y7
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -1755,27 +1849,82 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Y8
-	VFMADD231PD  (R14), Y8, Y0
-	VFMADD231PD  32(R14), Y8, Y1
-	VFMADD231PD  64(R14), Y8, Y2
-	VFMADD231PD  96(R14), Y8, Y3
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD productArgs_high+0(AX), Y9
 	VMAXPD       Y0, Y8, Y0
@@ -1795,9 +1944,9 @@ done10:
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD productArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -1843,9 +1992,9 @@ skip12:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
@@ -1857,7 +2006,7 @@ skip13:
 	VMULPD 96(DX), Y7, Y7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -1875,9 +2024,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -1896,40 +2045,95 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	VMOVUPS 64(CX), Y2
 	VMOVUPS 96(CX), Y3
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Y4
-	VFMADD231PD  (R12), Y4, Y0
-	VFMADD231PD  32(R12), Y4, Y1
-	VFMADD231PD  64(R12), Y4, Y2
-	VFMADD231PD  96(R12), Y4, Y3
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y4
+	VFMADD231PD  (R13), Y4, Y0
+	VFMADD231PD  32(R13), Y4, Y1
+	VFMADD231PD  64(R13), Y4, Y2
+	VFMADD231PD  96(R13), Y4, Y3
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y4
+	VFMADD231PD  (R13), Y4, Y0
+	VFMADD231PD  32(R13), Y4, Y1
+	VFMADD231PD  64(R13), Y4, Y2
+	VFMADD231PD  96(R13), Y4, Y3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y4
+	VFMADD231PD  (R13), Y4, Y0
+	VFMADD231PD  32(R13), Y4, Y1
+	VFMADD231PD  64(R13), Y4, Y2
+	VFMADD231PD  96(R13), Y4, Y3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y4
+	VFMADD231PD  (R13), Y4, Y0
+	VFMADD231PD  32(R13), Y4, Y1
+	VFMADD231PD  64(R13), Y4, Y2
+	VFMADD231PD  96(R13), Y4, Y3
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Y4
+	VFMADD231PD  (R13), Y4, Y0
+	VFMADD231PD  32(R13), Y4, Y1
+	VFMADD231PD  64(R13), Y4, Y2
+	VFMADD231PD  96(R13), Y4, Y3
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD productArgs_high+0(AX), Y5
 	VMAXPD       Y0, Y4, Y0
@@ -1941,9 +2145,9 @@ done18:
 	VMAXPD       Y3, Y4, Y3
 	VMINPD       Y3, Y5, Y3
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Y4, Y4, Y4
 	VBROADCASTSD productArgs_high+0(AX), Y5
 	VMOVUPS      (DX), Y6
@@ -1968,16 +2172,16 @@ skip20:
 	VANDPS       Y4, Y3, Y3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
 	VMULPD 96(DX), Y3, Y3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -1987,7 +2191,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -2356,7 +2560,7 @@ done3:
 	RET
 
 // func avx2f64_sparse_6(args *byte)
-// Requires: AVX, BMI, FMA3, MMX+
+// Requires: AVX, BMI, FMA3, MMX+, POPCNT
 TEXT ·avx2f64_sparse_6(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -2413,29 +2617,92 @@ fetched4:
 	VMOVUPS 160(CX), Y5
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Y6
-	VFMADD231PD  (R14), Y6, Y0
-	VFMADD231PD  32(R14), Y6, Y1
-	VFMADD231PD  64(R14), Y6, Y2
-	VFMADD231PD  96(R14), Y6, Y3
-	VFMADD231PD  128(R14), Y6, Y4
-	VFMADD231PD  160(R14), Y6, Y5
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y6
+	VFMADD231PD  (R15), Y6, Y0
+	VFMADD231PD  32(R15), Y6, Y1
+	VFMADD231PD  64(R15), Y6, Y2
+	VFMADD231PD  96(R15), Y6, Y3
+	VFMADD231PD  128(R15), Y6, Y4
+	VFMADD231PD  160(R15), Y6, Y5
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD productArgs_high+0(AX), Y7
 	VMAXPD       Y0, Y6, Y0
@@ -2451,9 +2718,9 @@ done6:
 	VMAXPD       Y5, Y6, Y5
 	VMINPD       Y5, Y7, Y5
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Y6, Y6, Y6
 	VBROADCASTSD productArgs_high+0(AX), Y7
 	VMOVUPS      (DX), Y8
@@ -2488,9 +2755,9 @@ skip8:
 	VANDPS       Y6, Y5, Y5
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
@@ -2499,7 +2766,7 @@ skip9:
 	VMULPD 160(DX), Y5, Y5
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)
@@ -2716,7 +2983,7 @@ rest2:
 	RET
 
 // func avx2f64_sparse_8(args *byte)
-// Requires: AVX, BMI, FMA3, MMX+
+// Requires: AVX, BMI, FMA3, MMX+, POPCNT
 TEXT ·avx2f64_sparse_8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -2781,31 +3048,102 @@ fetched4:
 	VMOVUPS 224(CX), Y7
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Y8
-	VFMADD231PD  (R14), Y8, Y0
-	VFMADD231PD  32(R14), Y8, Y1
-	VFMADD231PD  64(R14), Y8, Y2
-	VFMADD231PD  96(R14), Y8, Y3
-	VFMADD231PD  128(R14), Y8, Y4
-	VFMADD231PD  160(R14), Y8, Y5
-	VFMADD231PD  192(R14), Y8, Y6
-	VFMADD231PD  224(R14), Y8, Y7
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Y8
+	VFMADD231PD  (R15), Y8, Y0
+	VFMADD231PD  32(R15), Y8, Y1
+	VFMADD231PD  64(R15), Y8, Y2
+	VFMADD231PD  96(R15), Y8, Y3
+	VFMADD231PD  128(R15), Y8, Y4
+	VFMADD231PD  160(R15), Y8, Y5
+	VFMADD231PD  192(R15), Y8, Y6
+	VFMADD231PD  224(R15), Y8, Y7
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD productArgs_high+0(AX), Y9
 	VMAXPD       Y0, Y8, Y0
@@ -2825,9 +3163,9 @@ done6:
 	VMAXPD       Y7, Y8, Y7
 	VMINPD       Y7, Y9, Y7
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Y8, Y8, Y8
 	VBROADCASTSD productArgs_high+0(AX), Y9
 	VMOVUPS      (DX), Y10
@@ -2872,9 +3210,9 @@ skip8:
 	VANDPS       Y8, Y7, Y7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Y0, Y0
 	VMULPD 32(DX), Y1, Y1
 	VMULPD 64(DX), Y2, Y2
@@ -2885,7 +3223,7 @@ skip9:
 	VMULPD 224(DX), Y7, Y7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y1, 32(BX)
 	VMOVUPS Y2, 64(BX)

@@ -637,7 +637,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -703,6 +703,7 @@ next7:
 	VBROADCASTSS (SI)(R15*1), Z2
 	VMOVUPS      (BP), Z3
 	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -711,7 +712,6 @@ next7:
 	VBROADCASTSS (R14)(R15*1), Z2
 	VMOVUPS      (BP), Z3
 	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -735,25 +735,72 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z2
-	VMOVUPS      (R14), Z3
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z2
+	VMOVUPS      (R15), Z3
 	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z2
+	VMOVUPS      (R15), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z2
+	VMOVUPS      (R15), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z2
+	VMOVUPS      (R15), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z2
+	VMOVUPS      (R15), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS productArgs_high+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
@@ -761,9 +808,9 @@ done10:
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS productArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -779,15 +826,15 @@ skip12:
 	VMOVAPS.Z    Z1, K1, Z1
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	ADDQ   productArgs_gateRow+0(AX), DX
 	VMULPS (DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	ADDQ    productArgs_cRow+0(AX), BX
 	VMOVUPS Z1, (BX)
@@ -799,9 +846,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -814,43 +861,90 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z1
-	VMOVUPS      (R12), Z2
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z1
+	VMOVUPS      (R13), Z2
 	LONG $0x4876f262; WORD $0xc252 // VDPBF16PS Z2, Z1, Z0
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z1
+	VMOVUPS      (R13), Z2
+	LONG $0x4876f262; WORD $0xc252 // VDPBF16PS Z2, Z1, Z0
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z1
+	VMOVUPS      (R13), Z2
+	LONG $0x4876f262; WORD $0xc252 // VDPBF16PS Z2, Z1, Z0
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z1
+	VMOVUPS      (R13), Z2
+	LONG $0x4876f262; WORD $0xc252 // VDPBF16PS Z2, Z1, Z0
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z1
+	VMOVUPS      (R13), Z2
+	LONG $0x4876f262; WORD $0xc252 // VDPBF16PS Z2, Z1, Z0
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS productArgs_high+0(AX), Z2
 	VMAXPS       Z0, Z1, Z0
 	VMINPS       Z0, Z2, Z0
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS productArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -860,20 +954,20 @@ skip20:
 	VMOVAPS.Z    Z0, K1, Z0
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	ADDQ    productArgs_cRow+0(AX), BX
 	ADDQ    productArgs_aRow+0(AX), SI
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -1754,7 +1848,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -1836,6 +1930,7 @@ next7:
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
 	VMOVUPS      64(BP), Z5
 	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -1846,7 +1941,6 @@ next7:
 	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
 	VMOVUPS      64(BP), Z5
 	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -1872,27 +1966,82 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z4
-	VMOVUPS      (R14), Z5
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z4
+	VMOVUPS      (R15), Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
-	VMOVUPS      64(R14), Z5
+	VMOVUPS      64(R15), Z5
 	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z4
+	VMOVUPS      (R15), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R15), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z4
+	VMOVUPS      (R15), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R15), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z4
+	VMOVUPS      (R15), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R15), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z4
+	VMOVUPS      (R15), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R15), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS productArgs_high+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
@@ -1904,9 +2053,9 @@ done10:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS productArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -1932,9 +2081,9 @@ skip12:
 	VMOVAPS.Z    Z3, K1, Z3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
@@ -1942,7 +2091,7 @@ skip13:
 	VMULPS 64(DX), Z3, Z3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -1956,9 +2105,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -1977,38 +2126,93 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z2
-	VMOVUPS      (R12), Z3
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z2
+	VMOVUPS      (R13), Z3
 	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
-	VMOVUPS      64(R12), Z3
+	VMOVUPS      64(R13), Z3
 	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z2
+	VMOVUPS      (R13), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	VMOVUPS      64(R13), Z3
+	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z2
+	VMOVUPS      (R13), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	VMOVUPS      64(R13), Z3
+	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z2
+	VMOVUPS      (R13), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	VMOVUPS      64(R13), Z3
+	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z2
+	VMOVUPS      (R13), Z3
+	LONG $0x486ef262; WORD $0xc352 // VDPBF16PS Z3, Z2, Z0
+	VMOVUPS      64(R13), Z3
+	LONG $0x486ef262; WORD $0xcb52 // VDPBF16PS Z3, Z2, Z1
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS productArgs_high+0(AX), Z3
 	VMAXPS       Z0, Z2, Z0
@@ -2016,9 +2220,9 @@ done18:
 	VMAXPS       Z1, Z2, Z1
 	VMINPS       Z1, Z3, Z1
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSS productArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -2033,14 +2237,14 @@ skip20:
 	VMOVAPS.Z    Z1, K1, Z1
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -2048,7 +2252,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -3173,7 +3377,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -3271,6 +3475,7 @@ next7:
 	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
 	VMOVUPS      128(BP), Z7
 	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -3283,7 +3488,6 @@ next7:
 	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
 	VMOVUPS      128(BP), Z7
 	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -3311,29 +3515,92 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z6
-	VMOVUPS      (R14), Z7
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z6
+	VMOVUPS      (R15), Z7
 	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
-	VMOVUPS      64(R14), Z7
+	VMOVUPS      64(R15), Z7
 	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
-	VMOVUPS      128(R14), Z7
+	VMOVUPS      128(R15), Z7
 	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z6
+	VMOVUPS      (R15), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R15), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R15), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z6
+	VMOVUPS      (R15), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R15), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R15), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z6
+	VMOVUPS      (R15), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R15), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R15), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z6
+	VMOVUPS      (R15), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R15), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R15), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS productArgs_high+0(AX), Z7
 	VMAXPS       Z0, Z6, Z0
@@ -3349,9 +3616,9 @@ done10:
 	VMAXPS       Z5, Z6, Z5
 	VMINPS       Z5, Z7, Z5
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS productArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -3387,9 +3654,9 @@ skip12:
 	VMOVAPS.Z    Z5, K1, Z5
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -3399,7 +3666,7 @@ skip13:
 	VMULPS 128(DX), Z5, Z5
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -3415,9 +3682,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -3442,41 +3709,104 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z3
-	VMOVUPS      (R12), Z4
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z3
+	VMOVUPS      (R13), Z4
 	LONG $0x4866f262; WORD $0xc452 // VDPBF16PS Z4, Z3, Z0
-	VMOVUPS      64(R12), Z4
+	VMOVUPS      64(R13), Z4
 	LONG $0x4866f262; WORD $0xcc52 // VDPBF16PS Z4, Z3, Z1
-	VMOVUPS      128(R12), Z4
+	VMOVUPS      128(R13), Z4
 	LONG $0x4866f262; WORD $0xd452 // VDPBF16PS Z4, Z3, Z2
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z3
+	VMOVUPS      (R13), Z4
+	LONG $0x4866f262; WORD $0xc452 // VDPBF16PS Z4, Z3, Z0
+	VMOVUPS      64(R13), Z4
+	LONG $0x4866f262; WORD $0xcc52 // VDPBF16PS Z4, Z3, Z1
+	VMOVUPS      128(R13), Z4
+	LONG $0x4866f262; WORD $0xd452 // VDPBF16PS Z4, Z3, Z2
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z3
+	VMOVUPS      (R13), Z4
+	LONG $0x4866f262; WORD $0xc452 // VDPBF16PS Z4, Z3, Z0
+	VMOVUPS      64(R13), Z4
+	LONG $0x4866f262; WORD $0xcc52 // VDPBF16PS Z4, Z3, Z1
+	VMOVUPS      128(R13), Z4
+	LONG $0x4866f262; WORD $0xd452 // VDPBF16PS Z4, Z3, Z2
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z3
+	VMOVUPS      (R13), Z4
+	LONG $0x4866f262; WORD $0xc452 // VDPBF16PS Z4, Z3, Z0
+	VMOVUPS      64(R13), Z4
+	LONG $0x4866f262; WORD $0xcc52 // VDPBF16PS Z4, Z3, Z1
+	VMOVUPS      128(R13), Z4
+	LONG $0x4866f262; WORD $0xd452 // VDPBF16PS Z4, Z3, Z2
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z3
+	VMOVUPS      (R13), Z4
+	LONG $0x4866f262; WORD $0xc452 // VDPBF16PS Z4, Z3, Z0
+	VMOVUPS      64(R13), Z4
+	LONG $0x4866f262; WORD $0xcc52 // VDPBF16PS Z4, Z3, Z1
+	VMOVUPS      128(R13), Z4
+	LONG $0x4866f262; WORD $0xd452 // VDPBF16PS Z4, Z3, Z2
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS productArgs_high+0(AX), Z4
 	VMAXPS       Z0, Z3, Z0
@@ -3486,9 +3816,9 @@ done18:
 	VMAXPS       Z2, Z3, Z2
 	VMINPS       Z2, Z4, Z2
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSS productArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -3508,15 +3838,15 @@ skip20:
 	VMOVAPS.Z    Z2, K1, Z2
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -3525,7 +3855,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -4896,7 +5226,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -5010,6 +5340,7 @@ next7:
 	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
 	VMOVUPS      192(BP), Z9
 	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -5024,7 +5355,6 @@ next7:
 	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
 	VMOVUPS      192(BP), Z9
 	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -5054,31 +5384,102 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z8
-	VMOVUPS      (R14), Z9
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z8
+	VMOVUPS      (R15), Z9
 	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
-	VMOVUPS      64(R14), Z9
+	VMOVUPS      64(R15), Z9
 	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
-	VMOVUPS      128(R14), Z9
+	VMOVUPS      128(R15), Z9
 	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
-	VMOVUPS      192(R14), Z9
+	VMOVUPS      192(R15), Z9
 	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z8
+	VMOVUPS      (R15), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R15), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R15), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R15), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z8
+	VMOVUPS      (R15), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R15), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R15), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R15), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z8
+	VMOVUPS      (R15), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R15), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R15), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R15), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z8
+	VMOVUPS      (R15), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R15), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R15), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R15), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS productArgs_high+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -5098,9 +5499,9 @@ done10:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS productArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -5146,9 +5547,9 @@ skip12:
 	VMOVAPS.Z    Z7, K1, Z7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -5160,7 +5561,7 @@ skip13:
 	VMULPS 192(DX), Z7, Z7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5178,9 +5579,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -5211,44 +5612,115 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	VMOVUPS 192(CX), Z3
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z4
-	VMOVUPS      (R12), Z5
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z4
+	VMOVUPS      (R13), Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
-	VMOVUPS      64(R12), Z5
+	VMOVUPS      64(R13), Z5
 	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
-	VMOVUPS      128(R12), Z5
+	VMOVUPS      128(R13), Z5
 	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
-	VMOVUPS      192(R12), Z5
+	VMOVUPS      192(R13), Z5
 	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z4
+	VMOVUPS      (R13), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R13), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS      128(R13), Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS      192(R13), Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z4
+	VMOVUPS      (R13), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R13), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS      128(R13), Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS      192(R13), Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z4
+	VMOVUPS      (R13), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R13), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS      128(R13), Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS      192(R13), Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z4
+	VMOVUPS      (R13), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS      64(R13), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS      128(R13), Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS      192(R13), Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS productArgs_high+0(AX), Z5
 	VMAXPS       Z0, Z4, Z0
@@ -5260,9 +5732,9 @@ done18:
 	VMAXPS       Z3, Z4, Z3
 	VMINPS       Z3, Z5, Z3
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSS productArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5287,16 +5759,16 @@ skip20:
 	VMOVAPS.Z    Z3, K1, Z3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
 	VMULPS 192(DX), Z3, Z3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5306,7 +5778,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -6510,7 +6982,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_5(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -6640,6 +7112,7 @@ next7:
 	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
 	VMOVUPS      256(BP), Z11
 	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -6656,7 +7129,6 @@ next7:
 	LONG $0x482e5262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z8
 	VMOVUPS      256(BP), Z11
 	LONG $0x482e5262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z9
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -6688,33 +7160,112 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z10
-	VMOVUPS      (R14), Z11
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z10
+	VMOVUPS      (R15), Z11
 	LONG $0x482ed262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z0
-	VMOVUPS      64(R14), Z11
+	VMOVUPS      64(R15), Z11
 	LONG $0x482ed262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z1
-	VMOVUPS      128(R14), Z11
+	VMOVUPS      128(R15), Z11
 	LONG $0x482ed262; WORD $0xd352 // VDPBF16PS Z11, Z10, Z2
-	VMOVUPS      192(R14), Z11
+	VMOVUPS      192(R15), Z11
 	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
-	VMOVUPS      256(R14), Z11
+	VMOVUPS      256(R15), Z11
 	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z10
+	VMOVUPS      (R15), Z11
+	LONG $0x482ed262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z0
+	VMOVUPS      64(R15), Z11
+	LONG $0x482ed262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z1
+	VMOVUPS      128(R15), Z11
+	LONG $0x482ed262; WORD $0xd352 // VDPBF16PS Z11, Z10, Z2
+	VMOVUPS      192(R15), Z11
+	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
+	VMOVUPS      256(R15), Z11
+	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z10
+	VMOVUPS      (R15), Z11
+	LONG $0x482ed262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z0
+	VMOVUPS      64(R15), Z11
+	LONG $0x482ed262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z1
+	VMOVUPS      128(R15), Z11
+	LONG $0x482ed262; WORD $0xd352 // VDPBF16PS Z11, Z10, Z2
+	VMOVUPS      192(R15), Z11
+	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
+	VMOVUPS      256(R15), Z11
+	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z10
+	VMOVUPS      (R15), Z11
+	LONG $0x482ed262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z0
+	VMOVUPS      64(R15), Z11
+	LONG $0x482ed262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z1
+	VMOVUPS      128(R15), Z11
+	LONG $0x482ed262; WORD $0xd352 // VDPBF16PS Z11, Z10, Z2
+	VMOVUPS      192(R15), Z11
+	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
+	VMOVUPS      256(R15), Z11
+	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z10
+	VMOVUPS      (R15), Z11
+	LONG $0x482ed262; WORD $0xc352 // VDPBF16PS Z11, Z10, Z0
+	VMOVUPS      64(R15), Z11
+	LONG $0x482ed262; WORD $0xcb52 // VDPBF16PS Z11, Z10, Z1
+	VMOVUPS      128(R15), Z11
+	LONG $0x482ed262; WORD $0xd352 // VDPBF16PS Z11, Z10, Z2
+	VMOVUPS      192(R15), Z11
+	LONG $0x482ed262; WORD $0xdb52 // VDPBF16PS Z11, Z10, Z3
+	VMOVUPS      256(R15), Z11
+	LONG $0x482ed262; WORD $0xe352 // VDPBF16PS Z11, Z10, Z4
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSS productArgs_high+0(AX), Z11
 	VMAXPS       Z0, Z10, Z0
@@ -6738,9 +7289,9 @@ done10:
 	VMAXPS       Z9, Z10, Z9
 	VMINPS       Z9, Z11, Z9
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z10, Z10, Z10
 	VBROADCASTSS productArgs_high+0(AX), Z11
 	VMOVUPS      (DX), Z12
@@ -6796,9 +7347,9 @@ skip12:
 	VMOVAPS.Z    Z9, K1, Z9
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -6812,7 +7363,7 @@ skip13:
 	VMULPS 256(DX), Z9, Z9
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6832,9 +7383,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -6871,13 +7422,13 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
@@ -6885,33 +7436,112 @@ fetched16:
 	VMOVUPS 256(CX), Z4
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z5
-	VMOVUPS      (R12), Z6
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z5
+	VMOVUPS      (R13), Z6
 	LONG $0x4856f262; WORD $0xc652 // VDPBF16PS Z6, Z5, Z0
-	VMOVUPS      64(R12), Z6
+	VMOVUPS      64(R13), Z6
 	LONG $0x4856f262; WORD $0xce52 // VDPBF16PS Z6, Z5, Z1
-	VMOVUPS      128(R12), Z6
+	VMOVUPS      128(R13), Z6
 	LONG $0x4856f262; WORD $0xd652 // VDPBF16PS Z6, Z5, Z2
-	VMOVUPS      192(R12), Z6
+	VMOVUPS      192(R13), Z6
 	LONG $0x4856f262; WORD $0xde52 // VDPBF16PS Z6, Z5, Z3
-	VMOVUPS      256(R12), Z6
+	VMOVUPS      256(R13), Z6
 	LONG $0x4856f262; WORD $0xe652 // VDPBF16PS Z6, Z5, Z4
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z5
+	VMOVUPS      (R13), Z6
+	LONG $0x4856f262; WORD $0xc652 // VDPBF16PS Z6, Z5, Z0
+	VMOVUPS      64(R13), Z6
+	LONG $0x4856f262; WORD $0xce52 // VDPBF16PS Z6, Z5, Z1
+	VMOVUPS      128(R13), Z6
+	LONG $0x4856f262; WORD $0xd652 // VDPBF16PS Z6, Z5, Z2
+	VMOVUPS      192(R13), Z6
+	LONG $0x4856f262; WORD $0xde52 // VDPBF16PS Z6, Z5, Z3
+	VMOVUPS      256(R13), Z6
+	LONG $0x4856f262; WORD $0xe652 // VDPBF16PS Z6, Z5, Z4
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z5
+	VMOVUPS      (R13), Z6
+	LONG $0x4856f262; WORD $0xc652 // VDPBF16PS Z6, Z5, Z0
+	VMOVUPS      64(R13), Z6
+	LONG $0x4856f262; WORD $0xce52 // VDPBF16PS Z6, Z5, Z1
+	VMOVUPS      128(R13), Z6
+	LONG $0x4856f262; WORD $0xd652 // VDPBF16PS Z6, Z5, Z2
+	VMOVUPS      192(R13), Z6
+	LONG $0x4856f262; WORD $0xde52 // VDPBF16PS Z6, Z5, Z3
+	VMOVUPS      256(R13), Z6
+	LONG $0x4856f262; WORD $0xe652 // VDPBF16PS Z6, Z5, Z4
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z5
+	VMOVUPS      (R13), Z6
+	LONG $0x4856f262; WORD $0xc652 // VDPBF16PS Z6, Z5, Z0
+	VMOVUPS      64(R13), Z6
+	LONG $0x4856f262; WORD $0xce52 // VDPBF16PS Z6, Z5, Z1
+	VMOVUPS      128(R13), Z6
+	LONG $0x4856f262; WORD $0xd652 // VDPBF16PS Z6, Z5, Z2
+	VMOVUPS      192(R13), Z6
+	LONG $0x4856f262; WORD $0xde52 // VDPBF16PS Z6, Z5, Z3
+	VMOVUPS      256(R13), Z6
+	LONG $0x4856f262; WORD $0xe652 // VDPBF16PS Z6, Z5, Z4
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z5
+	VMOVUPS      (R13), Z6
+	LONG $0x4856f262; WORD $0xc652 // VDPBF16PS Z6, Z5, Z0
+	VMOVUPS      64(R13), Z6
+	LONG $0x4856f262; WORD $0xce52 // VDPBF16PS Z6, Z5, Z1
+	VMOVUPS      128(R13), Z6
+	LONG $0x4856f262; WORD $0xd652 // VDPBF16PS Z6, Z5, Z2
+	VMOVUPS      192(R13), Z6
+	LONG $0x4856f262; WORD $0xde52 // VDPBF16PS Z6, Z5, Z3
+	VMOVUPS      256(R13), Z6
+	LONG $0x4856f262; WORD $0xe652 // VDPBF16PS Z6, Z5, Z4
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS productArgs_high+0(AX), Z6
 	VMAXPS       Z0, Z5, Z0
@@ -6925,9 +7555,9 @@ done18:
 	VMAXPS       Z4, Z5, Z4
 	VMINPS       Z4, Z6, Z4
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSS productArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6957,9 +7587,9 @@ skip20:
 	VMOVAPS.Z    Z4, K1, Z4
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -6967,7 +7597,7 @@ skip21:
 	VMULPS 256(DX), Z4, Z4
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -6978,7 +7608,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -7950,7 +8580,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -8096,6 +8726,7 @@ next7:
 	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
 	VMOVUPS      320(BP), Z13
 	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -8114,7 +8745,6 @@ next7:
 	LONG $0x481e5262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z10
 	VMOVUPS      320(BP), Z13
 	LONG $0x481e5262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z11
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -8148,35 +8778,122 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z12
-	VMOVUPS      (R14), Z13
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z12
+	VMOVUPS      (R15), Z13
 	LONG $0x481ed262; WORD $0xc552 // VDPBF16PS Z13, Z12, Z0
-	VMOVUPS      64(R14), Z13
+	VMOVUPS      64(R15), Z13
 	LONG $0x481ed262; WORD $0xcd52 // VDPBF16PS Z13, Z12, Z1
-	VMOVUPS      128(R14), Z13
+	VMOVUPS      128(R15), Z13
 	LONG $0x481ed262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z2
-	VMOVUPS      192(R14), Z13
+	VMOVUPS      192(R15), Z13
 	LONG $0x481ed262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z3
-	VMOVUPS      256(R14), Z13
+	VMOVUPS      256(R15), Z13
 	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
-	VMOVUPS      320(R14), Z13
+	VMOVUPS      320(R15), Z13
 	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z12
+	VMOVUPS      (R15), Z13
+	LONG $0x481ed262; WORD $0xc552 // VDPBF16PS Z13, Z12, Z0
+	VMOVUPS      64(R15), Z13
+	LONG $0x481ed262; WORD $0xcd52 // VDPBF16PS Z13, Z12, Z1
+	VMOVUPS      128(R15), Z13
+	LONG $0x481ed262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z2
+	VMOVUPS      192(R15), Z13
+	LONG $0x481ed262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z3
+	VMOVUPS      256(R15), Z13
+	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
+	VMOVUPS      320(R15), Z13
+	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z12
+	VMOVUPS      (R15), Z13
+	LONG $0x481ed262; WORD $0xc552 // VDPBF16PS Z13, Z12, Z0
+	VMOVUPS      64(R15), Z13
+	LONG $0x481ed262; WORD $0xcd52 // VDPBF16PS Z13, Z12, Z1
+	VMOVUPS      128(R15), Z13
+	LONG $0x481ed262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z2
+	VMOVUPS      192(R15), Z13
+	LONG $0x481ed262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z3
+	VMOVUPS      256(R15), Z13
+	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
+	VMOVUPS      320(R15), Z13
+	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z12
+	VMOVUPS      (R15), Z13
+	LONG $0x481ed262; WORD $0xc552 // VDPBF16PS Z13, Z12, Z0
+	VMOVUPS      64(R15), Z13
+	LONG $0x481ed262; WORD $0xcd52 // VDPBF16PS Z13, Z12, Z1
+	VMOVUPS      128(R15), Z13
+	LONG $0x481ed262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z2
+	VMOVUPS      192(R15), Z13
+	LONG $0x481ed262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z3
+	VMOVUPS      256(R15), Z13
+	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
+	VMOVUPS      320(R15), Z13
+	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z12
+	VMOVUPS      (R15), Z13
+	LONG $0x481ed262; WORD $0xc552 // VDPBF16PS Z13, Z12, Z0
+	VMOVUPS      64(R15), Z13
+	LONG $0x481ed262; WORD $0xcd52 // VDPBF16PS Z13, Z12, Z1
+	VMOVUPS      128(R15), Z13
+	LONG $0x481ed262; WORD $0xd552 // VDPBF16PS Z13, Z12, Z2
+	VMOVUPS      192(R15), Z13
+	LONG $0x481ed262; WORD $0xdd52 // VDPBF16PS Z13, Z12, Z3
+	VMOVUPS      256(R15), Z13
+	LONG $0x481ed262; WORD $0xe552 // VDPBF16PS Z13, Z12, Z4
+	VMOVUPS      320(R15), Z13
+	LONG $0x481ed262; WORD $0xed52 // VDPBF16PS Z13, Z12, Z5
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z12, Z12, Z12
 	VBROADCASTSS productArgs_high+0(AX), Z13
 	VMAXPS       Z0, Z12, Z0
@@ -8204,9 +8921,9 @@ done10:
 	VMAXPS       Z11, Z12, Z11
 	VMINPS       Z11, Z13, Z11
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z12, Z12, Z12
 	VBROADCASTSS productArgs_high+0(AX), Z13
 	VMOVUPS      (DX), Z14
@@ -8272,9 +8989,9 @@ skip12:
 	VMOVAPS.Z    Z11, K1, Z11
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -8290,7 +9007,7 @@ skip13:
 	VMULPS 320(DX), Z11, Z11
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -8312,9 +9029,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -8357,13 +9074,13 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
@@ -8372,35 +9089,122 @@ fetched16:
 	VMOVUPS 320(CX), Z5
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z6
-	VMOVUPS      (R12), Z7
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z6
+	VMOVUPS      (R13), Z7
 	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
-	VMOVUPS      64(R12), Z7
+	VMOVUPS      64(R13), Z7
 	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
-	VMOVUPS      128(R12), Z7
+	VMOVUPS      128(R13), Z7
 	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
-	VMOVUPS      192(R12), Z7
+	VMOVUPS      192(R13), Z7
 	LONG $0x484ef262; WORD $0xdf52 // VDPBF16PS Z7, Z6, Z3
-	VMOVUPS      256(R12), Z7
+	VMOVUPS      256(R13), Z7
 	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
-	VMOVUPS      320(R12), Z7
+	VMOVUPS      320(R13), Z7
 	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z6
+	VMOVUPS      (R13), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R13), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R13), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	VMOVUPS      192(R13), Z7
+	LONG $0x484ef262; WORD $0xdf52 // VDPBF16PS Z7, Z6, Z3
+	VMOVUPS      256(R13), Z7
+	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
+	VMOVUPS      320(R13), Z7
+	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z6
+	VMOVUPS      (R13), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R13), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R13), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	VMOVUPS      192(R13), Z7
+	LONG $0x484ef262; WORD $0xdf52 // VDPBF16PS Z7, Z6, Z3
+	VMOVUPS      256(R13), Z7
+	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
+	VMOVUPS      320(R13), Z7
+	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z6
+	VMOVUPS      (R13), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R13), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R13), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	VMOVUPS      192(R13), Z7
+	LONG $0x484ef262; WORD $0xdf52 // VDPBF16PS Z7, Z6, Z3
+	VMOVUPS      256(R13), Z7
+	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
+	VMOVUPS      320(R13), Z7
+	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z6
+	VMOVUPS      (R13), Z7
+	LONG $0x484ef262; WORD $0xc752 // VDPBF16PS Z7, Z6, Z0
+	VMOVUPS      64(R13), Z7
+	LONG $0x484ef262; WORD $0xcf52 // VDPBF16PS Z7, Z6, Z1
+	VMOVUPS      128(R13), Z7
+	LONG $0x484ef262; WORD $0xd752 // VDPBF16PS Z7, Z6, Z2
+	VMOVUPS      192(R13), Z7
+	LONG $0x484ef262; WORD $0xdf52 // VDPBF16PS Z7, Z6, Z3
+	VMOVUPS      256(R13), Z7
+	LONG $0x484ef262; WORD $0xe752 // VDPBF16PS Z7, Z6, Z4
+	VMOVUPS      320(R13), Z7
+	LONG $0x484ef262; WORD $0xef52 // VDPBF16PS Z7, Z6, Z5
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS productArgs_high+0(AX), Z7
 	VMAXPS       Z0, Z6, Z0
@@ -8416,9 +9220,9 @@ done18:
 	VMAXPS       Z5, Z6, Z5
 	VMINPS       Z5, Z7, Z5
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSS productArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -8453,9 +9257,9 @@ skip20:
 	VMOVAPS.Z    Z5, K1, Z5
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -8464,7 +9268,7 @@ skip21:
 	VMULPS 320(DX), Z5, Z5
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -8476,7 +9280,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -9183,7 +9987,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_7(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -9345,6 +10149,7 @@ next7:
 	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
 	VMOVUPS      384(BP), Z15
 	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -9365,7 +10170,6 @@ next7:
 	LONG $0x480e5262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z12
 	VMOVUPS      384(BP), Z15
 	LONG $0x480e5262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z13
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -9401,37 +10205,132 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z14
-	VMOVUPS      (R14), Z15
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z14
+	VMOVUPS      (R15), Z15
 	LONG $0x480ed262; WORD $0xc752 // VDPBF16PS Z15, Z14, Z0
-	VMOVUPS      64(R14), Z15
+	VMOVUPS      64(R15), Z15
 	LONG $0x480ed262; WORD $0xcf52 // VDPBF16PS Z15, Z14, Z1
-	VMOVUPS      128(R14), Z15
+	VMOVUPS      128(R15), Z15
 	LONG $0x480ed262; WORD $0xd752 // VDPBF16PS Z15, Z14, Z2
-	VMOVUPS      192(R14), Z15
+	VMOVUPS      192(R15), Z15
 	LONG $0x480ed262; WORD $0xdf52 // VDPBF16PS Z15, Z14, Z3
-	VMOVUPS      256(R14), Z15
+	VMOVUPS      256(R15), Z15
 	LONG $0x480ed262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z4
-	VMOVUPS      320(R14), Z15
+	VMOVUPS      320(R15), Z15
 	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
-	VMOVUPS      384(R14), Z15
+	VMOVUPS      384(R15), Z15
 	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z14
+	VMOVUPS      (R15), Z15
+	LONG $0x480ed262; WORD $0xc752 // VDPBF16PS Z15, Z14, Z0
+	VMOVUPS      64(R15), Z15
+	LONG $0x480ed262; WORD $0xcf52 // VDPBF16PS Z15, Z14, Z1
+	VMOVUPS      128(R15), Z15
+	LONG $0x480ed262; WORD $0xd752 // VDPBF16PS Z15, Z14, Z2
+	VMOVUPS      192(R15), Z15
+	LONG $0x480ed262; WORD $0xdf52 // VDPBF16PS Z15, Z14, Z3
+	VMOVUPS      256(R15), Z15
+	LONG $0x480ed262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z4
+	VMOVUPS      320(R15), Z15
+	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
+	VMOVUPS      384(R15), Z15
+	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z14
+	VMOVUPS      (R15), Z15
+	LONG $0x480ed262; WORD $0xc752 // VDPBF16PS Z15, Z14, Z0
+	VMOVUPS      64(R15), Z15
+	LONG $0x480ed262; WORD $0xcf52 // VDPBF16PS Z15, Z14, Z1
+	VMOVUPS      128(R15), Z15
+	LONG $0x480ed262; WORD $0xd752 // VDPBF16PS Z15, Z14, Z2
+	VMOVUPS      192(R15), Z15
+	LONG $0x480ed262; WORD $0xdf52 // VDPBF16PS Z15, Z14, Z3
+	VMOVUPS      256(R15), Z15
+	LONG $0x480ed262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z4
+	VMOVUPS      320(R15), Z15
+	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
+	VMOVUPS      384(R15), Z15
+	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z14
+	VMOVUPS      (R15), Z15
+	LONG $0x480ed262; WORD $0xc752 // VDPBF16PS Z15, Z14, Z0
+	VMOVUPS      64(R15), Z15
+	LONG $0x480ed262; WORD $0xcf52 // VDPBF16PS Z15, Z14, Z1
+	VMOVUPS      128(R15), Z15
+	LONG $0x480ed262; WORD $0xd752 // VDPBF16PS Z15, Z14, Z2
+	VMOVUPS      192(R15), Z15
+	LONG $0x480ed262; WORD $0xdf52 // VDPBF16PS Z15, Z14, Z3
+	VMOVUPS      256(R15), Z15
+	LONG $0x480ed262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z4
+	VMOVUPS      320(R15), Z15
+	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
+	VMOVUPS      384(R15), Z15
+	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z14
+	VMOVUPS      (R15), Z15
+	LONG $0x480ed262; WORD $0xc752 // VDPBF16PS Z15, Z14, Z0
+	VMOVUPS      64(R15), Z15
+	LONG $0x480ed262; WORD $0xcf52 // VDPBF16PS Z15, Z14, Z1
+	VMOVUPS      128(R15), Z15
+	LONG $0x480ed262; WORD $0xd752 // VDPBF16PS Z15, Z14, Z2
+	VMOVUPS      192(R15), Z15
+	LONG $0x480ed262; WORD $0xdf52 // VDPBF16PS Z15, Z14, Z3
+	VMOVUPS      256(R15), Z15
+	LONG $0x480ed262; WORD $0xe752 // VDPBF16PS Z15, Z14, Z4
+	VMOVUPS      320(R15), Z15
+	LONG $0x480ed262; WORD $0xef52 // VDPBF16PS Z15, Z14, Z5
+	VMOVUPS      384(R15), Z15
+	LONG $0x480ed262; WORD $0xf752 // VDPBF16PS Z15, Z14, Z6
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z14, Z14, Z14
 	VBROADCASTSS productArgs_high+0(AX), Z15
 	VMAXPS       Z0, Z14, Z0
@@ -9463,9 +10362,9 @@ done10:
 	VMAXPS       Z13, Z14, Z13
 	VMINPS       Z13, Z15, Z13
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z14, Z14, Z14
 	VBROADCASTSS productArgs_high+0(AX), Z15
 	VMOVUPS      (DX), Z16
@@ -9541,9 +10440,9 @@ skip12:
 	VMOVAPS.Z    Z13, K1, Z13
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -9561,7 +10460,7 @@ skip13:
 	VMULPS 384(DX), Z13, Z13
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -9585,9 +10484,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -9636,13 +10535,13 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
@@ -9652,37 +10551,132 @@ fetched16:
 	VMOVUPS 384(CX), Z6
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z7
-	VMOVUPS      (R12), Z8
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z7
+	VMOVUPS      (R13), Z8
 	LONG $0x4846d262; WORD $0xc052 // VDPBF16PS Z8, Z7, Z0
-	VMOVUPS      64(R12), Z8
+	VMOVUPS      64(R13), Z8
 	LONG $0x4846d262; WORD $0xc852 // VDPBF16PS Z8, Z7, Z1
-	VMOVUPS      128(R12), Z8
+	VMOVUPS      128(R13), Z8
 	LONG $0x4846d262; WORD $0xd052 // VDPBF16PS Z8, Z7, Z2
-	VMOVUPS      192(R12), Z8
+	VMOVUPS      192(R13), Z8
 	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
-	VMOVUPS      256(R12), Z8
+	VMOVUPS      256(R13), Z8
 	LONG $0x4846d262; WORD $0xe052 // VDPBF16PS Z8, Z7, Z4
-	VMOVUPS      320(R12), Z8
+	VMOVUPS      320(R13), Z8
 	LONG $0x4846d262; WORD $0xe852 // VDPBF16PS Z8, Z7, Z5
-	VMOVUPS      384(R12), Z8
+	VMOVUPS      384(R13), Z8
 	LONG $0x4846d262; WORD $0xf052 // VDPBF16PS Z8, Z7, Z6
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z7
+	VMOVUPS      (R13), Z8
+	LONG $0x4846d262; WORD $0xc052 // VDPBF16PS Z8, Z7, Z0
+	VMOVUPS      64(R13), Z8
+	LONG $0x4846d262; WORD $0xc852 // VDPBF16PS Z8, Z7, Z1
+	VMOVUPS      128(R13), Z8
+	LONG $0x4846d262; WORD $0xd052 // VDPBF16PS Z8, Z7, Z2
+	VMOVUPS      192(R13), Z8
+	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
+	VMOVUPS      256(R13), Z8
+	LONG $0x4846d262; WORD $0xe052 // VDPBF16PS Z8, Z7, Z4
+	VMOVUPS      320(R13), Z8
+	LONG $0x4846d262; WORD $0xe852 // VDPBF16PS Z8, Z7, Z5
+	VMOVUPS      384(R13), Z8
+	LONG $0x4846d262; WORD $0xf052 // VDPBF16PS Z8, Z7, Z6
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z7
+	VMOVUPS      (R13), Z8
+	LONG $0x4846d262; WORD $0xc052 // VDPBF16PS Z8, Z7, Z0
+	VMOVUPS      64(R13), Z8
+	LONG $0x4846d262; WORD $0xc852 // VDPBF16PS Z8, Z7, Z1
+	VMOVUPS      128(R13), Z8
+	LONG $0x4846d262; WORD $0xd052 // VDPBF16PS Z8, Z7, Z2
+	VMOVUPS      192(R13), Z8
+	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
+	VMOVUPS      256(R13), Z8
+	LONG $0x4846d262; WORD $0xe052 // VDPBF16PS Z8, Z7, Z4
+	VMOVUPS      320(R13), Z8
+	LONG $0x4846d262; WORD $0xe852 // VDPBF16PS Z8, Z7, Z5
+	VMOVUPS      384(R13), Z8
+	LONG $0x4846d262; WORD $0xf052 // VDPBF16PS Z8, Z7, Z6
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z7
+	VMOVUPS      (R13), Z8
+	LONG $0x4846d262; WORD $0xc052 // VDPBF16PS Z8, Z7, Z0
+	VMOVUPS      64(R13), Z8
+	LONG $0x4846d262; WORD $0xc852 // VDPBF16PS Z8, Z7, Z1
+	VMOVUPS      128(R13), Z8
+	LONG $0x4846d262; WORD $0xd052 // VDPBF16PS Z8, Z7, Z2
+	VMOVUPS      192(R13), Z8
+	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
+	VMOVUPS      256(R13), Z8
+	LONG $0x4846d262; WORD $0xe052 // VDPBF16PS Z8, Z7, Z4
+	VMOVUPS      320(R13), Z8
+	LONG $0x4846d262; WORD $0xe852 // VDPBF16PS Z8, Z7, Z5
+	VMOVUPS      384(R13), Z8
+	LONG $0x4846d262; WORD $0xf052 // VDPBF16PS Z8, Z7, Z6
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z7
+	VMOVUPS      (R13), Z8
+	LONG $0x4846d262; WORD $0xc052 // VDPBF16PS Z8, Z7, Z0
+	VMOVUPS      64(R13), Z8
+	LONG $0x4846d262; WORD $0xc852 // VDPBF16PS Z8, Z7, Z1
+	VMOVUPS      128(R13), Z8
+	LONG $0x4846d262; WORD $0xd052 // VDPBF16PS Z8, Z7, Z2
+	VMOVUPS      192(R13), Z8
+	LONG $0x4846d262; WORD $0xd852 // VDPBF16PS Z8, Z7, Z3
+	VMOVUPS      256(R13), Z8
+	LONG $0x4846d262; WORD $0xe052 // VDPBF16PS Z8, Z7, Z4
+	VMOVUPS      320(R13), Z8
+	LONG $0x4846d262; WORD $0xe852 // VDPBF16PS Z8, Z7, Z5
+	VMOVUPS      384(R13), Z8
+	LONG $0x4846d262; WORD $0xf052 // VDPBF16PS Z8, Z7, Z6
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS productArgs_high+0(AX), Z8
 	VMAXPS       Z0, Z7, Z0
@@ -9700,9 +10694,9 @@ done18:
 	VMAXPS       Z6, Z7, Z6
 	VMINPS       Z6, Z8, Z6
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSS productArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -9742,9 +10736,9 @@ skip20:
 	VMOVAPS.Z    Z6, K1, Z6
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -9754,7 +10748,7 @@ skip21:
 	VMULPS 384(DX), Z6, Z6
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -9767,7 +10761,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -10549,7 +11543,7 @@ done3:
 	RET
 
 // func avx512bf16_sparse_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512bf16_sparse_8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -10727,6 +11721,7 @@ next7:
 	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
 	VMOVUPS      448(BP), Z17
 	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -10749,7 +11744,6 @@ next7:
 	LONG $0x407e3262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z14
 	VMOVUPS      448(BP), Z17
 	LONG $0x407e3262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z15
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -10787,39 +11781,142 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSS (SI)(R13*1), Z16
-	VMOVUPS      (R14), Z17
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z16
+	VMOVUPS      (R15), Z17
 	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
-	VMOVUPS      64(R14), Z17
+	VMOVUPS      64(R15), Z17
 	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
-	VMOVUPS      128(R14), Z17
+	VMOVUPS      128(R15), Z17
 	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
-	VMOVUPS      192(R14), Z17
+	VMOVUPS      192(R15), Z17
 	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
-	VMOVUPS      256(R14), Z17
+	VMOVUPS      256(R15), Z17
 	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
-	VMOVUPS      320(R14), Z17
+	VMOVUPS      320(R15), Z17
 	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
-	VMOVUPS      384(R14), Z17
+	VMOVUPS      384(R15), Z17
 	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
-	VMOVUPS      448(R14), Z17
+	VMOVUPS      448(R15), Z17
 	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z16
+	VMOVUPS      (R15), Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
+	VMOVUPS      64(R15), Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
+	VMOVUPS      128(R15), Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
+	VMOVUPS      192(R15), Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
+	VMOVUPS      256(R15), Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
+	VMOVUPS      320(R15), Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
+	VMOVUPS      384(R15), Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
+	VMOVUPS      448(R15), Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z16
+	VMOVUPS      (R15), Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
+	VMOVUPS      64(R15), Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
+	VMOVUPS      128(R15), Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
+	VMOVUPS      192(R15), Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
+	VMOVUPS      256(R15), Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
+	VMOVUPS      320(R15), Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
+	VMOVUPS      384(R15), Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
+	VMOVUPS      448(R15), Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z16
+	VMOVUPS      (R15), Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
+	VMOVUPS      64(R15), Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
+	VMOVUPS      128(R15), Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
+	VMOVUPS      192(R15), Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
+	VMOVUPS      256(R15), Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
+	VMOVUPS      320(R15), Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
+	VMOVUPS      384(R15), Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
+	VMOVUPS      448(R15), Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSS (SI)(R14*1), Z16
+	VMOVUPS      (R15), Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
+	VMOVUPS      64(R15), Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
+	VMOVUPS      128(R15), Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
+	VMOVUPS      192(R15), Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
+	VMOVUPS      256(R15), Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
+	VMOVUPS      320(R15), Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
+	VMOVUPS      384(R15), Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
+	VMOVUPS      448(R15), Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z16, Z16, Z16
 	VBROADCASTSS productArgs_high+0(AX), Z17
 	VMAXPS       Z0, Z16, Z0
@@ -10855,9 +11952,9 @@ done10:
 	VMAXPS       Z15, Z16, Z15
 	VMINPS       Z15, Z17, Z15
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z16, Z16, Z16
 	VBROADCASTSS productArgs_high+0(AX), Z17
 	VMOVUPS      (DX), Z18
@@ -10943,9 +12040,9 @@ skip12:
 	VMOVAPS.Z    Z15, K1, Z15
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -10965,7 +12062,7 @@ skip13:
 	VMULPS 448(DX), Z15, Z15
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -10991,9 +12088,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -11048,13 +12145,13 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
@@ -11065,39 +12162,142 @@ fetched16:
 	VMOVUPS 448(CX), Z7
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSS (SI)(R11*1), Z8
-	VMOVUPS      (R12), Z9
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z8
+	VMOVUPS      (R13), Z9
 	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
-	VMOVUPS      64(R12), Z9
+	VMOVUPS      64(R13), Z9
 	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
-	VMOVUPS      128(R12), Z9
+	VMOVUPS      128(R13), Z9
 	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
-	VMOVUPS      192(R12), Z9
+	VMOVUPS      192(R13), Z9
 	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
-	VMOVUPS      256(R12), Z9
+	VMOVUPS      256(R13), Z9
 	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
-	VMOVUPS      320(R12), Z9
+	VMOVUPS      320(R13), Z9
 	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
-	VMOVUPS      384(R12), Z9
+	VMOVUPS      384(R13), Z9
 	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
-	VMOVUPS      448(R12), Z9
+	VMOVUPS      448(R13), Z9
 	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z8
+	VMOVUPS      (R13), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R13), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R13), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R13), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	VMOVUPS      256(R13), Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
+	VMOVUPS      320(R13), Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
+	VMOVUPS      384(R13), Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
+	VMOVUPS      448(R13), Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z8
+	VMOVUPS      (R13), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R13), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R13), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R13), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	VMOVUPS      256(R13), Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
+	VMOVUPS      320(R13), Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
+	VMOVUPS      384(R13), Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
+	VMOVUPS      448(R13), Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z8
+	VMOVUPS      (R13), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R13), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R13), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R13), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	VMOVUPS      256(R13), Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
+	VMOVUPS      320(R13), Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
+	VMOVUPS      384(R13), Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
+	VMOVUPS      448(R13), Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSS (SI)(R12*1), Z8
+	VMOVUPS      (R13), Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS      64(R13), Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS      128(R13), Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS      192(R13), Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	VMOVUPS      256(R13), Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
+	VMOVUPS      320(R13), Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
+	VMOVUPS      384(R13), Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
+	VMOVUPS      448(R13), Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS productArgs_high+0(AX), Z9
 	VMAXPS       Z0, Z8, Z0
@@ -11117,9 +12317,9 @@ done18:
 	VMAXPS       Z7, Z8, Z7
 	VMINPS       Z7, Z9, Z7
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSS productArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -11164,9 +12364,9 @@ skip20:
 	VMOVAPS.Z    Z7, K1, Z7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPS (DX), Z0, Z0
 	VMULPS 64(DX), Z1, Z1
 	VMULPS 128(DX), Z2, Z2
@@ -11177,7 +12377,7 @@ skip21:
 	VMULPS 448(DX), Z7, Z7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -11191,7 +12391,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET

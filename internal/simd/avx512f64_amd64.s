@@ -637,7 +637,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_1(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -702,6 +702,7 @@ next7:
 	ADDQ         DI, BP
 	VBROADCASTSD (SI)(R15*1), Z2
 	VFMADD231PD  (BP), Z2, Z0
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -709,7 +710,6 @@ next7:
 	ADDQ         DI, BP
 	VBROADCASTSD (R14)(R15*1), Z2
 	VFMADD231PD  (BP), Z2, Z1
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -732,24 +732,67 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z2
-	VFMADD231PD  (R14), Z2, Z0
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z2
+	VFMADD231PD  (R15), Z2, Z0
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z2
+	VFMADD231PD  (R15), Z2, Z0
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z2
+	VFMADD231PD  (R15), Z2, Z0
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z2
+	VFMADD231PD  (R15), Z2, Z0
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z2
+	VFMADD231PD  (R15), Z2, Z0
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD productArgs_high+0(AX), Z3
 	VMAXPD       Z0, Z2, Z0
@@ -757,9 +800,9 @@ done10:
 	VMAXPD       Z1, Z2, Z1
 	VMINPD       Z1, Z3, Z1
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD productArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -775,15 +818,15 @@ skip12:
 	VMOVAPD.Z    Z1, K1, Z1
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Z0, Z0
 	ADDQ   productArgs_gateRow+0(AX), DX
 	VMULPD (DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	ADDQ    productArgs_cRow+0(AX), BX
 	VMOVUPS Z1, (BX)
@@ -795,9 +838,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -810,42 +853,85 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Z1
-	VFMADD231PD  (R12), Z1, Z0
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z1
+	VFMADD231PD  (R13), Z1, Z0
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z1
+	VFMADD231PD  (R13), Z1, Z0
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z1
+	VFMADD231PD  (R13), Z1, Z0
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z1
+	VFMADD231PD  (R13), Z1, Z0
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z1
+	VFMADD231PD  (R13), Z1, Z0
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD productArgs_high+0(AX), Z2
 	VMAXPD       Z0, Z1, Z0
 	VMINPD       Z0, Z2, Z0
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSD productArgs_high+0(AX), Z2
 	VMOVUPS      (DX), Z3
@@ -855,20 +941,20 @@ skip20:
 	VMOVAPD.Z    Z0, K1, Z0
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Z0, Z0
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	ADDQ    productArgs_cRow+0(AX), BX
 	ADDQ    productArgs_aRow+0(AX), SI
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -1749,7 +1835,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_2(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -1829,6 +1915,7 @@ next7:
 	VBROADCASTSD (SI)(R15*1), Z4
 	VFMADD231PD  (BP), Z4, Z0
 	VFMADD231PD  64(BP), Z4, Z1
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -1837,7 +1924,6 @@ next7:
 	VBROADCASTSD (R14)(R15*1), Z4
 	VFMADD231PD  (BP), Z4, Z2
 	VFMADD231PD  64(BP), Z4, Z3
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -1861,25 +1947,72 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z4
-	VFMADD231PD  (R14), Z4, Z0
-	VFMADD231PD  64(R14), Z4, Z1
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z4
+	VFMADD231PD  (R15), Z4, Z0
+	VFMADD231PD  64(R15), Z4, Z1
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD productArgs_high+0(AX), Z5
 	VMAXPD       Z0, Z4, Z0
@@ -1891,9 +2024,9 @@ done10:
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD productArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -1919,9 +2052,9 @@ skip12:
 	VMOVAPD.Z    Z3, K1, Z3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
@@ -1929,7 +2062,7 @@ skip13:
 	VMULPD 64(DX), Z3, Z3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -1943,9 +2076,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -1964,36 +2097,83 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Z2
-	VFMADD231PD  (R12), Z2, Z0
-	VFMADD231PD  64(R12), Z2, Z1
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z2
+	VFMADD231PD  (R13), Z2, Z0
+	VFMADD231PD  64(R13), Z2, Z1
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z2
+	VFMADD231PD  (R13), Z2, Z0
+	VFMADD231PD  64(R13), Z2, Z1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z2
+	VFMADD231PD  (R13), Z2, Z0
+	VFMADD231PD  64(R13), Z2, Z1
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z2
+	VFMADD231PD  (R13), Z2, Z0
+	VFMADD231PD  64(R13), Z2, Z1
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z2
+	VFMADD231PD  (R13), Z2, Z0
+	VFMADD231PD  64(R13), Z2, Z1
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD productArgs_high+0(AX), Z3
 	VMAXPD       Z0, Z2, Z0
@@ -2001,9 +2181,9 @@ done18:
 	VMAXPD       Z1, Z2, Z1
 	VMINPD       Z1, Z3, Z1
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z2, Z2, Z2
 	VBROADCASTSD productArgs_high+0(AX), Z3
 	VMOVUPS      (DX), Z4
@@ -2018,14 +2198,14 @@ skip20:
 	VMOVAPD.Z    Z1, K1, Z1
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	ADDQ    productArgs_cRow+0(AX), BX
@@ -2033,7 +2213,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -3158,7 +3338,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_3(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -3253,6 +3433,7 @@ next7:
 	VFMADD231PD  (BP), Z6, Z0
 	VFMADD231PD  64(BP), Z6, Z1
 	VFMADD231PD  128(BP), Z6, Z2
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -3262,7 +3443,6 @@ next7:
 	VFMADD231PD  (BP), Z6, Z3
 	VFMADD231PD  64(BP), Z6, Z4
 	VFMADD231PD  128(BP), Z6, Z5
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -3287,26 +3467,77 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z6
-	VFMADD231PD  (R14), Z6, Z0
-	VFMADD231PD  64(R14), Z6, Z1
-	VFMADD231PD  128(R14), Z6, Z2
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD productArgs_high+0(AX), Z7
 	VMAXPD       Z0, Z6, Z0
@@ -3322,9 +3553,9 @@ done10:
 	VMAXPD       Z5, Z6, Z5
 	VMINPD       Z5, Z7, Z5
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD productArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -3360,9 +3591,9 @@ skip12:
 	VMOVAPD.Z    Z5, K1, Z5
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -3372,7 +3603,7 @@ skip13:
 	VMULPD 128(DX), Z5, Z5
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -3388,9 +3619,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -3415,38 +3646,89 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Z3
-	VFMADD231PD  (R12), Z3, Z0
-	VFMADD231PD  64(R12), Z3, Z1
-	VFMADD231PD  128(R12), Z3, Z2
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z3
+	VFMADD231PD  (R13), Z3, Z0
+	VFMADD231PD  64(R13), Z3, Z1
+	VFMADD231PD  128(R13), Z3, Z2
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z3
+	VFMADD231PD  (R13), Z3, Z0
+	VFMADD231PD  64(R13), Z3, Z1
+	VFMADD231PD  128(R13), Z3, Z2
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z3
+	VFMADD231PD  (R13), Z3, Z0
+	VFMADD231PD  64(R13), Z3, Z1
+	VFMADD231PD  128(R13), Z3, Z2
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z3
+	VFMADD231PD  (R13), Z3, Z0
+	VFMADD231PD  64(R13), Z3, Z1
+	VFMADD231PD  128(R13), Z3, Z2
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z3
+	VFMADD231PD  (R13), Z3, Z0
+	VFMADD231PD  64(R13), Z3, Z1
+	VFMADD231PD  128(R13), Z3, Z2
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD productArgs_high+0(AX), Z4
 	VMAXPD       Z0, Z3, Z0
@@ -3456,9 +3738,9 @@ done18:
 	VMAXPD       Z2, Z3, Z2
 	VMINPD       Z2, Z4, Z2
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z3, Z3, Z3
 	VBROADCASTSD productArgs_high+0(AX), Z4
 	VMOVUPS      (DX), Z5
@@ -3478,15 +3760,15 @@ skip20:
 	VMOVAPD.Z    Z2, K1, Z2
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -3495,7 +3777,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -4866,7 +5148,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_4(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -4976,6 +5258,7 @@ next7:
 	VFMADD231PD  64(BP), Z8, Z1
 	VFMADD231PD  128(BP), Z8, Z2
 	VFMADD231PD  192(BP), Z8, Z3
+	BLSRQ        R12, R12
 	TZCNTQ       R13, R15
 	MOVQ         R15, BP
 	IMULQ        R9, R15
@@ -4986,7 +5269,6 @@ next7:
 	VFMADD231PD  64(BP), Z8, Z5
 	VFMADD231PD  128(BP), Z8, Z6
 	VFMADD231PD  192(BP), Z8, Z7
-	BLSRQ        R12, R12
 	BLSRQ        R13, R13
 	JZ           done6
 	TESTQ        R12, R12
@@ -5012,27 +5294,82 @@ next9:
 	JNZ          next9
 
 done8:
-	TESTQ   R12, R12
-	JZ      done10
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest10
 	PCALIGN $0x00000020
 
-next11:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z8
-	VFMADD231PD  (R14), Z8, Z0
-	VFMADD231PD  64(R14), Z8, Z1
-	VFMADD231PD  128(R14), Z8, Z2
-	VFMADD231PD  192(R14), Z8, Z3
+turn11:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
 	BLSRQ        R12, R12
-	JNZ          next11
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn11
 
-done10:
+rest10:
+	ADDQ    $0x00000004, R13
+	JZ      done12
+	PCALIGN $0x00000020
+
+repeat13:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat13
+
+done12:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip12
+	JNE          skip14
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD productArgs_high+0(AX), Z9
 	VMAXPD       Z0, Z8, Z0
@@ -5052,9 +5389,9 @@ done10:
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
 
-skip12:
+skip14:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip13
+	JNE          skip15
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD productArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -5100,9 +5437,9 @@ skip12:
 	VMOVAPD.Z    Z7, K1, Z7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip13:
+skip15:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip14
+	JNE    skip16
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -5114,7 +5451,7 @@ skip13:
 	VMULPD 192(DX), Z7, Z7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip14:
+skip16:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5132,9 +5469,9 @@ skip14:
 
 rest2:
 	CMPQ       R11, $-1
-	JNE        skip15
+	JNE        skip17
 	CMPQ       productArgs_streams+0(AX), $0x00000000
-	JEQ        fetched16
+	JEQ        fetched18
 	MOVQ       productArgs_turn+0(AX), R11
 	MOVQ       productArgs_ahead+0(AX)(R11*8), R11
 	PREFETCHT1 (R11)
@@ -5165,40 +5502,95 @@ rest2:
 	MOVQ       R11, productArgs_ahead+0(AX)(R12*8)
 	INCQ       R12
 	CMPQ       R12, productArgs_streams+0(AX)
-	JNE        skip17
+	JNE        skip19
 	XORQ       R12, R12
 
-skip17:
+skip19:
 	MOVQ R12, productArgs_turn+0(AX)
 
-fetched16:
+fetched18:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS 128(CX), Z2
 	VMOVUPS 192(CX), Z3
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), CX
-	TESTQ   CX, CX
-	JZ      done18
+	POPCNTQ CX, R11
+	SUBQ    $0x00000004, R11
+	JLT     rest20
 	PCALIGN $0x00000020
 
-next19:
-	TZCNTQ       CX, R11
-	MOVQ         R11, R12
-	IMULQ        R9, R11
-	IMULQ        R10, R12
-	ADDQ         DI, R12
-	VBROADCASTSD (SI)(R11*1), Z4
-	VFMADD231PD  (R12), Z4, Z0
-	VFMADD231PD  64(R12), Z4, Z1
-	VFMADD231PD  128(R12), Z4, Z2
-	VFMADD231PD  192(R12), Z4, Z3
+turn21:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z4
+	VFMADD231PD  (R13), Z4, Z0
+	VFMADD231PD  64(R13), Z4, Z1
+	VFMADD231PD  128(R13), Z4, Z2
+	VFMADD231PD  192(R13), Z4, Z3
 	BLSRQ        CX, CX
-	JNZ          next19
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z4
+	VFMADD231PD  (R13), Z4, Z0
+	VFMADD231PD  64(R13), Z4, Z1
+	VFMADD231PD  128(R13), Z4, Z2
+	VFMADD231PD  192(R13), Z4, Z3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z4
+	VFMADD231PD  (R13), Z4, Z0
+	VFMADD231PD  64(R13), Z4, Z1
+	VFMADD231PD  128(R13), Z4, Z2
+	VFMADD231PD  192(R13), Z4, Z3
+	BLSRQ        CX, CX
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z4
+	VFMADD231PD  (R13), Z4, Z0
+	VFMADD231PD  64(R13), Z4, Z1
+	VFMADD231PD  128(R13), Z4, Z2
+	VFMADD231PD  192(R13), Z4, Z3
+	BLSRQ        CX, CX
+	SUBQ         $0x00000004, R11
+	JGE          turn21
 
-done18:
+rest20:
+	ADDQ    $0x00000004, R11
+	JZ      done22
+	PCALIGN $0x00000020
+
+repeat23:
+	TZCNTQ       CX, R12
+	MOVQ         R12, R13
+	IMULQ        R9, R12
+	IMULQ        R10, R13
+	ADDQ         DI, R13
+	VBROADCASTSD (SI)(R12*1), Z4
+	VFMADD231PD  (R13), Z4, Z0
+	VFMADD231PD  64(R13), Z4, Z1
+	VFMADD231PD  128(R13), Z4, Z2
+	VFMADD231PD  192(R13), Z4, Z3
+	BLSRQ        CX, CX
+	DECQ         R11
+	JNZ          repeat23
+
+done22:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip20
+	JNE          skip24
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD productArgs_high+0(AX), Z5
 	VMAXPD       Z0, Z4, Z0
@@ -5210,9 +5602,9 @@ done18:
 	VMAXPD       Z3, Z4, Z3
 	VMINPD       Z3, Z5, Z3
 
-skip20:
+skip24:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip21
+	JNE          skip25
 	VXORPS       Z4, Z4, Z4
 	VBROADCASTSD productArgs_high+0(AX), Z5
 	VMOVUPS      (DX), Z6
@@ -5237,16 +5629,16 @@ skip20:
 	VMOVAPD.Z    Z3, K1, Z3
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip21:
+skip25:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip22
+	JNE    skip26
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
 	VMULPD 192(DX), Z3, Z3
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip22:
+skip26:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -5256,7 +5648,7 @@ skip22:
 	ADDQ    $0x00000008, R8
 	JMP     done3
 
-skip15:
+skip17:
 done3:
 	VZEROUPPER
 	RET
@@ -6460,7 +6852,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_5(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_5(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -6528,28 +6920,87 @@ fetched4:
 	VMOVUPS 256(CX), Z4
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z5
-	VFMADD231PD  (R14), Z5, Z0
-	VFMADD231PD  64(R14), Z5, Z1
-	VFMADD231PD  128(R14), Z5, Z2
-	VFMADD231PD  192(R14), Z5, Z3
-	VFMADD231PD  256(R14), Z5, Z4
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z5
+	VFMADD231PD  (R15), Z5, Z0
+	VFMADD231PD  64(R15), Z5, Z1
+	VFMADD231PD  128(R15), Z5, Z2
+	VFMADD231PD  192(R15), Z5, Z3
+	VFMADD231PD  256(R15), Z5, Z4
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD productArgs_high+0(AX), Z6
 	VMAXPD       Z0, Z5, Z0
@@ -6563,9 +7014,9 @@ done6:
 	VMAXPD       Z4, Z5, Z4
 	VMINPD       Z4, Z6, Z4
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Z5, Z5, Z5
 	VBROADCASTSD productArgs_high+0(AX), Z6
 	VMOVUPS      (DX), Z7
@@ -6595,9 +7046,9 @@ skip8:
 	VMOVAPD.Z    Z4, K1, Z4
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -6605,7 +7056,7 @@ skip9:
 	VMULPD 256(DX), Z4, Z4
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -7587,7 +8038,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_6(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_6(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -7662,29 +8113,92 @@ fetched4:
 	VMOVUPS 320(CX), Z5
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z6
-	VFMADD231PD  (R14), Z6, Z0
-	VFMADD231PD  64(R14), Z6, Z1
-	VFMADD231PD  128(R14), Z6, Z2
-	VFMADD231PD  192(R14), Z6, Z3
-	VFMADD231PD  256(R14), Z6, Z4
-	VFMADD231PD  320(R14), Z6, Z5
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z6
+	VFMADD231PD  (R15), Z6, Z0
+	VFMADD231PD  64(R15), Z6, Z1
+	VFMADD231PD  128(R15), Z6, Z2
+	VFMADD231PD  192(R15), Z6, Z3
+	VFMADD231PD  256(R15), Z6, Z4
+	VFMADD231PD  320(R15), Z6, Z5
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD productArgs_high+0(AX), Z7
 	VMAXPD       Z0, Z6, Z0
@@ -7700,9 +8214,9 @@ done6:
 	VMAXPD       Z5, Z6, Z5
 	VMINPD       Z5, Z7, Z5
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Z6, Z6, Z6
 	VBROADCASTSD productArgs_high+0(AX), Z7
 	VMOVUPS      (DX), Z8
@@ -7737,9 +8251,9 @@ skip8:
 	VMOVAPD.Z    Z5, K1, Z5
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -7748,7 +8262,7 @@ skip9:
 	VMULPD 320(DX), Z5, Z5
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -8466,7 +8980,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_7(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_7(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -8548,30 +9062,97 @@ fetched4:
 	VMOVUPS 384(CX), Z6
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z7
-	VFMADD231PD  (R14), Z7, Z0
-	VFMADD231PD  64(R14), Z7, Z1
-	VFMADD231PD  128(R14), Z7, Z2
-	VFMADD231PD  192(R14), Z7, Z3
-	VFMADD231PD  256(R14), Z7, Z4
-	VFMADD231PD  320(R14), Z7, Z5
-	VFMADD231PD  384(R14), Z7, Z6
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z7
+	VFMADD231PD  (R15), Z7, Z0
+	VFMADD231PD  64(R15), Z7, Z1
+	VFMADD231PD  128(R15), Z7, Z2
+	VFMADD231PD  192(R15), Z7, Z3
+	VFMADD231PD  256(R15), Z7, Z4
+	VFMADD231PD  320(R15), Z7, Z5
+	VFMADD231PD  384(R15), Z7, Z6
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD productArgs_high+0(AX), Z8
 	VMAXPD       Z0, Z7, Z0
@@ -8589,9 +9170,9 @@ done6:
 	VMAXPD       Z6, Z7, Z6
 	VMINPD       Z6, Z8, Z6
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Z7, Z7, Z7
 	VBROADCASTSD productArgs_high+0(AX), Z8
 	VMOVUPS      (DX), Z9
@@ -8631,9 +9212,9 @@ skip8:
 	VMOVAPD.Z    Z6, K1, Z6
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -8643,7 +9224,7 @@ skip9:
 	VMULPD 384(DX), Z6, Z6
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
@@ -9437,7 +10018,7 @@ done3:
 	RET
 
 // func avx512f64_sparse_8(args *byte)
-// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+
+// Requires: AVX, AVX512DQ, AVX512F, BMI, MMX+, POPCNT
 TEXT ·avx512f64_sparse_8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ productArgs_start+0(AX), CX
@@ -9526,31 +10107,102 @@ fetched4:
 	VMOVUPS 448(CX), Z7
 	ADDQ    productArgs_startRow+0(AX), CX
 	MOVQ    (R8), R12
-	TESTQ   R12, R12
-	JZ      done6
+	POPCNTQ R12, R13
+	SUBQ    $0x00000004, R13
+	JLT     rest6
 	PCALIGN $0x00000020
 
-next7:
-	TZCNTQ       R12, R13
-	MOVQ         R13, R14
-	IMULQ        R9, R13
-	IMULQ        R10, R14
-	ADDQ         DI, R14
-	VBROADCASTSD (SI)(R13*1), Z8
-	VFMADD231PD  (R14), Z8, Z0
-	VFMADD231PD  64(R14), Z8, Z1
-	VFMADD231PD  128(R14), Z8, Z2
-	VFMADD231PD  192(R14), Z8, Z3
-	VFMADD231PD  256(R14), Z8, Z4
-	VFMADD231PD  320(R14), Z8, Z5
-	VFMADD231PD  384(R14), Z8, Z6
-	VFMADD231PD  448(R14), Z8, Z7
+turn7:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
 	BLSRQ        R12, R12
-	JNZ          next7
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
+	BLSRQ        R12, R12
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
+	BLSRQ        R12, R12
+	SUBQ         $0x00000004, R13
+	JGE          turn7
 
-done6:
+rest6:
+	ADDQ    $0x00000004, R13
+	JZ      done8
+	PCALIGN $0x00000020
+
+repeat9:
+	TZCNTQ       R12, R14
+	MOVQ         R14, R15
+	IMULQ        R9, R14
+	IMULQ        R10, R15
+	ADDQ         DI, R15
+	VBROADCASTSD (SI)(R14*1), Z8
+	VFMADD231PD  (R15), Z8, Z0
+	VFMADD231PD  64(R15), Z8, Z1
+	VFMADD231PD  128(R15), Z8, Z2
+	VFMADD231PD  192(R15), Z8, Z3
+	VFMADD231PD  256(R15), Z8, Z4
+	VFMADD231PD  320(R15), Z8, Z5
+	VFMADD231PD  384(R15), Z8, Z6
+	VFMADD231PD  448(R15), Z8, Z7
+	BLSRQ        R12, R12
+	DECQ         R13
+	JNZ          repeat9
+
+done8:
 	CMPQ         productArgs_finish+0(AX), $const_Clamp
-	JNE          skip8
+	JNE          skip10
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD productArgs_high+0(AX), Z9
 	VMAXPD       Z0, Z8, Z0
@@ -9570,9 +10222,9 @@ done6:
 	VMAXPD       Z7, Z8, Z7
 	VMINPD       Z7, Z9, Z7
 
-skip8:
+skip10:
 	CMPQ         productArgs_finish+0(AX), $const_Unclamped
-	JNE          skip9
+	JNE          skip11
 	VXORPS       Z8, Z8, Z8
 	VBROADCASTSD productArgs_high+0(AX), Z9
 	VMOVUPS      (DX), Z10
@@ -9617,9 +10269,9 @@ skip8:
 	VMOVAPD.Z    Z7, K1, Z7
 	ADDQ         productArgs_gateRow+0(AX), DX
 
-skip9:
+skip11:
 	CMPQ   productArgs_finish+0(AX), $const_Times
-	JNE    skip10
+	JNE    skip12
 	VMULPD (DX), Z0, Z0
 	VMULPD 64(DX), Z1, Z1
 	VMULPD 128(DX), Z2, Z2
@@ -9630,7 +10282,7 @@ skip9:
 	VMULPD 448(DX), Z7, Z7
 	ADDQ   productArgs_gateRow+0(AX), DX
 
-skip10:
+skip12:
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)

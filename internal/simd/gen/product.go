@@ -107,8 +107,22 @@ func (t *target) sparse(vectors int) {
 				t.ADDQ(t.field("aRow"), rows[i])
 			}
 		}
-		// visit takes an element from each of these rows, while all have one.
-		visit := func(which ...int) {
+		// take adds the product for the next element of a row.
+		take := func(i int) {
+			k := t.GP64()
+			t.TZCNTQ(left[i], k)
+			row := t.copyOf(k)
+			t.IMULQ(aStep, k)
+			t.IMULQ(bRow, row)
+			t.ADDQ(b, row)
+			factor := t.broadcast(indexed(rows[i], k, 1))
+			for j, sum := range sums[i] {
+				t.addProduct(sum, factor, at(row, j*t.bytes))
+			}
+			t.BLSRQ(left[i], left[i])
+		}
+		// takeWhileAllHaveOne needs no count, for which a pair of rows leaves no register.
+		takeWhileAllHaveOne := func(which ...int) {
 			done := t.label("done")
 			for _, i := range which {
 				t.TESTQ(left[i], left[i])
@@ -116,19 +130,7 @@ func (t *target) sparse(vectors int) {
 			}
 			next := t.loopHead("next")
 			for _, i := range which {
-				k := t.GP64()
-				t.TZCNTQ(left[i], k)
-				row := t.copyOf(k)
-				t.IMULQ(aStep, k)
-				t.IMULQ(bRow, row)
-				t.ADDQ(b, row)
-				factor := t.broadcast(indexed(rows[i], k, 1))
-				for j, sum := range sums[i] {
-					t.addProduct(sum, factor, at(row, j*t.bytes))
-				}
-			}
-			for _, i := range which {
-				t.BLSRQ(left[i], left[i])
+				take(i)
 			}
 			if len(which) == 2 {
 				t.JZ(done)
@@ -138,10 +140,12 @@ func (t *target) sparse(vectors int) {
 			t.here(done)
 		}
 		if height == 2 {
-			visit(0, 1)
-			visit(1)
+			takeWhileAllHaveOne(0, 1)
+			takeWhileAllHaveOne(1)
 		}
-		visit(0)
+		count := t.GP64()
+		t.POPCNTQ(left[0], count)
+		t.unrolled(count, unrolling, func() { take(0) })
 		t.finishTile(c, sums)
 		for range height {
 			t.ADDQ(t.field("aRow"), a)
@@ -149,3 +153,7 @@ func (t *target) sparse(vectors int) {
 		t.ADDQ(imm(8*height), masks)
 	})
 }
+
+// unrolling is for the loop over a mask. On Zen 3, a count and four elements a turn take a fifth less time than a test
+// of the mask after each.
+const unrolling = 4

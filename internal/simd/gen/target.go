@@ -129,6 +129,25 @@ func (t *target) repeat(count scalar, body func()) {
 	t.JNZ(head)
 }
 
+// unrolled emits body, to run count times: so many in a turn, and then the rest singly. The count is used up.
+func (t *target) unrolled(count scalar, inATurn int, body func()) {
+	rest := t.label("rest")
+	t.SUBQ(imm(inATurn), count)
+	t.JLT(rest)
+	head := t.loopHead("turn")
+	for range inATurn {
+		body()
+	}
+	t.SUBQ(imm(inATurn), count)
+	t.JGE(head)
+	t.here(rest)
+	t.ADDQ(imm(inATurn), count)
+	done := t.label("done")
+	t.JZ(done)
+	t.repeat(count, body)
+	t.here(done)
+}
+
 // sweep emits body for each step bytes from 0 up to end, at least once.
 func (t *target) sweep(end op, step int, body func(offset scalar)) {
 	offset := t.zeroScalar()
