@@ -46,6 +46,11 @@ func (m *Moments) Add(table *Table, index []int, misfit func(row, column int)) {
 	if len(index) == 0 {
 		return
 	}
+	for j := range table.Columns {
+		if math.IsNaN(m.First[j]) && FitsFloat32(table.At(index[0], j)) {
+			m.First[j] = table.At(index[0], j)
+		}
+	}
 	// The kernel does not look at the cells. A misfit spoils its column's sums, and that column is then done again.
 	copy(m.before, m.all)
 	done := m.addVectors(table, index)

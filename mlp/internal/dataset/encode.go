@@ -133,9 +133,7 @@ func (l *loader) encodeTargets(f *frame.Frame, s *schema.Schema, sources []int) 
 				return false, fmt.Errorf("%s, row %d: the targets do not suit the loss %s",
 					f.Source, f.Original(i)+1, s.Loss)
 			}
-			for j, x := range row[:width] {
-				dst.Set(i, j, x)
-			}
+			dst.Write(i, row[:width])
 		}
 		return true, nil
 	})

@@ -45,7 +45,8 @@ func parseTokens(
 			continue
 		}
 		token, end, err := scanIndex(list, i)
-		if word, _ := field(list[i:]); err == nil && i+len(word) != end {
+		if err == nil && end < len(list) && !isSpace(list[end]) {
+			word, _ := field(list[i:])
 			err = fmt.Errorf("the token %.60q is not a whole number from 0", word)
 		}
 		if err != nil {
