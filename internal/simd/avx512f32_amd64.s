@@ -19253,15 +19253,14 @@ repeat1:
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS    (BX)(R8*1), Z2
-	VMOVUPS    (SI)(R8*1), Z3
-	VSUBPS     Z3, Z2, Z2
-	VMULPS     Z2, Z2, Z3
-	VADDPS     Z2, Z2, Z2
 	MOVQ       R8, R9
 	SUBQ       rowsArgs_used+0(AX), R9
 	CMPQ       R9, DX
 	CMOVQLT    DX, R9
+	VMOVUPS    (BX)(R8*1), Z2
+	VSUBPS     (SI)(R8*1), Z2, Z2
+	VMULPS     Z2, Z2, Z3
+	VADDPS     Z2, Z2, Z2
 	VMOVUPS    (CX)(R9*1), Z4
 	VANDPS     Z4, Z3, Z3
 	VADDPS     Z3, Z1, Z1
@@ -19309,57 +19308,56 @@ repeat1:
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVUPS      (SI)(R8*1), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VXORPS       Z5, Z5, Z5
-	VSUBPS       Z2, Z5, Z2
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VMAXPS       Z2, Z6, Z2
-	VMINPS       Z2, Z5, Z2
-	VBROADCASTSS constants<>+32(SB), Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VFMADD231PS  Z6, Z2, Z5
-	VBROADCASTSS constants<>+32(SB), Z6
-	VSUBPS       Z6, Z5, Z6
-	VPSLLD       $0x17, Z5, Z5
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFNMADD231PS Z7, Z6, Z2
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFNMADD231PS Z7, Z6, Z2
-	VBROADCASTSS constants<>+64(SB), Z6
-	VBROADCASTSS constants<>+72(SB), Z7
-	VFMADD231PS  Z2, Z6, Z7
-	VBROADCASTSS constants<>+80(SB), Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VBROADCASTSS constants<>+88(SB), Z7
-	VFMADD231PS  Z2, Z6, Z7
-	VBROADCASTSS constants<>+96(SB), Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VBROADCASTSS constants<>+104(SB), Z7
-	VFMADD231PS  Z2, Z6, Z7
-	VBROADCASTSS constants<>+8(SB), Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VMULPS       Z6, Z2, Z2
-	VFMADD231PS  Z2, Z5, Z5
-	VADDPS       Z5, Z4, Z2
-	VDIVPS       Z2, Z4, Z2
-	VSUBPS       Z2, Z4, Z4
-	VMULPS       Z4, Z2, Z4
-	VSUBPS       Z3, Z2, Z2
-	VMULPS       Z2, Z2, Z3
-	VADDPS       Z2, Z2, Z2
-	VMULPS       Z4, Z2, Z2
 	MOVQ         R8, R9
 	SUBQ         rowsArgs_used+0(AX), R9
 	CMPQ         R9, DX
 	CMOVQLT      DX, R9
-	VMOVUPS      (CX)(R9*1), Z4
-	VANDPS       Z4, Z3, Z3
-	VADDPS       Z3, Z1, Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VMAXPS       Z2, Z5, Z2
+	VMINPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z2, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VSUBPS       Z5, Z4, Z5
+	VPSLLD       $0x17, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFNMADD231PS Z6, Z5, Z2
+	VBROADCASTSS constants<>+56(SB), Z6
+	VFNMADD231PS Z6, Z5, Z2
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VBROADCASTSS constants<>+80(SB), Z5
+	VFMADD231PS  Z2, Z6, Z5
+	VBROADCASTSS constants<>+88(SB), Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VBROADCASTSS constants<>+96(SB), Z5
+	VFMADD231PS  Z2, Z6, Z5
+	VBROADCASTSS constants<>+104(SB), Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VBROADCASTSS constants<>+8(SB), Z5
+	VFMADD231PS  Z2, Z6, Z5
+	VMULPS       Z5, Z2, Z2
+	VFMADD231PS  Z2, Z4, Z4
+	VADDPS       Z4, Z3, Z2
+	VDIVPS       Z2, Z3, Z2
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z2, Z3
+	VSUBPS       (SI)(R8*1), Z2, Z2
+	VMULPS       Z2, Z2, Z4
+	VADDPS       Z2, Z2, Z2
+	VMULPS       Z3, Z2, Z2
+	VMOVUPS      (CX)(R9*1), Z3
+	VANDPS       Z3, Z4, Z4
+	VADDPS       Z4, Z1, Z1
 	VMULPS       Z0, Z2, Z2
-	VANDPS       Z4, Z2, Z2
+	VANDPS       Z3, Z2, Z2
 	VMOVUPS      Z2, (SI)(R8*1)
 	ADDQ         $0x00000040, R8
 	CMPQ         R8, rowsArgs_bytes+0(AX)
@@ -19402,82 +19400,81 @@ repeat1:
 	PCALIGN $0x00000020
 
 sweep2:
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVUPS      (SI)(R8*1), Z3
-	VBROADCASTSS constants<>+200(SB), Z4
-	VORPS        Z4, Z2, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VBROADCASTSS constants<>+24(SB), Z6
-	VMAXPS       Z4, Z6, Z4
-	VMINPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+32(SB), Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VFMADD231PS  Z6, Z4, Z5
-	VBROADCASTSS constants<>+32(SB), Z6
-	VSUBPS       Z6, Z5, Z6
-	VPSLLD       $0x17, Z5, Z5
-	VBROADCASTSS constants<>+48(SB), Z7
-	VFNMADD231PS Z7, Z6, Z4
-	VBROADCASTSS constants<>+56(SB), Z7
-	VFNMADD231PS Z7, Z6, Z4
-	VBROADCASTSS constants<>+64(SB), Z6
-	VBROADCASTSS constants<>+72(SB), Z7
-	VFMADD231PS  Z4, Z6, Z7
-	VBROADCASTSS constants<>+80(SB), Z6
-	VFMADD231PS  Z4, Z7, Z6
-	VBROADCASTSS constants<>+88(SB), Z7
-	VFMADD231PS  Z4, Z6, Z7
-	VBROADCASTSS constants<>+96(SB), Z6
-	VFMADD231PS  Z4, Z7, Z6
-	VBROADCASTSS constants<>+104(SB), Z7
-	VFMADD231PS  Z4, Z6, Z7
-	VBROADCASTSS constants<>+8(SB), Z6
-	VFMADD231PS  Z4, Z7, Z6
-	VMULPS       Z6, Z4, Z4
-	VFMADD231PS  Z4, Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z4
-	VADDPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+312(SB), Z6
-	VADDPS       Z6, Z5, Z6
-	VMULPS       Z6, Z4, Z7
-	VDIVPS       Z7, Z5, Z5
-	VMULPS       Z4, Z5, Z4
-	VMULPS       Z6, Z5, Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VXORPS       Z7, Z7, Z7
-	VCMPPS       $0x11, Z2, Z7, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	VSUBPS       Z3, Z6, Z3
-	VMULPS       Z3, Z2, Z6
-	VMULPS       Z4, Z4, Z7
-	VBROADCASTSS constants<>+336(SB), Z8
-	VBROADCASTSS constants<>+344(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VBROADCASTSS constants<>+352(SB), Z8
-	VFMADD231PS  Z7, Z9, Z8
-	VBROADCASTSS constants<>+360(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VBROADCASTSS constants<>+368(SB), Z8
-	VFMADD231PS  Z7, Z9, Z8
-	VBROADCASTSS constants<>+376(SB), Z9
-	VFMADD231PS  Z7, Z8, Z9
-	VBROADCASTSS constants<>+312(SB), Z8
-	VFMADD231PS  Z7, Z9, Z8
-	VFMADD231PS  Z8, Z4, Z6
-	VBROADCASTSS constants<>+200(SB), Z4
-	VXORPS       Z7, Z7, Z7
-	VCMPPS       $0x11, Z2, Z7, K1
-	VMOVAPS.Z    Z4, K1, Z4
-	VXORPS       Z4, Z5, Z2
-	VADDPS       Z2, Z3, Z2
 	MOVQ         R8, R9
 	SUBQ         rowsArgs_used+0(AX), R9
 	CMPQ         R9, DX
 	CMOVQLT      DX, R9
+	VMOVUPS      (BX)(R8*1), Z2
+	VBROADCASTSS constants<>+200(SB), Z3
+	VORPS        Z3, Z2, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VMAXPS       Z3, Z5, Z3
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VSUBPS       Z5, Z4, Z5
+	VPSLLD       $0x17, Z4, Z4
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFNMADD231PS Z6, Z5, Z3
+	VBROADCASTSS constants<>+56(SB), Z6
+	VFNMADD231PS Z6, Z5, Z3
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+80(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+88(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+96(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+104(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+8(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMULPS       Z5, Z3, Z3
+	VFMADD231PS  Z3, Z4, Z4
+	VBROADCASTSS constants<>+8(SB), Z3
+	VADDPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+312(SB), Z5
+	VADDPS       Z5, Z4, Z5
+	VMULPS       Z5, Z3, Z6
+	VDIVPS       Z6, Z4, Z4
+	VMULPS       Z3, Z4, Z3
+	VMULPS       Z5, Z4, Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VXORPS       Z6, Z6, Z6
+	VCMPPS       $0x11, Z2, Z6, K1
+	VMOVAPS.Z    Z5, K1, Z5
+	VSUBPS       (SI)(R8*1), Z5, Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z2, Z7, K1
+	VMOVAPS.Z    Z6, K1, Z6
+	VXORPS       Z6, Z4, Z4
+	VADDPS       Z4, Z5, Z4
+	VMULPS       Z5, Z2, Z2
+	VMULPS       Z3, Z3, Z5
+	VBROADCASTSS constants<>+336(SB), Z6
+	VBROADCASTSS constants<>+344(SB), Z7
+	VFMADD231PS  Z5, Z6, Z7
+	VBROADCASTSS constants<>+352(SB), Z6
+	VFMADD231PS  Z5, Z7, Z6
+	VBROADCASTSS constants<>+360(SB), Z7
+	VFMADD231PS  Z5, Z6, Z7
+	VBROADCASTSS constants<>+368(SB), Z6
+	VFMADD231PS  Z5, Z7, Z6
+	VBROADCASTSS constants<>+376(SB), Z7
+	VFMADD231PS  Z5, Z6, Z7
+	VBROADCASTSS constants<>+312(SB), Z6
+	VFMADD231PS  Z5, Z7, Z6
+	VFMADD231PS  Z6, Z3, Z2
 	VMOVUPS      (CX)(R9*1), Z3
-	VANDPS       Z3, Z6, Z4
-	VADDPS       Z4, Z1, Z1
-	VMULPS       Z0, Z2, Z2
+	VANDPS       Z3, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z0, Z4, Z2
 	VANDPS       Z3, Z2, Z2
 	VMOVUPS      Z2, (SI)(R8*1)
 	ADDQ         $0x00000040, R8
@@ -19521,9 +19518,12 @@ repeat1:
 	PCALIGN $0x00000020
 
 sweep2:
+	MOVQ         R8, R9
+	SUBQ         rowsArgs_used+0(AX), R9
+	CMPQ         R9, DX
+	CMOVQLT      DX, R9
 	VMOVUPS      (BX)(R8*1), Z2
-	VMOVUPS      (SI)(R8*1), Z3
-	VSUBPS       Z3, Z2, Z2
+	VSUBPS       (SI)(R8*1), Z2, Z2
 	VBROADCASTSS constants<>+8(SB), Z3
 	VBROADCASTSS constants<>+192(SB), Z4
 	VMAXPS       Z2, Z4, Z4
@@ -19531,10 +19531,6 @@ sweep2:
 	VBROADCASTSS constants<>+104(SB), Z4
 	VFNMADD231PS Z4, Z3, Z2
 	VMULPS       Z2, Z3, Z2
-	MOVQ         R8, R9
-	SUBQ         rowsArgs_used+0(AX), R9
-	CMPQ         R9, DX
-	CMOVQLT      DX, R9
 	VMOVUPS      (CX)(R9*1), Z4
 	VANDPS       Z4, Z2, Z2
 	VADDPS       Z2, Z1, Z1

@@ -11,10 +11,12 @@ func (t *target) activations() {
 	curve := func(name string, formula func(x vector) (value, slope vector)) {
 		t.kernel("curve["+name+"]", "rowsArgs", func() {
 			t.eachRow(func(x, y scalar) {
-				t.acrossRow(func(offset scalar) {
-					value, slope := formula(t.load(indexed(x, offset, 1)))
-					t.VMOVUPS(value, indexed(x, offset, 1))
-					t.VMOVUPS(slope, indexed(y, offset, 1))
+				t.sweep(t.field("bytes"), 64, func(line scalar) {
+					t.acrossLine(func(offset int) {
+						value, slope := formula(t.load(indexed(x, line, 1).Offset(offset)))
+						t.VMOVUPS(value, indexed(x, line, 1).Offset(offset))
+						t.VMOVUPS(slope, indexed(y, line, 1).Offset(offset))
+					})
 				})
 			})
 		})

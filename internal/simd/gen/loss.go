@@ -8,11 +8,11 @@ import (
 
 func (t *target) losses() {
 	t.kernel("softmax", "rowsArgs", t.softmax)
-	t.elementwise("Squared", func(x, y vector) (loss, slope vector) {
+	t.elementwise("Squared", func(x vector, y op) (loss, slope vector) {
 		miss := t.sub(x, y)
 		return t.mul(miss, miss), t.add(miss, miss)
 	})
-	t.elementwise("SigmoidSquared", func(x, y vector) (loss, slope vector) {
+	t.elementwise("SigmoidSquared", func(x vector, y op) (loss, slope vector) {
 		p, slope := t.sigmoid(x)
 		miss := t.sub(p, y)
 		return t.mul(miss, miss), t.mul(t.add(miss, miss), slope)
@@ -50,22 +50,25 @@ func (t *target) softmax() {
 
 // elementwise emits the kernel that turns targets y into scale times the loss's slope at x, and writes the
 // sum of the losses to stats. Elements from the byte used on are padding, which one of the masks zeroes.
-func (t *target) elementwise(name string, formula func(x, y vector) (loss, slope vector)) {
+func (t *target) elementwise(name string, formula func(x vector, y op) (loss, slope vector)) {
 	t.kernel("loss["+name+"]", "rowsArgs", func() {
 		scale := t.realArg("scale")
 		sum := t.zero()
 		masks := t.arg("masks")
 		full := t.copyOf(operand.I32(-64))
 		t.eachRow(func(x, y scalar) {
-			t.acrossRow(func(offset scalar) {
-				loss, slope := formula(t.load(indexed(x, offset, 1)), t.load(indexed(y, offset, 1)))
-				past := t.copyOf(offset)
+			t.sweep(t.field("bytes"), 64, func(line scalar) {
+				past := t.copyOf(line)
 				t.SUBQ(t.field("used"), past)
 				t.CMPQ(past, full)
 				t.CMOVQLT(full, past)
-				mask := t.load(indexed(masks, past, 1))
-				t.addTo(sum, t.and(loss, mask))
-				t.VMOVUPS(t.and(t.mul(slope, scale), mask), indexed(y, offset, 1))
+				t.acrossLine(func(offset int) {
+					place := func(row scalar) mem { return indexed(row, line, 1).Offset(offset) }
+					loss, slope := formula(t.load(place(x)), place(y))
+					mask := t.load(indexed(masks, past, 1).Offset(offset))
+					t.addTo(sum, t.and(loss, mask))
+					t.VMOVUPS(t.and(t.mul(slope, scale), mask), place(y))
+				})
 			})
 		})
 		t.storeFirst(t.fold(sum, t.add), at(t.arg("stats"), 0))
@@ -73,7 +76,7 @@ func (t *target) elementwise(name string, formula func(x, y vector) (loss, slope
 }
 
 // logistic is max(x, 0) - x y + log(1+e), where e = exp(-|x|) and log(1+e) = 2 atanh(e/(2+e)).
-func (t *target) logistic(x, y vector) (loss, slope vector) {
+func (t *target) logistic(x vector, y op) (loss, slope vector) {
 	e := t.exp(t.apply(t.VORPS, x, t.constant(math.Copysign(0, -1))))
 	onePlus, twoPlus := t.add(e, t.constant(1)), t.add(e, t.constant(2))
 	common := t.div(e, t.mul(onePlus, twoPlus))
@@ -84,7 +87,7 @@ func (t *target) logistic(x, y vector) (loss, slope vector) {
 	}
 	// The sigmoid is unlikely for a negative x, and otherwise 1 minus that.
 	miss := t.sub(t.keep(t.constant(1), t.compare(lessThan, t.zero(), x)), y)
-	loss = t.addProduct(t.mul(x, miss), s, t.polynomial(t.mul(s, s), series))
 	flip := t.keep(t.constant(math.Copysign(0, -1)), t.compare(lessThan, t.zero(), x))
-	return loss, t.add(miss, t.xor(unlikely, flip))
+	slope = t.add(miss, t.xor(unlikely, flip))
+	return t.addProduct(t.mul(x, miss), s, t.polynomial(t.mul(s, s), series)), slope
 }

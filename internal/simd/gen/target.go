@@ -158,6 +158,23 @@ func (t *target) sweep(end op, step int, body func(offset scalar)) {
 	t.JLT(head)
 }
 
+// acrossLine emits body for each vector of a cache line, with their instructions in turn. One long formula would fill
+// the core's queue before the next could start. Body may not branch.
+func (t *target) acrossLine(body func(offset int)) {
+	file, _ := t.Result() // any error is reported with the assembly
+	functions := file.Functions()
+	function := functions[len(functions)-1]
+	first, vectors := len(function.Nodes), 64/t.bytes
+	for i := range vectors {
+		body(i * t.bytes)
+	}
+	emitted := slices.Clone(function.Nodes[first:])
+	each := len(emitted) / vectors
+	for i, node := range emitted {
+		function.Nodes[first+i%each*vectors+i/each] = node
+	}
+}
+
 // when emits body, to run only if value equals want.
 func (t *target) when(value, want op, body func()) {
 	skip := t.label("skip")
