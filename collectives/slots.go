@@ -253,7 +253,8 @@ func (s *Slots[T]) Await(n int) {
 // fetch asks for all lines of a small piece at once. Read one by one, each would wait for the core that wrote it.
 func (s *Slots[T]) fetch(piece []T) {
 	if len(piece) > 0 && len(piece)*sizeOf[T]() <= 16<<10 {
-		s.unit.Prefetch(simd.State[T]{W: piece, M: piece, V: piece})
+		state := simd.State[T]{W: piece, M: piece, V: piece}
+		s.unit.Prefetch(state.All())
 	}
 }
 

@@ -182,7 +182,7 @@ func (b *Backlog[T]) coast(u *simd.Unit[T], next []T, state *simd.State[T], lo, 
 		c.Scale = b.places[n].kept / p.centre
 		c.Series = b.series[p.lo:p.hi]
 	}
-	if c.Moments > 0 || c.Keep != 1 || &next[0] != &rows.W[0] {
+	if c.Moments > 0 || c.Keep != 1 || &next[0] != &rows.W()[0] {
 		u.Coast(&c, next, rows, movesMoments)
 	}
 }

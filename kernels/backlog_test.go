@@ -58,7 +58,7 @@ func checkBacklog[T simd.Float](t *testing.T, isa simd.ISA, usual simd.Step, tol
 		}
 		for row := range rows {
 			gradient := make([]T, width)
-			apply := func(state simd.State[T]) { unit.Update(&step, state.W, state, [][]T{gradient}, 0) }
+			apply := func(run simd.Run[T]) { unit.Update(&step, run.W(), run, [][]T{gradient}, 0) }
 			if random.IntN(1<<row) == 0 || (n == 1 && row%2 == 0) {
 				read := make([]T, width)
 				backlog.Read(unit, read, &got, row)

@@ -67,18 +67,16 @@ func (o *Options) Tuning(net Net, shape *Shape) Tuning {
 	return t
 }
 
-// Adjust returns the step as the span takes it.
-func (s *Span) Adjust(step *simd.Step) simd.Step {
-	own := *step
-	own.Limit = s.Limit
+// Adjust turns a step into the one that the span takes.
+func (s *Span) Adjust(step *simd.Step) {
+	step.Limit = s.Limit
 	if s.Decay != 1 {
-		own.Decay = s.Decay * step.Decay
-		own.Shrink = 1 - s.Decay*(1-step.Shrink)
+		step.Decay *= s.Decay
+		step.Shrink = 1 - s.Decay*(1-step.Shrink)
 	}
 	if s.Start > 0 && step.Number > 0 {
-		own.Correct(max(step.Number-s.Start, 1))
+		step.Correct(max(step.Number-s.Start, 1))
 	}
-	return own
 }
 
 // From returns the spans that end after an offset.
@@ -91,11 +89,11 @@ func (spans Spans) From(offset int) Spans {
 func Update[T simd.Float](
 	u *simd.Unit[T], spans Spans, step *simd.Step, state *simd.State[T], lo, hi int, next []T, parts [][]T,
 ) {
-	for _, s := range spans.From(lo) {
-		if s.Lo >= hi {
-			break
-		}
-		own, first := s.Adjust(step), max(lo, s.Lo)
+	spans = spans.From(lo)
+	for i := 0; i < len(spans) && spans[i].Lo < hi; i++ {
+		s, own := &spans[i], *step
+		s.Adjust(&own)
+		first := max(lo, s.Lo)
 		u.Update(&own, next[first-lo:], state.Slice(first, min(hi, s.Hi)), parts, first-lo)
 	}
 }

@@ -1,6 +1,9 @@
 package simd
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // A Coast is the effect of several updates whose gradient is zero, on a weight w with moments m and v:
 //
@@ -14,29 +17,32 @@ type Coast struct {
 	Series             []float64
 }
 
-// Coast writes the state's weights after the updates to next, which may be the old ones.
+// Coast writes the run's weights after the updates to next, which may be the old ones.
 // It changes the moments only if it is told to.
-func (u *Unit[T]) Coast(c *Coast, next []T, state State[T], movesMoments bool) {
-	u.series = u.series[:0]
-	for _, coefficient := range c.Series {
-		u.series = append(u.series, T(c.Scale*coefficient))
+func (u *Unit[T]) Coast(c *Coast, next []T, run Run[T], movesMoments bool) {
+	if len(u.series) < len(c.Series) {
+		u.series = make([]T, len(c.Series))
+	}
+	series := u.series[:len(c.Series)]
+	for i, coefficient := range c.Series {
+		series[i] = T(c.Scale * coefficient)
 	}
 	if u.asm == nil {
-		coast(c, u.series, next, state, movesMoments)
+		coast(c, series, next, run.slices(), movesMoments)
 		return
 	}
-	n := len(state.W)
+	n := run.hi - run.lo
 	args := &u.coast
-	args.w = address(state.W)
+	args.w = address(run.W())
 	args.next = address(next[:n])
 	if c.Moments > 0 {
-		args.m = address(state.M[:n])
-		args.series = address(u.series[:1])
+		args.m = address(run.state.M[run.lo:run.hi])
+		args.series = unsafe.Pointer(&series[0])
 	}
 	if c.Moments > 1 {
-		args.v = address(state.V[:n])
+		args.v = address(run.state.V[run.lo:run.hi])
 	}
-	args.terms = len(u.series)
+	args.terms = len(series)
 	args.bytes = n * sizeOf[T]()
 	args.movesMoments = movesMoments
 	args.keep = c.Keep

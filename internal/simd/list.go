@@ -115,9 +115,9 @@ func (u *Unit[T]) Quantise(dst, a, b []T, scale, limit float64) {
 }
 
 // Prefetch starts to bring weights and their moments into the cache.
-func (u *Unit[T]) Prefetch(s State[T]) {
+func (u *Unit[T]) Prefetch(run Run[T]) {
 	if u.asm != nil {
-		u.asm.prefetch(u.setMap(nil, s.W, s.M, s.V, 0, 0))
+		u.asm.prefetch(u.setMap(nil, run.W(), run.M(), run.V(), 0, 0))
 	}
 }
 

@@ -239,15 +239,15 @@ func testUpdate[T Float](t *testing.T, u *Unit[T]) {
 		wantM := slices.Clone(m)
 		wantV := slices.Clone(v)
 		step := &Step{Rule(trial) % ruleCount, 0.5, 0.01, 0.1, 0.99, 0.9, 0.75, 1e-3, float64(trial / 4 % 2), 0}
-		u.Update(step, w, State[T]{w[:n], m, v}, parts, skip)
+		u.Update(step, w, (&State[T]{w[:n], m, v}).All(), parts, skip)
 		update(step, wantW, State[T]{wantW[:n], wantM, wantV}, parts, skip)
 		near(t, "weights", w, wantW, 64)
 		near(t, "moments", slices.Concat(m, v), slices.Concat(wantM, wantV), 4)
 
 		if step.Rule == Adam {
 			ahead, wantAhead := [][]T{slices.Clone(parts[0])}, [][]T{slices.Clone(parts[0])}
-			u.UpdateAhead(step, State[T]{w[:n], m, v}, ahead, skip, 2)
-			NewUnit[T](Portable).UpdateAhead(step, State[T]{wantW[:n], wantM, wantV}, wantAhead, skip, 2)
+			u.UpdateAhead(step, (&State[T]{w[:n], m, v}).All(), ahead, skip, 2)
+			NewUnit[T](Portable).UpdateAhead(step, (&State[T]{wantW[:n], wantM, wantV}).All(), wantAhead, skip, 2)
 			near(t, "weights, and those ahead", slices.Concat(w, ahead[0]), slices.Concat(wantW, wantAhead[0]), 128)
 		}
 

@@ -95,18 +95,38 @@ func (s *Step) limit() float64 {
 // Idle reports whether the step leaves a weight alone if its gradient and moments are zero.
 func (s *Step) Idle() bool { return s.Decay == 0 && (!s.Rule.shrinks() || s.Shrink == 1) }
 
-// State is a run of weights and as many of their moments as the rule keeps.
+// A State is weights and as many of their moments as the rule keeps.
 type State[T Float] struct{ W, M, V []T }
 
-// Slice returns elements [lo, hi) of the weights, and of the moments that there are.
-func (s *State[T]) Slice(lo, hi int) State[T] {
-	return State[T]{s.W[lo:hi], s.M[min(lo, len(s.M)):min(hi, len(s.M))], s.V[min(lo, len(s.V)):min(hi, len(s.V))]}
+// A Run is some elements of a state. It is small enough to pass in registers: a copy of three slices that have just
+// been written would wait for all earlier stores, which takes longer than updating a short row.
+type Run[T Float] struct {
+	state  *State[T]
+	lo, hi int
 }
+
+// Slice returns elements [lo, hi).
+func (s *State[T]) Slice(lo, hi int) Run[T] { return Run[T]{s, lo, hi} }
+
+// All returns as many elements as there are weights.
+func (s *State[T]) All() Run[T] { return s.Slice(0, len(s.W)) }
+
+// W returns the run's weights.
+func (r Run[T]) W() []T { return r.state.W[r.lo:r.hi] }
+
+// M returns its first moments, if the state has those.
+func (r Run[T]) M() []T { return r.moments(r.state.M) }
+
+// V returns its second moments, if the state has those.
+func (r Run[T]) V() []T { return r.moments(r.state.V) }
+
+func (r Run[T]) moments(all []T) []T { return all[min(r.lo, len(all)):min(r.hi, len(all))] }
+
+func (r Run[T]) slices() State[T] { return State[T]{r.W(), r.M(), r.V()} }
 
 // HasMoments reports whether any moment of elements [lo, hi) is not zero.
 func (s *State[T]) HasMoments(lo, hi int) bool {
-	part := s.Slice(lo, hi)
-	return !AllZero(part.M) || !AllZero(part.V)
+	return !AllZero(s.Slice(lo, hi).M()) || !AllZero(s.Slice(lo, hi).V())
 }
 
 // AllZero reports whether all the values are zero.
@@ -137,37 +157,38 @@ func (u *Unit[T]) Reduce(dst []T, parts [][]T, skip int) float64 {
 
 // Update sums the parts as Reduce does, and applies the step, in one pass.
 // The new weights go to next, which may be the old ones or a part.
-func (u *Unit[T]) Update(step *Step, next []T, state State[T], parts [][]T, skip int) {
+func (u *Unit[T]) Update(step *Step, next []T, run Run[T], parts [][]T, skip int) {
 	if u.asm == nil {
-		update(step, next, state, parts, skip)
+		update(step, next, run.slices(), parts, skip)
 		return
 	}
-	u.asm.update[step.Rule](u.setUpdate(step, next, state, parts, skip))
+	u.asm.update[step.Rule](u.setUpdate(step, next, run, parts, skip))
 }
 
-// UpdateAhead is Update of the state's own weights by Adam, for one part. It replaces that part by the new weights,
+// UpdateAhead is Update of the run's own weights by Adam, for one part. It replaces that part by the new weights,
 // moved on as far as lead more steps with the same moments and no decay would take them.
-func (u *Unit[T]) UpdateAhead(step *Step, state State[T], part [][]T, skip int, lead float64) {
+func (u *Unit[T]) UpdateAhead(step *Step, run Run[T], part [][]T, skip int, lead float64) {
 	if u.asm == nil {
+		state := run.slices()
 		update(step, state.W, state, part, skip)
 		for i, w := range state.W {
 			part[0][skip+i] = w - T(lead*step.Rate)*adamDirection(step, &state, i)
 		}
 		return
 	}
-	args := u.setUpdate(step, part[0][skip:], state, part, skip)
+	args := u.setUpdate(step, part[0][skip:], run, part, skip)
 	args.lead = lead * step.Rate
 	u.asm.adamAhead(args)
 }
 
-func (u *Unit[T]) setUpdate(step *Step, next []T, state State[T], parts [][]T, skip int) *updateArgs {
-	args := u.setParts(state.W, parts, skip)
-	args.next = address(next[:len(state.W)])
+func (u *Unit[T]) setUpdate(step *Step, next []T, run Run[T], parts [][]T, skip int) *updateArgs {
+	args := u.setParts(run.W(), parts, skip)
+	args.next = address(next[:run.hi-run.lo])
 	if step.Rule.Moments() > 0 {
-		args.m = address(state.M[:len(state.W)])
+		args.m = address(run.state.M[run.lo:run.hi])
 	}
 	if step.Rule.Moments() > 1 {
-		args.v = address(state.V[:len(state.W)])
+		args.v = address(run.state.V[run.lo:run.hi])
 	}
 	args.scale = step.Scale
 	args.decay = step.Decay

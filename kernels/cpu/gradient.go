@@ -94,7 +94,7 @@ func (w *worker[T]) deliver(p *kernels.Panel, first, end int) {
 func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 	r := &w.request
 	lo, hi := p.Offset+first*p.Stride, p.Offset+end*p.Stride
-	state, own := w.parameters.Slice(lo, hi), false
+	run, own := w.parameters.Slice(lo, hi), false
 	w.parts, w.ahead = w.parts[:0], w.ahead[:0]
 	for _, part := range r.parts {
 		if part == nil {
@@ -106,25 +106,25 @@ func (w *worker[T]) update(p *kernels.Panel, first, end int) {
 		w.parts = append(w.parts, part)
 	}
 	if r.step.Rule.Moments() > 0 {
-		w.ahead = append(w.ahead, state.M)
+		w.ahead = append(w.ahead, run.M())
 	}
 	if r.step.Rule.Moments() > 1 {
-		w.ahead = append(w.ahead, state.V)
+		w.ahead = append(w.ahead, run.V())
 	}
 	if own {
-		w.ahead = append(w.ahead, state.W)
+		w.ahead = append(w.ahead, run.W())
 		w.block(p, first, end, w.ahead)
 	}
 	if w.isCopied(p) {
-		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, state.W, w.parts)
+		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, run.W(), w.parts)
 		w.updateCopy(lo, hi)
 		return
 	}
 	if !w.options.Shared {
-		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, state.W, w.parts)
+		kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, run.W(), w.parts)
 		return
 	}
 	// The weights go out whole, as in deliver.
 	kernels.Update(w.unit, w.spans, r.step, &w.parameters.State, lo, hi, w.scratch, w.parts)
-	simd.Copy(simd.As[byte](state.W), simd.As[byte](w.scratch))
+	simd.Copy(simd.As[byte](run.W()), simd.As[byte](w.scratch))
 }

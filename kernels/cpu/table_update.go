@@ -99,7 +99,8 @@ func (w *worker[T]) coast(lo, hi int) {
 		return
 	}
 	step, live := *w.request.step, w.table.live
-	own := w.spans[0].Adjust(&step)
+	own := step
+	w.spans[0].Adjust(&own)
 	for step.Scale = 0; lo < hi; {
 		n := hi - lo
 		if own.Idle() {

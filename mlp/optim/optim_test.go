@@ -12,7 +12,7 @@ import (
 func descend(c Config) float64 {
 	state := simd.State[float64]{W: []float64{1}, M: []float64{0}, V: []float64{0}}
 	step := c.Step(0, c.Rate, 2)
-	simd.NewUnit[float64](simd.Portable).Update(&step, state.W, state, [][]float64{{4}}, 0)
+	simd.NewUnit[float64](simd.Portable).Update(&step, state.W, state.All(), [][]float64{{4}}, 0)
 	return state.W[0]
 }
 

@@ -106,7 +106,9 @@ func (l *learner[T]) updateAhead(gradient *part[T]) {
 			break
 		}
 		copy(values[done-start:], l.W[done:lo])
-		l.unit.UpdateAhead(new(s.Adjust(&l.last)), l.Slice(lo, hi), l.only(values), lo-start, l.withinReach(l.lead))
+		own := l.last
+		s.Adjust(&own)
+		l.unit.UpdateAhead(&own, l.Slice(lo, hi), l.only(values), lo-start, l.withinReach(l.lead))
 		done = hi
 	}
 	copy(values[done-start:], l.W[done:end])
@@ -155,7 +157,8 @@ func (l *learner[T]) update(step *simd.Step, offset int, next, gradient []T) {
 // mix sets dst to a·dst + b·src.
 func (l *learner[T]) mix(dst []T, a float64, src []T, b float64) {
 	step := simd.Step{Rule: simd.SGD, Rate: 1, Decay: 1 - a, Scale: -b}
-	l.unit.Update(&step, dst, simd.State[T]{W: dst}, l.only(src), 0)
+	state := simd.State[T]{W: dst}
+	l.unit.Update(&step, dst, state.All(), l.only(src), 0)
 }
 
 // approach moves the weights that learn a share of the way to others.

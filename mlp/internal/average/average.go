@@ -71,6 +71,7 @@ func (a *Average[T]) approach(dst, weights []T, share float64) {
 	if len(a.Values) > 0 {
 		a.parts[0] = weights[a.Lo:]
 		step := simd.Step{Rule: simd.SGD, Rate: share, Decay: 1, Scale: -1}
-		a.unit.Update(&step, dst, simd.State[T]{W: a.Values}, a.parts[:], 0)
+		state := simd.State[T]{W: a.Values}
+		a.unit.Update(&step, dst, state.All(), a.parts[:], 0)
 	}
 }

@@ -48,7 +48,9 @@ func Open[T simd.Float](
 
 // Append adds a step, and reports whether the rows must be settled before the next.
 func (k *Keeper[T]) Append(step *simd.Step) (full bool) {
-	k.backlog.Append(k.span.Adjust(step))
+	own := *step
+	k.span.Adjust(&own)
+	k.backlog.Append(own)
 	return k.backlog.Full()
 }
 

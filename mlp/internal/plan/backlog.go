@@ -36,5 +36,7 @@ func (p *Plan) tableStep() simd.Step {
 	if factors := o.DecayFactors(p.Net.Layers()); factors != nil {
 		span.Decay = factors[0]
 	}
-	return span.Adjust(new(o.Step(late, o.Rate, 1)))
+	step := o.Step(late, o.Rate, 1)
+	span.Adjust(&step)
+	return step
 }
