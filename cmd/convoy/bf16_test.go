@@ -34,6 +34,12 @@ func TestBF16OnCPUsAgreesAcrossStrategies(t *testing.T) {
 		got := trainNew(t, withBF16(2), flags+"--aggregate "+aggregate)
 		expectClose(t, weightsIn(got.Out, modelFile), weightsIn(single.Out, modelFile), 2e-4)
 	}
+	streamed := trainNew(t, withBF16(2), flags+inWindows)
+	want := trainNew(t, alone, flags+inWindows+" --precision f32")
+	expectClose(t, weightsIn(streamed.Out, modelFile), weightsIn(want.Out, modelFile), 3e-3)
+	if streamed.Precision != "bf16" {
+		t.Error("the stream was not rounded")
+	}
 }
 
 func TestBF16OnCPUsResumes(t *testing.T) {

@@ -63,6 +63,10 @@ func TestOneAsynchronousWorkerIsRegularisedAsASynchronousOne(t *testing.T) {
 		}
 		expectClose(t, first(got.Out), first(want.Out), 1e-9)
 	}
+	everyStep := "--mode elastic --elastic-alpha 0 --elastic-beta 0 --elastic-tau 1"
+	expectSameRun(t, trainNew(t, ranks(2), flags+everyStep), want, 1e-9)
+	// Late gradients change nothing at a rate of 0, so the losses show that the masks are the same.
+	expectSameRun(t, trainNew(t, ranks(2), flags+"--lr 0 --mode delayed"), trainNew(t, alone, flags+"--lr 0"), 1e-9)
 }
 
 func TestCUDAIsRegularisedAsTheCPUIs(t *testing.T) {

@@ -35,7 +35,7 @@ type table[T simd.Float] struct {
 const entriesAhead = 16
 
 func (d *Device[T]) newTable() *table[T] {
-	layer, account := d.layers[0], d.options.Memory
+	layer := d.layers[0]
 	t := &table[T]{
 		Panel: layer.panels[0], bags: d.net.EmbeddingBag.Bags, activation: layer.activation,
 		viewed: d.net.Quantisers != nil || layer.Shared > 0 || d.options.Defers,
@@ -58,7 +58,7 @@ func (d *Device[T]) newTable() *table[T] {
 		}
 	}
 	if !layer.frozen && !d.options.Lazy && !d.options.Defers {
-		t.live = memory.Take[byte](account, t.Rows)
+		t.live = memory.Take[byte](d.batches, t.Rows) // since any member of a group may update any row
 		for row := 0; row < len(t.live) && d.parameters.M != nil; row++ {
 			if d.parameters.HasMoments(row*t.Stride, (row+1)*t.Stride) {
 				t.live[row] = 1

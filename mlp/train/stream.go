@@ -107,7 +107,7 @@ func (j *job) loadData(options *dataset.Options) (err error) {
 	}
 	if mended {
 		j.data.Schema.Weighting = options.Schema.Weighting
-		j.data.Schema.AddClasses(options.LateClasses)
+		j.data.Schema.AddClasses(options.LateClasses) // for their weights, which the stored weighting lacks
 	}
 	j.streamed = &streaming{blocks: blocks, window: s.Window, layout: stream.NewLayout(blocks.Shape, s.Window)}
 	return j.keepLayout()

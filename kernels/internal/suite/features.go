@@ -88,6 +88,7 @@ func quantisation(t *testing.T, maker Maker[float64]) {
 
 	net := nnue(kernels.Plain, 16)
 	net.Quantisers = grids
+	grids[0].Terms = 8 // so a bag's sum fits 16 bits
 	p := NewProblem[float64](net, 30)
 	loss, _ := p.gradientBy(t, maker, kernels.Options{})
 	p.Net, p.Parameters.W = cpu.Fold(p.Net, p.Parameters.W)

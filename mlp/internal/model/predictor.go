@@ -242,11 +242,7 @@ func (p *predictor[T]) interpret(
 	}
 	for i, at := range r.places {
 		predicted := outputs.Row(i, p.outputs)
-		var zero T // unless an output is not finite
-		for _, x := range predicted {
-			zero += 0 * x
-		}
-		if zero != 0 {
+		if !Finite(predicted) {
 			overflow = min(overflow, lo+at)
 		}
 		if classes != nil {
