@@ -56,7 +56,7 @@ type listArgs struct {
 	finish                      Epilogue
 	scale                       float64
 	high                        uint64     // holds an element
-	shorts                      [128]int16 // a kernel's scratch
+	Shorts                      [128]int16 // scratch, which only the assembly uses
 }
 
 type mapArgs struct {

@@ -5514,15 +5514,15 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y3
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VADDPS       Y3, Y1, Y1
 	VMULPS       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y3
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VADDPS       Y3, Y2, Y2
 	VMULPS       Y0, Y2, Y2
@@ -6099,26 +6099,26 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y5
 	VCVTDQ2PS    Y5, Y5
 	VADDPS       Y5, Y1, Y1
 	VMULPS       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y5
 	VCVTDQ2PS    Y5, Y5
 	VADDPS       Y5, Y2, Y2
 	VMULPS       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y5
 	VCVTDQ2PS    Y5, Y5
 	VADDPS       Y5, Y3, Y3
 	VMULPS       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y5
 	VCVTDQ2PS    Y5, Y5
 	VADDPS       Y5, Y4, Y4
 	VMULPS       Y0, Y4, Y4
@@ -6820,9 +6820,9 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
@@ -6830,27 +6830,27 @@ done2:
 	VMOVUPS      128(CX), Y5
 	VMOVUPS      160(CX), Y6
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y1, Y1
 	VMULPS       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y2, Y2
 	VMULPS       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y3, Y3
 	VMULPS       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y5, Y5
 	VMULPS       Y0, Y5, Y5
-	VPMOVSXWD    listArgs_shorts+80(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+80(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VADDPS       Y7, Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -7674,10 +7674,10 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
@@ -7687,35 +7687,35 @@ done2:
 	VMOVUPS      192(CX), Y7
 	VMOVUPS      224(CX), Y8
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y1, Y1
 	VMULPS       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y2, Y2
 	VMULPS       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y3, Y3
 	VMULPS       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y5, Y5
 	VMULPS       Y0, Y5, Y5
-	VPMOVSXWD    listArgs_shorts+80(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+80(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y6, Y6
 	VMULPS       Y0, Y6, Y6
-	VPMOVSXWD    listArgs_shorts+96(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+96(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPMOVSXWD    listArgs_shorts+112(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+112(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VADDPS       Y9, Y8, Y8
 	VMULPS       Y0, Y8, Y8

@@ -4667,15 +4667,15 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      X1, listArgs_shorts+0(AX)
+	VMOVUPS      X1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), X3
+	VPMOVSXWD    listArgs_Shorts+0(AX), X3
 	VCVTDQ2PD    X3, Y3
 	VADDPD       Y3, Y1, Y1
 	VMULPD       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+8(AX), X3
+	VPMOVSXWD    listArgs_Shorts+8(AX), X3
 	VCVTDQ2PD    X3, Y3
 	VADDPD       Y3, Y2, Y2
 	VMULPD       Y0, Y2, Y2
@@ -5240,25 +5240,25 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), X5
+	VPMOVSXWD    listArgs_Shorts+0(AX), X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       Y5, Y1, Y1
 	VMULPD       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+8(AX), X5
+	VPMOVSXWD    listArgs_Shorts+8(AX), X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       Y5, Y2, Y2
 	VMULPD       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+16(AX), X5
+	VPMOVSXWD    listArgs_Shorts+16(AX), X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       Y5, Y3, Y3
 	VMULPD       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+24(AX), X5
+	VPMOVSXWD    listArgs_Shorts+24(AX), X5
 	VCVTDQ2PD    X5, Y5
 	VADDPD       Y5, Y4, Y4
 	VMULPD       Y0, Y4, Y4
@@ -5945,8 +5945,8 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      X2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      X2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
@@ -5954,27 +5954,27 @@ done2:
 	VMOVUPS      128(CX), Y5
 	VMOVUPS      160(CX), Y6
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), X7
+	VPMOVSXWD    listArgs_Shorts+0(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y1, Y1
 	VMULPD       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+8(AX), X7
+	VPMOVSXWD    listArgs_Shorts+8(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y2, Y2
 	VMULPD       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+16(AX), X7
+	VPMOVSXWD    listArgs_Shorts+16(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y3, Y3
 	VMULPD       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+24(AX), X7
+	VPMOVSXWD    listArgs_Shorts+24(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y4, Y4
 	VMULPD       Y0, Y4, Y4
-	VPMOVSXWD    listArgs_shorts+32(AX), X7
+	VPMOVSXWD    listArgs_Shorts+32(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y5, Y5
 	VMULPD       Y0, Y5, Y5
-	VPMOVSXWD    listArgs_shorts+40(AX), X7
+	VPMOVSXWD    listArgs_Shorts+40(AX), X7
 	VCVTDQ2PD    X7, Y7
 	VADDPD       Y7, Y6, Y6
 	VMULPD       Y0, Y6, Y6
@@ -6781,8 +6781,8 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Y1
 	VMOVUPS      32(CX), Y2
 	VMOVUPS      64(CX), Y3
@@ -6792,35 +6792,35 @@ done2:
 	VMOVUPS      192(CX), Y7
 	VMOVUPS      224(CX), Y8
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), X9
+	VPMOVSXWD    listArgs_Shorts+0(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y1, Y1
 	VMULPD       Y0, Y1, Y1
-	VPMOVSXWD    listArgs_shorts+8(AX), X9
+	VPMOVSXWD    listArgs_Shorts+8(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y2, Y2
 	VMULPD       Y0, Y2, Y2
-	VPMOVSXWD    listArgs_shorts+16(AX), X9
+	VPMOVSXWD    listArgs_Shorts+16(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y3, Y3
 	VMULPD       Y0, Y3, Y3
-	VPMOVSXWD    listArgs_shorts+24(AX), X9
+	VPMOVSXWD    listArgs_Shorts+24(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y4, Y4
 	VMULPD       Y0, Y4, Y4
-	VPMOVSXWD    listArgs_shorts+32(AX), X9
+	VPMOVSXWD    listArgs_Shorts+32(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y5, Y5
 	VMULPD       Y0, Y5, Y5
-	VPMOVSXWD    listArgs_shorts+40(AX), X9
+	VPMOVSXWD    listArgs_Shorts+40(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y6, Y6
 	VMULPD       Y0, Y6, Y6
-	VPMOVSXWD    listArgs_shorts+48(AX), X9
+	VPMOVSXWD    listArgs_Shorts+48(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y7, Y7
 	VMULPD       Y0, Y7, Y7
-	VPMOVSXWD    listArgs_shorts+56(AX), X9
+	VPMOVSXWD    listArgs_Shorts+56(AX), X9
 	VCVTDQ2PD    X9, Y9
 	VADDPD       Y9, Y8, Y8
 	VMULPD       Y0, Y8, Y8

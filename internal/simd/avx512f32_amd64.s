@@ -13471,10 +13471,10 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Z1
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z2
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z2
 	VCVTDQ2PS    Z2, Z2
 	VADDPS       Z2, Z1, Z1
 	VMULPS       Z0, Z1, Z1
@@ -13942,16 +13942,16 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z3
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VADDPS       Z3, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z3
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z3
 	VCVTDQ2PS    Z3, Z3
 	VADDPS       Z3, Z2, Z2
 	VMULPS       Z0, Z2, Z2
@@ -14485,22 +14485,22 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z4
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VADDPS       Z4, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z4
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VADDPS       Z4, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z4
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z4
 	VCVTDQ2PS    Z4, Z4
 	VADDPS       Z4, Z3, Z3
 	VMULPS       Z0, Z3, Z3
@@ -15097,28 +15097,28 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	VMOVUPS      192(CX), Z4
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z5
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VADDPS       Z5, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z5
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VADDPS       Z5, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z5
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VADDPS       Z5, Z3, Z3
 	VMULPS       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+96(AX), Z5
+	VPMOVSXWD    listArgs_Shorts+96(AX), Z5
 	VCVTDQ2PS    Z5, Z5
 	VADDPS       Z5, Z4, Z4
 	VMULPS       Z0, Z4, Z4
@@ -15781,34 +15781,34 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
-	VMOVUPS      Y5, listArgs_shorts+128(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
+	VMOVUPS      Y5, listArgs_Shorts+128(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	VMOVUPS      192(CX), Z4
 	VMOVUPS      256(CX), Z5
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z6
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VADDPS       Z6, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z6
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VADDPS       Z6, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z6
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VADDPS       Z6, Z3, Z3
 	VMULPS       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+96(AX), Z6
+	VPMOVSXWD    listArgs_Shorts+96(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VADDPS       Z6, Z4, Z4
 	VMULPS       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+128(AX), Z6
+	VPMOVSXWD    listArgs_Shorts+128(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VADDPS       Z6, Z5, Z5
 	VMULPS       Z0, Z5, Z5
@@ -16534,12 +16534,12 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
-	VMOVUPS      Y5, listArgs_shorts+128(AX)
-	VMOVUPS      Y6, listArgs_shorts+160(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
+	VMOVUPS      Y5, listArgs_Shorts+128(AX)
+	VMOVUPS      Y6, listArgs_Shorts+160(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -16547,27 +16547,27 @@ done2:
 	VMOVUPS      256(CX), Z5
 	VMOVUPS      320(CX), Z6
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z3, Z3
 	VMULPS       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+96(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+96(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z4, Z4
 	VMULPS       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+128(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+128(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z5, Z5
 	VMULPS       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+160(AX), Z7
+	VPMOVSXWD    listArgs_Shorts+160(AX), Z7
 	VCVTDQ2PS    Z7, Z7
 	VADDPS       Z7, Z6, Z6
 	VMULPS       Z0, Z6, Z6
@@ -17359,13 +17359,13 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
-	VMOVUPS      Y5, listArgs_shorts+128(AX)
-	VMOVUPS      Y6, listArgs_shorts+160(AX)
-	VMOVUPS      Y7, listArgs_shorts+192(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
+	VMOVUPS      Y5, listArgs_Shorts+128(AX)
+	VMOVUPS      Y6, listArgs_Shorts+160(AX)
+	VMOVUPS      Y7, listArgs_Shorts+192(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -17374,31 +17374,31 @@ done2:
 	VMOVUPS      320(CX), Z6
 	VMOVUPS      384(CX), Z7
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z3, Z3
 	VMULPS       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+96(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+96(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z4, Z4
 	VMULPS       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+128(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+128(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z5, Z5
 	VMULPS       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+160(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+160(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z6, Z6
 	VMULPS       Z0, Z6, Z6
-	VPMOVSXWD    listArgs_shorts+192(AX), Z8
+	VPMOVSXWD    listArgs_Shorts+192(AX), Z8
 	VCVTDQ2PS    Z8, Z8
 	VADDPS       Z8, Z7, Z7
 	VMULPS       Z0, Z7, Z7
@@ -18253,14 +18253,14 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
-	VMOVUPS      Y5, listArgs_shorts+128(AX)
-	VMOVUPS      Y6, listArgs_shorts+160(AX)
-	VMOVUPS      Y7, listArgs_shorts+192(AX)
-	VMOVUPS      Y8, listArgs_shorts+224(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
+	VMOVUPS      Y5, listArgs_Shorts+128(AX)
+	VMOVUPS      Y6, listArgs_Shorts+160(AX)
+	VMOVUPS      Y7, listArgs_Shorts+192(AX)
+	VMOVUPS      Y8, listArgs_Shorts+224(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -18270,35 +18270,35 @@ done2:
 	VMOVUPS      384(CX), Z7
 	VMOVUPS      448(CX), Z8
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+0(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z1, Z1
 	VMULPS       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+32(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+32(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z2, Z2
 	VMULPS       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+64(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+64(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z3, Z3
 	VMULPS       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+96(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+96(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z4, Z4
 	VMULPS       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+128(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+128(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z5, Z5
 	VMULPS       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+160(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+160(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z6, Z6
 	VMULPS       Z0, Z6, Z6
-	VPMOVSXWD    listArgs_shorts+192(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+192(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z7, Z7
 	VMULPS       Z0, Z7, Z7
-	VPMOVSXWD    listArgs_shorts+224(AX), Z9
+	VPMOVSXWD    listArgs_Shorts+224(AX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VADDPS       Z9, Z8, Z8
 	VMULPS       Z0, Z8, Z8

@@ -11759,10 +11759,10 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      X1, listArgs_shorts+0(AX)
+	VMOVUPS      X1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Z1
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y2
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y2
 	VCVTDQ2PD    Y2, Z2
 	VADDPD       Z2, Z1, Z1
 	VMULPD       Z0, Z1, Z1
@@ -12218,15 +12218,15 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y3
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y3
 	VCVTDQ2PD    Y3, Z3
 	VADDPD       Z3, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y3
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y3
 	VCVTDQ2PD    Y3, Z3
 	VADDPD       Z3, Z2, Z2
 	VMULPD       Z0, Z2, Z2
@@ -12745,21 +12745,21 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      X2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      X2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y4
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y4
 	VCVTDQ2PD    Y4, Z4
 	VADDPD       Z4, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y4
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y4
 	VCVTDQ2PD    Y4, Z4
 	VADDPD       Z4, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y4
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y4
 	VCVTDQ2PD    Y4, Z4
 	VADDPD       Z4, Z3, Z3
 	VMULPD       Z0, Z3, Z3
@@ -13339,26 +13339,26 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	VMOVUPS      192(CX), Z4
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y5
 	VCVTDQ2PD    Y5, Z5
 	VADDPD       Z5, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y5
 	VCVTDQ2PD    Y5, Z5
 	VADDPD       Z5, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y5
 	VCVTDQ2PD    Y5, Z5
 	VADDPD       Z5, Z3, Z3
 	VMULPD       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y5
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y5
 	VCVTDQ2PD    Y5, Z5
 	VADDPD       Z5, Z4, Z4
 	VMULPD       Z0, Z4, Z4
@@ -14004,32 +14004,32 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      X3, listArgs_shorts+64(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      X3, listArgs_Shorts+64(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
 	VMOVUPS      192(CX), Z4
 	VMOVUPS      256(CX), Z5
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y6
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y6
 	VCVTDQ2PD    Y6, Z6
 	VADDPD       Z6, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y6
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y6
 	VCVTDQ2PD    Y6, Z6
 	VADDPD       Z6, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y6
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y6
 	VCVTDQ2PD    Y6, Z6
 	VADDPD       Z6, Z3, Z3
 	VMULPD       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y6
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y6
 	VCVTDQ2PD    Y6, Z6
 	VADDPD       Z6, Z4, Z4
 	VMULPD       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y6
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y6
 	VCVTDQ2PD    Y6, Z6
 	VADDPD       Z6, Z5, Z5
 	VMULPD       Z0, Z5, Z5
@@ -14736,9 +14736,9 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -14746,27 +14746,27 @@ done2:
 	VMOVUPS      256(CX), Z5
 	VMOVUPS      320(CX), Z6
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z3, Z3
 	VMULPD       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z4, Z4
 	VMULPD       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z5, Z5
 	VMULPD       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+80(AX), Y7
+	VPMOVSXWD    listArgs_Shorts+80(AX), Y7
 	VCVTDQ2PD    Y7, Z7
 	VADDPD       Z7, Z6, Z6
 	VMULPD       Z0, Z6, Z6
@@ -15536,10 +15536,10 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      X4, listArgs_shorts+96(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      X4, listArgs_Shorts+96(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -15548,31 +15548,31 @@ done2:
 	VMOVUPS      320(CX), Z6
 	VMOVUPS      384(CX), Z7
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z3, Z3
 	VMULPD       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z4, Z4
 	VMULPD       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z5, Z5
 	VMULPD       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+80(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+80(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z6, Z6
 	VMULPD       Z0, Z6, Z6
-	VPMOVSXWD    listArgs_shorts+96(AX), Y8
+	VPMOVSXWD    listArgs_Shorts+96(AX), Y8
 	VCVTDQ2PD    Y8, Z8
 	VADDPD       Z8, Z7, Z7
 	VMULPD       Z0, Z7, Z7
@@ -16403,10 +16403,10 @@ fetched4:
 	JLT     next3
 
 done2:
-	VMOVUPS      Y1, listArgs_shorts+0(AX)
-	VMOVUPS      Y2, listArgs_shorts+32(AX)
-	VMOVUPS      Y3, listArgs_shorts+64(AX)
-	VMOVUPS      Y4, listArgs_shorts+96(AX)
+	VMOVUPS      Y1, listArgs_Shorts+0(AX)
+	VMOVUPS      Y2, listArgs_Shorts+32(AX)
+	VMOVUPS      Y3, listArgs_Shorts+64(AX)
+	VMOVUPS      Y4, listArgs_Shorts+96(AX)
 	VMOVUPS      (CX), Z1
 	VMOVUPS      64(CX), Z2
 	VMOVUPS      128(CX), Z3
@@ -16416,35 +16416,35 @@ done2:
 	VMOVUPS      384(CX), Z7
 	VMOVUPS      448(CX), Z8
 	ADDQ         listArgs_startRow+0(AX), CX
-	VPMOVSXWD    listArgs_shorts+0(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+0(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z1, Z1
 	VMULPD       Z0, Z1, Z1
-	VPMOVSXWD    listArgs_shorts+16(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+16(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z2, Z2
 	VMULPD       Z0, Z2, Z2
-	VPMOVSXWD    listArgs_shorts+32(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+32(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z3, Z3
 	VMULPD       Z0, Z3, Z3
-	VPMOVSXWD    listArgs_shorts+48(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+48(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z4, Z4
 	VMULPD       Z0, Z4, Z4
-	VPMOVSXWD    listArgs_shorts+64(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+64(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z5, Z5
 	VMULPD       Z0, Z5, Z5
-	VPMOVSXWD    listArgs_shorts+80(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+80(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z6, Z6
 	VMULPD       Z0, Z6, Z6
-	VPMOVSXWD    listArgs_shorts+96(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+96(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z7, Z7
 	VMULPD       Z0, Z7, Z7
-	VPMOVSXWD    listArgs_shorts+112(AX), Y9
+	VPMOVSXWD    listArgs_Shorts+112(AX), Y9
 	VCVTDQ2PD    Y9, Z9
 	VADDPD       Z9, Z8, Z8
 	VMULPD       Z0, Z8, Z8

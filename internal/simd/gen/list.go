@@ -117,11 +117,11 @@ func (t *target) sumShorts(vectors int) {
 			}
 		})
 		for j, short := range shorts {
-			t.VMOVUPS(short, t.field("shorts").Offset(32*j))
+			t.VMOVUPS(short, t.field("Shorts").Offset(32*j))
 		}
 		sums := t.startTile(c, 1, vectors)
 		for j, sum := range sums[0] {
-			t.addTo(sum, t.loadWhole(t.field("shorts").Offset(2*j*t.lanes)))
+			t.addTo(sum, t.loadWhole(t.field("Shorts").Offset(2*j*t.lanes)))
 			pick(t, t.VMULPS, t.VMULPD)(scale, sum, sum)
 		}
 		t.finishTile(c, sums)
