@@ -67,12 +67,17 @@ func (w *worker[T]) sumErrors(thread, threads int) {
 
 // runStart returns the first slot of one of some runs that take equally long.
 func (w *worker[T]) runStart(run, runs int) int {
-	const rowWork = 16 // a row takes as long as this many of its entries
-	lists := &w.selection.ByRow
-	total := len(lists.Index) + rowWork*lists.Len()
-	return sort.Search(lists.Len(), func(slot int) bool {
-		return (int(lists.Starts[slot])+rowWork*slot)*runs >= total*run
-	})
+	const sumWork, stepWork = 8, 8 // a row's sum and its update each take as long as this many of its entries
+	lists, touched := &w.selection.ByRow, w.selection.Touched
+	workBefore := func(slot int) int {
+		updated := slot
+		if w.table.live != nil && slot > 0 {
+			updated = int(touched[slot-1]) + 1
+		}
+		return int(lists.Starts[slot]) + sumWork*slot + stepWork*updated
+	}
+	total := workBefore(lists.Len())
+	return sort.Search(lists.Len(), func(slot int) bool { return workBefore(slot)*runs >= total*run })
 }
 
 // eachBlock has sum fill in the gradient of each block of slots [lo, hi), and applies any step to it.
