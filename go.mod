@@ -8,8 +8,8 @@ require (
 	github.com/dustin/go-humanize v1.1.0
 	github.com/ebitengine/purego v0.11.3
 	github.com/fvbommel/sortorder v1.2.1
-	github.com/klauspost/compress v1.21.0
-	github.com/parquet-go/parquet-go v0.34.1
+	github.com/klauspost/compress v1.21.1
+	github.com/parquet-go/parquet-go v0.34.3
 	github.com/prometheus/procfs v0.23.0
 	github.com/sbromberger/gompi v0.2.0
 	github.com/spf13/pflag v1.1.0
