@@ -39,9 +39,8 @@ const gradientRows = 64
 func scratchSize[T simd.Float]() int { return gradientRows * simd.Panel[T]() }
 
 func newWorker[T simd.Float](d *Device[T]) *worker[T] {
-	w := &worker[T]{
-		Device: d, reader: newReader[T](d.net, d.whole), scratch: memory.Take[T](d.options.Memory, max(scratchSize[T](), d.whole.Table().Stride)),
-	}
+	w := &worker[T]{Device: d, reader: newReader[T](d.net, d.whole)}
+	w.scratch = memory.Take[T](d.options.Memory, max(scratchSize[T](), d.whole.Table().Stride))
 	w.unit, w.biases = w.reader.unit, simd.Alloc[T](d.whole.Table().Stride)
 	w.half = simd.Alloc[T](d.whole.Table().Used / 2)
 	if d.options.BF16.Layers != nil {
