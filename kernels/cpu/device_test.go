@@ -58,9 +58,10 @@ func TestAStepAllocatesNothing(t *testing.T) {
 	if simd.InUse() == simd.Portable {
 		t.Skip("gonum's products allocate")
 	}
-	for _, rows := range []int{2, 40, 600} {
+	table := &kernels.EmbeddingBag{Bags: 2, Shared: 5, Join: kernels.Plain}
+	for rows, bag := range map[int]*kernels.EmbeddingBag{2: nil, 40: nil, 600: nil, 100: table} {
 		p := suite.NewProblem[float32](kernels.Net{
-			Widths: []int{200, 300, 140, 3}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy,
+			Widths: []int{200, 300, 140, 3}, Activation: kernels.ReLU, Loss: kernels.CrossEntropy, EmbeddingBag: bag,
 		}, rows).Regularise(0.1, true)
 		d := p.Open(t, suite.CPU, kernels.Options{Threads: 2})
 		step := suite.StepOf(simd.Adam, 0)
