@@ -154,6 +154,6 @@ func (t *target) sparse(vectors int) {
 	})
 }
 
-// unrolling is for the loop over a mask. On Zen 3, a count and four elements a turn take a fifth less time than a test
-// of the mask after each.
+// unrolling is for the loop over a mask. On Zen 3, a count and four elements a turn take about 7% less time than a
+// test of the mask after each, and eight gain no more.
 const unrolling = 4
